@@ -1,0 +1,1 @@
+//! Pinfold's nouns, policy files and the one decision.
