@@ -1,1 +1,26 @@
 //! Pinfold's nouns, policy files and the one decision.
+//!
+//! A surface describes what is asked as a [`Request`] and what it would do as [`Effect`]s. [`decide`] judges
+//! them under a [`Policy`], and is the only source of an [`Allowed`].
+
+mod decision;
+mod file;
+mod model;
+pub mod places;
+mod policy;
+pub mod text;
+
+pub use decision::{Allowed, Explanation, Question, Refusal, Ruling, decide};
+pub use file::{
+    FileError, Network, PolicyFile, SandboxSection, ToolOverride, parse_yaml, read_settings,
+};
+pub use model::action::Action;
+pub use model::approval::{Approval, Matcher};
+pub use model::effect::{Effect, Kind, Subject};
+pub use model::host::{Host, HostError, HostPattern};
+pub use model::levels::{Autonomy, Safety, Tier, Verdict};
+pub use model::pattern::Pattern;
+pub use model::request::Request;
+pub use model::rule::{Rule, RuleError, Selector};
+pub use places::Dirs;
+pub use policy::{Authority, Origin, Policy, PolicyError, Sourced, Sources};

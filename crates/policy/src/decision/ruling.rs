@@ -1,0 +1,104 @@
+//! What the decision returns.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Request, Selector, Tier, Verdict};
+
+#[must_use]
+#[derive(Debug)]
+pub enum Ruling {
+    Allow(Allowed),
+    Ask(Question),
+    Deny(Refusal),
+}
+
+impl Ruling {
+    pub fn request(&self) -> &Request {
+        match self {
+            Self::Allow(Allowed { request, .. })
+            | Self::Ask(Question { request, .. })
+            | Self::Deny(Refusal { request, .. }) => request,
+        }
+    }
+
+    pub fn explanation(&self) -> &Explanation {
+        match self {
+            Self::Allow(Allowed { explanation, .. })
+            | Self::Ask(Question { explanation, .. })
+            | Self::Deny(Refusal { explanation, .. }) => explanation,
+        }
+    }
+}
+
+/// Why a request got its verdict. The text may quote the request, so it is untrusted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub verdict: Verdict,
+    pub tier: Tier,
+    /// A stable id.
+    pub rule: Cow<'static, str>,
+    pub reason: String,
+    /// The narrowest change that would allow the request: a flag, or a rule for the user's policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+    /// Another way to the same end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub safer: Option<Cow<'static, str>>,
+    /// The bytes of the request's target that are at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub span: Option<Range<usize>>,
+}
+
+/// Proof that a request was allowed. Only the decision builds one, and whatever acts takes it by value.
+#[derive(Debug)]
+pub struct Allowed {
+    request: Request,
+    explanation: Explanation,
+    approvals: Vec<String>,
+}
+
+impl Allowed {
+    pub(super) fn new(request: Request, explanation: Explanation, approvals: Vec<String>) -> Self {
+        Self { request, explanation, approvals }
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    pub fn explanation(&self) -> &Explanation {
+        &self.explanation
+    }
+
+    /// The ids of the approvals that it rests on, if it would otherwise have been asked about.
+    pub fn approvals(&self) -> &[String] {
+        &self.approvals
+    }
+}
+
+/// A request that needs a person's yes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub request: Request,
+    pub explanation: Explanation,
+    /// The narrowest selectors that cover what is asked, for a standing approval or a rule.
+    /// Empty if nothing narrower than a whole action would.
+    pub selectors: Vec<Selector>,
+    pub show_whole_body: bool,
+}
+
+impl Question {
+    /// An ask that nobody answers is a refusal.
+    pub fn unanswered(self) -> Refusal {
+        Refusal { request: self.request, explanation: self.explanation }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub request: Request,
+    pub explanation: Explanation,
+}

@@ -1,0 +1,72 @@
+//! Reading YAML or JSON that a person wrote, with errors that name the file and line.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use serde::de::DeserializeOwned;
+
+use crate::text::{UnknownWord, visible, visible_path};
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot read {}: {source}", visible_path(path))]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("{} is not a regular file; replace it with one", visible_path(.0))]
+    NotRegular(PathBuf),
+    #[error("{} is larger than 1 MB, the limit for settings; shorten it", visible_path(.0))]
+    TooLarge(PathBuf),
+    #[error("{} is not UTF-8 text; save it as UTF-8", visible_path(.0))]
+    Encoding(PathBuf),
+    #[error("{}:{line}: {}", visible_path(path), visible(problem))]
+    Invalid { path: PathBuf, line: u64, problem: String },
+}
+
+/// Reads a small text file, or `None` if there is none. Set `follow_link` only where no run can write.
+pub fn read_settings(path: &Path, follow_link: bool) -> Result<Option<String>, FileError> {
+    let unreadable = |source| FileError::Unreadable { path: path.to_owned(), source };
+    let mut flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOCTTY;
+    if !follow_link {
+        flags |= OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    }
+    let file = match rustix::fs::open(path, flags, Mode::empty()) {
+        Ok(file) => File::from(file),
+        Err(rustix::io::Errno::NOENT | rustix::io::Errno::NOTDIR) => return Ok(None),
+        Err(rustix::io::Errno::LOOP) => return Err(FileError::NotRegular(path.to_owned())),
+        Err(errno) => return Err(unreadable(errno.into())),
+    };
+    if !follow_link && !file.metadata().map_err(unreadable)?.is_file() {
+        return Err(FileError::NotRegular(path.to_owned()));
+    }
+    let mut bytes = Vec::new();
+    file.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(FileError::TooLarge(path.to_owned()));
+    }
+    String::from_utf8(bytes).map(Some).map_err(|_| FileError::Encoding(path.to_owned()))
+}
+
+/// Parses the text of the file at `path`. A file with nothing in it gives the default.
+pub fn parse_yaml<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T, FileError> {
+    serde_saphyr::from_str::<Option<T>>(text).map(Option::unwrap_or_default).map_err(|error| {
+        let error = error.without_snippet();
+        let problem = match error {
+            serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
+                UnknownWord::new("key", field, expected).to_string()
+            }
+            other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        };
+        let problem = problem
+            .rsplit_once(" at line ")
+            .map_or(problem.as_str(), |(problem, _)| problem)
+            .to_owned();
+        FileError::Invalid {
+            path: path.to_owned(),
+            line: error.location().map_or(1, |at| at.line()),
+            problem,
+        }
+    })
+}

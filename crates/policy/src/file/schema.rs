@@ -1,0 +1,108 @@
+//! The keys of a policy file.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+use crate::{Autonomy, HostPattern, Rule, Safety, Tier};
+
+/// One layer of policy, as written. Command-line flags are a layer of this shape too.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicyFile {
+    pub version: Version,
+    pub name: Option<String>,
+    pub extends: Option<String>,
+    pub autonomy: Option<Autonomy>,
+    pub safety: Option<Safety>,
+    pub sandbox: SandboxSection,
+    /// Names of vault secrets that a run is lent.
+    pub secrets: Vec<String>,
+    pub tool_overrides: BTreeMap<String, ToolOverride>,
+    pub dangerous_tools_extra: Vec<String>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSection {
+    pub allow_network: Option<Network>,
+    pub allow_fs_read: Vec<PathBuf>,
+    pub allow_fs_write: Vec<PathBuf>,
+    pub hide: Vec<PathBuf>,
+    /// `NAME` passes a variable in from the host, and `NAME=VALUE` sets one.
+    pub env: Vec<String>,
+    #[serde(rename = "max_runtime_seconds", deserialize_with = "seconds")]
+    pub max_runtime: Option<Duration>,
+    pub max_memory_mb: Option<NonZeroU64>,
+    pub max_processes: Option<NonZeroU64>,
+}
+
+fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    Ok(Option::<NonZeroU64>::deserialize(deserializer)?
+        .map(|seconds| Duration::from_secs(seconds.get())))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolOverride {
+    pub permission: Option<Tier>,
+    /// A question about this tool shows its whole body.
+    pub require_confirmation_body: bool,
+    /// The `permission` of a layer that can only tighten.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub at_least: Option<Tier>,
+}
+
+/// The version of the file format. There has been only one, so the key may be left out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Version;
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match u64::deserialize(deserializer)? {
+            1 => Ok(Self),
+            other => Err(de::Error::custom(format!(
+                "this Pinfold reads policy version 1, not {other}; upgrade it"
+            ))),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// `true`: every public host.
+    Public,
+    /// `false`: no host, and no asking.
+    Off,
+    Hosts(Vec<HostPattern>),
+}
+
+impl<'de> Deserialize<'de> for Network {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Forms;
+
+        impl<'de> Visitor<'de> for Forms {
+            type Value = Network;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("true, false, or a list of hosts such as [api.example.com]")
+            }
+
+            fn visit_bool<E>(self, allowed: bool) -> Result<Network, E> {
+                Ok(if allowed { Network::Public } else { Network::Off })
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, hosts: A) -> Result<Network, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(hosts)).map(Network::Hosts)
+            }
+        }
+
+        deserializer.deserialize_any(Forms)
+    }
+}

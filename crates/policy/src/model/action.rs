@@ -1,0 +1,32 @@
+//! The dotted names of what can be requested.
+
+use super::words;
+
+words! {
+    Action, "action" {
+        ShellExec = "shell.exec",
+        FsRead = "fs.read",
+        FsWrite = "fs.write",
+        NetConnect = "net.connect",
+        NetRequest = "net.request",
+        GitPush = "git.push",
+        /// A call of an MCP server's tool.
+        McpCall = "mcp.call",
+        /// A call of one of an agent's own tools that is none of the above.
+        ToolCall = "tool.call",
+    }
+}
+
+impl Action {
+    /// The keys by which a rule for this action can narrow its match.
+    pub fn conditions(self) -> &'static [&'static str] {
+        match self {
+            Self::ShellExec => &["command"],
+            Self::FsRead | Self::FsWrite => &["path"],
+            Self::NetConnect => &["host"],
+            Self::NetRequest => &["host", "method", "path"],
+            Self::GitPush => &["host", "path", "ref"],
+            Self::McpCall | Self::ToolCall => &["tool"],
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What a request would do, as worked out by the trusted side.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+use std::ops::Range;
+
+use crate::{Action, Host, Tier};
+
+/// One thing that a request would do. Each is judged alone, and the worst verdict is the request's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Effect {
+    /// May differ from the request's: a `shell.exec` can have an `fs.write` effect.
+    pub action: Action,
+    pub kind: Kind,
+    pub tier: Tier,
+    /// A stable id, such as `git.reset-hard`.
+    pub rule: Cow<'static, str>,
+    /// What it does or what would be lost, as a clause: "discards uncommitted changes".
+    pub reason: Cow<'static, str>,
+    pub subject: Subject,
+    /// The bytes of the request's target that cause it.
+    pub span: Option<Range<usize>>,
+    /// A way to the same end that would be allowed.
+    pub safer: Option<Cow<'static, str>>,
+}
+
+/// The rows of the safety table, and the kinds of effect that stand outside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A command or tool that only inspects.
+    Inspection,
+    /// A named program, a build, a network client or a write inside the roots.
+    Ordinary,
+    WriteOutside,
+    /// Control flow, a substitution, a program that starts programs, or detaching.
+    Indirection,
+    InlineCode,
+    /// A computed program name, or code that cannot be seen.
+    UnseenCode,
+    /// Denied whatever the policy says.
+    Floor,
+    /// A tool that is known only by its name, so that the policy may set its tier.
+    Tool,
+    /// What the gate sees on the wire, as opposed to a tool call.
+    Traffic,
+}
+
+/// The facts about an effect that rules select on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Subject {
+    /// One simple command, its words joined by spaces.
+    pub command: Option<String>,
+    /// An absolute, resolved file path, or a normalised URL path.
+    pub path: Option<String>,
+    pub host: Option<Host>,
+    pub port: Option<u16>,
+    /// Set when `host` resolved to a loopback, private or link-local address.
+    pub private_address: Option<IpAddr>,
+    pub method: Option<String>,
+    pub git_ref: Option<String>,
+    pub tool: Option<String>,
+}
+
+impl Effect {
+    pub fn new(
+        action: Action,
+        kind: Kind,
+        tier: Tier,
+        rule: impl Into<Cow<'static, str>>,
+        reason: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        let (rule, reason) = (rule.into(), reason.into());
+        Self {
+            action,
+            kind,
+            tier,
+            rule,
+            reason,
+            subject: Subject::default(),
+            span: None,
+            safer: None,
+        }
+    }
+
+    /// Something that is always denied, such as malformed input or privilege gain.
+    pub fn floor(
+        action: Action,
+        rule: impl Into<Cow<'static, str>>,
+        reason: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self::new(action, Kind::Floor, Tier::Dangerous, rule, reason)
+    }
+
+    /// A connection through the gate.
+    pub fn connect(host: Host, port: u16, private_address: Option<IpAddr>) -> Self {
+        let reason = format!("connects to {}", host.with_port(port));
+        let subject =
+            Subject { host: Some(host), port: Some(port), private_address, ..Subject::default() };
+        Self::new(Action::NetConnect, Kind::Traffic, Tier::Active, "net.connect", reason)
+            .about(subject)
+    }
+
+    #[must_use]
+    pub fn about(self, subject: Subject) -> Self {
+        Self { subject, ..self }
+    }
+
+    #[must_use]
+    pub fn at(self, span: Range<usize>) -> Self {
+        Self { span: Some(span), ..self }
+    }
+
+    #[must_use]
+    pub fn with_safer(self, safer: impl Into<Cow<'static, str>>) -> Self {
+        Self { safer: Some(safer.into()), ..self }
+    }
+}

@@ -1,0 +1,27 @@
+//! Places on disk that mean something to Pinfold.
+
+mod credentials;
+mod dirs;
+mod workspace;
+
+use std::path::{Component, Path, PathBuf};
+
+pub use credentials::{HOME_CREDENTIALS, SYSTEM_CREDENTIALS, is_credential};
+pub use dirs::{Dirs, NoHome};
+pub use workspace::{workspace_id, workspace_of};
+
+/// Makes a path absolute, with `~` as `home`, and follows the links in as much of it as exists.
+pub fn resolve(path: &Path, base: &Path, home: &Path) -> PathBuf {
+    let path = path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| home.join(rest));
+    let real = path
+        .ancestors()
+        .find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+    let Some((mut resolved, missing)) = real else { return path };
+    for component in missing.components() {
+        match component {
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+    }
+    resolved
+}

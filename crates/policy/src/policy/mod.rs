@@ -1,0 +1,131 @@
+//! The effective policy: every layer folded into one, with each part's origin.
+
+mod layers;
+mod load;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use load::{PolicyError, Sources};
+
+use crate::text::visible_path;
+use crate::{Action, Autonomy, HostPattern, Rule, Safety, Selector, ToolOverride, Verdict};
+
+/// Where a part of the policy came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    BuiltIn,
+    Flags,
+    File(Arc<Path>),
+    /// Something else of the user's, such as an agent's profile or a package manager's settings.
+    Named(Arc<str>),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn => f.write_str("built in"),
+            Self::Flags => f.write_str("the command line"),
+            Self::File(path) => f.write_str(&visible_path(path)),
+            Self::Named(name) => f.write_str(name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sourced<T> {
+    pub value: T,
+    pub origin: Origin,
+}
+
+/// What a layer may do to those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authority {
+    /// The user's own files and flags: anything.
+    Overlay,
+    /// The administrator's and the repository's files.
+    Tighten,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub autonomy: Sourced<Autonomy>,
+    pub safety: Sourced<Safety>,
+    pub readable: Vec<Sourced<PathBuf>>,
+    pub writable: Vec<Sourced<PathBuf>>,
+    pub hidden: Vec<Sourced<PathBuf>>,
+    pub env: Vec<Sourced<String>>,
+    pub secrets: Vec<Sourced<String>>,
+    pub max_runtime: Option<Sourced<Duration>>,
+    /// In bytes.
+    pub max_memory: Option<Sourced<u64>>,
+    pub max_processes: Option<Sourced<u64>>,
+    /// By tool name, in lower case with underscores.
+    pub tool_overrides: BTreeMap<String, Sourced<ToolOverride>>,
+    pub dangerous_tools: Vec<Sourced<String>>,
+    /// Who set `allow_network: false`, after which an unlisted host is denied without a question.
+    pub network_off: Option<Origin>,
+    /// The rules of each layer, in the order that the layers were applied.
+    pub layers: Vec<RuleLayer>,
+    /// Parts of the files that had no effect, for the user to read.
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RuleLayer {
+    pub origin: Origin,
+    pub authority: Authority,
+    /// What the layer's `allow_network` comes to. A later layer can take these back.
+    pub network: Vec<Rule>,
+    pub rules: Vec<Rule>,
+}
+
+impl RuleLayer {
+    pub fn all(&self) -> impl Iterator<Item = &Rule> {
+        self.network.iter().chain(&self.rules)
+    }
+}
+
+impl Policy {
+    /// Every rule of every layer.
+    pub fn rules(&self) -> impl Iterator<Item = (&Rule, &Origin)> {
+        self.layers.iter().flat_map(|layer| layer.all().map(|rule| (rule, &layer.origin)))
+    }
+
+    /// Allows hosts that the user named somewhere else, beneath every layer of policy.
+    /// `allow_network: false` outranks them.
+    pub fn allow_hosts(&mut self, origin: &str, hosts: impl IntoIterator<Item = HostPattern>) {
+        let network: Vec<_> =
+            hosts.into_iter().map(|host| Rule::allow(Selector::connection(host))).collect();
+        if self.network_off.is_none() && !network.is_empty() {
+            let origin = Origin::Named(origin.into());
+            self.layers.insert(
+                0,
+                RuleLayer { origin, authority: Authority::Overlay, network, rules: Vec::new() },
+            );
+        }
+    }
+
+    /// The files and trees on which a rule denies `action`, for the kernel to enforce.
+    pub fn denied_trees(&self, action: Action) -> impl Iterator<Item = Sourced<PathBuf>> {
+        self.rules()
+            .filter(move |(rule, _)| {
+                rule.verdict == Verdict::Deny && rule.selector.action == action
+            })
+            .filter_map(|(rule, origin)| {
+                Some(Sourced {
+                    value: rule.selector.path.as_ref()?.tree()?.into(),
+                    origin: origin.clone(),
+                })
+            })
+    }
+}
+
+/// One spelling for a tool's name, so that `shell_exec`, `shell.exec` and `Shell-Exec` are the same.
+pub(crate) fn tool_key(name: &str) -> String {
+    name.to_ascii_lowercase().replace(['.', '-'], "_")
+}
