@@ -1,0 +1,130 @@
+//! An event before it is recorded, and the entry that it becomes.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::bytes::{Hash, Signature};
+
+pub(crate) const MAX_EVENT_BYTES: usize = 2 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A run began.
+    Start,
+    /// A run ended.
+    End,
+    /// A request was judged.
+    Decision,
+    /// A person answered, granted or revoked.
+    Approval,
+    /// What came of a request that was allowed or asked about.
+    Outcome,
+    /// Files changed, were held or were restored.
+    Files,
+    /// A change to Pinfold's own state: a secret stored, a key rotated, events pruned.
+    Admin,
+}
+
+impl Kind {
+    pub const ALL: [Self; 7] = [
+        Self::Start,
+        Self::End,
+        Self::Decision,
+        Self::Approval,
+        Self::Outcome,
+        Self::Files,
+        Self::Admin,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::End => "end",
+            Self::Decision => "decision",
+            Self::Approval => "approval",
+            Self::Outcome => "outcome",
+            Self::Files => "files",
+            Self::Admin => "admin",
+        }
+    }
+}
+
+/// Something to record. It is kept for good and may leave the machine, so it holds no secret.
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub kind: Kind,
+    pub run: Option<String>,
+    pub workspace: Option<String>,
+    pub action: String,
+    pub verdict: Option<String>,
+    /// One line for people.
+    pub summary: String,
+    pub detail: Option<Box<RawValue>>,
+}
+
+impl Event {
+    pub fn new(kind: Kind, action: impl Into<String>, summary: impl Into<String>) -> Self {
+        let (action, summary) = (action.into(), summary.into());
+        Self { kind, run: None, workspace: None, action, verdict: None, summary, detail: None }
+    }
+
+    pub fn run(self, run: impl Into<String>) -> Self {
+        Self { run: Some(run.into()), ..self }
+    }
+
+    pub fn workspace(self, workspace: impl AsRef<std::path::Path>) -> Self {
+        Self { workspace: Some(workspace.as_ref().to_string_lossy().into_owned()), ..self }
+    }
+
+    pub fn verdict(self, verdict: impl Into<String>) -> Self {
+        Self { verdict: Some(verdict.into()), ..self }
+    }
+
+    /// Further facts, as JSON. Where they have no JSON form, the reason is recorded instead.
+    pub fn detail(self, detail: &impl Serialize) -> Self {
+        let detail = serde_json::value::to_raw_value(detail)
+            .or_else(|error| serde_json::value::to_raw_value(&error.to_string()));
+        // An export could not tell `null` from no detail.
+        Self { detail: detail.ok().filter(|json| json.get() != "null"), ..self }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        let optional = [&self.run, &self.workspace, &self.verdict];
+        optional.into_iter().flatten().map(String::len).sum::<usize>()
+            + self.action.len()
+            + self.summary.len()
+            + self.detail.as_ref().map_or(0, |detail| detail.get().len())
+    }
+}
+
+/// A recorded event. Its JSON is a line of an export and of `pinfold log --json`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub seq: u64,
+    pub time: Timestamp,
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    pub action: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<String>,
+    pub summary: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Box<RawValue>>,
+    pub hash: Hash,
+    /// A signature over `hash`, and so over every event up to this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Signature>,
+}
+
+impl Entry {
+    /// The detail as a value to look into; `Null` if there is none.
+    pub fn facts(&self) -> serde_json::Value {
+        let detail = self.detail.as_ref();
+        detail.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,186 @@
+//! The handle that the rest of Pinfold holds.
+
+use std::{
+    io::Write,
+    mem,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+};
+
+use jiff::Timestamp;
+use rusqlite::Connection;
+
+use crate::{
+    chain::{Checkpoint, Head},
+    error::{Error, Fault},
+    event::{Entry, Event},
+    export::{Header, write_line},
+    key::PublicKey,
+    store::{
+        Store,
+        query::{self, Filter, Order, Page},
+        rows,
+        write::{self, Writing},
+    },
+    verify::{Intact, Trust, verify},
+};
+
+/// Pruning holds the write lock, so it goes in steps that others can get between.
+const PRUNE_STEP: u64 = 20_000;
+
+/// One connection to a ledger. Any number of threads may share it, and any number of processes may
+/// have their own. A long read holds up this handle's writers, so give it a handle of its own.
+pub struct Ledger {
+    dir: PathBuf,
+    store: Mutex<Store>,
+    batch: Mutex<Batch>,
+}
+
+/// The events that the next commit will take, and where it leaves the number of the first.
+#[derive(Default)]
+struct Batch {
+    events: Vec<Event>,
+    outcome: Arc<OnceLock<Result<u64, Error>>>,
+}
+
+/// An event that is queued, and not recorded until [`Ledger::commit`] says so.
+#[must_use]
+pub struct Ticket {
+    place: u64,
+    outcome: Arc<OnceLock<Result<u64, Error>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Ledger {
+    /// Opens the ledger in `dir`, a directory of its own, which is made if it is absent or empty.
+    pub fn open(dir: impl Into<PathBuf>) -> Result<Self, Error> {
+        let dir = dir.into();
+        let store = Store::open(&dir).map_err(|fault| fault.at(&dir))?;
+        Ok(Self { dir, store: Mutex::new(store), batch: Mutex::default() })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Records an event, and returns its number once the operating system has it.
+    pub fn append(&self, event: Event) -> Result<u64, Error> {
+        self.commit(self.enqueue(event)?)
+    }
+
+    /// The first half of [`append`](Self::append). An async task yields between the halves, so that
+    /// one commit takes the events of every task that is ready.
+    pub fn enqueue(&self, event: Event) -> Result<Ticket, Error> {
+        write::check_size(&event)?;
+        let mut batch = lock(&self.batch);
+        let place = batch.events.len() as u64;
+        batch.events.push(event);
+        Ok(Ticket { place, outcome: Arc::clone(&batch.outcome) })
+    }
+
+    /// Commits everything that is queued, unless another caller has already taken this event.
+    pub fn commit(&self, ticket: Ticket) -> Result<u64, Error> {
+        loop {
+            if let Some(outcome) = ticket.outcome.get() {
+                return outcome.clone().map(|first| first + ticket.place);
+            }
+            let mut store = lock(&self.store);
+            if ticket.outcome.get().is_none() {
+                let Batch { events, outcome } = mem::take(&mut *lock(&self.batch));
+                let written = store.write(|writing| Ok(writing.record(events)?));
+                outcome.get_or_init(|| self.finish(written));
+            }
+        }
+    }
+
+    pub(crate) fn write<T>(
+        &self,
+        change: impl FnOnce(&mut Writing) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        self.finish(lock(&self.store).write(change))
+    }
+
+    fn finish<T>(&self, written: Result<(T, Vec<Entry>), Fault>) -> Result<T, Error> {
+        let (value, _entries) = written.map_err(|fault| fault.at(&self.dir))?;
+        Ok(value)
+    }
+
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        lock(&self.store).read(read).map_err(|fault| fault.at(&self.dir))
+    }
+
+    /// The ends of the chain and its current key, as stored.
+    pub fn head(&self) -> Result<Head, Error> {
+        self.read(rows::head)
+    }
+
+    /// The newest `limit` matches.
+    pub fn page(&self, filter: &Filter, limit: usize) -> Result<Page, Error> {
+        self.read(|db| query::page(db, filter, limit))
+    }
+
+    /// Visits every match, oldest first.
+    pub fn each(
+        &self,
+        filter: &Filter,
+        visit: impl FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
+        self.read(|db| query::scan(db, filter, Order::OldestFirst, usize::MAX, visit).map(drop))
+    }
+
+    /// Checks the whole chain. [`Error::Broken`] and [`Error::Damaged`] mean that it is not intact;
+    /// any other error, that it could not be checked.
+    pub fn verify(&self, trust: &Trust) -> Result<Intact, Error> {
+        self.read(|db| {
+            let (head, rotations) = (rows::head(db)?, rows::rotations(db)?);
+            let mut select = db.prepare("SELECT * FROM events ORDER BY seq")?;
+            let entries = select.query_map([], |row| Ok(rows::entry(row).ok()))?;
+            let entries = entries.map(|item| item.map_err(|it| Fault::from(it).at(&self.dir)));
+            let intact = verify(&head, &rotations, trust, entries)?;
+            query::check_index(db, &head)?;
+            Ok(intact)
+        })
+    }
+
+    /// Writes the chain as JSON lines, for [`verify_export`](crate::verify_export).
+    pub fn export(&self, mut out: impl Write) -> Result<(), Error> {
+        self.read(|db| {
+            write_line(&mut out, &Header::new(rows::head(db)?, rows::rotations(db)?))?;
+            let mut select = db.prepare("SELECT * FROM events ORDER BY seq")?;
+            for entry in select.query_map([], rows::entry)? {
+                write_line(&mut out, &entry?)?;
+            }
+            Ok(out.flush().map_err(Error::stream)?)
+        })
+    }
+
+    pub fn checkpoint(&self) -> Result<Checkpoint, Error> {
+        self.write(|writing| Ok(Checkpoint::new(&writing.head, writing.now, writing.key)))
+    }
+
+    /// Has the current key hand the chain to a new one, and deletes it.
+    pub fn rotate_key(&self) -> Result<PublicKey, Error> {
+        self.finish(lock(&self.store).rotate_key())
+    }
+
+    /// Removes the events from before `cutoff`, and says how many. The rest still verifies.
+    pub fn prune(&self, cutoff: Timestamp) -> Result<u64, Error> {
+        let cutoff = cutoff.min(rows::now());
+        let mut total = 0;
+        loop {
+            let pruned = self.write(|writing| write::prune(writing, cutoff, PRUNE_STEP))?;
+            total += pruned;
+            if pruned < PRUNE_STEP {
+                return Ok(total);
+            }
+            std::thread::sleep(std::time::Duration::from_millis(3));
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Pinfold's record: an Ed25519-signed hash chain of events on embedded SQLite.
+//!
+//! `chain` and `verify` hold the cryptography and do no I/O; `store` holds all the SQL.
+
+mod bytes;
+mod chain;
+mod error;
+mod event;
+mod export;
+mod key;
+mod ledger;
+mod store;
+mod verify;
+
+pub use bytes::{Bytes, Hash};
+pub use chain::{Checkpoint, Head};
+pub use error::Error;
+pub use event::{Entry, Event, Kind};
+pub use export::verify_export;
+pub use jiff::Timestamp;
+pub use key::PublicKey;
+pub use ledger::{Ledger, Ticket};
+pub use store::query::{Filter, Page};
+pub use verify::{Break, Intact, Trust};
+
+/// The version of the database, of exports and of checkpoints.
+const FORMAT: u32 = 1;

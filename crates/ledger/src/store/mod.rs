@@ -1,0 +1,140 @@
+//! The SQLite database: making it, opening it, and keeping its write-ahead log short.
+//!
+//! A commit is a few writes to that log and no `fsync`: it survives the death of the process at
+//! once, and a power cut after the kernel's next write-back. Only moving the log into the database
+//! syncs, which is what keeps a power cut from corrupting it.
+
+pub mod query;
+pub mod rows;
+pub mod write;
+
+use std::{
+    fs::{self, DirBuilder},
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
+
+use crate::{
+    FORMAT,
+    bytes::Bytes,
+    chain::Head,
+    error::{Error, Fault},
+    key::SecretKey,
+};
+
+const DATABASE: &str = "ledger.db";
+pub(crate) const WRITE_AHEAD_LOG: &str = "ledger.db-wal";
+
+/// A process that finds the database closed reads the whole log first, so it must stay short.
+const TIDY_LOG_BYTES: u64 = 384 * 1024;
+
+pub(crate) struct Store {
+    dir: PathBuf,
+    db: Connection,
+    /// The key, and the last head known to be signed by it.
+    signer: Option<(SecretKey, Head)>,
+    last_seal: Option<Instant>,
+}
+
+impl Store {
+    pub fn open(dir: &Path) -> Result<Self, Fault> {
+        let path = dir.join(DATABASE);
+        let metadata = match fs::metadata(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                create(dir)?;
+                fs::metadata(&path).map_err(|_| Fault::Damaged(format!("{DATABASE} is missing")))?
+            }
+            other => other?,
+        };
+        // SQLite would take this for a new database, and delete the log beside it.
+        if metadata.len() == 0 {
+            return Err(Fault::Damaged(format!("{DATABASE} is empty")));
+        }
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut db = Connection::open_with_flags(path, flags)?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+        db.busy_handler(Some(wait_for_lock))?;
+        db.set_prepared_statement_cache_capacity(32);
+        match db.query_row("PRAGMA user_version", [], |row| row.get(0))? {
+            FORMAT => {}
+            0 => return Err(Fault::Damaged(format!("{DATABASE} is some other database"))),
+            found => {
+                let what = format!("the ledger in {}", dir.display());
+                return Err(Error::Newer { what, found }.into());
+            }
+        }
+        db.execute_batch(
+            "PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8192; PRAGMA cache_size=-512; \
+             PRAGMA temp_store=MEMORY",
+        )?;
+        Ok(Self { dir: dir.to_owned(), db, signer: None, last_seal: None })
+    }
+
+    /// Runs `read` on one unchanging view of the database.
+    pub fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T, Fault>) -> Result<T, Fault> {
+        read(&*self.db.unchecked_transaction()?)
+    }
+
+    /// Empties a long log into the database, unless that would mean waiting for anyone.
+    /// Nothing depends on it: the next process tries again.
+    fn tidy(&mut self) {
+        if fs::metadata(self.dir.join(WRITE_AHEAD_LOG)).is_ok_and(|log| log.len() > TIDY_LOG_BYTES)
+        {
+            let _ = self.db.busy_timeout(Duration::ZERO);
+            let _ = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+            let _ = self.db.busy_handler(Some(wait_for_lock));
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if self.signer.is_some() {
+            self.tidy();
+        }
+    }
+}
+
+/// Waits for 10 seconds in all. SQLite's own handler sleeps far longer than a commit takes.
+fn wait_for_lock(attempts: i32) -> bool {
+    let micros = 50 * u64::from(attempts.unsigned_abs() + 1);
+    std::thread::sleep(Duration::from_micros(micros.min(2000)));
+    attempts < 5000
+}
+
+/// Builds a ledger beside `dir` and renames it into place, so that nobody sees half of one.
+/// Of processes that race to do so, one wins and the others use its ledger.
+fn create(dir: &Path) -> Result<(), Fault> {
+    let draft = dir.with_extension(format!("new-{}", Bytes::<8>::random()?));
+    DirBuilder::new().recursive(true).mode(0o700).create(&draft)?;
+    let outcome = build(&draft).and_then(|()| match fs::rename(&draft, dir) {
+        Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
+        other => Ok(other?),
+    });
+    // Named now, because removing the draft makes room on a full disk.
+    let outcome = outcome.map_err(|fault| fault.at(dir).into());
+    let _ = fs::remove_dir_all(&draft);
+    outcome
+}
+
+fn build(dir: &Path) -> Result<(), Fault> {
+    let path = dir.join(DATABASE);
+    let db = Connection::open(&path)?;
+    // Small pages, because a commit writes whole ones.
+    db.execute_batch(
+        "PRAGMA page_size=2048; PRAGMA auto_vacuum=INCREMENTAL; PRAGMA synchronous=OFF; \
+         PRAGMA journal_mode=OFF",
+    )?;
+    db.execute_batch(include_str!("schema.sql"))?;
+    db.pragma_update(None, "user_version", FORMAT)?;
+    rows::put_head(&db, &Head::genesis(&SecretKey::create(dir)?))?;
+    db.execute_batch("PRAGMA journal_mode=WAL")?;
+    db.close().map_err(|(_, error)| error)?;
+    Ok(fs::File::open(path)?.sync_all()?)
+}

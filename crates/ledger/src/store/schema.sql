@@ -1,0 +1,6 @@
+CREATE TABLE head(pruned, anchor, last, tip, key, signature);
+CREATE TABLE events(seq INTEGER PRIMARY KEY, time, kind, run, workspace, action, verdict, summary, detail, hash, seal);
+CREATE TABLE rotations(last INTEGER PRIMARY KEY, tip, old, new, signature);
+CREATE TABLE facets(block, kind, run, workspace, action, verdict, earliest, latest);
+CREATE INDEX facets_by_block ON facets(block);
+CREATE INDEX facets_by_run ON facets(run, block);
