@@ -1,0 +1,152 @@
+//! The supervisor's side of a sandbox.
+
+use std::borrow::Cow;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use crate::channel::Channel;
+use crate::error::During;
+use crate::kernel::process::{Forked, fork_into_namespaces};
+use crate::protocol::{Answer, Call, Order, Report};
+use crate::{Event, Launch, Limits, Mount, SandboxError, Stage, init, public_tree};
+
+/// A sandbox, from its namespaces' creation until its last process is gone. Dropping it ends it, and so does the
+/// death of this process. It is readable when it has an [`Event`].
+#[derive(Debug)]
+pub struct Sandbox {
+    init: Pid,
+    orders: Channel,
+    inside: Inside,
+}
+
+impl Sandbox {
+    /// Forks the sandbox's init, which gets a copy of this process's memory: call it before any secret is read.
+    /// It fails in a process that has started a thread.
+    pub fn begin() -> Result<Self, SandboxError> {
+        let (orders, inits_orders) = Channel::pair().during(Stage::Init, "create a socket pair")?;
+        let (calls, inits_calls) = Channel::pair().during(Stage::Init, "create a socket pair")?;
+        let user = (rustix::process::geteuid(), rustix::process::getegid());
+        match fork_into_namespaces().during(Stage::Namespaces, "create the sandbox's namespaces")? {
+            Forked::Child => init::run(user, inits_orders, inits_calls),
+            Forked::Parent(init) => {
+                Ok(Self { init, orders, inside: Inside(Arc::new(Mutex::new(calls))) })
+            }
+        }
+    }
+
+    pub fn inside(&self) -> Inside {
+        self.inside.clone()
+    }
+
+    /// Must come before any mount.
+    pub fn limit(&self, limits: Limits) -> Result<(), SandboxError> {
+        self.order(&Order::Limit(limits), None)
+    }
+
+    /// Adds to the view, without waiting. A failure comes back from a later call.
+    pub fn mount(&self, mounts: &[Mount]) -> Result<(), SandboxError> {
+        self.order(&Order::Mount(Cow::Borrowed(mounts)), None)
+    }
+
+    /// Adds a read-only tree of which the command can read only what every user can, even if it runs as root.
+    pub fn mount_public(&self, tree: &Path) -> Result<(), SandboxError> {
+        if !rustix::process::geteuid().is_root() {
+            return self.mount(&[Mount::read_only(tree)]);
+        }
+        match public_tree::disowned(tree) {
+            Ok(mount) => self.order(&Order::Attach(tree.to_owned()), Some(mount.as_fd())),
+            Err(_) => self.mount(
+                &public_tree::masked(tree)
+                    .during(Stage::Mount, format!("list {}", tree.display()))?,
+            ),
+        }
+    }
+
+    /// Starts the command. Returns the master side of its pty, if it has one.
+    pub fn launch(&self, launch: &Launch) -> Result<Option<OwnedFd>, SandboxError> {
+        self.order(&Order::Launch(Cow::Borrowed(launch)), None)?;
+        Ok(self.report()?.1)
+    }
+
+    pub fn next_event(&self) -> Result<Event, SandboxError> {
+        loop {
+            if let (Report::Event(event), _) = self.report()? {
+                return Ok(event);
+            }
+        }
+    }
+
+    /// Signals the command's process group. If the command has just ended, nothing happens.
+    pub fn signal(&self, signal: Signal) {
+        let _ = self.orders.send(&Order::Signal(signal.as_raw()), None);
+    }
+
+    /// Why init is gone, once a call through [`Inside`] has failed with `EPIPE`.
+    pub fn failure(&self) -> Option<SandboxError> {
+        self.report().err()
+    }
+
+    fn order(
+        &self,
+        order: &Order<'_>,
+        descriptor: Option<BorrowedFd<'_>>,
+    ) -> Result<(), SandboxError> {
+        self.orders.send(order, descriptor).during(Stage::Init, "reach the sandbox's init").map_err(
+            |error| {
+                let gone = [Errno::PIPE, Errno::CONNRESET]
+                    .contains(&Errno::from_raw_os_error(error.errno));
+                gone.then(|| self.failure()).flatten().unwrap_or(error)
+            },
+        )
+    }
+
+    fn report(&self) -> Result<(Report, Option<OwnedFd>), SandboxError> {
+        match self.orders.receive().during(Stage::Init, "hear from the sandbox's init")? {
+            (Report::Failed(error), _) => Err(error),
+            report => Ok(report),
+        }
+    }
+}
+
+impl AsFd for Sandbox {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.orders.as_fd()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.orders.hang_up();
+        let _ = rustix::io::retry_on_intr(|| {
+            rustix::process::waitpid(Some(self.init), WaitOptions::empty())
+        });
+    }
+}
+
+/// Does things inside the sandbox, from any thread, before or during the run.
+#[derive(Clone, Debug)]
+pub struct Inside(Arc<Mutex<Channel>>);
+
+impl Inside {
+    /// Makes a socket in the sandbox's network namespace. The arguments are those of `socket(2)`.
+    pub fn socket(&self, family: i32, kind: i32, protocol: i32) -> io::Result<OwnedFd> {
+        self.call(&Call::Socket { family, kind, protocol })?.ok_or(Errno::MFILE.into())
+    }
+
+    /// Adds to the view and waits until it is done, after all that was sent with [`Sandbox::mount`].
+    pub fn mount(&self, mount: &Mount) -> Result<(), SandboxError> {
+        self.call(&Call::Mount(Cow::Borrowed(mount))).map(drop)
+    }
+
+    fn call(&self, call: &Call<'_>) -> Result<Option<OwnedFd>, SandboxError> {
+        let channel = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let answered = channel.send(call, None).and_then(|()| channel.receive::<Answer>());
+        let (answer, descriptor) = answered.during(Stage::Init, "reach the sandbox's init")?;
+        answer.map(|()| descriptor)
+    }
+}

@@ -1,0 +1,166 @@
+//! The command: confining it, starting it and following it.
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+
+use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::stdio::{stderr, stdin, stdout};
+use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
+
+use super::limits;
+use super::pty::Pty;
+use crate::error::During;
+use crate::kernel::landlock::{READ_ONE_FILE, Ruleset, WRITE_ONE_FILE};
+use crate::kernel::{process, seccomp};
+use crate::{Ending, Event, Launch, Limits, SandboxError, Stage};
+
+/// Ensures that no program executed from here on gains a capability, not even for uid 0.
+pub(super) fn forbid_new_privileges() -> io::Result<()> {
+    for capability in 0..u64::BITS {
+        match rustix::thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(
+            1 << capability,
+        )) {
+            Err(Errno::INVAL) => break,
+            removed => removed?,
+        }
+    }
+    rustix::thread::set_capabilities_secure_bits(
+        CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED,
+    )?;
+    Ok(rustix::thread::set_no_new_privs(true)?)
+}
+
+pub(super) struct Command {
+    pid: Pid,
+    pty: Option<Pty>,
+}
+
+impl Command {
+    pub fn spawn(
+        launch: &Launch,
+        limits: &Limits,
+        ruleset: &Ruleset,
+        pty: Option<Pty>,
+    ) -> Result<Self, SandboxError> {
+        let job = || become_command(launch, limits, ruleset, pty.as_ref());
+        let (pid, failed) =
+            process::spawn_borrowing(0, job).during(Stage::Limits, "start a process")?;
+        if let Some(Err(error)) = failed {
+            return Err(error);
+        }
+        // Otherwise a reader of the command's output would wait for init too.
+        if let Ok(null) = File::open("/dev/null") {
+            let _ = (
+                rustix::stdio::dup2_stdin(&null),
+                rustix::stdio::dup2_stdout(&null),
+                rustix::stdio::dup2_stderr(&null),
+            );
+        }
+        Ok(Self { pid, pty })
+    }
+
+    pub fn signal(&self, signal: i32) {
+        if let (Some(signal), Ok(group)) =
+            (Signal::from_named_raw(signal), rustix::process::getpgid(Some(self.pid)))
+        {
+            let _ = rustix::process::kill_process_group(group, signal);
+        }
+    }
+
+    /// Collects every process that has ended, orphans too, and says what became of the command.
+    pub fn reap(&mut self) -> Option<Event> {
+        let mut event = None;
+        while let Ok(Some((pid, status))) =
+            rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
+        {
+            if pid == self.pid {
+                event = match (
+                    status.exit_status(),
+                    status.terminating_signal(),
+                    status.stopping_signal(),
+                ) {
+                    (Some(code), ..) => Some(Event::Ended(Ending::Exited(code as u8))),
+                    (_, Some(signal), _) => Some(Event::Ended(Ending::Signalled(signal as u8))),
+                    (.., signal) => self.stopped(signal),
+                };
+            }
+        }
+        event
+    }
+
+    fn stopped(&mut self, signal: Option<i32>) -> Option<Event> {
+        let wants_terminal = matches!(signal, Some(libc::SIGTTIN | libc::SIGTTOU));
+        let handed_over =
+            wants_terminal && self.pty.as_mut().is_some_and(|pty| pty.hand_over(self.pid));
+        Some(if handed_over { Event::WantsTerminal } else { Event::Suspended })
+    }
+
+    /// Ends whatever the command left running, and waits until it is all gone.
+    pub fn finish(mut self) {
+        self.pty = None;
+        process::signal_everyone_else(Signal::KILL);
+        while rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty())).is_ok() {}
+    }
+}
+
+impl Drop for Command {
+    fn drop(&mut self) {
+        self.pty.iter().for_each(Pty::rescue_users_terminal);
+    }
+}
+
+fn become_command(
+    launch: &Launch,
+    limits: &Limits,
+    ruleset: &Ruleset,
+    pty: Option<&Pty>,
+) -> Result<Infallible, SandboxError> {
+    rustix::process::setpgid(None, None).during(Stage::Terminal, "start a process group")?;
+    pty.map_or(Ok(()), Pty::adopt).during(Stage::Terminal, "attach the terminal")?;
+    allow_standard_streams(ruleset).during(Stage::Init, "pass the standard streams in")?;
+    limits::apply(limits).during(Stage::Limits, "set the limits")?;
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )
+    .during(Stage::Namespaces, "give up capabilities")?;
+    let directory = &launch.directory;
+    std::env::set_current_dir(directory)
+        .during(Stage::Mount, format_args!("enter {}", directory.display()))?;
+    ruleset.enforce().during(Stage::Landlock, "enforce Landlock")?;
+    seccomp::enforce().during(Stage::Seccomp, "install the seccomp filter")?;
+
+    let (program, arguments) =
+        launch.command.split_first().ok_or(Errno::NOENT).during(Stage::Exec, "run nothing")?;
+    let mut command = std::process::Command::new(program);
+    command.args(arguments).env_clear().envs(launch.env.iter().map(|(name, value)| (name, value)));
+    Err(command.exec()).during(Stage::Exec, format_args!("run {}", program.display()))
+}
+
+/// Lets `/dev/stdout` and its kin be opened again when they are files outside, for no more than they were opened for.
+fn allow_standard_streams(ruleset: &Ruleset) -> io::Result<()> {
+    for stream in [stdin(), stdout(), stderr()] {
+        match FileType::from_raw_mode(rustix::fs::fstat(stream)?.st_mode) {
+            // It would be a way into the host's tree.
+            FileType::Directory => return Err(Errno::ISDIR.into()),
+            FileType::Socket => continue,
+            _ => {}
+        }
+        let rights = match rustix::fs::fcntl_getfl(stream)? & OFlags::ACCMODE {
+            OFlags::RDONLY => READ_ONE_FILE,
+            OFlags::WRONLY => WRITE_ONE_FILE,
+            _ => READ_ONE_FILE | WRITE_ONE_FILE,
+        };
+        match ruleset.allow(stream, rights) {
+            // A pipe has no path, and Landlock leaves it alone.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::BADFD) => {}
+            allowed => allowed?,
+        }
+    }
+    Ok(())
+}

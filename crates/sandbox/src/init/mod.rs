@@ -1,0 +1,173 @@
+//! The sandbox's init: pid 1 of its namespaces.
+//!
+//! It builds the view, starts the command, enforces the limits, and exits when the command ends or the supervisor is
+//! gone, at which the kernel ends everything else inside. It keeps its capabilities and stays outside the command's
+//! Landlock domain, so the command can neither trace nor signal it.
+
+mod command;
+mod limits;
+mod memory;
+mod network;
+mod pty;
+mod targets;
+mod view;
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+pub use network::OWN_ADDRESS;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use rustix::process::{DumpableBehavior, Gid, Signal, Uid};
+pub use view::OWN_DIRECTORY;
+
+use crate::channel::Channel;
+use crate::error::During;
+use crate::kernel::process;
+use crate::protocol::{Answer, Call, Order, Report};
+use crate::{Event, Launch, Limits, SandboxError, Signals, Stage};
+use command::Command;
+use limits::Watchdog;
+use pty::Pty;
+use view::View;
+
+pub const HOSTNAME: &str = "pinfold";
+
+pub(crate) fn run(user: (Uid, Gid), orders: Channel, calls: Channel) -> ! {
+    let init = Init { orders, calls };
+    let last =
+        init.enter(user).and_then(|()| init.serve()).map_or_else(Report::Failed, Report::Event);
+    let _ = init.orders.send(&last, None);
+    process::exit_at_once(0)
+}
+
+/// Maps one user and one group of this process's new user namespace onto its own outer ones.
+pub(crate) fn map_ids(inner: (u32, u32), outer: (Uid, Gid)) -> io::Result<()> {
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{} {} 1", inner.0, outer.0.as_raw()))?;
+    fs::write("/proc/self/gid_map", format!("{} {} 1", inner.1, outer.1.as_raw()))
+}
+
+struct Init {
+    orders: Channel,
+    calls: Channel,
+}
+
+impl Init {
+    fn enter(&self, user: (Uid, Gid)) -> Result<(), SandboxError> {
+        process::close_inherited([self.orders.as_fd(), self.calls.as_fd()])
+            .during(Stage::Init, "close descriptors")?;
+        process::wipe_environment();
+        rustix::process::setsid().during(Stage::Terminal, "leave the terminal's session")?;
+        map_ids((user.0.as_raw(), user.1.as_raw()), user)
+            .during(Stage::Namespaces, "map the user's ids")?;
+        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .during(Stage::Init, "forbid tracing")?;
+        process::unshare_the_rest()
+            .during(Stage::Namespaces, "create the sandbox's network namespace")?;
+        rustix::system::sethostname(HOSTNAME.as_bytes())
+            .during(Stage::Namespaces, "set the host name")?;
+        network::configure().during(Stage::Network, "set up the sandbox's loopback")?;
+        command::forbid_new_privileges().during(Stage::Namespaces, "give up capabilities")
+    }
+
+    /// Returns the last event of the run.
+    fn serve(&self) -> Result<Event, SandboxError> {
+        let (Order::Limit(limits), _) = self.next_order()? else {
+            return Err(Errno::PROTO).during(Stage::Init, "mount before the limits are set");
+        };
+        let mut view = View::new(limits.memory)?;
+        loop {
+            // Orders come first, so that a call sees all that was sent before it.
+            if let [false, true] = wait([&self.orders, &self.calls], None)? {
+                self.answer_call(&mut view)?;
+                continue;
+            }
+            match self.next_order()? {
+                (Order::Mount(mounts), _) => mounts.iter().try_for_each(|mount| view.add(mount))?,
+                (Order::Attach(target), Some(mount)) => view.add_detached(&target, &mount)?,
+                (Order::Launch(launch), _) => return self.supervise(view, &launch, limits),
+                _ => {
+                    return Err(Errno::PROTO)
+                        .during(Stage::Init, "follow an order before the launch");
+                }
+            }
+        }
+    }
+
+    fn supervise(
+        &self,
+        mut view: View,
+        launch: &Launch,
+        limits: Limits,
+    ) -> Result<Event, SandboxError> {
+        let children =
+            Signals::catch(&[Signal::CHILD]).during(Stage::Init, "watch for ended processes")?;
+        let mut watchdog = Watchdog::new(limits, view.proc())?;
+        view.enter()?;
+        let (pty, master) =
+            Pty::open(launch.terminal).during(Stage::Terminal, "open a terminal")?.unzip();
+        let mut command = Command::spawn(launch, &limits, view.ruleset(), pty)?;
+        self.report(&Report::Started, master)?;
+        loop {
+            let [ordered, called, child_changed] =
+                wait([&self.orders, &self.calls, &children], Some(watchdog.until_next_check()))?;
+            let mut events = watchdog.check()?;
+            if child_changed {
+                children.take();
+                events.extend(command.reap());
+            }
+            for event in events {
+                if let Event::Ended(ending) = event {
+                    command.finish();
+                    return Ok(Event::Ended(watchdog.explain(ending)));
+                }
+                self.report(&Report::Event(event), None)?;
+            }
+            if ordered && let (Order::Signal(signal), _) = self.next_order()? {
+                command.signal(signal);
+            }
+            if called {
+                self.answer_call(&mut view)?;
+            }
+        }
+    }
+
+    fn next_order(&self) -> Result<(Order<'static>, Option<OwnedFd>), SandboxError> {
+        self.orders.receive().during(Stage::Init, "hear from the supervisor")
+    }
+
+    fn report(&self, report: &Report, descriptor: Option<OwnedFd>) -> Result<(), SandboxError> {
+        self.orders
+            .send(report, descriptor.as_ref().map(AsFd::as_fd))
+            .during(Stage::Init, "reach the supervisor")
+    }
+
+    fn answer_call(&self, view: &mut View) -> Result<(), SandboxError> {
+        let done = match self.calls.receive().during(Stage::Init, "hear from the supervisor")?.0 {
+            Call::Mount(mount) => view.add(&mount).map(|()| None),
+            Call::Socket { family, kind, protocol } => process::socket(family, kind, protocol)
+                .during(Stage::Network, "make a socket")
+                .map(Some),
+        };
+        let answer: Answer = done.as_ref().map(drop).map_err(Clone::clone);
+        let descriptor = done.ok().flatten();
+        self.calls
+            .send(&answer, descriptor.as_ref().map(AsFd::as_fd))
+            .during(Stage::Init, "reach the supervisor")
+    }
+}
+
+/// Which of the sources have something to read.
+fn wait<const N: usize>(
+    sources: [&dyn AsFd; N],
+    patience: Option<Duration>,
+) -> Result<[bool; N], SandboxError> {
+    let mut polled = sources.map(|source| PollFd::from_borrowed_fd(source.as_fd(), PollFlags::IN));
+    let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, patience.as_ref()))
+        .during(Stage::Init, "wait")?;
+    Ok(polled.map(|source| !source.revents().is_empty()))
+}

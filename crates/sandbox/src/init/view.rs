@@ -1,0 +1,285 @@
+//! Building the file view: an empty root in memory, and only what is listed mounted into it.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::mount::{
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
+    OpenTreeFlags, UnmountFlags,
+};
+
+use super::targets::{Entry, Owner, Targets, is_directory, open_handle};
+use crate::error::During;
+use crate::kernel::landlock::{READ_TREE, Ruleset, WRITE_ONE_FILE, WRITE_TREE};
+use crate::kernel::mounts::{self, INERT, READ_ONLY};
+use crate::{Content, Mount, SandboxError, Stage};
+
+/// Where Pinfold's own files are inside. The command cannot change them.
+pub const OWN_DIRECTORY: &str = "/run/pinfold";
+
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+const HARMLESS: MountAttrFlags =
+    MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+
+pub(super) struct View {
+    targets: Targets,
+    proc: OwnedFd,
+    ruleset: Ruleset,
+    /// How many files have been made to be mounted elsewhere.
+    sources: usize,
+}
+
+impl View {
+    /// Files in memory may take half of the run's limit, so that a full `/tmp` is an error and not a kill.
+    pub fn new(memory_limit: u64) -> Result<Self, SandboxError> {
+        let ruleset = Ruleset::new().during(Stage::Landlock, "use Landlock")?;
+        let targets =
+            new_root(memory_limit / 2).during(Stage::Namespaces, "mount the sandbox's root")?;
+        let proc =
+            new_filesystem("proc", &[], HARMLESS).during(Stage::Proc, "mount a private /proc")?;
+        let view = Self { targets, proc, ruleset, sources: 0 };
+        view.furnish().during(Stage::Mount, "set up /dev and /proc")?;
+        Ok(view)
+    }
+
+    fn furnish(&self) -> io::Result<()> {
+        self.ruleset.allow(&self.targets.root, READ_TREE)?;
+        self.attach(&self.proc, Path::new("/proc"))?;
+        self.ruleset.allow(&self.proc, WRITE_ONE_FILE)?;
+        for device in DEVICES {
+            // Read-only stops changes to the host's node, not the use of the device.
+            let mount = clone_of(open_handle(CWD, device)?, READ_ONLY)?;
+            self.attach(&mount, Path::new(device))?;
+        }
+        for (link, to) in DEVICE_LINKS {
+            make_link(&self.targets.entry(Path::new(link))?, Path::new(to))?;
+        }
+        let options = [("ptmxmode", Some("0666")), ("mode", Some("0620"))];
+        self.attach(
+            &new_filesystem("devpts", &options, MountAttrFlags::MOUNT_ATTR_NOSUID)?,
+            Path::new("/dev/pts"),
+        )?;
+        self.ruleset.allow(self.targets.existing(Path::new("/dev"))?, WRITE_ONE_FILE)
+    }
+
+    pub fn proc(&self) -> &OwnedFd {
+        &self.proc
+    }
+
+    pub fn ruleset(&self) -> &Ruleset {
+        &self.ruleset
+    }
+
+    pub fn add(&mut self, mount: &Mount) -> Result<(), SandboxError> {
+        let absent = |error: &io::Error| {
+            matches!(
+                Errno::from_io_error(error),
+                Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS)
+            )
+        };
+        match self.place(&mount.target, &mount.content) {
+            Err(error) if mount.optional && absent(&error) => Ok(()),
+            Err(_) if mount.optional && matches!(mount.content, Content::Overlay { .. }) => Ok(()),
+            placed => placed.during(
+                Stage::Mount,
+                format_args!("put {} in the sandbox", mount.target.display()),
+            ),
+        }
+    }
+
+    pub fn add_detached(&self, target: &Path, mount: &OwnedFd) -> Result<(), SandboxError> {
+        self.attach(mount, target)
+            .during(Stage::Mount, format_args!("put {} in the sandbox", target.display()))
+    }
+
+    /// Makes the view this process's root, and lets go of the host's tree.
+    pub fn enter(&self) -> Result<(), SandboxError> {
+        let enter = || -> io::Result<()> {
+            // Root owns /proc/sys and needs no capability to change much of it.
+            if rustix::process::geteuid().is_root() {
+                mounts::restrict(&self.proc, READ_ONLY)?;
+            }
+            rustix::process::fchdir(&self.targets.root)?;
+            rustix::process::pivot_root(".", ".")?;
+            Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?)
+        };
+        enter().during(Stage::Mount, "switch to the sandbox's root")
+    }
+
+    fn place(&mut self, target: &Path, content: &Content) -> io::Result<()> {
+        match content {
+            Content::Host { source, writable: false } => {
+                self.attach(&clone_of(open_handle(CWD, source)?, INERT | READ_ONLY)?, target)
+            }
+            Content::Host { source, writable: true } => {
+                self.attach_writable(&clone_of(open_handle(CWD, source)?, INERT)?, target)
+            }
+            Content::Private(source) => {
+                let mount = clone_of(open_handle(CWD, source)?, INERT)?;
+                self.targets.claim(&mount, Owner::Private)?;
+                self.attach_writable(&mount, target)
+            }
+            Content::Overlay { lower, upper, work } => {
+                self.attach_writable(&overlay(lower, upper, work)?, target)
+            }
+            Content::Scratch => {
+                let directory = self.targets.entry(target)?;
+                directory.mount_point(true)?;
+                rustix::fs::chmodat(
+                    &directory.directory,
+                    directory.name,
+                    Mode::from(0o1777),
+                    AtFlags::empty(),
+                )?;
+                self.ruleset.allow(self.targets.existing(target)?, WRITE_TREE)
+            }
+            Content::File { bytes, mode } => {
+                self.place_made(target, mode & 0o222 != 0, |entry| make_file(entry, bytes, *mode))
+            }
+            Content::Link(to) => self.place_made(target, false, |entry| make_link(entry, to)),
+            Content::Hidden if is_directory(self.targets.existing(target)?)? => {
+                self.place_made(target, false, |entry| Ok(entry.mount_point(true).map(drop)?))
+            }
+            Content::Hidden => self.place_made(target, false, |entry| make_file(entry, &[], 0)),
+            Content::Pinned { writable } => {
+                let mount = clone_of(
+                    self.targets.existing(target)?,
+                    if *writable { INERT } else { INERT | READ_ONLY },
+                )?;
+                self.attach(&mount, target)
+            }
+            Content::Unfolded => self.unfold(target),
+        }
+    }
+
+    /// Makes something in its place if that is free, and otherwise makes it elsewhere and mounts it there.
+    fn place_made(
+        &mut self,
+        target: &Path,
+        writable: bool,
+        make: impl Fn(&Entry) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let entry = self.targets.entry(target)?;
+        if entry.is_free_in_root() {
+            return make(&entry);
+        }
+        self.sources += 1;
+        let source = Path::new(OWN_DIRECTORY).join(format!(".mounted/{}", self.sources));
+        make(&self.targets.entry(&source)?)?;
+        let mount = clone_of(
+            self.targets.existing(&source)?,
+            if writable { INERT } else { INERT | READ_ONLY },
+        )?;
+        self.attach(&mount, target)
+    }
+
+    fn unfold(&mut self, target: &Path) -> io::Result<()> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let covered =
+            rustix::fs::openat(self.targets.existing(target)?, ".", flags, Mode::empty())?;
+        let cover = new_filesystem("tmpfs", &[("mode", Some("0755"))], HARMLESS)?;
+        self.targets.claim(&cover, Owner::Root)?;
+        self.attach(&cover, target)?;
+        for listed in Dir::read_from(&covered)? {
+            let listed = listed?;
+            let name = OsStr::from_bytes(listed.file_name().to_bytes());
+            if name != "." && name != ".." {
+                self.attach(
+                    &clone_of(open_handle(&covered, name)?, READ_ONLY)?,
+                    &target.join(name),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn attach(&self, mount: &OwnedFd, target: &Path) -> io::Result<()> {
+        let point = self.targets.entry(target)?.mount_point(is_directory(mount)?)?;
+        let flags =
+            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+        Ok(rustix::mount::move_mount(mount, c"", point, c"", flags)?)
+    }
+
+    fn attach_writable(&self, mount: &OwnedFd, target: &Path) -> io::Result<()> {
+        self.attach(mount, target)?;
+        self.ruleset.allow(mount, if is_directory(mount)? { WRITE_TREE } else { WRITE_ONE_FILE })
+    }
+}
+
+/// The new root is stacked on the old one, where it needs no directory and hides no path from this process.
+fn new_root(size: u64) -> io::Result<Targets> {
+    rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    let root = new_filesystem(
+        "tmpfs",
+        &[("mode", Some("0755")), ("size", Some(&size.to_string()))],
+        HARMLESS,
+    )?;
+    rustix::mount::move_mount(&root, c"", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+    Ok(Targets::new(root)?)
+}
+
+fn new_filesystem(
+    kind: &str,
+    options: &[(&str, Option<&str>)],
+    attributes: MountAttrFlags,
+) -> io::Result<OwnedFd> {
+    let context = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    for (key, value) in options {
+        match value {
+            Some(value) => rustix::mount::fsconfig_set_string(&context, *key, *value)?,
+            None => rustix::mount::fsconfig_set_flag(&context, *key)?,
+        }
+    }
+    rustix::mount::fsconfig_create(&context)?;
+    Ok(rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)
+}
+
+/// Layers are named by descriptor, since the option syntax has no way to spell some paths.
+fn overlay(lower: &Path, upper: &Path, work: &Path) -> io::Result<OwnedFd> {
+    let layers = [open_handle(CWD, lower)?, open_handle(CWD, upper)?, open_handle(CWD, work)?];
+    let [lower, upper, work] =
+        layers.each_ref().map(|layer| format!("/proc/self/fd/{}", layer.as_raw_fd()));
+    let options = [
+        ("lowerdir", Some(lower.as_str())),
+        ("upperdir", Some(&upper)),
+        ("workdir", Some(&work)),
+        ("userxattr", None),
+        // Unmounting would otherwise sync the whole file system.
+        ("volatile", None),
+    ];
+    new_filesystem("overlay", &options, HARMLESS)
+}
+
+fn clone_of(place: impl AsFd, restrictions: u64) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE
+        | OpenTreeFlags::AT_EMPTY_PATH;
+    let mount = rustix::mount::open_tree(place, c"", flags)?;
+    mounts::restrict(&mount, restrictions)?;
+    Ok(mount)
+}
+
+fn make_file(entry: &Entry, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    File::from(rustix::fs::openat(&entry.directory, entry.name, flags, Mode::from(mode))?)
+        .write_all(bytes)
+}
+
+fn make_link(entry: &Entry, to: &Path) -> io::Result<()> {
+    Ok(rustix::fs::symlinkat(to, &entry.directory, entry.name)?)
+}

@@ -1,0 +1,144 @@
+//! The system calls that a command may not make, and the filter that says so.
+
+use std::io;
+
+use libc::{EAFNOSUPPORT, ENOSYS, EPERM, c_long, sock_filter};
+
+use super::check;
+
+#[derive(Clone, Copy)]
+enum Refuse {
+    Always(i32),
+    /// If the first argument has any of these bits.
+    WithFlags(u32),
+    /// If the argument at this index is one of these values.
+    WithArgument(u32, &'static [u32]),
+    /// Unless the first argument is one of these address families.
+    OtherFamilies(&'static [u32]),
+}
+
+use Refuse::{Always, OtherFamilies, WithArgument, WithFlags};
+
+const SYS_OPEN_TREE_ATTR: c_long = 467;
+const FAMILIES: &[u32] =
+    &[libc::AF_UNIX as u32, libc::AF_INET as u32, libc::AF_INET6 as u32, libc::AF_NETLINK as u32];
+
+/// Calls that need a capability are left out: the command has none, and cannot gain any without a user namespace.
+const REFUSED: &[(c_long, Refuse)] = &[
+    // A new user namespace would bring capabilities, and with them most of the kernel's attack surface.
+    (libc::SYS_unshare, WithFlags(libc::CLONE_NEWUSER as u32)),
+    (libc::SYS_clone, WithFlags(libc::CLONE_NEWUSER as u32)),
+    (libc::SYS_setns, Always(EPERM)),
+    // Its flags are in memory, where a filter cannot look. On ENOSYS the C library falls back to `clone`.
+    (libc::SYS_clone3, Always(ENOSYS)),
+    // A clone of a mount would show what a mask covers.
+    (libc::SYS_open_tree, Always(EPERM)),
+    (SYS_OPEN_TREE_ATTR, Always(EPERM)),
+    (libc::SYS_open_by_handle_at, Always(EPERM)),
+    // The vault's key and the user's tickets may be in the kernel's keyrings.
+    (libc::SYS_keyctl, Always(ENOSYS)),
+    (libc::SYS_add_key, Always(ENOSYS)),
+    (libc::SYS_request_key, Always(ENOSYS)),
+    // Operations on a ring pass no filter.
+    (libc::SYS_io_uring_setup, Always(ENOSYS)),
+    // These reach past the namespaces, or mostly serve kernel exploits.
+    (libc::SYS_bpf, Always(EPERM)),
+    (libc::SYS_perf_event_open, Always(EPERM)),
+    (libc::SYS_userfaultfd, Always(EPERM)),
+    (libc::SYS_syslog, Always(EPERM)),
+    // Some families, such as vsock, ignore the network namespace.
+    (libc::SYS_socket, OtherFamilies(FAMILIES)),
+    (libc::SYS_socketpair, OtherFamilies(FAMILIES)),
+    // Typing into a terminal.
+    (libc::SYS_ioctl, WithArgument(1, &[libc::TIOCSTI as u32, libc::TIOCLINUX as u32])),
+    // Init enforces the limits, and runs as the same user.
+    (libc::SYS_prlimit64, WithArgument(0, &[1])),
+];
+
+#[cfg(target_arch = "x86_64")]
+const ARCHITECTURE: u32 = 0xc000_003e;
+#[cfg(target_arch = "aarch64")]
+const ARCHITECTURE: u32 = 0xc000_00b7;
+/// x32 calls share x86-64's architecture, and have this bit in their number.
+const X32_BIT: u32 = 0x4000_0000;
+
+// Offsets into `seccomp_data`.
+const NUMBER: u32 = 0;
+const ARCH: u32 = 4;
+const ARGUMENTS: u32 = 16;
+
+const ALLOW: sock_filter = statement(libc::BPF_RET, libc::SECCOMP_RET_ALLOW);
+
+/// Installs the filter on this process and all that it starts.
+pub fn enforce() -> io::Result<()> {
+    let mut refused = REFUSED.to_vec();
+    refused.sort_unstable_by_key(|(number, _)| *number);
+    let mut filter = vec![load(ARCH), jump(libc::BPF_JEQ, ARCHITECTURE, 1, 0), fail(ENOSYS)];
+    filter.extend([load(NUMBER), jump(libc::BPF_JGE, X32_BIT, 0, 1), fail(ENOSYS)]);
+    filter.extend(search(&refused));
+
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // Older kernels would otherwise turn off speculation for the whole run, which slows it.
+    let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    // SAFETY: `program` points into `filter`, which outlives the call; the kernel copies it.
+    check(unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)
+    })
+    .map(drop)
+}
+
+/// A binary search, because the kernel runs the filter for every call number when it is installed.
+fn search(refused: &[(c_long, Refuse)]) -> Vec<sock_filter> {
+    let (test, on_match, otherwise) = match refused.split_at(refused.len() / 2) {
+        (_, []) => return vec![ALLOW],
+        ([], [(number, refuse), ..]) => ((libc::BPF_JEQ, number), verdict(*refuse), vec![ALLOW]),
+        (lower, upper @ [(number, _), ..]) => {
+            ((libc::BPF_JGE, number), search(upper), search(lower))
+        }
+    };
+    [vec![jump(test.0, *test.1 as u32, otherwise.len(), 0)], otherwise, on_match].concat()
+}
+
+/// Only the low half of an argument is read, which is all that the kernel uses of these.
+fn verdict(refuse: Refuse) -> Vec<sock_filter> {
+    let one_of = |index: u32, values: &[u32], on_match, otherwise| {
+        let tests = values
+            .iter()
+            .enumerate()
+            .map(|(at, value)| jump(libc::BPF_JEQ, *value, values.len() - at, 0));
+        [load(ARGUMENTS + 8 * index)]
+            .into_iter()
+            .chain(tests)
+            .chain([otherwise, on_match])
+            .collect()
+    };
+    match refuse {
+        Always(errno) => vec![fail(errno)],
+        WithFlags(flags) => {
+            vec![load(ARGUMENTS), jump(libc::BPF_JSET, flags, 1, 0), ALLOW, fail(EPERM)]
+        }
+        WithArgument(index, values) => one_of(index, values, fail(EPERM), ALLOW),
+        OtherFamilies(families) => one_of(0, families, ALLOW, fail(EAFNOSUPPORT)),
+    }
+}
+
+const fn statement(code: u32, k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+}
+
+fn load(offset: u32) -> sock_filter {
+    statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
+}
+
+fn fail(errno: i32) -> sock_filter {
+    statement(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32)
+}
+
+fn jump(test: u32, value: u32, if_true: usize, if_false: usize) -> sock_filter {
+    sock_filter { jt: if_true as u8, jf: if_false as u8, ..statement(libc::BPF_JMP | test, value) }
+}
+
+#[test]
+fn every_jump_fits_its_byte() {
+    assert!(search(REFUSED).len() <= usize::from(u8::MAX));
+}

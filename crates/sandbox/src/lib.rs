@@ -1,0 +1,24 @@
+//! Pinfold's kernel sandbox: namespaces, mounts, Landlock, seccomp, limits and the pty.
+//!
+//! [`Sandbox::begin`] forks the sandbox's init at once, so that it builds the namespaces while the supervisor is
+//! still reading its policy. The supervisor then sends it limits and mounts, and last the command.
+//!
+//! All of Pinfold's `unsafe` is in the `kernel` module.
+
+mod channel;
+mod error;
+mod handle;
+mod init;
+#[expect(unsafe_code, reason = "the system calls that have no safe wrapper")]
+mod kernel;
+mod mount;
+mod protocol;
+mod public_tree;
+
+pub use error::{SandboxError, Stage};
+pub use handle::{Inside, Sandbox};
+pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY};
+pub use kernel::landlock::{LANDLOCK_GUARDS_SOCKETS, landlock_version};
+pub use kernel::signals::Signals;
+pub use mount::{Content, Mount};
+pub use protocol::{Ending, Event, Launch, Limits, Terminal};

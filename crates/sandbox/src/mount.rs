@@ -1,0 +1,104 @@
+//! What the file view is made of.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// One step in building the view. Later steps cover earlier ones.
+///
+/// No link is followed in any path here. A missing target is created only in the sandbox's own root and in a
+/// [`Content::Private`] directory, never in a real tree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    #[serde(with = "raw_path")]
+    pub target: PathBuf,
+    pub content: Content,
+    /// Skip this step if its source or target is missing or out of the user's reach,
+    /// or if it is an overlay that the file systems cannot support.
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    /// A file or tree of the host. Only before the launch.
+    Host {
+        #[serde(with = "raw_path")]
+        source: PathBuf,
+        writable: bool,
+    },
+    /// A writable directory of the host that belongs to the sandbox. Only before the launch.
+    Private(#[serde(with = "raw_path")] PathBuf),
+    /// The host's `lower`, with changes going to `upper`. It is mounted `volatile`. Only before the launch.
+    Overlay {
+        #[serde(with = "raw_path")]
+        lower: PathBuf,
+        #[serde(with = "raw_path")]
+        upper: PathBuf,
+        #[serde(with = "raw_path")]
+        work: PathBuf,
+    },
+    /// An empty, writable directory in memory. Only before the launch.
+    Scratch,
+    /// A file in memory. If its mode has a write bit, it can be changed wherever its directory can.
+    File {
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+        mode: u32,
+    },
+    /// A symbolic link, which can cover a file.
+    Link(#[serde(with = "raw_path")] PathBuf),
+    /// An empty directory over a directory, and an unreadable file over anything else.
+    Hidden,
+    /// What the view has there already, as a mount point: it can then be neither renamed nor removed.
+    Pinned { writable: bool },
+    /// A read-only directory, entry by entry, so that later steps can add entries to it.
+    Unfolded,
+}
+
+impl Mount {
+    pub fn new(target: impl Into<PathBuf>, content: Content) -> Self {
+        Self { target: target.into(), content, optional: false }
+    }
+
+    /// The host's path, at the same place.
+    pub fn read_only(path: impl Into<PathBuf>) -> Self {
+        let source = path.into();
+        Self::new(source.clone(), Content::Host { source, writable: false })
+    }
+
+    /// The host's path, at the same place.
+    pub fn writable(path: impl Into<PathBuf>) -> Self {
+        let source = path.into();
+        Self::new(source.clone(), Content::Host { source, writable: true })
+    }
+
+    /// A read-only file.
+    pub fn file(target: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self::new(target, Content::File { bytes: bytes.into(), mode: 0o444 })
+    }
+
+    pub fn hidden(target: impl Into<PathBuf>) -> Self {
+        Self::new(target, Content::Hidden).optional()
+    }
+
+    #[must_use]
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+}
+
+/// Serde's own form for a path fails on names that are not UTF-8.
+pub(crate) mod raw_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
+    }
+}

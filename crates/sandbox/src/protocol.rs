@@ -1,0 +1,87 @@
+//! What the supervisor and the sandbox's init say to each other.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::mount::raw_path;
+use crate::{Mount, SandboxError};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    pub runtime: Option<Duration>,
+    /// In bytes, for all processes and the files that they keep in memory.
+    pub memory: u64,
+    /// Processes and threads.
+    pub processes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub command: Vec<OsString>,
+    /// The whole environment. A later entry replaces an earlier one.
+    pub env: Vec<(OsString, OsString)>,
+    #[serde(with = "raw_path")]
+    pub directory: PathBuf,
+    pub terminal: Terminal,
+}
+
+/// When the command gets the keyboard. Each standard stream that is a terminal is replaced by the sandbox's pty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Terminal {
+    AtOnce,
+    /// When it first reads from or configures its terminal, as befits a pipeline or a background job.
+    OnDemand,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    /// The command was stopped, as by Ctrl-Z.
+    Suspended,
+    /// The command needs the keyboard. See [`Terminal::OnDemand`].
+    WantsTerminal,
+    /// The run passed its memory limit, and its largest process was killed.
+    OutOfMemory { process: String, bytes: u64 },
+    /// The run is at its process limit, so that new processes fail to start.
+    OutOfProcesses,
+    /// Every process inside is gone.
+    Ended(Ending),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(u8),
+    Signalled(u8),
+    TimedOut,
+}
+
+/// Orders get no answer of their own. A failure ends init, and is its last report.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Order<'a> {
+    Limit(Limits),
+    Mount(Cow<'a, [Mount]>),
+    /// Attach the mount that comes with this message.
+    Attach(#[serde(with = "raw_path")] PathBuf),
+    Launch(Cow<'a, Launch>),
+    Signal(i32),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    /// Comes with the pty's master side, if there is one.
+    Started,
+    Event(Event),
+    Failed(SandboxError),
+}
+
+/// Calls have a channel of their own, so that any thread can make one and wait for its [`Answer`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Call<'a> {
+    Socket { family: i32, kind: i32, protocol: i32 },
+    Mount(Cow<'a, Mount>),
+}
+
+pub(crate) type Answer = Result<(), SandboxError>;
