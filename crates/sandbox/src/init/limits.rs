@@ -30,7 +30,8 @@ pub(super) fn apply(limits: &Limits) -> io::Result<()> {
     let processes = Some(limits.processes.saturating_add(1).min(ceiling));
     rustix::process::setrlimit(Resource::Nproc, Rlimit { current: processes, maximum: processes })?;
     // A core dump could be piped to a program of the host's. The kernel takes a limit of 1 to mean "not even that".
-    let core = Some(rustix::process::getrlimit(Resource::Core).maximum.map_or(1, |most| most.min(1)));
+    let core =
+        Some(rustix::process::getrlimit(Resource::Core).maximum.map_or(1, |most| most.min(1)));
     Ok(rustix::process::setrlimit(Resource::Core, Rlimit { current: core, maximum: core })?)
 }
 

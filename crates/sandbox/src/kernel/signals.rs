@@ -41,7 +41,9 @@ impl Signals {
 
     /// Stops this process's job as Ctrl-Z would, and returns when it is continued.
     pub fn suspend_job(&self) -> io::Result<()> {
-        Ok(handling(Signal::TSTP, libc::SIG_DFL, || rustix::process::kill_current_process_group(Signal::TSTP))??)
+        Ok(handling(Signal::TSTP, libc::SIG_DFL, || {
+            rustix::process::kill_current_process_group(Signal::TSTP)
+        })??)
     }
 
     /// The signals that have arrived since the last call.
@@ -91,7 +93,11 @@ pub fn ignoring<T>(signal: Signal, job: impl FnOnce() -> T) -> io::Result<T> {
     handling(signal, libc::SIG_IGN, job)
 }
 
-fn handling<T>(signal: Signal, handler: libc::sighandler_t, job: impl FnOnce() -> T) -> io::Result<T> {
+fn handling<T>(
+    signal: Signal,
+    handler: libc::sighandler_t,
+    job: impl FnOnce() -> T,
+) -> io::Result<T> {
     let before = handle(signal, handler)?;
     let result = job();
     handle(signal, before).map(|_| result)

@@ -1,0 +1,114 @@
+//! Git's index: which paths are tracked, and as what.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{take_number, take_offset, take_until};
+use crate::disk;
+
+const MAX_BYTES: u64 = 512 << 20;
+
+/// The entries of an index, without the stat data that any `git status` may refresh.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Index {
+    /// Sorted by path.
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Entry {
+    path: Vec<u8>,
+    mode: u64,
+    id: Vec<u8>,
+}
+
+impl Index {
+    /// The checkout that holds a resolved `path`, at or beneath `workspace`, and its index.
+    /// An index that is missing or malformed tracks nothing.
+    pub fn holding(path: &Path, workspace: &Path) -> Option<(PathBuf, Self)> {
+        let mut above = path.ancestors().take_while(|top| top.starts_with(workspace));
+        let (top, git) = above.find_map(|top| Some((top, super::directory_of(top)?)))?;
+        let read = |name: &OsStr| disk::read(&git.join(name), MAX_BYTES).ok();
+        let mut index = read("index".as_ref()).and_then(|bytes| Self::parse(&bytes));
+        // A split index keeps most of its entries in a shared file.
+        let names = disk::names(&git).unwrap_or_default();
+        for name in names.iter().filter(|name| name.as_bytes().starts_with(b"sharedindex.")) {
+            let shared = read(name).and_then(|bytes| Self::parse(&bytes)).unwrap_or_default();
+            let entries = &mut index.get_or_insert_default().entries;
+            entries.extend(shared.entries);
+            entries.sort_by(|a, b| a.path.cmp(&b.path));
+        }
+        Some((top.to_owned(), index.unwrap_or_default()))
+    }
+
+    /// The file does not say which hash its repository uses, but only one length of id fits it.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        [20, 32].into_iter().find_map(|id_length| Self::parse_with(bytes, id_length))
+    }
+
+    fn parse_with(bytes: &[u8], id_length: usize) -> Option<Self> {
+        let mut rest = bytes.strip_prefix(b"DIRC")?;
+        let version = take_number::<4>(&mut rest).filter(|version| (2..=4).contains(version))?;
+        let (mut entries, mut path, mut path_bytes) = (Vec::new(), Vec::new(), 0);
+        for _ in 0..take_number::<4>(&mut rest)? {
+            let start = rest.len();
+            rest.split_off(..24)?;
+            let mode = take_number::<4>(&mut rest)?;
+            rest.split_off(..12)?;
+            let id = rest.split_off(..id_length)?.to_vec();
+            let flags = take_number::<2>(&mut rest)?;
+            rest.split_off(..if flags & 0x4000 == 0 { 0 } else { 2 })?;
+            let dropped = if version == 4 { take_offset(&mut rest)? as usize } else { path.len() };
+            path.truncate(path.len().checked_sub(dropped)?);
+            path.extend(take_until(&mut rest, 0)?);
+            if version < 4 {
+                let used = start - rest.len();
+                rest.split_off(..used.next_multiple_of(8) - used)?;
+            }
+            // Shared prefixes let a small file spell out gigabytes.
+            path_bytes += path.len() as u64;
+            (path.len().min(0xfff) as u64 == flags & 0xfff && path_bytes < MAX_BYTES)
+                .then_some(())?;
+            entries.push(Entry { path: path.clone(), mode, id });
+        }
+        Some(Self { entries })
+    }
+
+    /// The id of the blob that is staged for a path, relative to the checkout.
+    pub fn get(&self, path: &Path) -> Option<&[u8]> {
+        let path = path.as_os_str().as_bytes();
+        let entry = self.entries.get(self.entries.partition_point(|entry| *entry.path < *path))?;
+        (entry.path == path).then_some(&entry.id)
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.entries.iter().map(|entry| Path::new(OsStr::from_bytes(&entry.path)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{scratch, sh};
+
+    #[test]
+    fn reads_every_form_of_index() {
+        for (init, then) in [
+            ("", "true"),
+            ("", "git update-index --index-version 4"),
+            ("", "git update-index --skip-worktree a"),
+            ("", "git update-index --split-index"),
+            ("--object-format=sha256", "true"),
+        ] {
+            let (_guard, top) = scratch();
+            let make = "mkdir d; echo 1 >a; echo 2 >d/long-name; echo 3 >d/long-too; git add .";
+            sh(&top, &format!("git init -q {init}; {make}; {then}"));
+            let (found, index) = Index::holding(&top.join("d/x"), &top).unwrap();
+            assert_eq!(found, top);
+            let id = hex::encode(index.get("d/long-too".as_ref()).unwrap());
+            assert_eq!(id, sh(&top, "git hash-object d/long-too").trim(), "{init} {then}");
+            assert_eq!(index.get("d".as_ref()), None);
+        }
+    }
+}
