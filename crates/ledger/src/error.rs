@@ -7,7 +7,7 @@ use std::{
 
 use rusqlite::ErrorCode;
 
-use crate::{FORMAT, event::MAX_EVENT_BYTES, verify::Break};
+use crate::{ApprovalError, FORMAT, event::MAX_EVENT_BYTES, verify::Break};
 
 /// `Clone`, because every event of a failed batch gets the same error.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -46,6 +46,10 @@ pub enum Error {
          {first}). Use a newer checkpoint, or an export made before the pruning"
     )]
     CheckpointPruned { checkpoint: u64, first: u64 },
+    #[error(transparent)]
+    Approval(#[from] ApprovalError),
+    #[error("{0}")]
+    Settings(String),
     #[error("{1}")]
     Stream(io::ErrorKind, String),
 }

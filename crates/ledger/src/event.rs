@@ -1,5 +1,7 @@
 //! An event before it is recorded, and the entry that it becomes.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -7,6 +9,14 @@ use serde_json::value::RawValue;
 use crate::bytes::{Hash, Signature};
 
 pub(crate) const MAX_EVENT_BYTES: usize = 2 << 20;
+
+/// As much of an agent's text as is worth keeping in an event.
+pub fn clipped(text: &str) -> Cow<'_, str> {
+    match text.split_at(text.floor_char_boundary(16 * 1024)) {
+        (all, "") => all.into(),
+        (kept, rest) => format!("{kept}… ({} more bytes)", rest.len()).into(),
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

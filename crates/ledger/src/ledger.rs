@@ -8,7 +8,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use pinfold_policy::Dirs;
 use rusqlite::Connection;
 
 use crate::{
@@ -16,7 +17,9 @@ use crate::{
     error::{Error, Fault},
     event::{Entry, Event},
     export::{Header, write_line},
+    forward::Forwarder,
     key::PublicKey,
+    settings::Settings,
     store::{
         Store,
         query::{self, Filter, Order, Page},
@@ -35,6 +38,8 @@ pub struct Ledger {
     dir: PathBuf,
     store: Mutex<Store>,
     batch: Mutex<Batch>,
+    forwarder: Mutex<Forwarder>,
+    retention: Option<SignedDuration>,
 }
 
 /// The events that the next commit will take, and where it leaves the number of the first.
@@ -56,11 +61,30 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Ledger {
+    /// Opens the user's ledger, with the forwarding and retention of their settings.
+    pub fn of_user(dirs: &Dirs) -> Result<Self, Error> {
+        let settings = Settings::load(dirs).map_err(|error| Error::Settings(error.to_string()))?;
+        let days =
+            |days: std::num::NonZeroU16| SignedDuration::from_hours(24 * i64::from(days.get()));
+        Ok(Self {
+            retention: settings.retention_days.map(days),
+            forwarder: Mutex::new(Forwarder::new(settings.journald_socket(), settings.syslog)),
+            ..Self::open(dirs.data.join("ledger"))?
+        })
+    }
+
     /// Opens the ledger in `dir`, a directory of its own, which is made if it is absent or empty.
+    /// It forwards nothing and keeps everything.
     pub fn open(dir: impl Into<PathBuf>) -> Result<Self, Error> {
         let dir = dir.into();
         let store = Store::open(&dir).map_err(|fault| fault.at(&dir))?;
-        Ok(Self { dir, store: Mutex::new(store), batch: Mutex::default() })
+        Ok(Self {
+            dir,
+            store: Mutex::new(store),
+            batch: Mutex::default(),
+            forwarder: Mutex::default(),
+            retention: None,
+        })
     }
 
     pub fn dir(&self) -> &Path {
@@ -105,7 +129,8 @@ impl Ledger {
     }
 
     fn finish<T>(&self, written: Result<(T, Vec<Entry>), Fault>) -> Result<T, Error> {
-        let (value, _entries) = written.map_err(|fault| fault.at(&self.dir))?;
+        let (value, entries) = written.map_err(|fault| fault.at(&self.dir))?;
+        lock(&self.forwarder).forward(&entries);
         Ok(value)
     }
 
@@ -168,6 +193,21 @@ impl Ledger {
     /// Has the current key hand the chain to a new one, and deletes it.
     pub fn rotate_key(&self) -> Result<PublicKey, Error> {
         self.finish(lock(&self.store).rotate_key())
+    }
+
+    /// The time before which the settings say that events are not kept.
+    pub fn retention_cutoff(&self) -> Option<Timestamp> {
+        rows::now().checked_sub(self.retention?).ok()
+    }
+
+    /// Prunes a little if the oldest event is a day past retention, so about once a day.
+    pub fn apply_retention(&self) -> Result<(), Error> {
+        let Some(cutoff) = self.retention_cutoff() else { return Ok(()) };
+        let oldest = self.read(|db| Ok(rows::oldest_time(db)?))?;
+        if oldest.is_some_and(|time| cutoff.duration_since(time).as_hours() >= 24) {
+            self.write(|writing| write::prune(writing, cutoff, PRUNE_STEP))?;
+        }
+        Ok(())
     }
 
     /// Removes the events from before `cutoff`, and says how many. The rest still verifies.

@@ -1,21 +1,29 @@
 //! Pinfold's record: an Ed25519-signed hash chain of events on embedded SQLite.
 //!
-//! `chain` and `verify` hold the cryptography and do no I/O; `store` holds all the SQL.
+//! `chain` and `verify` hold the cryptography and do no I/O; `store` keeps the chain, and
+//! `approvals` the asks and grants that are signed into it.
 
+mod approvals;
 mod bytes;
 mod chain;
 mod error;
 mod event;
 mod export;
+mod forward;
 mod key;
 mod ledger;
+mod settings;
 mod store;
 mod verify;
 
+pub use approvals::{
+    ApprovalError, Approver, Ask, Asker, Bell, Choice, Covers, Field, Grant, Preview, STANDING,
+    State,
+};
 pub use bytes::{Bytes, Hash};
 pub use chain::{Checkpoint, Head};
 pub use error::Error;
-pub use event::{Entry, Event, Kind};
+pub use event::{Entry, Event, Kind, clipped};
 pub use export::verify_export;
 pub use jiff::Timestamp;
 pub use key::PublicKey;

@@ -1,7 +1,10 @@
 //! The chain's types as rows.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, Error::FromSqlConversionFailure, Row, params, types::Type};
+use rusqlite::{
+    Connection, Error::FromSqlConversionFailure, OptionalExtension, Row, RowIndex, params,
+    types::Type,
+};
 use serde_json::value::RawValue;
 
 use crate::{
@@ -17,9 +20,9 @@ pub fn now() -> Timestamp {
     Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
 }
 
-pub fn time(row: &Row, column: usize) -> rusqlite::Result<Timestamp> {
+pub fn time(row: &Row, column: impl RowIndex) -> rusqlite::Result<Timestamp> {
     Timestamp::from_millisecond(row.get(column)?)
-        .map_err(|error| FromSqlConversionFailure(column, Type::Integer, error.into()))
+        .map_err(|error| FromSqlConversionFailure(0, Type::Integer, error.into()))
 }
 
 pub fn head(db: &Connection) -> Result<Head, Fault> {
@@ -64,6 +67,10 @@ pub fn entry(row: &Row) -> rusqlite::Result<Entry> {
         hash: row.get(9)?,
         seal: row.get(10)?,
     })
+}
+
+pub fn oldest_time(db: &Connection) -> rusqlite::Result<Option<Timestamp>> {
+    db.query_row("SELECT time FROM events ORDER BY seq LIMIT 1", [], |row| time(row, 0)).optional()
 }
 
 pub fn put_entries(db: &Connection, entries: &[Entry]) -> rusqlite::Result<()> {

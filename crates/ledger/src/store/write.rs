@@ -121,6 +121,7 @@ impl Store {
             let event = Event::new(Kind::Admin, "ledger.rotate", format!("new signing key {new}"));
             writing.record([event.detail(&json!({ "old": old, "new": new }))])?;
             rows::put_rotation(writing.db, &Rotation::new(&writing.head, writing.key, new))?;
+            crate::approvals::hand_over(writing, &successor)?;
             (writing.head.key, writing.successor) = (new, Some(successor));
             Ok(old)
         });

@@ -91,6 +91,11 @@ pub struct Question {
 }
 
 impl Question {
+    /// Whether it is about a host that was found to have a private address.
+    pub fn shows_private_address(&self) -> bool {
+        self.explanation.rule == "net.private-address"
+    }
+
     /// An ask that nobody answers is a refusal.
     pub fn unanswered(self) -> Refusal {
         Refusal { request: self.request, explanation: self.explanation }

@@ -20,6 +20,9 @@ pub struct PolicyFile {
     pub extends: Option<String>,
     pub autonomy: Option<Autonomy>,
     pub safety: Option<Safety>,
+    /// How long a request is held for a person's answer.
+    #[serde(rename = "ask_timeout_seconds", deserialize_with = "seconds")]
+    pub ask_timeout: Option<Duration>,
     pub sandbox: SandboxSection,
     /// Names of vault secrets that a run is lent.
     pub secrets: Vec<String>,

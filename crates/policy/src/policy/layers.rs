@@ -24,6 +24,7 @@ impl Policy {
         layer.raise(&mut self.autonomy, file.autonomy);
         layer.raise(&mut self.safety, file.safety);
         let number = |value: Option<NonZeroU64>| value.map(NonZeroU64::get);
+        layer.cap(&mut self.ask_timeout, file.ask_timeout);
         layer.cap(&mut self.max_runtime, sandbox.max_runtime);
         layer.cap(
             &mut self.max_memory,

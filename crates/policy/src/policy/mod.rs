@@ -55,6 +55,7 @@ pub enum Authority {
 pub struct Policy {
     pub autonomy: Sourced<Autonomy>,
     pub safety: Sourced<Safety>,
+    pub ask_timeout: Option<Sourced<Duration>>,
     pub readable: Vec<Sourced<PathBuf>>,
     pub writable: Vec<Sourced<PathBuf>>,
     pub hidden: Vec<Sourced<PathBuf>>,

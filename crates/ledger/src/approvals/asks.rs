@@ -1,0 +1,348 @@
+//! An ask's life: open, then denied, expired, or approved and claimed once.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use pinfold_policy::{Action, Question, Tier};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    ApprovalError, Approver, Asker, Covers, Grant, after, commitment, from_json, grants, json,
+    new_id,
+};
+use crate::{
+    Ledger,
+    bytes::Hash,
+    error::{Error, Fault},
+    event::Event,
+    key::{SecretKey, Statement},
+    store::{rows, write::Writing},
+};
+
+const RECEIPT_LIFE: Duration = Duration::from_secs(15 * 60);
+const PARKED_LIFE: Duration = Duration::from_secs(24 * 3600);
+/// How long a finished ask is kept, to say what became of its id.
+const AFTERLIFE_MILLIS: i64 = 7 * 24 * 3600 * 1000;
+const MOST_OPEN_ASKS: u64 = 100;
+const MOST_QUESTION_BYTES: usize = 8 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Open, and its request is being held.
+    Waiting,
+    /// Open, though its request was refused. If it is approved, the retry passes.
+    Parked,
+    Expired,
+    Denied,
+    Approved,
+    /// Approved, but not claimed in time.
+    Lapsed,
+    Used,
+}
+
+impl State {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Waiting | Self::Parked)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Once,
+    Run,
+    Always,
+    Deny,
+}
+
+impl Choice {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Once => "once",
+            Self::Run => "for this run",
+            Self::Always => "always in this project",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Ask {
+    pub id: String,
+    pub asker: Asker,
+    pub question: Question,
+    pub state: State,
+    pub created: Timestamp,
+    /// When the ask ends if it is open, or its receipt if it is approved.
+    pub expires: Timestamp,
+    run_ended: bool,
+    answered_by: Option<String>,
+    commitment: Option<Hash>,
+}
+
+impl Ask {
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        let (now, expires) = (rows::now(), rows::time(row, "expires")?);
+        let state = match (row.get_ref("state")?.as_str()?, now < expires) {
+            ("open", true) if now < rows::time(row, "waits_until")? => State::Waiting,
+            ("open", true) => State::Parked,
+            ("open", false) => State::Expired,
+            ("approved", true) => State::Approved,
+            ("approved", false) => State::Lapsed,
+            ("used", _) => State::Used,
+            _ => State::Denied,
+        };
+        Ok(Self {
+            id: row.get("id")?,
+            asker: Asker { run: row.get("run")?, workspace: row.get("workspace")? },
+            question: from_json(row, "question")?,
+            state,
+            created: rows::time(row, "created")?,
+            expires,
+            run_ended: row.get("run_ended")?,
+            answered_by: row.get("answered_by")?,
+            commitment: row.get("commitment")?,
+        })
+    }
+
+    fn fingerprint(&self) -> Hash {
+        self.asker.fingerprint(&self.question)
+    }
+
+    fn receipt(&self) -> Statement {
+        let (hash, expires) = (self.question.request.hash(), self.expires.as_millisecond());
+        let (shown, expires) = (self.fingerprint().0, expires.to_be_bytes());
+        Statement::new("receipt", &[hash.as_bytes(), &shown, &expires, self.id.as_bytes()])
+    }
+
+    pub fn is_dangerous(&self) -> bool {
+        self.question.explanation.tier == Tier::Dangerous
+    }
+
+    /// Fails, saying why, unless the ask can be given this answer.
+    pub fn check(&self, choice: Choice) -> Result<(), ApprovalError> {
+        let id = self.id.clone();
+        let by = self.answered_by.clone().unwrap_or_default();
+        let why = match (self.state, choice) {
+            (State::Expired, _) => return Err(ApprovalError::Expired { id }),
+            (state, _) if !state.is_open() => {
+                let answer = if state == State::Denied { "denied" } else { "approved" };
+                return Err(ApprovalError::Answered { id, answer, by });
+            }
+            (_, Choice::Always) if self.is_dangerous() => "it is dangerous",
+            (_, Choice::Run) if self.asker.run.is_none() => "it did not come from a run",
+            (_, Choice::Run) if self.run_ended => "its run has ended",
+            _ => return Ok(()),
+        };
+        Err(ApprovalError::NotOffered { id, choice: choice.label(), why })
+    }
+}
+
+fn find(db: &Connection, id: &str) -> Result<Ask, Fault> {
+    let mut select = db.prepare_cached("SELECT * FROM asks WHERE id = lower(?)")?;
+    let unknown = || ApprovalError::Unknown { id: id.to_owned(), command: "pending" }.into();
+    select.query_row([id.trim()], Ask::read).optional()?.ok_or_else(unknown)
+}
+
+/// The unexpired asks of a workspace about one request that are stored in `state`, newest first.
+fn about(
+    db: &Connection,
+    asker: &Asker,
+    question: &Question,
+    state: &str,
+) -> Result<Vec<Ask>, Fault> {
+    let mut select = db.prepare_cached(
+        "SELECT * FROM asks WHERE request = ? AND workspace = ? AND state = ? AND expires > ? \
+         ORDER BY rowid DESC",
+    )?;
+    let values =
+        params![question.request.hash(), asker.workspace, state, rows::now().as_millisecond()];
+    Ok(select.query_map(values, Ask::read)?.collect::<Result<_, _>>()?)
+}
+
+impl Ledger {
+    /// Stores a question whose request will be held for `wait`, or joins an identical open one.
+    /// `announce` makes the event for a new ask from its id. Also says whether the ask is new.
+    ///
+    /// A connection that was denied in this run is not asked about again, since programs redial by
+    /// themselves: the denied ask is returned.
+    pub fn ask(
+        &self,
+        asker: &Asker,
+        question: &Question,
+        wait: Duration,
+        announce: impl FnOnce(&str) -> Event,
+    ) -> Result<(Ask, bool), Error> {
+        let fingerprint = asker.fingerprint(question);
+        self.write(|writing| {
+            let (db, now) = (writing.db, writing.now.as_millisecond());
+            let same = |ask: &Ask| ask.fingerprint() == fingerprint;
+            if question.request.action == Action::NetConnect && asker.run.is_some() {
+                let denied = about(db, asker, question, "denied")?;
+                if let Some(ask) = denied.into_iter().find(|ask| same(ask) && ask.asker == *asker) {
+                    return Ok((ask, false));
+                }
+            }
+            let waits_until = after(writing.now, wait);
+            let expires = after(waits_until, PARKED_LIFE).as_millisecond();
+            let waits_until = waits_until.as_millisecond();
+            let joinable = |ask: &Ask| ask.asker == *asker || ask.state == State::Parked;
+            let open = about(db, asker, question, "open")?;
+            if let Some(ask) = open.into_iter().find(|ask| same(ask) && joinable(ask)) {
+                db.execute(
+                    "UPDATE asks SET run = ?, run_ended = 0, waits_until = max(waits_until, ?), \
+                     expires = max(expires, ?) WHERE id = ?",
+                    params![asker.run, waits_until, expires, ask.id],
+                )?;
+                let from_another_run = ask.asker != *asker;
+                writing.record(from_another_run.then(|| announce(&ask.id)))?;
+                return Ok((find(db, &ask.id)?, false));
+            }
+
+            let open: u64 = db.query_row(
+                "SELECT count(*) FROM asks \
+                 WHERE state = 'open' AND expires > ? AND run IS ? AND workspace = ?",
+                params![now, asker.run, asker.workspace],
+                |row| row.get(0),
+            )?;
+            if open >= MOST_OPEN_ASKS {
+                return Err(ApprovalError::TooMany(open).into());
+            }
+            let (id, stored, hash) = (new_id()?, json(question), question.request.hash());
+            if stored.len() > MOST_QUESTION_BYTES {
+                return Err(ApprovalError::TooLarge.into());
+            }
+            db.execute("DELETE FROM asks WHERE expires < ?", [now - AFTERLIFE_MILLIS])?;
+            db.execute(
+                "INSERT INTO asks VALUES (?, ?, ?, ?, 'open', ?, ?, ?, 0, NULL, NULL, ?)",
+                params![id, asker.run, asker.workspace, hash, now, waits_until, expires, stored],
+            )?;
+            writing.record([announce(&id)])?;
+            Ok((find(db, &id)?, true))
+        })
+    }
+
+    pub fn find_ask(&self, id: &str) -> Result<Ask, Error> {
+        self.read(|db| find(db, id))
+    }
+
+    /// The open asks, oldest first.
+    pub fn pending(&self) -> Result<Vec<Ask>, Error> {
+        self.read(|db| {
+            let sql = "SELECT * FROM asks WHERE state = 'open' AND expires > ? ORDER BY rowid";
+            let mut select = db.prepare_cached(sql)?;
+            let open = select.query_map([rows::now().as_millisecond()], Ask::read)?;
+            Ok(open.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// Notes that nothing is held for this ask any more.
+    pub fn park(&self, id: &str) -> Result<(), Error> {
+        let sql = "UPDATE asks SET waits_until = 0 WHERE id = ?";
+        self.write(|writing| Ok(writing.db.execute(sql, [id]).map(drop)?))
+    }
+
+    /// Parks a run's asks and ends its grants.
+    pub fn end_run(&self, run: &str) -> Result<(), Error> {
+        self.write(|writing| {
+            writing
+                .db
+                .execute("UPDATE asks SET waits_until = 0, run_ended = 1 WHERE run = ?", [run])?;
+            Ok(writing.db.execute("DELETE FROM grants WHERE run = ?", [run]).map(drop)?)
+        })
+    }
+
+    /// Answers the ask that the person was `shown`, and wakes whatever waits for it. Every yes makes
+    /// a receipt; a wider one also makes the grant that is returned, lasting `life`.
+    pub fn answer(
+        &self,
+        shown: &Ask,
+        choice: Choice,
+        life: Duration,
+        by: &Approver,
+    ) -> Result<Option<Grant>, Error> {
+        let grant = self.write(|writing| {
+            let mut ask = find(writing.db, &shown.id)?;
+            ask.check(choice)?;
+            if ask.fingerprint() != shown.fingerprint() {
+                return Err(ApprovalError::Stale { id: ask.id, why: "is for another request" }.into());
+            }
+            let state = if choice == Choice::Deny { "denied" } else { "approved" };
+            if choice != Choice::Deny {
+                ask.expires = after(writing.now, RECEIPT_LIFE);
+                ask.commitment = Some(commitment(writing.key, &ask.receipt()));
+            }
+            writing.db.execute(
+                "UPDATE asks SET state = ?, expires = ?, answered_by = ?, commitment = ? WHERE id = ?",
+                params![state, ask.expires.as_millisecond(), by.user, ask.commitment, ask.id],
+            )?;
+            let grant = matches!(choice, Choice::Run | Choice::Always).then(|| Grant {
+                id: ask.id.clone(),
+                covers: Covers::of(&ask),
+                workspace: ask.asker.workspace.clone(),
+                run: ask.asker.run.clone().filter(|_| choice == Choice::Run),
+                expires: after(writing.now, life),
+            });
+            grant.iter().try_for_each(|grant| grants::insert(writing, grant))?;
+            let request = &ask.question.request;
+            let detail = json!({
+                "id": ask.id,
+                "choice": choice,
+                "request": request.hash(),
+                "commitment": ask.commitment,
+                "grant": grant,
+            });
+            let event = by.event(request.action.as_str(), state, &request.target, detail);
+            writing.record([ask.asker.stamp(event)])?;
+            Ok(grant)
+        })?;
+        self.ring();
+        Ok(grant)
+    }
+
+    /// The asks about this request that hold an unspent receipt.
+    pub fn receipts(&self, asker: &Asker, question: &Question) -> Result<Vec<Ask>, Error> {
+        self.read(|db| about(db, asker, question, "approved"))
+    }
+
+    /// Spends the receipt of ask `id` on `question`. Of all who try, one succeeds.
+    pub fn claim(&self, id: &str, asker: &Asker, question: &Question) -> Result<(), Error> {
+        self.write(|writing| {
+            let ask = find(writing.db, id)?;
+            let why = match ask.state {
+                State::Used => "has been used",
+                State::Lapsed => "is more than 15 minutes old",
+                State::Approved if ask.fingerprint() != asker.fingerprint(question) => {
+                    "is for another request"
+                }
+                State::Approved
+                    if ask.commitment == Some(commitment(writing.key, &ask.receipt())) =>
+                {
+                    return spend(writing, &ask.id);
+                }
+                _ => "was never given",
+            };
+            Err(ApprovalError::Stale { id: ask.id, why }.into())
+        })
+    }
+}
+
+pub(super) fn spend(writing: &Writing, id: &str) -> Result<(), Fault> {
+    let sql =
+        "UPDATE asks SET state = 'used', commitment = NULL WHERE id = ? AND state = 'approved'";
+    Ok(writing.db.execute(sql, [id]).map(drop)?)
+}
+
+pub(super) fn hand_over(writing: &Writing, successor: &SecretKey) -> Result<(), Fault> {
+    let mut select = writing.db.prepare("SELECT * FROM asks WHERE state = 'approved'")?;
+    for ask in select.query_map([], Ask::read)?.collect::<Result<Vec<_>, _>>()? {
+        if ask.commitment == Some(commitment(writing.key, &ask.receipt())) {
+            let values = params![commitment(successor, &ask.receipt()), ask.id];
+            writing.db.execute("UPDATE asks SET commitment = ? WHERE id = ?", values)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Waking a held request from another process, with no polling.
+//!
+//! Each waiter has a named pipe in the ledger's directory. A ring says only "look again": the
+//! answer is always read from the ledger.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    os::fd::{AsFd, BorrowedFd},
+    path::PathBuf,
+};
+
+use pinfold_policy::Dirs;
+use rustix::{
+    fs::{CWD, Mode, OFlags, mkfifoat, open},
+    io::Errno,
+};
+
+use crate::{Bytes, Error, Ledger, error::Fault};
+
+/// Readable once an answer or a grant has been stored since it was made or cleared.
+pub struct Bell {
+    pipe: File,
+    path: PathBuf,
+}
+
+const FLAGS: OFlags = OFlags::NONBLOCK.union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
+
+impl Bell {
+    pub fn clear(&self) {
+        while (&self.pipe).read(&mut [0; 256]).is_ok() {}
+    }
+
+    /// Rings this bell alone.
+    pub fn ring(&self) {
+        // A full pipe is ringing already.
+        let _ = (&self.pipe).write(&[0]);
+    }
+}
+
+impl AsFd for Bell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pipe.as_fd()
+    }
+}
+
+impl Drop for Bell {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+impl Ledger {
+    fn bells(&self) -> PathBuf {
+        self.dir().join("waiting")
+    }
+
+    pub fn bell(&self) -> Result<Bell, Error> {
+        let make = || -> io::Result<Bell> {
+            Dirs::create(&self.bells())?;
+            let path = self.bells().join(Bytes::<8>::random()?.to_string());
+            // Until it is open, a ringer would take it for a dead process's and remove it.
+            let draft = path.with_extension("new");
+            mkfifoat(CWD, &draft, Mode::RUSR | Mode::WUSR)?;
+            let pipe = open(&draft, FLAGS | OFlags::RDWR, Mode::empty())?.into();
+            fs::rename(draft, &path)?;
+            Ok(Bell { pipe, path })
+        };
+        make().map_err(|error| Fault::from(error).at(self.dir()))
+    }
+
+    /// Rings every bell. A waiter that misses it still finds the answer when its time is up.
+    pub(super) fn ring(&self) {
+        let paths = fs::read_dir(self.bells()).into_iter().flatten().flatten().map(|it| it.path());
+        for path in paths.filter(|path| path.extension().is_none()) {
+            match open(&path, FLAGS | OFlags::WRONLY, Mode::empty()) {
+                Ok(pipe) => drop(rustix::io::write(pipe, &[0])),
+                Err(Errno::NXIO) => drop(fs::remove_file(path)),
+                Err(_) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Standing approvals: what one covers, where, and until when.
+
+use std::{fmt, time::Duration};
+
+use jiff::Timestamp;
+use pinfold_policy::{Action, Approval, Effect, Matcher, Question, Selector, Verdict};
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    ApprovalError, Approver, Ask, Asker, after, asks, commitment, from_json, json, new_id,
+};
+use crate::{
+    Ledger,
+    bytes::Hash,
+    error::{Error, Fault},
+    key::{SecretKey, Statement},
+    store::{rows, write::Writing},
+};
+
+/// How long a grant lasts unless the person says otherwise.
+pub const STANDING: Duration = Duration::from_secs(90 * 24 * 3600);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Grant {
+    pub id: String,
+    pub covers: Covers,
+    pub workspace: String,
+    /// The one run that it is for; `None` is every run in the workspace.
+    pub run: Option<String>,
+    pub expires: Timestamp,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Covers {
+    /// One question, as often as it is asked.
+    Exactly { action: Action, target: String, fingerprint: Hash },
+    /// Whatever is selected and not dangerous. A host that resolves to a private address is
+    /// covered only if the person was shown that, or wrote its name.
+    Matching { selectors: Vec<Selector>, private: bool },
+}
+
+impl Covers {
+    /// What a lasting yes to `ask` covers. A selector for a command or a tool would leave its input,
+    /// redirections and arguments free, so those are covered only exactly as they were shown.
+    pub fn of(ask: &Ask) -> Self {
+        let Question { request, selectors, show_whole_body, .. } = &ask.question;
+        let has_free_arguments =
+            matches!(request.action, Action::ShellExec | Action::McpCall | Action::ToolCall);
+        if has_free_arguments || *show_whole_body || ask.is_dangerous() || selectors.is_empty() {
+            let (target, fingerprint) =
+                (crate::clipped(&request.target), ask.asker.fingerprint(&ask.question));
+            Self::Exactly { action: request.action, target: target.into_owned(), fingerprint }
+        } else {
+            Self::Matching {
+                selectors: selectors.clone(),
+                private: ask.question.shows_private_address(),
+            }
+        }
+    }
+
+    fn action(&self) -> &'static str {
+        match self {
+            Self::Exactly { action, .. } => action.as_str(),
+            Self::Matching { selectors, .. } => {
+                selectors.first().map_or("", |it| it.action.as_str())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Covers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exactly { action, target, .. } => write!(f, "{action}, exactly: {target}"),
+            Self::Matching { selectors, .. } => f.write_str(
+                &selectors.iter().map(Selector::to_string).collect::<Vec<_>>().join("; "),
+            ),
+        }
+    }
+}
+
+impl Grant {
+    fn statement(&self) -> Statement {
+        Statement::new("grant", &[json(self).as_bytes()])
+    }
+
+    fn matchers(&self, asker: &Asker, question: &Question, effects: &[Effect]) -> Vec<Matcher> {
+        match &self.covers {
+            Covers::Exactly { fingerprint, .. } => (*fingerprint == asker.fingerprint(question))
+                .then(|| Matcher::Request(question.request.hash()))
+                .into_iter()
+                .collect(),
+            Covers::Matching { private: false, .. } if question.shows_private_address() => {
+                Vec::new()
+            }
+            Covers::Matching { selectors, .. } => {
+                let action = question.request.action;
+                let applies = |selector: &&Selector| {
+                    effects.iter().any(|effect| selector.selects(Verdict::Allow, action, effect))
+                };
+                selectors
+                    .iter()
+                    .filter(applies)
+                    .map(|it| Matcher::Effects(it.clone().into()))
+                    .collect()
+            }
+        }
+    }
+
+    fn record(&self, writing: &mut Writing, verdict: &str, by: &Approver) -> Result<(), Error> {
+        let detail = json!({ "id": self.id, "grant": self });
+        let event = by.event(self.covers.action(), verdict, &self.covers.to_string(), detail);
+        let asker = Asker { run: self.run.clone(), workspace: self.workspace.clone() };
+        writing.record([asker.stamp(event)]).map(drop)
+    }
+}
+
+/// The unexpired grants of one workspace or of all, with their commitments.
+fn stored(db: &Connection, workspace: Option<&str>) -> rusqlite::Result<Vec<(Grant, Hash)>> {
+    let sql = "SELECT * FROM grants WHERE (?1 IS NULL OR workspace = ?1) ORDER BY rowid";
+    let read =
+        |row: &rusqlite::Row| Ok((from_json::<Grant>(row, "terms")?, row.get("commitment")?));
+    let mut all: Vec<_> =
+        db.prepare_cached(sql)?.query_map([workspace], read)?.collect::<Result<_, _>>()?;
+    all.retain(|(grant, _)| rows::now() < grant.expires);
+    Ok(all)
+}
+
+pub(super) fn insert(writing: &Writing, grant: &Grant) -> Result<(), Fault> {
+    let Grant { id, workspace, run, expires, .. } = grant;
+    let commitment = commitment(writing.key, &grant.statement());
+    writing.db.execute("DELETE FROM grants WHERE expires < ?", [writing.now.as_millisecond()])?;
+    let values = params![id, workspace, run, expires.as_millisecond(), json(grant), commitment];
+    Ok(writing.db.execute("INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)?)
+}
+
+pub(super) fn hand_over(writing: &Writing, successor: &SecretKey) -> Result<(), Fault> {
+    for (grant, signed) in stored(writing.db, None)? {
+        if signed == commitment(writing.key, &grant.statement()) {
+            let values = params![commitment(successor, &grant.statement()), grant.id];
+            writing.db.execute("UPDATE grants SET commitment = ? WHERE id = ?", values)?;
+        }
+    }
+    Ok(())
+}
+
+impl Ledger {
+    pub fn grants(&self) -> Result<Vec<Grant>, Error> {
+        self.read(|db| Ok(stored(db, None)?.into_iter().map(|(grant, _)| grant).collect()))
+    }
+
+    /// The signed, unexpired grants that bear on a question, as the decision takes them.
+    /// Nothing is cached, so a revocation holds from the next request on.
+    pub fn standing(
+        &self,
+        asker: &Asker,
+        question: &Question,
+        effects: &[Effect],
+    ) -> Result<Vec<Approval>, Error> {
+        self.write(|writing| {
+            let mut approvals = Vec::new();
+            for (grant, signed) in stored(writing.db, Some(&asker.workspace))? {
+                let in_scope = grant.workspace == asker.workspace
+                    && (grant.run.is_none() || grant.run == asker.run);
+                let matchers = grant.matchers(asker, question, effects);
+                if in_scope
+                    && !matchers.is_empty()
+                    && signed == commitment(writing.key, &grant.statement())
+                {
+                    let approval = |matcher| Approval { id: grant.id.clone(), matcher };
+                    approvals.extend(matchers.into_iter().map(approval));
+                }
+            }
+            Ok(approvals)
+        })
+    }
+
+    /// Grants a pattern that the person wrote, in a workspace.
+    pub fn grant(
+        &self,
+        selector: Selector,
+        workspace: String,
+        life: Duration,
+        by: &Approver,
+    ) -> Result<Grant, Error> {
+        let grant = self.write(|writing| {
+            let covers = Covers::Matching { selectors: vec![selector], private: true };
+            let expires = after(writing.now, life);
+            let grant = Grant { id: new_id()?, covers, workspace, run: None, expires };
+            insert(writing, &grant)?;
+            grant.record(writing, "granted", by)?;
+            Ok(grant)
+        })?;
+        self.ring();
+        Ok(grant)
+    }
+
+    pub fn revoke(&self, id: &str, by: &Approver) -> Result<Grant, Error> {
+        self.write(|writing| {
+            let mut all = stored(writing.db, None)?.into_iter();
+            let Some((grant, _)) = all.find(|(grant, _)| grant.id.eq_ignore_ascii_case(id.trim()))
+            else {
+                return Err(ApprovalError::Unknown { id: id.to_owned(), command: "grants" }.into());
+            };
+            writing.db.execute("DELETE FROM grants WHERE id = ?", [&grant.id])?;
+            // The receipt of the same yes goes with it.
+            asks::spend(writing, &grant.id)?;
+            grant.record(writing, "revoked", by)?;
+            Ok(grant)
+        })
+    }
+}

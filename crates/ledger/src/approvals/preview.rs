@@ -1,0 +1,88 @@
+//! What a person is shown about an ask, the same in the run's terminal, in `approve` and in the console.
+
+use pinfold_policy::{
+    Action, Tier,
+    text::{counted, visible, visible_lines},
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Ask, Choice, Covers};
+
+/// How much of a long argument is shown, unless the policy requires the whole body.
+const SHOWN_CHARS: usize = 600;
+
+/// Control, bidi and invisible characters in it have been written out as escapes.
+#[derive(Debug, Clone, Serialize)]
+pub struct Preview {
+    pub headline: &'static str,
+    /// The command, host, URL or path. It is never shortened.
+    pub target: String,
+    pub tier: Tier,
+    pub fields: Vec<Field>,
+    pub choices: Vec<Choice>,
+    /// What a yes that lasts would cover.
+    pub lasting: String,
+    /// What must be typed to approve a dangerous request.
+    pub confirmation: Option<&'static str>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Field {
+    pub label: String,
+    pub text: String,
+    /// Whether it is an argument of the request, so that the agent chose its label too.
+    pub is_argument: bool,
+}
+
+impl Ask {
+    pub fn preview(&self) -> Preview {
+        let (request, explanation) = (&self.question.request, &self.question.explanation);
+        let own = [
+            ("Why ask", Some(explanation.reason.as_str())),
+            ("Safer", explanation.safer.as_deref()),
+            ("Project", Some(&self.asker.workspace)),
+        ];
+        let own = own.into_iter().filter_map(|(label, text)| {
+            Some(Field { label: label.into(), text: visible(text?).into(), is_argument: false })
+        });
+        let arguments = request.arguments.iter().map(|(name, value)| Field {
+            label: visible(name).into(),
+            text: argument(value, self.question.show_whole_body),
+            is_argument: true,
+        });
+        let all = [Choice::Once, Choice::Run, Choice::Always, Choice::Deny];
+        Preview {
+            headline: match request.action {
+                Action::ShellExec => "The agent wants to run a command",
+                Action::FsRead => "The agent wants to read a file",
+                Action::FsWrite => "The agent wants to write a file",
+                Action::NetConnect => "The agent wants to connect to a host",
+                Action::NetRequest => "The agent wants to send a request",
+                Action::GitPush => "The agent wants to push",
+                _ => "The agent wants to use a tool",
+            },
+            target: visible_lines(&request.target).into(),
+            tier: explanation.tier,
+            fields: own.chain(arguments).collect(),
+            choices: all.into_iter().filter(|choice| self.check(*choice).is_ok()).collect(),
+            lasting: match Covers::of(self) {
+                Covers::Exactly { .. } => "this exact request".into(),
+                matching => visible(&matching.to_string()).into(),
+            },
+            confirmation: self.is_dangerous().then(|| request.action.as_str()),
+        }
+    }
+}
+
+fn argument(value: &Value, whole: bool) -> String {
+    let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
+    match text.char_indices().nth(SHOWN_CHARS).filter(|_| !whole) {
+        Some((end, _)) => {
+            let (shown, rest) = text.split_at(end);
+            let rest = counted(rest.chars().count(), "more character");
+            format!("{}\n… {rest} not shown", visible_lines(shown))
+        }
+        None => visible_lines(&text).into(),
+    }
+}

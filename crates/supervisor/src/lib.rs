@@ -1,0 +1,5 @@
+//! One run: joins the parts of Pinfold.
+
+pub mod warden;
+
+pub use warden::{Ask, Post, Prompt, Summary, Warden};

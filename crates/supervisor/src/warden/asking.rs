@@ -1,0 +1,163 @@
+//! From a question to a verdict: approvals already given, a stored ask, and what its answer means.
+
+use std::time::{Duration, Instant};
+
+use pinfold_ledger::{ApprovalError, Error, Hash, State};
+use pinfold_policy::{Allowed, Approval, Effect, Matcher, Question, Ruling, decide};
+
+use super::{Ask, Shared, Step, Warden, events, events::Judged, lock};
+
+/// A request that nobody answered is not held again this soon, or each retry would stall the agent.
+const RESPITE: Duration = Duration::from_secs(600);
+/// How long a name may take to resolve between the two questions about it.
+const RESOLVING: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Memory {
+    pub has_asked: bool,
+    /// Questions that were parked after a wait, by fingerprint.
+    parked: Vec<(Hash, Instant)>,
+    /// Receipts for a private address that were claimed before the name was resolved again.
+    claimed_early: Vec<(Hash, String, Instant)>,
+}
+
+/// A request that waits for the answer to the ask `id`.
+pub(super) struct Held {
+    pub id: String,
+    pub question: Question,
+    pub patience: Duration,
+}
+
+impl Warden {
+    /// Allows a question by a receipt or by standing grants, if there are any.
+    pub(super) fn redeem(
+        &self,
+        question: &Question,
+        effects: &[Effect],
+    ) -> Result<Option<Allowed>, Error> {
+        let Shared { policy, ledger, asker, .. } = &*self.0;
+        let approvals = match self.claim(question)? {
+            Some(id) => vec![Approval { id, matcher: Matcher::Request(question.request.hash()) }],
+            None => ledger.standing(asker, question, effects)?,
+        };
+        if approvals.is_empty() {
+            return Ok(None);
+        }
+        match decide(policy, question.request.clone(), effects, &approvals) {
+            Ruling::Allow(allowed) => Ok(Some(allowed)),
+            _ => Ok(None),
+        }
+    }
+
+    /// Spends a receipt for the question, and returns its id.
+    ///
+    /// An unlisted host with a private address is asked about twice, before and after it is resolved.
+    /// A retry meets the first question again, so a yes to the second must carry it through both.
+    fn claim(&self, question: &Question) -> Result<Option<String>, Error> {
+        let Shared { ledger, asker, memory, .. } = &*self.0;
+        let fingerprint = asker.fingerprint(question);
+        {
+            let early = &mut lock(memory).claimed_early;
+            early.retain(|(.., at)| at.elapsed() < RESOLVING);
+            if let Some(place) = early.iter().position(|(claimed, ..)| *claimed == fingerprint) {
+                return Ok(Some(early.swap_remove(place).1));
+            }
+        }
+        for ask in ledger.receipts(asker, question)? {
+            let is_early =
+                ask.question.shows_private_address() && !question.shows_private_address();
+            match ledger.claim(&ask.id, asker, if is_early { &ask.question } else { question }) {
+                Err(Error::Approval(ApprovalError::Stale { .. })) => continue,
+                claimed => claimed?,
+            }
+            if is_early {
+                let claimed = (asker.fingerprint(&ask.question), ask.id.clone(), Instant::now());
+                lock(memory).claimed_early.push(claimed);
+            }
+            return Ok(Some(ask.id));
+        }
+        Ok(None)
+    }
+
+    /// Stores the question, and says whether its request is to be held for the answer.
+    pub(super) fn put(&self, question: Question, patience: Duration) -> Step {
+        let Shared { ledger, asker, ask: mode, memory, .. } = &*self.0;
+        let fingerprint = asker.fingerprint(&question);
+        let was_parked = {
+            let mut memory = lock(memory);
+            memory.has_asked = true;
+            memory.parked.retain(|(_, at)| at.elapsed() < RESPITE);
+            memory.parked.iter().any(|(parked, _)| *parked == fingerprint)
+        };
+        let patience =
+            if was_parked || matches!(mode, Ask::Never) { Duration::ZERO } else { patience };
+        let announce = |id: &str| asker.stamp(events::asked(&question, Some(id)));
+        match ledger.ask(asker, &question, patience, announce) {
+            Ok((ask, is_new)) => {
+                if is_new {
+                    self.notify(&ask);
+                }
+                if ask.state.is_open() && !patience.is_zero() {
+                    Step::Held(Held { id: ask.id, question, patience })
+                } else {
+                    Step::Judged(refuse(question, ask.id, ask.state))
+                }
+            }
+            Err(error) => Step::Judged(cannot_ask(question, &error)),
+        }
+    }
+
+    /// The verdict on a request that has been held until an answer came or its time was up.
+    pub(super) fn resume(&self, held: Held, effects: &[Effect]) -> Judged {
+        let Held { id, question, .. } = held;
+        // The state is read first: an answer that comes after it is then either redeemed, or still
+        // there for the retry.
+        let found = self.0.ledger.find_ask(&id).and_then(|ask| match ask.state {
+            State::Denied => Ok((ask.state, None)),
+            state => Ok((state, self.redeem(&question, effects)?)),
+        });
+        match found {
+            Ok((_, Some(allowed))) => Judged::Allowed(allowed),
+            Ok((state, None)) => {
+                if state.is_open() {
+                    let parked = (self.0.asker.fingerprint(&question), Instant::now());
+                    lock(&self.0.memory).parked.push(parked);
+                }
+                refuse(question, id, state)
+            }
+            Err(error) => cannot_ask(question, &error),
+        }
+    }
+}
+
+fn refuse(question: Question, id: String, state: State) -> Judged {
+    let (rule, why) = match state {
+        State::Waiting | State::Parked | State::Expired => (
+            "approval.parked",
+            format!(
+                "That needs the user's approval, so it is parked as {id}. Go on with other work; \
+                 a retry passes once the user has run `pinfold approve {id}` in their own terminal"
+            ),
+        ),
+        State::Denied => {
+            ("approval.denied", "The user denied it. Do not retry it or work around it".into())
+        }
+        State::Approved | State::Lapsed | State::Used => (
+            "stale_approval",
+            format!(
+                "stale_approval: {id} covered one such request, and is spent. A retry asks anew"
+            ),
+        ),
+    };
+    Judged::unanswered(question, rule, &why, Some(id))
+}
+
+fn cannot_ask(question: Question, error: &Error) -> Judged {
+    match error {
+        Error::Approval(why) => {
+            let why = format!("That needs the user's approval, and cannot be asked: {why}");
+            Judged::unanswered(question, "approval.unavailable", &why, None)
+        }
+        _ => events::unrecorded(question.unanswered(), error).into(),
+    }
+}

@@ -1,0 +1,257 @@
+//! The question in the run's own terminal.
+//!
+//! It appears while the person may be typing to the agent, and the agent may have asked the terminal
+//! for replies. So input is discarded until it has been quiet for a moment, escape sequences never
+//! count as letters, and an answer is a whole line.
+
+use std::{
+    io,
+    os::fd::BorrowedFd,
+    time::{Duration, Instant},
+};
+
+use pinfold_ledger::{Ask, Choice, Preview, STANDING};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::Errno,
+    termios::{QueueSelector, tcflush},
+};
+
+use super::screen::{self, Style};
+
+const QUIET: Duration = Duration::from_millis(300);
+const LONGEST_ANSWER: usize = 40;
+
+pub(super) enum Reply {
+    Choice(Choice),
+    Later,
+}
+
+#[derive(Debug, PartialEq)]
+enum Key {
+    Letter(char),
+    Enter,
+    Erase,
+    Cancel,
+    /// By lines, or by pages.
+    Scroll(isize),
+    Page(isize),
+}
+
+pub(super) struct Dialogue<'a> {
+    terminal: BorrowedFd<'a>,
+    id: &'a str,
+    preview: Preview,
+    deadline: Instant,
+    /// The preview as laid out for a number of columns.
+    layout: (usize, Vec<String>),
+    top: usize,
+    page_rows: usize,
+    has_seen_end: bool,
+    /// When input will start to count, if it has not yet.
+    deaf_until: Option<Instant>,
+    typed: String,
+    /// A yes to a dangerous request, which still needs the action's name.
+    unconfirmed: Option<Choice>,
+    hint: &'static str,
+}
+
+impl<'a> Dialogue<'a> {
+    pub fn open(terminal: BorrowedFd<'a>, ask: &'a Ask, deadline: Instant) -> io::Result<Self> {
+        tcflush(terminal, QueueSelector::IFlush)?;
+        Ok(Self {
+            terminal,
+            id: &ask.id,
+            preview: ask.preview(),
+            deadline,
+            layout: (0, Vec::new()),
+            top: 0,
+            page_rows: 1,
+            has_seen_end: false,
+            deaf_until: Some(Instant::now() + QUIET),
+            typed: String::new(),
+            unconfirmed: None,
+            hint: "",
+        })
+    }
+
+    /// The countdown moves every second, which also picks up a new window size.
+    pub fn next_draw(&self) -> Instant {
+        self.deaf_until
+            .unwrap_or_else(|| Instant::now() + Duration::from_secs(1))
+            .min(self.deadline)
+    }
+
+    /// `held` is how many identical requests wait for this answer.
+    pub fn draw(&mut self, held: usize) -> io::Result<()> {
+        if self.deaf_until.take_if(|until| *until <= Instant::now()).is_some() {
+            tcflush(self.terminal, QueueSelector::IFlush)?;
+        }
+        let (columns, rows) = screen::size(self.terminal);
+        if self.layout.0 != columns {
+            let mut lines = screen::lines(&self.preview, self.id, columns);
+            let lasting = format!("a yes beyond once covers {}", self.preview.lasting);
+            lines.extend(screen::labelled("Scope", &lasting, columns));
+            self.layout = (columns, lines);
+        }
+        let (mut footer, body) = (self.footer(held), &self.layout.1);
+        self.page_rows = rows.saturating_sub(footer.len() + 1).max(1);
+        self.top = self.top.min(body.len().saturating_sub(self.page_rows));
+        let below = body.len().saturating_sub(self.top + self.page_rows);
+        self.has_seen_end |= below == 0;
+        let more = format!("… {below} more lines: Space or ↓ shows them");
+        footer.insert(0, if below > 0 { Style::YELLOW.paint(&more) } else { String::new() });
+        if self.deaf_until.is_some() {
+            footer.truncate(1);
+        }
+        let shown = body.iter().skip(self.top).take(self.page_rows).chain(&footer);
+        let text = shown.map(String::as_str).collect::<Vec<_>>().join("\x1b[K\r\n");
+        self.write(format!("\x1b[H{text}\x1b[J").as_bytes())
+    }
+
+    fn footer(&self, held: usize) -> Vec<String> {
+        let mut lines = Vec::new();
+        for choice in &self.preview.choices {
+            let (key, note) = match choice {
+                Choice::Once if held > 1 => ('y', format!("one of {held} identical requests")),
+                Choice::Once => ('y', String::new()),
+                Choice::Run => ('r', String::new()),
+                Choice::Always => ('a', format!("for {} days", STANDING.as_secs() / 86_400)),
+                Choice::Deny => ('n', String::new()),
+            };
+            let key = Style::BOLD.paint(&key.to_string());
+            lines.push(format!("  {key}  {}  {}", choice.label(), Style::DIM.paint(&note)));
+        }
+        lines.push(String::new());
+        let left = self.deadline.saturating_duration_since(Instant::now()).as_secs();
+        let later =
+            format!("Esc leaves it for later, as does no answer in {}:{:02}", left / 60, left % 60);
+        lines.push(match self.hint {
+            "" => Style::DIM.paint(&later),
+            hint => Style::YELLOW.paint(hint),
+        });
+        lines.push(match self.unconfirmed.and(self.preview.confirmation) {
+            Some(name) => format!("Type {} to confirm: {}", Style::RED.paint(name), self.typed),
+            None => format!("Allow? Type a letter, then Enter: {}", self.typed),
+        });
+        lines
+    }
+
+    fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match rustix::io::write(self.terminal, bytes) {
+                Ok(written) => bytes = bytes.get(written..).unwrap_or_default(),
+                Err(Errno::AGAIN | Errno::INTR) => {
+                    let _ = poll(&mut [PollFd::new(&self.terminal, PollFlags::OUT)], None);
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the input that is ready.
+    pub fn read(&mut self) -> io::Result<Option<Reply>> {
+        let mut buffer = [0; 4096];
+        let keys = match rustix::io::read(self.terminal, &mut buffer) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(count) => keys(buffer.get(..count).unwrap_or_default()),
+            Err(Errno::AGAIN | Errno::INTR) => Vec::new(),
+            Err(error) => return Err(error.into()),
+        };
+        if self.deaf_until.is_some() {
+            if !keys.is_empty() {
+                self.deaf_until = Some(Instant::now() + QUIET);
+            }
+            return Ok(keys.contains(&Key::Cancel).then_some(Reply::Later));
+        }
+        Ok(keys.into_iter().find_map(|key| self.press(key)))
+    }
+
+    fn press(&mut self, key: Key) -> Option<Reply> {
+        self.hint = "";
+        match key {
+            Key::Cancel => return Some(Reply::Later),
+            Key::Enter => return self.submit().map(Reply::Choice),
+            Key::Erase => drop(self.typed.pop()),
+            Key::Letter(letter) if self.typed.len() < LONGEST_ANSWER => self.typed.push(letter),
+            Key::Letter(_) => {}
+            Key::Scroll(lines) => self.scroll(lines),
+            Key::Page(pages) => self.scroll(pages * self.page_rows.cast_signed()),
+        }
+        None
+    }
+
+    fn scroll(&mut self, lines: isize) {
+        self.top = self.top.saturating_add_signed(lines);
+    }
+
+    fn submit(&mut self) -> Option<Choice> {
+        let typed = std::mem::take(&mut self.typed).to_ascii_lowercase();
+        if let Some(choice) = self.unconfirmed.take() {
+            self.hint = "That is not the action's name, so nothing was approved.";
+            return (Some(typed.as_str()) == self.preview.confirmation).then_some(choice);
+        }
+        let choice = match typed.as_str() {
+            "y" | "yes" | "once" => Some(Choice::Once),
+            "r" | "run" => Some(Choice::Run),
+            "a" | "always" => Some(Choice::Always),
+            "n" | "no" | "deny" => Some(Choice::Deny),
+            _ => None,
+        };
+        match choice.filter(|choice| self.preview.choices.contains(choice)) {
+            None => self.hint = "Answer with one of the letters above.",
+            Some(Choice::Deny) => return choice,
+            Some(_) if !self.has_seen_end => self.hint = "Read to the end first: Space shows more.",
+            Some(_) if self.preview.confirmation.is_some() => self.unconfirmed = choice,
+            Some(_) => return choice,
+        }
+        None
+    }
+}
+
+/// The keys among raw input. Mouse reports and the terminal's replies to queries are dropped whole.
+fn keys(input: &[u8]) -> Vec<Key> {
+    let (mut keys, mut bytes) = (Vec::new(), input.iter().copied());
+    while let Some(byte) = bytes.next() {
+        keys.extend(match byte {
+            b'\r' | b'\n' => Some(Key::Enter),
+            b' ' => Some(Key::Page(1)),
+            0x03 | 0x04 => Some(Key::Cancel),
+            0x08 | 0x7f => Some(Key::Erase),
+            0x1b => match bytes.next() {
+                None => Some(Key::Cancel),
+                Some(b'[' | b'O') => {
+                    let first = bytes.clone().next();
+                    match (first, bytes.find(|byte| (0x40..=0x7e).contains(byte))) {
+                        (_, Some(b'A')) => Some(Key::Scroll(-1)),
+                        (_, Some(b'B')) => Some(Key::Scroll(1)),
+                        (Some(b'5'), Some(b'~')) => Some(Key::Page(-1)),
+                        (Some(b'6'), Some(b'~')) => Some(Key::Page(1)),
+                        // The oldest kind of mouse report carries three raw bytes.
+                        (Some(b'M'), _) => bytes.nth(2).and(None),
+                        _ => None,
+                    }
+                }
+                // A string reply may hold any text, so nothing that came with it is trusted.
+                Some(b']' | b'P' | b'_' | b'^' | b'X') => break,
+                Some(_) => None,
+            },
+            _ => byte.is_ascii_graphic().then(|| Key::Letter(byte.into())),
+        });
+    }
+    keys
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replies_of_the_terminal_are_not_keys() {
+        for reply in ["\x1b[?2026;2$y", "\x1b]ly\r\x1b\\", "\x1b[M y\r", "\x1b[<0;1;1M", "\x1b[I"] {
+            assert_eq!(keys(reply.as_bytes()), [], "{reply:?}");
+        }
+        assert_eq!(keys(b"y\x1b[B\r"), [Key::Letter('y'), Key::Scroll(1), Key::Enter]);
+    }
+}

@@ -1,0 +1,159 @@
+//! Verdicts as the ledger records them.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use pinfold_ledger::{Error, Event, Kind, clipped};
+use pinfold_policy::{
+    Action, Allowed, Effect, Explanation, Question, Refusal, Request, Selector, Tier, Verdict,
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+/// Longer arguments, such as the content of a file, are recorded only by size and through the hash.
+const ARGUMENT_BYTES: usize = 1024;
+const MOST_ARGUMENTS: usize = 32;
+const MOST_SELECTORS: usize = 32;
+
+/// A final verdict that is not yet recorded.
+pub(super) enum Judged {
+    Allowed(Allowed),
+    Refused {
+        refusal: Refusal,
+        /// What a policy would have to allow, if one could.
+        selectors: Vec<Selector>,
+        ask: Option<String>,
+    },
+}
+
+impl From<Refusal> for Judged {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused { refusal, selectors: Vec::new(), ask: None }
+    }
+}
+
+impl Judged {
+    /// A refusal by the policy.
+    pub fn denied(refusal: Refusal, effects: &[Effect]) -> Self {
+        let is_liftable = refusal.explanation.rule == "net.off";
+        let connections =
+            effects.iter().filter(|it| is_liftable && it.action == Action::NetConnect);
+        let selectors = connections.map(|it| Selector::narrowest(it.action, it)).collect();
+        Self::Refused { refusal, selectors, ask: None }
+    }
+
+    /// A question that got no yes. `why` is for the agent, and follows the reason for asking.
+    pub fn unanswered(
+        question: Question,
+        rule: &'static str,
+        why: &str,
+        ask: Option<String>,
+    ) -> Self {
+        let Question { request, mut explanation, mut selectors, .. } = question;
+        // No rule outranks the floor.
+        if explanation.remedy.is_none() {
+            selectors.clear();
+        }
+        explanation.verdict = Verdict::Deny;
+        explanation.rule = rule.into();
+        explanation.reason = format!("{}. {why}", explanation.reason);
+        Self::Refused { refusal: Refusal { request, explanation }, selectors, ask }
+    }
+
+    pub fn event(&self) -> Event {
+        match self {
+            Self::Allowed(allowed) => {
+                let detail = Detail::new(allowed.request(), allowed.explanation());
+                Detail { approvals: allowed.approvals(), ..detail }.event(allowed.request())
+            }
+            Self::Refused { refusal: Refusal { request, explanation }, selectors, ask } => {
+                let fits = |it: &&Selector| it.to_string().len() <= 16 * ARGUMENT_BYTES;
+                let selectors = selectors.iter().filter(fits).take(MOST_SELECTORS).collect();
+                Detail { selectors, ask: ask.as_deref(), ..Detail::new(request, explanation) }
+                    .event(request)
+            }
+        }
+    }
+}
+
+pub(super) fn asked(question: &Question, ask: Option<&str>) -> Event {
+    Detail { ask, ..Detail::new(&question.request, &question.explanation) }.event(&question.request)
+}
+
+pub(super) fn failed(request: &Request, why: &str) -> Event {
+    Event::new(Kind::Outcome, request.action.as_str(), clipped(&request.target))
+        .verdict("failed")
+        .detail(&json!({ "reason": clipped(why), "request": request.hash() }))
+}
+
+/// What cannot be recorded does not happen.
+pub(super) fn unrecorded(mut refusal: Refusal, error: &Error) -> Refusal {
+    let explanation = &mut refusal.explanation;
+    (explanation.verdict, explanation.rule) = (Verdict::Deny, "ledger.unavailable".into());
+    (explanation.reason, explanation.remedy) = (format!("cannot be recorded: {error}"), None);
+    refusal
+}
+
+#[derive(Serialize)]
+struct Detail<'a> {
+    #[serde(skip)]
+    verdict: Verdict,
+    tier: Tier,
+    rule: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    arguments: BTreeMap<&'a str, Cow<'a, Value>>,
+    /// The request's hash, wherever the event does not hold the whole request or an ask refers to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ask: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    approvals: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    selectors: Vec<&'a Selector>,
+}
+
+impl<'a> Detail<'a> {
+    fn new(request: &'a Request, explanation: &'a Explanation) -> Self {
+        let short_names = request.arguments.iter().filter(|(name, _)| name.len() <= ARGUMENT_BYTES);
+        let arguments: BTreeMap<_, _> = short_names
+            .take(MOST_ARGUMENTS)
+            .map(|(name, value)| (name.as_str(), argument(name, value)))
+            .collect();
+        let is_whole = arguments.len() == request.arguments.len()
+            && arguments.values().all(|value| matches!(value, Cow::Borrowed(_)))
+            && matches!(clipped(&request.target), Cow::Borrowed(_));
+        let is_routine = explanation.verdict == Verdict::Allow && explanation.rule != "approval";
+        Self {
+            verdict: explanation.verdict,
+            tier: explanation.tier,
+            rule: &explanation.rule,
+            reason: (!is_routine).then(|| clipped(&explanation.reason)),
+            remedy: explanation.remedy.as_deref().map(clipped),
+            arguments,
+            request: (!is_routine || !is_whole).then(|| request.hash()),
+            ask: None,
+            approvals: &[],
+            selectors: Vec::new(),
+        }
+    }
+
+    fn event(&self, request: &Request) -> Event {
+        Event::new(Kind::Decision, request.action.as_str(), clipped(&request.target))
+            .verdict(self.verdict.as_str())
+            .detail(self)
+    }
+}
+
+/// A body is for the person who is asked. It is never kept for good.
+fn argument<'a>(name: &str, value: &'a Value) -> Cow<'a, Value> {
+    let size = value.as_str().map_or_else(|| value.to_string().len(), str::len);
+    if name == "body" || size > ARGUMENT_BYTES {
+        Cow::Owned(json!({ "bytes": size }))
+    } else {
+        Cow::Borrowed(value)
+    }
+}

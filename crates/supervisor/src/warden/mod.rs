@@ -1,0 +1,227 @@
+//! The one place where a request from any surface is decided, recorded and, if it is an ask, put to
+//! a person. Nothing is allowed that is not in the ledger first.
+
+mod asking;
+mod dialogue;
+mod events;
+mod notify;
+pub mod screen;
+pub mod suggest;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::{
+    io,
+    os::fd::BorrowedFd,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    time::Duration,
+};
+
+use pinfold_ledger::{Asker, Error, Event, Ledger, Ticket};
+use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, decide};
+
+use asking::{Held, Memory};
+use events::Judged;
+pub use summary::Summary;
+use waiting::Room;
+
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
+
+/// Lends the run's terminal for a question.
+pub trait Prompt: Send + Sync {
+    /// Pauses the agent's input and output, calls `dialogue` with the real terminal in raw mode on a
+    /// clean screen, and restores the agent's screen. Fails if the terminal cannot be had.
+    fn borrow(&self, dialogue: &mut dyn FnMut(BorrowedFd<'_>)) -> io::Result<()>;
+}
+
+/// What happens to a request that needs a person.
+#[derive(Clone)]
+pub enum Ask {
+    /// It is held, and asked about in the run's terminal. An answer from elsewhere counts too.
+    Terminal(Arc<dyn Prompt>),
+    /// It is held for an answer from elsewhere.
+    Wait,
+    /// It is refused and parked at once.
+    Never,
+}
+
+/// Where a warden stands.
+pub struct Post {
+    /// `None` for an agent's hook on a bare host.
+    pub run: Option<String>,
+    pub workspace: PathBuf,
+    pub ask: Ask,
+}
+
+#[derive(Clone)]
+pub struct Warden(Arc<Shared>);
+
+struct Shared {
+    policy: Arc<Policy>,
+    ledger: Arc<Ledger>,
+    asker: Asker,
+    ask: Ask,
+    memory: Mutex<Memory>,
+    room: Mutex<Room>,
+    summary: Mutex<Summary>,
+}
+
+/// How far a request gets without waiting.
+enum Step {
+    Judged(Judged),
+    Held(Held),
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Warden {
+    pub fn new(policy: Arc<Policy>, ledger: Arc<Ledger>, post: Post) -> Self {
+        let asker = Asker { run: post.run, workspace: post.workspace.to_string_lossy().into() };
+        let (memory, room, summary) = Default::default();
+        Self(Arc::new(Shared { policy, ledger, asker, ask: post.ask, memory, room, summary }))
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.0.policy
+    }
+
+    /// Decides a request. The calling thread waits while a person is asked.
+    pub fn decide(&self, request: Request, effects: &[Effect]) -> Result<Allowed, Refusal> {
+        self.decide_within(request, effects, Duration::MAX)
+    }
+
+    /// Like [`decide`](Self::decide), for a caller that has a time-out of its own to beat.
+    pub fn decide_within(
+        &self,
+        request: Request,
+        effects: &[Effect],
+        patience: Duration,
+    ) -> Result<Allowed, Refusal> {
+        let judged = match self.begin(request, effects, patience) {
+            Step::Judged(judged) => judged,
+            Step::Held(held) => {
+                let (waker, woken) = mpsc::channel::<()>();
+                self.hold(&held, effects, Box::new(waker));
+                let _ = woken.recv_timeout(held.patience);
+                self.resume(held, effects)
+            }
+        };
+        let ticket = self.enqueue(&judged);
+        self.conclude(judged, ticket)
+    }
+
+    /// Decides a request on a tokio runtime. If the future is dropped while a person is being asked,
+    /// the question stands, and a yes passes the retry.
+    pub async fn decide_async(
+        &self,
+        request: Request,
+        effects: &[Effect],
+    ) -> Result<Allowed, Refusal> {
+        let judged = match self.begin(request, effects, Duration::MAX) {
+            Step::Judged(judged) => judged,
+            Step::Held(held) => {
+                let (waker, woken) = tokio::sync::oneshot::channel::<()>();
+                self.hold(&held, effects, Box::new(waker));
+                let _ = woken.await;
+                self.resume(held, effects)
+            }
+        };
+        let ticket = self.enqueue(&judged);
+        // Every other task that is ready queues its event meanwhile, and one commit takes them all.
+        // That commit runs right here, since it costs less than waking another thread would.
+        tokio::task::yield_now().await;
+        self.conclude(judged, ticket)
+    }
+
+    /// Decides and records a request, but hands a question back, for an agent that has a prompt of
+    /// its own.
+    pub fn rule(&self, request: Request, effects: &[Effect]) -> Ruling {
+        let judged = match self.judge(request, effects) {
+            Ok(judged) => judged,
+            Err(question) => match self.record(events::asked(&question, None)) {
+                Ok(_) => return Ruling::Ask(question),
+                Err(error) => events::unrecorded(question.unanswered(), &error).into(),
+            },
+        };
+        let ticket = self.enqueue(&judged);
+        self.conclude(judged, ticket).map_or_else(Ruling::Deny, Ruling::Allow)
+    }
+
+    /// Records that an allowed request came to nothing.
+    pub fn failed(&self, request: &Request, why: &str) {
+        let recorded = self.record(events::failed(request, why));
+        let mut summary = lock(&self.0.summary);
+        summary.failed(request, why);
+        summary.trouble(recorded.err());
+    }
+
+    /// Records any other event as part of this run.
+    pub fn record(&self, event: Event) -> Result<u64, Error> {
+        self.0.ledger.append(self.0.asker.stamp(event))
+    }
+
+    /// Parks what is still open, ends the grants made for this run, and sums up.
+    pub fn close(&self) -> Summary {
+        self.empty_room();
+        let Shared { ledger, asker, .. } = &*self.0;
+        let mut summary = std::mem::take(&mut *lock(&self.0.summary));
+        if let Some(run) = asker.run.as_ref().filter(|_| lock(&self.0.memory).has_asked) {
+            match ledger.end_run(run).and_then(|()| ledger.pending()) {
+                Ok(pending) => summary.open(pending.iter().filter(|ask| ask.asker == *asker)),
+                Err(error) => summary.trouble(Some(error)),
+            }
+        }
+        summary.trouble(ledger.apply_retention().err());
+        summary
+    }
+
+    /// The verdict of the policy and of the approvals already given, or the question that remains.
+    fn judge(&self, request: Request, effects: &[Effect]) -> Result<Judged, Question> {
+        match decide(&self.0.policy, request, effects, &[]) {
+            Ruling::Allow(allowed) => Ok(Judged::Allowed(allowed)),
+            Ruling::Deny(refusal) => Ok(Judged::denied(refusal, effects)),
+            Ruling::Ask(question) => match self.redeem(&question, effects) {
+                Ok(Some(allowed)) => Ok(Judged::Allowed(allowed)),
+                Ok(None) => Err(question),
+                Err(error) => Ok(events::unrecorded(question.unanswered(), &error).into()),
+            },
+        }
+    }
+
+    fn begin(&self, request: Request, effects: &[Effect], patience: Duration) -> Step {
+        let limit = self.0.policy.ask_timeout.as_ref().map_or(DEFAULT_PATIENCE, |set| set.value);
+        match self.judge(request, effects) {
+            Ok(judged) => Step::Judged(judged),
+            Err(question) => self.put(question, patience.min(limit)),
+        }
+    }
+
+    fn enqueue(&self, judged: &Judged) -> Result<Ticket, Error> {
+        self.0.ledger.enqueue(self.0.asker.stamp(judged.event()))
+    }
+
+    fn conclude(&self, judged: Judged, ticket: Result<Ticket, Error>) -> Result<Allowed, Refusal> {
+        let recorded = ticket.and_then(|ticket| self.0.ledger.commit(ticket));
+        let mut summary = lock(&self.0.summary);
+        let refusal = match (judged, &recorded) {
+            (Judged::Allowed(allowed), Ok(_)) => {
+                summary.allowed(allowed.request());
+                return Ok(allowed);
+            }
+            (Judged::Allowed(allowed), Err(error)) => {
+                let (request, explanation) =
+                    (allowed.request().clone(), allowed.explanation().clone());
+                events::unrecorded(Refusal { request, explanation }, error)
+            }
+            (Judged::Refused { refusal, .. }, _) => refusal,
+        };
+        summary.refused(&refusal);
+        summary.trouble(recorded.err());
+        Err(refusal)
+    }
+}

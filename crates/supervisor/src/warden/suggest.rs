@@ -1,0 +1,91 @@
+//! From a run's refusals to the narrowest policy that would have allowed them.
+
+use std::{collections::BTreeSet, ops::ControlFlow};
+
+use pinfold_ledger::{Error, Filter, Kind, Ledger};
+use pinfold_policy::{Action, Rule, Selector};
+use serde::{Deserialize, Serialize};
+
+use super::summary::brief;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Suggestion {
+    pub allow_network: BTreeSet<String>,
+    /// As in a policy file.
+    pub rules: BTreeSet<String>,
+    /// Refusals that no added rule lifts, each with the reason or with what would.
+    pub beyond_rules: BTreeSet<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Refused {
+    reason: String,
+    remedy: Option<String>,
+    selectors: Vec<Selector>,
+}
+
+impl Suggestion {
+    pub fn for_run(ledger: &Ledger, run: &str) -> Result<Self, Error> {
+        let (run, verdict) = (Some(run.to_owned()), Some("deny".to_owned()));
+        let filter = Filter { kind: Some(Kind::Decision), run, verdict, ..Filter::default() };
+        let mut suggestion = Self::default();
+        ledger.each(&filter, |entry| {
+            let Refused { reason, remedy, selectors } =
+                Refused::deserialize(entry.facts()).unwrap_or_default();
+            // Such a remedy names the file whose rule would outrank the suggested one.
+            let is_overruled = remedy.as_ref().is_some_and(|remedy| remedy.starts_with("edit "));
+            if selectors.is_empty() || is_overruled {
+                let why = remedy.map_or(reason, |remedy| format!("to allow it: {remedy}"));
+                let line = format!(
+                    "{} {} ({})",
+                    entry.action,
+                    brief(&entry.summary),
+                    pinfold_policy::text::visible(&why)
+                );
+                suggestion.beyond_rules.insert(line);
+            } else {
+                selectors.into_iter().for_each(|selector| suggestion.allow(selector));
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(suggestion)
+    }
+
+    fn allow(&mut self, selector: Selector) {
+        match &selector.host {
+            Some(host) if selector.action == Action::NetConnect => {
+                self.allow_network.insert(host.to_string())
+            }
+            _ => self.rules.insert(inert(&Rule::allow(selector).to_string())),
+        };
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.allow_network.is_empty() && self.rules.is_empty() && self.beyond_rules.is_empty()
+    }
+
+    /// A policy file.
+    pub fn yaml(&self) -> String {
+        let mut lines = vec!["version: 1".to_owned()];
+        if !self.allow_network.is_empty() {
+            lines.push("sandbox:\n  allow_network:".into());
+            lines.extend(self.allow_network.iter().map(|host| format!("    - \"{host}\"")));
+        }
+        if !self.rules.is_empty() {
+            lines.push("rules:".into());
+            lines.extend(self.rules.iter().map(|rule| format!("  - {rule}")));
+        }
+        lines.extend(self.beyond_rules.iter().map(|line| format!("# No rule here lifts: {line}")));
+        lines.join("\n") + "\n"
+    }
+}
+
+/// Writes hidden characters as YAML escapes. In a rule they stand only inside double quotes.
+fn inert(rule: &str) -> String {
+    let escape = |c: char| match c.to_string() {
+        plain if pinfold_policy::text::visible(&plain) == plain => plain,
+        _ => format!("\\U{:08x}", u32::from(c)),
+    };
+    rule.chars().map(escape).collect()
+}

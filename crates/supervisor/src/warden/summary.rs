@@ -1,0 +1,148 @@
+//! What a run's closing words say about its requests.
+
+use std::collections::HashMap;
+
+use pinfold_ledger::{Ask, Error};
+use pinfold_policy::{
+    Action, Refusal, Request,
+    text::{counted, visible},
+};
+
+/// Bounds on what an agent can make the supervisor keep. The ledger has it all.
+const MOST_HOSTS: usize = 4096;
+const MOST_SETBACKS: usize = 256;
+const MOST_LINES: usize = 8;
+const BRIEF_CHARS: usize = 100;
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// Connections that were allowed, less those that then failed, by `host:port`.
+    connections: HashMap<String, u64>,
+    refused: Vec<Setback>,
+    failed: Vec<Setback>,
+    /// The ids of the run's open asks, with what each is about.
+    open: Vec<(String, String)>,
+    trouble: Option<Error>,
+}
+
+#[derive(Debug)]
+struct Setback {
+    what: String,
+    advice: String,
+    times: usize,
+}
+
+/// The start of untrusted text, as one inert line.
+pub(super) fn brief(text: &str) -> String {
+    match text.char_indices().nth(BRIEF_CHARS) {
+        Some((end, _)) => format!("{}…", visible(text.split_at(end).0)),
+        None => visible(text).into(),
+    }
+}
+
+fn describe(request: &Request) -> String {
+    match request.action {
+        Action::NetConnect | Action::NetRequest => brief(&request.target),
+        action => format!("{action} {}", brief(&request.target)),
+    }
+}
+
+fn note(setbacks: &mut Vec<Setback>, request: &Request, advice: String) {
+    let what = describe(request);
+    if let Some(known) = setbacks.iter_mut().find(|known| known.what == what) {
+        known.times += 1;
+    } else if setbacks.len() < MOST_SETBACKS {
+        setbacks.push(Setback { what, advice, times: 1 });
+    }
+}
+
+/// A remedy is of use only whole, and a long one is better had from `policy suggest`.
+fn advice(remedy: Option<&str>, reason: &str) -> String {
+    let shown =
+        |text: &str| visible(&text.chars().take(3 * BRIEF_CHARS).collect::<String>()).into_owned();
+    match remedy {
+        Some(flag) if flag.starts_with("--") => format!("allow it with {}", shown(flag)),
+        Some(rule) if rule.starts_with('{') => {
+            "`pinfold policy suggest` prints a rule for it".into()
+        }
+        Some(other) => format!("to allow it, {}", shown(other)),
+        None => shown(reason),
+    }
+}
+
+impl Summary {
+    pub(super) fn allowed(&mut self, request: &Request) {
+        if request.action == Action::NetConnect {
+            if let Some(count) = self.connections.get_mut(&request.target) {
+                *count += 1;
+            } else if self.connections.len() < MOST_HOSTS {
+                self.connections.insert(request.target.clone(), 1);
+            }
+        }
+    }
+
+    pub(super) fn refused(&mut self, Refusal { request, explanation }: &Refusal) {
+        note(
+            &mut self.refused,
+            request,
+            advice(explanation.remedy.as_deref(), &explanation.reason),
+        );
+    }
+
+    pub(super) fn failed(&mut self, request: &Request, why: &str) {
+        if let Some(count) = self.connections.get_mut(&request.target) {
+            *count = count.saturating_sub(1);
+        }
+        note(&mut self.failed, request, advice(None, why));
+    }
+
+    pub(super) fn open<'a>(&mut self, asks: impl Iterator<Item = &'a Ask>) {
+        self.open = asks.map(|ask| (ask.id.clone(), describe(&ask.question.request))).collect();
+    }
+
+    /// Keeps the first failure of the ledger, which is likely the cause of the rest.
+    pub(super) fn trouble(&mut self, error: Option<Error>) {
+        self.trouble = self.trouble.take().or(error);
+    }
+
+    /// Parts of the closing line, such as "2 hosts reached". Nothing is said of what did not happen.
+    pub fn headline(&self) -> Vec<String> {
+        let reached = self.connections.iter().filter(|(_, count)| **count > 0);
+        let mut hosts: Vec<_> =
+            reached.map(|(to, _)| to.rsplit_once(':').map_or(&**to, |it| it.0)).collect();
+        hosts.sort_unstable();
+        hosts.dedup();
+        let parts = [
+            (hosts.len(), format!("{} reached", counted(hosts.len(), "host"))),
+            (self.failed.len(), format!("{} failed", self.failed.len())),
+            (self.refused.len(), format!("{} refused", self.refused.len())),
+            (self.open.len(), format!("{} waiting for you", self.open.len())),
+        ];
+        parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect()
+    }
+
+    /// A line for each thing that was refused or failed, with what to do about it.
+    pub fn details(&self) -> Vec<String> {
+        let line = |verb: &str, Setback { what, advice, times }: &Setback| {
+            let times = if *times > 1 { format!(" ({times} times)") } else { String::new() };
+            let ask = self.open.iter().find(|(_, about)| about == what);
+            let approve =
+                ask.map(|(id, _)| format!("pinfold approve {id}, or ")).unwrap_or_default();
+            format!("{verb} {what}{times}: {approve}{advice}")
+        };
+        let unmentioned =
+            self.open.iter().filter(|(_, about)| self.refused.iter().all(|it| it.what != *about));
+        let mut lines: Vec<_> = (self.refused.iter().map(|it| line("refused", it)))
+            .chain(
+                unmentioned.map(|(id, about)| format!("unanswered {about}: pinfold approve {id}")),
+            )
+            .chain(self.failed.iter().map(|it| line("failed", it)))
+            .collect();
+        if lines.len() > MOST_LINES + 1 {
+            let more = lines.split_off(MOST_LINES).len();
+            lines.push(format!("and {more} more: pinfold log --run last"));
+        }
+        lines.extend(self.trouble.iter().map(Error::to_string));
+        lines
+    }
+}

@@ -1,0 +1,230 @@
+//! Receipts and grants as the warden uses them.
+
+use std::{sync::Barrier, thread, time::Instant};
+
+use pinfold_ledger::{ApprovalError, Approver, Choice, Filter, STANDING, State};
+use pinfold_policy::{Action, Kind, Subject, Tier};
+use tempfile::TempDir;
+
+use super::*;
+
+struct Desk {
+    home: TempDir,
+}
+
+impl Desk {
+    fn new() -> Self {
+        Self { home: TempDir::new().unwrap() }
+    }
+
+    fn ledger(&self) -> Ledger {
+        Ledger::open(self.home.path().join("ledger")).unwrap()
+    }
+
+    fn warden(&self, run: &str, workspace: &str, ask: Ask) -> Warden {
+        let post = Post { run: Some(run.into()), workspace: workspace.into(), ask };
+        Warden::new(Arc::default(), Arc::new(self.ledger()), post)
+    }
+
+    fn only_ask(&self) -> pinfold_ledger::Ask {
+        let (ledger, start) = (self.ledger(), Instant::now());
+        loop {
+            match &ledger.pending().unwrap()[..] {
+                [ask] => return ask.clone(),
+                [] if start.elapsed().as_secs() < 30 => thread::sleep(Duration::from_millis(2)),
+                other => panic!("expected one ask, found {other:?}"),
+            }
+        }
+    }
+
+    fn answer(&self, choice: Choice) -> pinfold_ledger::Ask {
+        let ask = self.only_ask();
+        self.ledger().answer(&ask, choice, STANDING, &Approver::this_user("test")).unwrap();
+        ask
+    }
+
+    fn sql(&self, sql: &str) {
+        let db = rusqlite::Connection::open(self.home.path().join("ledger/ledger.db")).unwrap();
+        db.execute_batch(sql).unwrap();
+    }
+}
+
+/// The rule of the refusal, or "allowed".
+fn rule(outcome: Result<Allowed, Refusal>) -> String {
+    outcome.map_or_else(|refusal| refusal.explanation.rule.into(), |_| "allowed".into())
+}
+
+fn connect(warden: &Warden, host: &str, private: Option<&str>) -> String {
+    let effect = Effect::connect(host.parse().unwrap(), 443, private.map(|it| it.parse().unwrap()));
+    rule(warden.decide(Request::new(Action::NetConnect, format!("{host}:443")), &[effect]))
+}
+
+fn call(warden: &Warden, to: &str, tier: Tier) -> String {
+    let subject = Subject { tool: Some("mail/send".into()), ..Subject::default() };
+    let effect =
+        Effect::new(Action::McpCall, Kind::Tool, tier, "mcp.call", "calls a tool").about(subject);
+    rule(warden.decide(Request::new(Action::McpCall, "mail/send").with("to", to), &[effect]))
+}
+
+const PARKED: &str = "approval.parked";
+
+#[test]
+fn a_parked_ask_passes_one_retry_in_the_same_workspace() {
+    let desk = Desk::new();
+    assert_eq!(connect(&desk.warden("1", "/a", Ask::Never), "no.test", None), PARKED);
+    desk.answer(Choice::Once);
+    desk.ledger().rotate_key().unwrap();
+    assert_eq!(connect(&desk.warden("2", "/b", Ask::Never), "no.test", None), PARKED);
+    let next = desk.warden("3", "/a", Ask::Never);
+    assert_eq!(connect(&next, "other.test", None), PARKED);
+    assert_eq!(connect(&next, "no.test", None), "allowed");
+    assert_eq!(connect(&next, "no.test", None), PARKED);
+}
+
+#[test]
+fn a_hundred_claims_of_one_receipt_have_one_winner() {
+    let desk = Desk::new();
+    connect(&desk.warden("1", "/a", Ask::Never), "no.test", None);
+    let (ask, start) = (desk.answer(Choice::Once), Barrier::new(100));
+    let mut changed = ask.question.clone();
+    changed.request = changed.request.with("extra", 1);
+    let is_stale = |outcome: &Result<(), Error>| {
+        outcome.as_ref().is_err_and(|error| error.to_string().starts_with("stale_approval"))
+    };
+    assert!(is_stale(&desk.ledger().claim(&ask.id, &ask.asker, &changed)));
+    let outcomes: Vec<_> = thread::scope(|scope| {
+        let claim = || {
+            let ledger = desk.ledger();
+            start.wait();
+            ledger.claim(&ask.id, &ask.asker, &ask.question)
+        };
+        let claims: Vec<_> = (0..100).map(|_| scope.spawn(claim)).collect();
+        claims.into_iter().map(|claim| claim.join().unwrap()).collect()
+    });
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 1);
+    assert_eq!(outcomes.iter().filter(|outcome| is_stale(outcome)).count(), 99);
+}
+
+#[test]
+fn an_approval_cannot_be_made_stretched_or_redirected_without_the_key() {
+    for (choice, forgery) in [
+        (None, "UPDATE asks SET state = 'approved', commitment = zeroblob(32)"),
+        (Some(Choice::Once), "UPDATE asks SET expires = expires + 1"),
+        (Some(Choice::Once), "UPDATE asks SET expires = 1"),
+        (
+            Some(Choice::Always),
+            "DELETE FROM asks; UPDATE grants SET terms = replace(terms, 'no.test', '*.test')",
+        ),
+    ] {
+        let desk = Desk::new();
+        let warden = desk.warden("1", "/a", Ask::Never);
+        connect(&warden, "no.test", None);
+        choice.map(|choice| desk.answer(choice));
+        desk.sql(forgery);
+        assert_eq!(connect(&warden, "no.test", None), PARKED, "{forgery}");
+    }
+}
+
+#[test]
+fn identical_asks_make_one_question_and_once_lets_one_through() {
+    for (choice, winners, losers) in [
+        (Choice::Once, 1, "stale_approval"),
+        (Choice::Run, 4, ""),
+        (Choice::Deny, 0, "approval.denied"),
+    ] {
+        let desk = Desk::new();
+        let warden = desk.warden("1", "/a", Ask::Wait);
+        let outcomes: Vec<_> = thread::scope(|scope| {
+            let all: Vec<_> =
+                (0..4).map(|_| scope.spawn(|| connect(&warden, "no.test", None))).collect();
+            let id = desk.only_ask().id;
+            while lock(&warden.0.room).held(&id) < 4 {
+                thread::sleep(Duration::from_millis(2));
+            }
+            desk.answer(choice);
+            all.into_iter().map(|request| request.join().unwrap()).collect()
+        });
+        assert_eq!(outcomes.iter().filter(|it| *it == "allowed").count(), winners);
+        assert_eq!(outcomes.iter().filter(|it| *it == losers).count(), 4 - winners);
+        let asked = Filter { verdict: Some("ask".into()), ..Filter::default() };
+        assert_eq!(desk.ledger().page(&asked, 9).unwrap().entries.len(), 1);
+    }
+}
+
+#[test]
+fn grants_hold_within_their_scope_until_revoked() {
+    let desk = Desk::new();
+    let (first, second) = (desk.warden("1", "/a", Ask::Never), desk.warden("2", "/a", Ask::Never));
+    connect(&first, "run.test", None);
+    desk.answer(Choice::Run);
+    connect(&first, "always.test", None);
+    let always = desk.answer(Choice::Always);
+    desk.ledger().rotate_key().unwrap();
+    for _ in 0..2 {
+        assert_eq!(connect(&first, "run.test", None), "allowed");
+        assert_eq!(connect(&second, "always.test", None), "allowed");
+    }
+    assert_eq!(connect(&second, "run.test", None), PARKED);
+    assert_eq!(connect(&second, "always.test", Some("169.254.0.1")), PARKED);
+    assert_eq!(connect(&desk.warden("3", "/b", Ask::Never), "always.test", None), PARKED);
+    desk.ledger().revoke(&always.id, &Approver::this_user("test")).unwrap();
+    assert_eq!(connect(&second, "always.test", None), PARKED);
+    first.close();
+    assert!(desk.ledger().grants().unwrap().is_empty());
+}
+
+#[test]
+fn a_yes_to_a_tool_covers_no_other_arguments_and_no_higher_tier() {
+    let desk = Desk::new();
+    let warden = desk.warden("1", "/a", Ask::Never);
+    call(&warden, "ann", Tier::Privileged);
+    desk.answer(Choice::Always);
+    assert_eq!(call(&warden, "ann", Tier::Dangerous), PARKED);
+    assert!(matches!(desk.only_ask().check(Choice::Always), Err(ApprovalError::NotOffered { .. })));
+    assert_eq!(call(&warden, "bob", Tier::Privileged), PARKED);
+    for _ in 0..2 {
+        assert_eq!(call(&warden, "ann", Tier::Privileged), "allowed");
+    }
+}
+
+#[test]
+fn a_yes_to_a_private_address_carries_the_retry_through_both_questions() {
+    let desk = Desk::new();
+    let warden = desk.warden("1", "/a", Ask::Never);
+    connect(&warden, "db.test", None);
+    desk.answer(Choice::Once);
+    assert_eq!(connect(&warden, "db.test", None), "allowed");
+    assert_eq!(connect(&warden, "db.test", Some("10.0.0.1")), PARKED);
+    desk.answer(Choice::Once);
+    assert_eq!(connect(&warden, "db.test", None), "allowed");
+    assert_eq!(connect(&warden, "db.test", Some("10.0.0.2")), PARKED);
+    assert_eq!(connect(&warden, "db.test", Some("10.0.0.1")), "allowed");
+    assert_eq!(connect(&warden, "db.test", Some("10.0.0.1")), PARKED);
+}
+
+#[test]
+fn closing_parks_what_is_held_and_a_flood_of_asks_is_cut_off() {
+    let desk = Desk::new();
+    let warden = desk.warden("1", "/a", Ask::Wait);
+    thread::scope(|scope| {
+        let held = scope.spawn(|| connect(&warden, "no.test", None));
+        assert_eq!(desk.only_ask().state, State::Waiting);
+        assert!(warden.close().headline().contains(&"1 waiting for you".to_owned()));
+        assert_eq!(held.join().unwrap(), PARKED);
+    });
+    assert_eq!(desk.only_ask().state, State::Parked);
+
+    let flood = desk.warden("2", "/a", Ask::Never);
+    let rules: Vec<_> = (0..101).map(|n| connect(&flood, &format!("h{n}.test"), None)).collect();
+    assert_eq!(rules[99..], [PARKED, "approval.unavailable"]);
+}
+
+#[test]
+fn what_cannot_be_recorded_is_refused() {
+    let desk = Desk::new();
+    let warden = desk.warden("1", "/a", Ask::Never);
+    assert_eq!(call(&warden, "ann", Tier::Passive), "allowed");
+    desk.sql("DELETE FROM head");
+    assert_eq!(call(&warden, "ann", Tier::Passive), "ledger.unavailable");
+    assert!(warden.close().details().last().unwrap().contains("is damaged"));
+}

@@ -1,0 +1,250 @@
+//! Held requests. Each open ask has one thread, which sleeps until its bell rings, a key is pressed
+//! or its time is up. Identical requests share it.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    io::{self, IsTerminal, Write},
+    os::fd::BorrowedFd,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use pinfold_ledger::{Approver, Bell, Error, STANDING};
+use pinfold_policy::{Effect, Ruling, decide};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{
+    Ask, Prompt, Shared, Warden,
+    asking::Held,
+    dialogue::{Dialogue, Reply},
+    lock, notify,
+    summary::brief,
+};
+
+/// After "later", no question comes for this long, so that an agent cannot keep the terminal.
+const HUSH: Duration = Duration::from_secs(5);
+const NOTIFICATION_INTERVAL: Duration = Duration::from_secs(5);
+/// Longer than anyone waits, and short enough to add to an `Instant`.
+const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// The sending half of a channel. Dropping it wakes the request.
+type Waker = Box<dyn Send>;
+
+#[derive(Default)]
+pub(super) struct Room {
+    wakers: HashMap<String, Vec<Waker>>,
+    /// The bells of the threads, oldest first. The first has the terminal.
+    queue: VecDeque<Arc<Bell>>,
+    threads: Vec<JoinHandle<()>>,
+    hushed: Option<Instant>,
+    notified: Option<Instant>,
+    closed: bool,
+}
+
+impl Room {
+    fn spawn(&mut self, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        self.threads.retain(|thread| !thread.is_finished());
+        self.threads.push(thread::Builder::new().name("ask".into()).spawn(work)?);
+        Ok(())
+    }
+
+    /// How many requests wait for an ask.
+    pub fn held(&self, id: &str) -> usize {
+        self.wakers.get(id).map_or(0, Vec::len)
+    }
+
+    fn sends_away(&self) -> bool {
+        self.closed || self.hushed.is_some_and(|at| at.elapsed() < HUSH)
+    }
+}
+
+impl Warden {
+    /// Keeps `waker` until the ask is answered or parked. Whatever fails here drops it at once.
+    pub(super) fn hold(&self, held: &Held, effects: &[Effect], waker: Waker) {
+        let mut room = lock(&self.0.room);
+        if let Some(wakers) = room.wakers.get_mut(&held.id) {
+            return wakers.push(waker);
+        }
+        let bell = match self.0.ledger.bell() {
+            Ok(bell) => Arc::new(bell),
+            Err(error) => return lock(&self.0.summary).trouble(Some(error)),
+        };
+        let case = Case {
+            warden: self.clone(),
+            id: held.id.clone(),
+            effects: effects.to_vec(),
+            deadline: Instant::now() + held.patience.min(LONGEST_WAIT),
+            bell: Arc::clone(&bell),
+            released: false,
+        };
+        if room.spawn(move || case.attend()).is_ok() {
+            room.wakers.insert(held.id.clone(), vec![waker]);
+            room.queue.push_back(bell);
+        }
+    }
+
+    /// Tells the desktop of a new ask, if there is a desktop.
+    pub(super) fn notify(&self, ask: &pinfold_ledger::Ask) {
+        let Some(bus) = notify::session_bus() else { return };
+        let mut room = lock(&self.0.room);
+        if room.notified.is_some_and(|at| at.elapsed() < NOTIFICATION_INTERVAL) {
+            return;
+        }
+        room.notified = Some(Instant::now());
+        let title = ask.preview().headline;
+        let body = format!("{}\npinfold approve {}", brief(&ask.question.request.target), ask.id);
+        let send = move || drop(notify::send(&bus, title, &body));
+        // A hook on a bare host exits as soon as it has its answer.
+        if self.0.asker.run.is_none() { send() } else { drop(room.spawn(send)) }
+    }
+
+    /// Sends every held request away, and returns once the terminal has been given back.
+    pub(super) fn empty_room(&self) {
+        let threads = {
+            let mut room = lock(&self.0.room);
+            room.closed = true;
+            room.queue.iter().for_each(|bell| bell.ring());
+            std::mem::take(&mut room.threads)
+        };
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+/// One ask that is being waited on.
+struct Case {
+    warden: Warden,
+    id: String,
+    effects: Vec<Effect>,
+    deadline: Instant,
+    bell: Arc<Bell>,
+    released: bool,
+}
+
+impl Case {
+    fn attend(mut self) {
+        let outcome = self.wait();
+        self.release();
+        let Shared { room, summary, .. } = &*self.warden.0;
+        lock(summary).trouble(outcome.err());
+        let queue = &mut lock(room).queue;
+        queue.retain(|bell| !Arc::ptr_eq(bell, &self.bell));
+        queue.iter().take(1).for_each(|next| next.ring());
+    }
+
+    /// Lets the requests go. They read the answer from the ledger.
+    fn release(&mut self) {
+        if !std::mem::replace(&mut self.released, true) {
+            let Shared { room, ledger, summary, .. } = &*self.warden.0;
+            if ledger.find_ask(&self.id).is_ok_and(|ask| ask.state.is_open()) {
+                let parked = ledger.park(&self.id);
+                lock(summary).trouble(parked.err());
+            }
+            lock(room).wakers.remove(&self.id);
+        }
+    }
+
+    fn wait(&mut self) -> Result<(), Error> {
+        let mut mode = Some(self.warden.0.ask.clone());
+        while let Some(ask) = self.still_open()? {
+            let is_first = lock(&self.warden.0.room)
+                .queue
+                .front()
+                .is_some_and(|it| Arc::ptr_eq(it, &self.bell));
+            match mode.take() {
+                Some(Ask::Terminal(prompt)) if is_first => match self.prompt(&*prompt, &ask) {
+                    Some(outcome) => return outcome,
+                    None => mode = Some(Ask::Wait),
+                },
+                Some(Ask::Wait) => announce(&ask),
+                queued => {
+                    mode = queued;
+                    self.sleep(None, self.deadline);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The ask, unless there is no more reason to wait for it.
+    fn still_open(&self) -> Result<Option<pinfold_ledger::Ask>, Error> {
+        let Shared { policy, ledger, asker, room, .. } = &*self.warden.0;
+        self.bell.clear();
+        let ask = ledger.find_ask(&self.id)?;
+        if !ask.state.is_open() || Instant::now() >= self.deadline || lock(room).sends_away() {
+            return Ok(None);
+        }
+        let grants = ledger.standing(asker, &ask.question, &self.effects)?;
+        let request = ask.question.request.clone();
+        Ok(matches!(decide(policy, request, &self.effects, &grants), Ruling::Ask(_)).then_some(ask))
+    }
+
+    /// Sleeps until `until`, a ring or a key, and says whether there is a key to read.
+    fn sleep(&self, terminal: Option<BorrowedFd<'_>>, until: Instant) -> bool {
+        let mut watched = vec![PollFd::new(&*self.bell, PollFlags::IN)];
+        watched.extend(terminal.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
+        let left = Timespec::try_from(until.saturating_duration_since(Instant::now())).ok();
+        // An interruption is one more reason to look again.
+        let _ = poll(&mut watched, left.as_ref());
+        watched.get(1).is_some_and(|terminal| !terminal.revents().is_empty())
+    }
+
+    /// Asks in the run's terminal. `None` if the terminal cannot be had, or is lost.
+    fn prompt(
+        &mut self,
+        prompt: &dyn Prompt,
+        ask: &pinfold_ledger::Ask,
+    ) -> Option<Result<(), Error>> {
+        let mut outcome = None;
+        let _ = prompt.borrow(&mut |terminal| {
+            outcome = self.converse(terminal, ask).ok();
+            // Restoring the screen may take a while, and the request need not wait for it.
+            if outcome.is_some() {
+                self.release();
+            }
+        });
+        outcome
+    }
+
+    fn converse(
+        &self,
+        terminal: BorrowedFd<'_>,
+        ask: &pinfold_ledger::Ask,
+    ) -> io::Result<Result<(), Error>> {
+        let Shared { ledger, room, .. } = &*self.warden.0;
+        let mut dialogue = Dialogue::open(terminal, ask, self.deadline)?;
+        loop {
+            let held = lock(room).held(&self.id);
+            dialogue.draw(held)?;
+            let has_key = self.sleep(Some(terminal), dialogue.next_draw());
+            match if has_key { dialogue.read()? } else { None } {
+                Some(Reply::Choice(choice)) => {
+                    let by = Approver::this_user("terminal");
+                    return Ok(match ledger.answer(ask, choice, STANDING, &by) {
+                        // Someone else was quicker.
+                        Ok(_) | Err(Error::Approval(_)) => Ok(()),
+                        Err(error) => Err(error),
+                    });
+                }
+                Some(Reply::Later) => {
+                    lock(room).hushed = Some(Instant::now());
+                    return Ok(Ok(()));
+                }
+                None => match self.still_open() {
+                    Ok(Some(_)) => {}
+                    done => return Ok(done.map(drop)),
+                },
+            }
+        }
+    }
+}
+
+/// Says how to answer, since the request would otherwise seem to hang.
+fn announce(ask: &pinfold_ledger::Ask) {
+    let (request, mut stderr) = (&ask.question.request, io::stderr());
+    // A terminal may be in raw mode.
+    let end = if stderr.is_terminal() { "\r\n" } else { "\n" };
+    let (action, target, id) = (request.action, brief(&request.target), &ask.id);
+    let line = format!("pinfold: {action} {target} waits for `pinfold approve {id}`{end}");
+    let _ = stderr.write_all(line.as_bytes());
+}
