@@ -50,11 +50,21 @@ pub enum Error {
     Approval(#[from] ApprovalError),
     #[error("{0}")]
     Settings(String),
+    #[error(
+        "cannot follow the ledger: {0}. Close a program that watches files, or raise \
+         fs.inotify.max_user_instances"
+    )]
+    Watch(String),
     #[error("{1}")]
     Stream(io::ErrorKind, String),
 }
 
 impl Error {
+    /// Whether this shows that the chain is not intact, as opposed to leaving that open.
+    pub fn is_broken(&self) -> bool {
+        matches!(self, Self::Broken(_) | Self::Damaged { .. })
+    }
+
     /// A failure of the reader or writer that the caller gave.
     pub(crate) fn stream(error: impl Into<io::Error>) -> Self {
         let error = error.into();

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
+use pinfold_policy::text::UnknownWord;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -36,8 +37,17 @@ pub enum Kind {
     Admin,
 }
 
+impl std::str::FromStr for Kind {
+    type Err = UnknownWord;
+
+    fn from_str(text: &str) -> Result<Self, UnknownWord> {
+        let found = Self::ALL.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| UnknownWord::new("kind", text, &Self::ALL.map(Self::as_str)))
+    }
+}
+
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    const ALL: [Self; 7] = [
         Self::Start,
         Self::End,
         Self::Decision,

@@ -18,7 +18,7 @@ use crate::{
     event::{Entry, Event},
     export::{Header, write_line},
     forward::Forwarder,
-    key::PublicKey,
+    key::{PublicKey, SecretKey},
     settings::Settings,
     store::{
         Store,
@@ -146,6 +146,11 @@ impl Ledger {
         self.read(rows::head)
     }
 
+    /// The current key. The database's word for it counts only if its secret half is here too.
+    pub fn public_key(&self) -> Result<PublicKey, Error> {
+        self.read(|db| Ok(SecretKey::load(&self.dir, rows::head(db)?.key)?.public()))
+    }
+
     /// The newest `limit` matches.
     pub fn page(&self, filter: &Filter, limit: usize) -> Result<Page, Error> {
         self.read(|db| query::page(db, filter, limit))
@@ -160,8 +165,7 @@ impl Ledger {
         self.read(|db| query::scan(db, filter, Order::OldestFirst, usize::MAX, visit).map(drop))
     }
 
-    /// Checks the whole chain. [`Error::Broken`] and [`Error::Damaged`] mean that it is not intact;
-    /// any other error, that it could not be checked.
+    /// Checks the whole chain. See [`Error::is_broken`].
     pub fn verify(&self, trust: &Trust) -> Result<Intact, Error> {
         self.read(|db| {
             let (head, rotations) = (rows::head(db)?, rows::rotations(db)?);

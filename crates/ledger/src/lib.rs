@@ -15,6 +15,7 @@ mod ledger;
 mod settings;
 mod store;
 mod verify;
+mod watch;
 
 pub use approvals::{
     ApprovalError, Approver, Ask, Asker, Bell, Choice, Covers, Field, Grant, Preview, STANDING,
@@ -30,6 +31,7 @@ pub use key::PublicKey;
 pub use ledger::{Ledger, Ticket};
 pub use store::query::{Filter, Page};
 pub use verify::{Break, Intact, Trust};
+pub use watch::Watch;
 
 /// The version of the database, of exports and of checkpoints.
 const FORMAT: u32 = 1;

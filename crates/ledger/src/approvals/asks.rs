@@ -141,6 +141,26 @@ impl Ask {
     }
 }
 
+/// A line of `pinfold pending --json`.
+impl Serialize for Ask {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Question { request, explanation, .. } = &self.question;
+        let listing = json!({
+            "id": self.id,
+            "action": request.action,
+            "summary": crate::clipped(&request.target),
+            "tier": explanation.tier,
+            "reason": explanation.reason,
+            "state": self.state,
+            "run": self.asker.run,
+            "workspace": self.asker.workspace,
+            "created": self.created,
+            "expires": self.expires,
+        });
+        listing.serialize(serializer)
+    }
+}
+
 fn find(db: &Connection, id: &str) -> Result<Ask, Fault> {
     let mut select = db.prepare_cached("SELECT * FROM asks WHERE id = lower(?)")?;
     let unknown = || ApprovalError::Unknown { id: id.to_owned(), command: "pending" }.into();

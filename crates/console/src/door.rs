@@ -1,0 +1,70 @@
+//! Who may use the console.
+//!
+//! There is no cookie. A browser sends a host's cookies to all of its ports, and so would hand the
+//! session to any dev server that an agent publishes on localhost. The page keeps its token in
+//! storage, which is by port, and sends it in a header.
+
+use std::{io, sync::Mutex};
+
+use hyper::{
+    HeaderMap, Method,
+    header::{AUTHORIZATION, HOST, ORIGIN},
+};
+use pinfold_ledger::Bytes;
+use sha2::{Digest, Sha256};
+
+use crate::lock;
+
+/// Tokens are compared by their hashes, so that timing says nothing about them.
+type Digested = [u8; 32];
+
+pub struct Door {
+    port: u16,
+    link: Mutex<Option<Digested>>,
+    sessions: Mutex<Vec<Digested>>,
+}
+
+fn digest(token: &str) -> Digested {
+    Sha256::digest(token).into()
+}
+
+fn header(headers: &HeaderMap, name: hyper::header::HeaderName) -> Option<&str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+impl Door {
+    pub fn new(port: u16) -> Self {
+        Self { port, link: Mutex::default(), sessions: Mutex::default() }
+    }
+
+    /// The token is in the fragment, which is never sent, so fetching the link does not spend it.
+    pub fn link(&self) -> io::Result<String> {
+        let token = Bytes::<24>::random()?.to_string();
+        *lock(&self.link) = Some(digest(&token));
+        Ok(format!("http://127.0.0.1:{}/#login={token}", self.port))
+    }
+
+    /// Trades the token of a link for that of a session, once.
+    pub fn log_in(&self, token: &str) -> Option<String> {
+        lock(&self.link).take_if(|link| *link == digest(token))?;
+        let session = Bytes::<24>::random().ok()?.to_string();
+        lock(&self.sessions).push(digest(&session));
+        Some(session)
+    }
+
+    /// Whether the request names this server, which defeats DNS rebinding, and comes from its page.
+    pub fn is_own(&self, method: &Method, headers: &HeaderMap) -> bool {
+        let host = header(headers, HOST).unwrap_or_default();
+        let (name, port) = host.split_once(':').unwrap_or((host, "80"));
+        matches!(name, "127.0.0.1" | "localhost")
+            && port == self.port.to_string()
+            && header(headers, ORIGIN).map_or(method == Method::GET, |origin| {
+                origin.strip_prefix("http://") == Some(host)
+            })
+    }
+
+    pub fn has_session(&self, headers: &HeaderMap) -> bool {
+        let token = header(headers, AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
+        token.is_some_and(|token| lock(&self.sessions).contains(&digest(token)))
+    }
+}

@@ -1,0 +1,114 @@
+//! The web console: static pages and a JSON interface, on loopback, behind a one-time link.
+
+mod api;
+mod door;
+mod http;
+
+use std::{
+    io,
+    net::{Ipv4Addr, TcpListener},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::Duration,
+};
+
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use pinfold_ledger::Ledger;
+use tokio::sync::watch;
+
+use api::Chain;
+use door::Door;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on 127.0.0.1:{port}: {cause}. Leave out --port to take a free one")]
+    Listen { port: u16, cause: io::Error },
+    #[error("the console cannot run: {0}")]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Ledger(#[from] pinfold_ledger::Error),
+}
+
+/// Gives the changes of a run as a unified diff, or the reason why there is none to show.
+pub type Diffs = Box<dyn Fn(&RunAt) -> Result<String, String> + Send + Sync>;
+
+pub struct RunAt<'a> {
+    pub run: &'a str,
+    pub workspace: &'a str,
+}
+
+pub struct Console {
+    listener: TcpListener,
+    site: Arc<Site>,
+}
+
+struct Site {
+    door: Door,
+    ledger: Ledger,
+    diffs: Diffs,
+    chain: Mutex<Chain>,
+    /// Counts changes to anything that a page shows.
+    changes: watch::Sender<u64>,
+}
+
+impl Site {
+    fn changed(&self) {
+        self.changes.send_modify(|count| *count += 1);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Console {
+    /// Listens on `port` of 127.0.0.1, or on a free one if it is 0.
+    pub fn bind(ledger: Ledger, diffs: Diffs, port: u16) -> Result<Self, Error> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .map_err(|cause| Error::Listen { port, cause })?;
+        let door = Door::new(listener.local_addr()?.port());
+        let site =
+            Site { door, ledger, diffs, chain: Mutex::default(), changes: watch::Sender::new(1) };
+        Ok(Self { listener, site: Arc::new(site) })
+    }
+
+    /// A new link that logs one browser in. It replaces any that has not been used.
+    pub fn link(&self) -> io::Result<String> {
+        self.site.door.link()
+    }
+
+    /// Serves until the ledger can no longer be followed.
+    pub fn serve(&self) -> Result<(), Error> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (listener, site) = (self.listener.try_clone()?, Arc::clone(&self.site));
+        listener.set_nonblocking(true)?;
+        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+        let watch = self.site.ledger.watch()?;
+        thread::Builder::new().spawn(move || runtime.block_on(accept(listener, site)))?;
+        loop {
+            match watch.wait() {
+                Ok(()) | Err(pinfold_ledger::Error::Damaged { .. }) => self.site.changed(),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+async fn accept(listener: tokio::net::TcpListener, site: Arc<Site>) {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors, most likely, until a connection ends.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let site = Arc::clone(&site);
+        let service = service_fn(move |request| http::respond(Arc::clone(&site), request));
+        tokio::spawn(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .serve_connection(TokioIo::new(stream), service),
+        );
+    }
+}
