@@ -1,0 +1,307 @@
+//! One connection from a program inside: admitted, then spliced, served as HTTP, or told why not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use pinfold_policy::Host;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+
+use crate::gate::{Shared, Unsent};
+use crate::http::{self, Session};
+use crate::outside::{Route, Stream, connect_request, is_web_port};
+use crate::sniff::{Protocol, Rewound, Sniffer};
+use crate::splice::{self, reset_on_close};
+use crate::warden::report;
+use crate::{GateError, tls};
+
+/// How long a client has to speak first, where it is better not to dial before knowing its protocol.
+const FIRST_WORD: Duration = Duration::from_millis(200);
+/// How long a refused client has to speak, so that it can be answered in its own protocol.
+const LAST_WORD: Duration = Duration::from_secs(2);
+const EXPLAINING: Duration = Duration::from_secs(30);
+
+pub(crate) fn spawn(shared: &Arc<Shared>, client: TcpStream, host: Host, port: u16) {
+    match shared.connection_slot() {
+        Ok(slot) => {
+            let opened = shared.opens(&host, port);
+            let sniffer = Sniffer::new(opened || is_web_port(port));
+            let (shared, unsent) = (Arc::clone(shared), shared.unsent());
+            tokio::spawn(
+                Connection { shared, client, host, port, opened, sniffer, protocol: None }
+                    .serve(slot, unsent),
+            );
+        }
+        Err(error) => {
+            report(shared.warden(), || connect_request(host.with_port(port)), &error);
+            reset_on_close(&client);
+        }
+    }
+}
+
+struct Connection {
+    shared: Arc<Shared>,
+    client: TcpStream,
+    host: Host,
+    port: u16,
+    /// Each request to this host is judged.
+    opened: bool,
+    sniffer: Sniffer,
+    protocol: Option<Protocol>,
+}
+
+enum Plan {
+    Serve { route: Box<Route>, server: Option<TcpStream> },
+    Splice(TcpStream),
+    Copy(Box<dyn Stream>),
+    Reset,
+}
+
+impl Connection {
+    async fn serve(mut self, slot: OwnedSemaphorePermit, unsent: Unsent) {
+        let plan = match self.plan().await {
+            Ok(plan) => plan,
+            Err(error) => {
+                report(
+                    self.shared.warden(),
+                    || connect_request(self.host.with_port(self.port)),
+                    &error,
+                );
+                drop(unsent);
+                let _ = timeout(EXPLAINING, Box::pin(self.explain(error))).await;
+                return;
+            }
+        };
+        let Self { shared, mut client, host, port, sniffer, protocol, opened } = self;
+        let opening = sniffer.into_bytes();
+        // A credential that is lent later must not find an unwatched way to its host.
+        let lent = async {
+            if opened {
+                std::future::pending().await
+            } else {
+                shared.config.credentials.until_bound_to(&host, port).await
+            }
+        };
+        match plan {
+            Plan::Serve { route, server } => {
+                let tls = matches!(protocol, Some(Protocol::Tls { .. }));
+                if let Some((client, http2)) =
+                    speak_http(&shared, &host, protocol, opening, client).await
+                {
+                    Box::pin(Session::new(&shared, *route, tls, http2, server, slot).serve(client))
+                        .await;
+                }
+                return;
+            }
+            Plan::Splice(mut server) => {
+                if server.write_all(&opening).await.is_ok() {
+                    drop(opening);
+                    tokio::select! {
+                        () = splice::both_ways(&client, &server, unsent) => return,
+                        () = lent => {}
+                    }
+                }
+            }
+            Plan::Copy(mut server) => {
+                let mut client = Rewound { opening, stream: &mut client };
+                tokio::select! {
+                    copied = tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, 16 << 10, 64 << 10) => {
+                        if copied.is_ok() {
+                            return;
+                        }
+                    }
+                    () = lent => {}
+                }
+            }
+            Plan::Reset => {}
+        }
+        reset_on_close(&client);
+    }
+
+    async fn plan(&mut self) -> Result<Plan, GateError> {
+        let shared = Arc::clone(&self.shared);
+        let proxies = &shared.config.proxies;
+        let proxied = proxies.may_apply(&self.host, self.port);
+        let route = Box::new(Route::admit(shared.warden(), &self.host, self.port, proxied).await?);
+
+        if is_web_port(self.port) {
+            self.sniff().await;
+        } else if self.opened || proxied {
+            let _ = timeout(FIRST_WORD, self.sniff()).await;
+        }
+        let (mut server, mut server_spoke) = (None, false);
+        if self.protocol.is_none() && !is_web_port(self.port) && (!proxied || route.has_addresses())
+        {
+            match route.dial().await {
+                Ok(dialled) => {
+                    server_spoke = self.sniff_while_relaying(server.insert(dialled)).await
+                }
+                Err(_) if proxied => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if server.is_none() {
+            self.sniff().await;
+        }
+        // A question may have taken minutes.
+        self.opened = shared.opens(&self.host, self.port);
+
+        let guarded = self.opened || is_web_port(self.port);
+        let tls = match &self.protocol {
+            None => return Ok(Plan::Reset),
+            Some(Protocol::Tls { server_name }) => {
+                self.check_server_name(server_name.as_deref())?;
+                true
+            }
+            Some(Protocol::Http1) if !server_spoke => return Ok(Plan::Serve { route, server }),
+            Some(Protocol::Http2) if guarded && !server_spoke => {
+                return Ok(Plan::Serve { route, server });
+            }
+            Some(Protocol::Http1 | Protocol::Http2 | Protocol::BrokenTls) if guarded => {
+                return Err(GateError::UnknownProtocol);
+            }
+            Some(Protocol::Other) if self.sniffer.is_empty() && server.is_none() => {
+                return Ok(Plan::Reset);
+            }
+            Some(Protocol::Other) if is_web_port(self.port) => {
+                return Err(GateError::UnknownProtocol);
+            }
+            Some(_) => false,
+        };
+        if tls && self.opened {
+            return Ok(Plan::Serve { route, server });
+        }
+        // Outside a run, only web clients heed the proxy variables.
+        match (
+            proxies.choose(&self.host, self.port, true).filter(|_| tls || is_web_port(self.port)),
+            server,
+        ) {
+            (Some(proxy), _) => Ok(Plan::Copy(proxy.tunnel(&shared.config.trust, &route).await?)),
+            (None, Some(server)) => Ok(Plan::Splice(server)),
+            (None, None) => Ok(Plan::Splice(route.dial().await?)),
+        }
+    }
+
+    /// A front that serves many sites would otherwise lead from an allowed one to any other.
+    fn check_server_name(&self, server_name: Option<&str>) -> Result<(), GateError> {
+        match server_name {
+            Some(name) if !http::names_host(&self.host, name, self.opened) => {
+                Err(GateError::OtherHost {
+                    dialled: self.host.clone(),
+                    field: "TLS server name",
+                    named: name.into(),
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Leaves the protocol unknown if the client has gone.
+    async fn sniff(&mut self) {
+        if self.protocol.is_none() {
+            self.protocol = self.sniffer.read(&mut self.client).await.ok();
+        }
+    }
+
+    /// Some servers greet first. Returns whether this one said anything before the client's protocol was known.
+    async fn sniff_while_relaying(&mut self, server: &mut TcpStream) -> bool {
+        let (mut from_client, mut to_client) = self.client.split();
+        let (mut greeting, mut spoke) = (vec![0; 16 << 10], false);
+        loop {
+            let length = tokio::select! {
+                biased;
+                protocol = self.sniffer.read(&mut from_client) => {
+                    self.protocol = protocol.ok();
+                    return spoke;
+                }
+                length = server.read(&mut greeting) => length,
+            };
+            spoke = true;
+            match length.ok().and_then(|length| greeting.get(..length)) {
+                Some([]) => {
+                    let _ = to_client.shutdown().await;
+                    self.protocol = self.sniffer.read(&mut from_client).await.ok();
+                    return spoke;
+                }
+                Some(bytes) if to_client.write_all(bytes).await.is_ok() => {}
+                _ => return spoke,
+            }
+        }
+    }
+
+    async fn explain(mut self, error: GateError) {
+        // A closed port stays a closed port, for scripts that wait until a server is up.
+        if !matches!(error, GateError::Unreachable { .. }) {
+            let _ =
+                timeout(if is_web_port(self.port) { EXPLAINING } else { LAST_WORD }, self.sniff())
+                    .await;
+            let host = match &self.protocol {
+                Some(Protocol::Tls { server_name: Some(name) }) => {
+                    name.parse().unwrap_or(self.host)
+                }
+                _ => self.host,
+            };
+            match self.protocol {
+                Some(Protocol::Tls { .. } | Protocol::Http1 | Protocol::Http2) => {
+                    let opening = self.sniffer.into_bytes();
+                    if let Some((client, http2)) =
+                        speak_http(&self.shared, &host, self.protocol, opening, self.client).await
+                    {
+                        http::explain(client, http2, error).await;
+                    }
+                    return;
+                }
+                Some(Protocol::Ssh) => {
+                    if self.client.write_all(&ssh_disconnect(&error.explained())).await.is_ok() {
+                        let _ = tokio::io::copy(&mut self.client, &mut tokio::io::sink()).await;
+                    }
+                    return;
+                }
+                _ => {}
+            }
+        }
+        reset_on_close(&self.client);
+    }
+}
+
+/// Opens TLS if the client speaks it. Returns the stream, and whether HTTP/2 runs on it.
+async fn speak_http(
+    shared: &Shared,
+    host: &Host,
+    protocol: Option<Protocol>,
+    opening: Bytes,
+    stream: TcpStream,
+) -> Option<(Box<dyn Stream>, bool)> {
+    let client = Rewound { opening, stream };
+    let Some(Protocol::Tls { .. }) = protocol else {
+        return Some((Box::new(client), protocol == Some(Protocol::Http2)));
+    };
+    let client = Box::pin(shared.config.trust.accept(host.as_str(), client)).await.ok()?;
+    let http2 = client.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
+    Some((Box::new(client), http2))
+}
+
+/// A greeting and a disconnect message (RFC 4253), whose text `ssh` prints.
+fn ssh_disconnect(text: &str) -> Vec<u8> {
+    const DISCONNECT_HOST_NOT_ALLOWED: [u8; 5] = [1, 0, 0, 0, 1];
+    let payload = [
+        &DISCONNECT_HOST_NOT_ALLOWED[..],
+        &(text.len() as u32).to_be_bytes(),
+        text.as_bytes(),
+        &[0; 4],
+    ]
+    .concat();
+    let padding = 4 + (8 - (payload.len() + 9) % 8) % 8;
+    let length = (1 + payload.len() + padding) as u32;
+    [
+        &b"SSH-2.0-pinfold\r\n"[..],
+        &length.to_be_bytes(),
+        &[padding as u8],
+        &payload,
+        &vec![0; padding],
+    ]
+    .concat()
+}

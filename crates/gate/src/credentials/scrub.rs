@@ -1,0 +1,290 @@
+//! Turning real values back into stand-ins, in a stream that may be cut anywhere.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
+use bytes::Bytes;
+use memchr::memmem::Finder;
+
+use super::url_encoded;
+
+/// Whether the end of a chunk is held back depends on no more of a value than this. Otherwise a host that echoes
+/// would let a client guess the value byte by byte, by watching for the delay.
+const COMPARED_PREFIX: usize = 6;
+/// So short a match at the end of a chunk is chance, and must not stall a stream that waits for an answer.
+const CHANCE_MATCH: usize = 3;
+/// Encoded forms of shorter values would match ordinary data.
+const SHORTEST_ENCODED: usize = 8;
+
+/// One spelling of a real value, and the same spelling of its stand-in.
+pub(crate) struct Pattern {
+    real: Finder<'static>,
+    stand_in: Vec<u8>,
+}
+
+impl Pattern {
+    pub(super) fn new(real: &[u8], stand_in: &[u8]) -> Arc<Self> {
+        Arc::new(Self { real: Finder::new(real).into_owned(), stand_in: stand_in.into() })
+    }
+
+    /// The spellings that servers echo: as it is, in a URL, in JSON, and in Base64 at each alignment.
+    pub(super) fn spellings(real: &str, stand_in: &str) -> Vec<Arc<Self>> {
+        let mut pairs = vec![(real.to_owned(), stand_in.to_owned())];
+        let mut add =
+            |encode: &dyn Fn(&str) -> String| pairs.push((encode(real), encode(stand_in)));
+        add(&|text| url_encoded(text).to_string());
+        add(&|text| url_encoded(text).to_string().replace("%2F", "/"));
+        add(&json_escaped);
+        add(&|text| json_escaped(text).replace('/', "\\/"));
+        if real.len() >= SHORTEST_ENCODED {
+            for offset in 0..3 {
+                add(&|text| base64_core(&BASE64_STANDARD_NO_PAD, text, offset));
+                add(&|text| base64_core(&BASE64_URL_SAFE_NO_PAD, text, offset));
+            }
+        }
+        let mut patterns: Vec<Arc<Self>> = Vec::new();
+        for (real, stand_in) in pairs {
+            if !real.is_empty()
+                && patterns.iter().all(|known| known.real.needle() != real.as_bytes())
+            {
+                patterns.push(Self::new(real.as_bytes(), stand_in.as_bytes()));
+            }
+        }
+        patterns
+    }
+
+    fn len(&self) -> usize {
+        self.real.needle().len()
+    }
+
+    /// The first place from `from` on where the rest of `data` may be the start of this pattern.
+    fn unfinished_at(&self, data: &[u8], from: usize) -> Option<usize> {
+        let needle = self.real.needle();
+        let mut from = from.max((data.len() + 1).saturating_sub(needle.len()));
+        if !needle.iter().any(u8::is_ascii_control) {
+            from += data
+                .get(from..)?
+                .iter()
+                .rposition(u8::is_ascii_control)
+                .map_or(0, |control| control + 1);
+        }
+        memchr::memchr_iter(*needle.first()?, data.get(from..)?).map(|offset| from + offset).find(
+            |&start| {
+                data.iter()
+                    .skip(start)
+                    .zip(needle)
+                    .take(COMPARED_PREFIX)
+                    .all(|(seen, real)| seen == real)
+            },
+        )
+    }
+}
+
+fn json_escaped(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}
+
+/// The characters that encode `text` alone when `offset` other bytes come before it.
+fn base64_core(engine: &impl Engine, text: &str, offset: usize) -> String {
+    let encoded = engine.encode([&vec![0; offset], text.as_bytes()].concat());
+    encoded.get((offset * 8).div_ceil(6)..(offset + text.len()) * 8 / 6).unwrap_or_default().into()
+}
+
+#[derive(Default)]
+pub(crate) struct Scrubber {
+    patterns: Vec<Arc<Pattern>>,
+    held: Vec<u8>,
+    /// How much of `held` has been passed on already.
+    released: usize,
+    found: bool,
+}
+
+impl Scrubber {
+    pub(super) fn add(&mut self, patterns: impl IntoIterator<Item = Arc<Pattern>>) {
+        self.patterns.extend(patterns);
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    pub(crate) fn keeps_length(&self) -> bool {
+        self.patterns.iter().all(|pattern| pattern.len() == pattern.stand_in.len())
+    }
+
+    pub(crate) fn has_found(&self) -> bool {
+        self.found
+    }
+
+    pub(crate) fn is_holding(&self) -> bool {
+        self.held.len() > self.released
+    }
+
+    /// Scrubs something complete, such as a header. `None` if it is clean.
+    pub(crate) fn whole(&self, data: &[u8]) -> Option<Vec<u8>> {
+        let (mut clean, done, _) = self.replace(data, true, 0);
+        (done > 0).then(|| {
+            clean.extend_from_slice(data.get(done..).unwrap_or_default());
+            clean
+        })
+    }
+
+    /// Scrubs the next chunk, holding back an end that may be the start of a value.
+    pub(crate) fn chunk(&mut self, chunk: Bytes) -> Bytes {
+        self.advance(chunk, false)
+    }
+
+    /// Scrubs the last chunk. The scrubber is then ready for another stream.
+    pub(crate) fn last_chunk(&mut self, chunk: Bytes) -> Bytes {
+        self.advance(chunk, true)
+    }
+
+    /// Gives up the held bytes of a stream that has gone quiet, if they are few. Should a value follow after all, its
+    /// remainder is still replaced.
+    pub(crate) fn release_chance_match(&mut self) -> Option<Bytes> {
+        (self.is_holding() && self.held.len() <= CHANCE_MATCH).then(|| {
+            let from = std::mem::replace(&mut self.released, self.held.len());
+            Bytes::copy_from_slice(&self.held).slice(from..)
+        })
+    }
+
+    fn advance(&mut self, chunk: Bytes, last: bool) -> Bytes {
+        let data = if self.held.is_empty() {
+            chunk
+        } else {
+            [self.held.as_slice(), &chunk].concat().into()
+        };
+        let (mut clean, done, hold) = self.replace(&data, last, self.released);
+        let rest = data.slice(done.max(self.released).min(hold)..hold);
+        self.released = self.released.saturating_sub(hold);
+        self.held = data.slice(hold..).to_vec();
+        if done == 0 {
+            return rest;
+        }
+        self.found = true;
+        clean.extend_from_slice(&rest);
+        clean.into()
+    }
+
+    /// Returns the scrubbed text up to the end of the last match, that end, and where holding back starts.
+    /// The first `skipped` bytes of `data` give no output.
+    fn replace(&self, data: &[u8], last: bool, skipped: usize) -> (Vec<u8>, usize, usize) {
+        let hold_from = |from| {
+            let unfinished = self
+                .patterns
+                .iter()
+                .filter(|_| !last)
+                .filter_map(|it| it.unfinished_at(data, from));
+            unfinished.min().unwrap_or(data.len())
+        };
+        let find =
+            |pattern: &Pattern, from: usize| Some(from + pattern.real.find(data.get(from..)?)?);
+
+        let mut next: Vec<(usize, &Pattern)> = self
+            .patterns
+            .iter()
+            .filter_map(|pattern| Some((find(pattern, 0)?, &**pattern)))
+            .collect();
+        let (mut clean, mut done, mut hold) = (Vec::new(), 0, hold_from(0));
+        while let Some(&(start, pattern)) =
+            next.iter().min_by_key(|(start, it)| (*start, usize::MAX - it.len()))
+        {
+            let rest = data.get(start..).unwrap_or_default();
+            let may_grow =
+                |it: &Arc<Pattern>| it.len() > rest.len() && it.real.needle().starts_with(rest);
+            if start > hold || start == hold && self.patterns.iter().any(may_grow) {
+                break;
+            }
+            clean.extend_from_slice(data.get(done.max(skipped)..start).unwrap_or_default());
+            clean.extend(pattern.stand_in.iter().skip(skipped.saturating_sub(start)));
+            done = start + pattern.len();
+            if done > hold {
+                hold = hold_from(done);
+            }
+            next.retain_mut(|(start, pattern)| {
+                *start >= done || find(pattern, done).map(|at| *start = at).is_some()
+            });
+        }
+        (clean, done, hold)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::BASE64_STANDARD;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const REAL: &str = "sk-real/va+lue\"0123";
+    const STAND_IN: &str = "sk-pinfold-stand-in-0000000";
+
+    fn scrubber(real: &str, stand_in: &str) -> Scrubber {
+        Scrubber { patterns: Pattern::spellings(real, stand_in), ..Scrubber::default() }
+    }
+
+    fn chunk(scrubber: &mut Scrubber, text: &'static str) -> Bytes {
+        scrubber.chunk(Bytes::from_static(text.as_bytes()))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn where_a_stream_is_cut_makes_no_difference(real in "[ab]{1,7}", pieces in prop::collection::vec("[ab\n]{0,9}", 0..12)) {
+            let mut scrubber = scrubber(&real, "<X>");
+            let mut output: Vec<u8> = pieces.iter().flat_map(|piece| scrubber.chunk(piece.clone().into())).collect();
+            output.extend(scrubber.last_chunk(Bytes::new()));
+            prop_assert_eq!(String::from_utf8(output).unwrap(), pieces.concat().replace(&real, "<X>"));
+        }
+    }
+
+    #[test]
+    fn encoded_spellings_are_found() {
+        let scrubber = scrubber(REAL, STAND_IN);
+        for spelling in [
+            REAL,
+            "sk-real%2Fva%2Blue%220123",
+            r#"sk-real/va+lue\"0123"#,
+            r#"sk-real\/va+lue\"0123"#,
+        ] {
+            assert_eq!(
+                scrubber.whole(format!("<{spelling}>").as_bytes()).unwrap(),
+                format!("<{STAND_IN}>").as_bytes()
+            );
+        }
+        for user in ["a:", "ab:", "abc:"] {
+            assert!(
+                scrubber
+                    .whole(BASE64_STANDARD.encode(format!("{user}{REAL}!")).as_bytes())
+                    .is_some()
+            );
+        }
+        assert_eq!(scrubber.whole(b"sk-real, but not all of it"), None);
+    }
+
+    #[test]
+    fn a_finished_line_is_never_held() {
+        assert_eq!(chunk(&mut scrubber(REAL, STAND_IN), "data: sk-real\n\n"), "data: sk-real\n\n");
+    }
+
+    #[test]
+    fn holding_back_does_not_tell_a_right_guess_from_a_wrong_one() {
+        assert_eq!(chunk(&mut scrubber(REAL, STAND_IN), "> sk-real/v"), "> ");
+        assert_eq!(chunk(&mut scrubber(REAL, STAND_IN), "> sk-real/x"), "> ");
+    }
+
+    #[test]
+    fn a_quiet_stream_gives_up_only_a_chance_match() {
+        let mut scrubber = scrubber(REAL, STAND_IN);
+        assert_eq!(chunk(&mut scrubber, "> sk"), "> ");
+        assert_eq!(scrubber.release_chance_match().unwrap(), "sk");
+        assert_eq!(chunk(&mut scrubber, "-real"), "");
+        assert_eq!(scrubber.release_chance_match(), None);
+        assert_eq!(chunk(&mut scrubber, "/va+lue\"0123 as"), "-pinfold-stand-in-0000000 a");
+        assert_eq!(scrubber.release_chance_match().unwrap(), "s");
+        assert_eq!(chunk(&mut scrubber, " ever\n"), " ever\n");
+    }
+}

@@ -1,0 +1,185 @@
+//! Judging a push by its refs, whatever carries it.
+//!
+//! Nothing that the client says is believed. The server refuses an update whose old id is wrong. Commits in the pack
+//! are named by their own hashes. For the rest of the history, and for the default branch, the gate asks the server.
+
+mod commands;
+mod history;
+mod pack;
+mod pktline;
+mod tape;
+
+use std::io;
+
+use pinfold_policy::{
+    Action, Allowed, Effect, Host, Kind, Policy, Refusal, Request, Subject, Tier,
+};
+use tokio::io::AsyncRead;
+
+use self::commands::{Commands, Update};
+use self::history::Change;
+use self::pack::Parents;
+use self::tape::Tape;
+use crate::Warden;
+
+/// The most of a push, or of a server's answer, that is held in memory.
+const MAX_HELD: usize = 32 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PushError {
+    #[error("{0} is malformed")]
+    Malformed(&'static str),
+    #[error("it ends too early")]
+    Truncated,
+    #[error("it is too large; push fewer refs at a time")]
+    TooLarge,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The server that a push goes to.
+pub trait Remote: Sync {
+    /// Runs the repository's `git-upload-pack` in protocol version 0, sends it `request` if there is one, and returns
+    /// its output. The output may be dropped before its end.
+    fn upload_pack(
+        &self,
+        request: Option<Vec<u8>>,
+    ) -> impl Future<Output = io::Result<impl AsyncRead + Unpin + Send>> + Send;
+}
+
+/// In lower-case hexadecimal.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct ObjectId(String);
+
+impl ObjectId {
+    fn from_bytes(bytes: &[u8]) -> Self {
+        Self(hex::encode(bytes))
+    }
+
+    fn from_hex(text: &[u8]) -> Option<Self> {
+        hex::decode(text)
+            .ok()
+            .filter(|bytes| matches!(bytes.len(), 20 | 32))
+            .map(|bytes| Self::from_bytes(&bytes))
+    }
+
+    fn is_zero(&self) -> bool {
+        self.0.bytes().all(|digit| digit == b'0')
+    }
+}
+
+/// The start of what a client sends to `git-receive-pack`.
+pub struct Push {
+    commands: Commands,
+    parents: Parents,
+    bytes: Vec<u8>,
+}
+
+impl Push {
+    /// Reads the commands, and as much of the pack as judging them needs.
+    pub async fn read(client: &mut (impl AsyncRead + Unpin)) -> Result<Self, PushError> {
+        let mut tape = Tape::new(client, MAX_HELD);
+        let commands = Commands::read(&mut tape).await?;
+        let mut parents = Parents::new();
+        if let Some(moved) = commands.updates.iter().find(|update| update.moves()) {
+            // A pack that cannot be read proves nothing, and then the server is asked.
+            let _ = pack::read_commits(&mut tape, moved.new.0.len() / 2, &mut parents).await;
+        }
+        Ok(Self { commands, parents, bytes: tape.into_bytes() })
+    }
+
+    /// Whether it changes no ref, as when the client is up to date or only probes for a login. Nothing needs judging.
+    pub fn is_empty(&self) -> bool {
+        self.commands.updates.is_empty()
+    }
+
+    /// Puts the push to the warden. `repository` is its path on the host.
+    pub async fn judge(
+        &self,
+        warden: &dyn Warden,
+        (host, port): (&Host, u16),
+        repository: &str,
+        remote: &impl Remote,
+    ) -> Result<Allowed, Refusal> {
+        let path = format!("/{}", repository.trim_matches('/'));
+        let target = format!(
+            "{}{path}",
+            if matches!(port, 22 | 80 | 443) { host.to_string() } else { host.with_port(port) }
+        );
+        let changes = history::changes(&self.commands.updates, &self.parents, remote).await;
+        let mut effects = Vec::new();
+        for path in spellings(warden.policy(), path) {
+            let subject = Subject {
+                host: Some(host.clone()),
+                port: Some(port),
+                path: Some(path),
+                ..Subject::default()
+            };
+            let updates = self.commands.updates.iter().zip(&changes);
+            effects.extend(
+                updates.map(|(update, &change)| effect(update, change, &target, subject.clone())),
+            );
+        }
+        let refs = self
+            .commands
+            .updates
+            .iter()
+            .map(|Update { old, new, name }| format!("{name} {} {}", old.0, new.0));
+        warden
+            .decide(
+                Request::new(Action::GitPush, target).with("refs", refs.collect::<Vec<_>>()),
+                &effects,
+            )
+            .await
+    }
+
+    /// The answer that makes git report each ref as rejected, for this reason.
+    pub fn rejection(&self, reason: &str) -> Vec<u8> {
+        self.commands.rejection(reason)
+    }
+
+    /// What has been read from the client, which must reach the server before the rest.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+}
+
+/// Servers take a repository's path with or without `.git`, so a rule about one spelling holds for both.
+fn spellings(policy: &Policy, path: String) -> Vec<String> {
+    let other = path.strip_suffix(".git").map_or_else(|| format!("{path}.git"), Into::into);
+    let singled_out = |this: &str, that: &str| {
+        let selectors = policy
+            .rules()
+            .map(|(rule, _)| &rule.selector)
+            .filter(|it| it.action == Action::GitPush);
+        selectors
+            .filter_map(|it| it.path.as_ref())
+            .any(|pattern| pattern.matches_path(this) && !pattern.matches_path(that))
+    };
+    match (singled_out(&path, &other), singled_out(&other, &path)) {
+        (_, false) => vec![path],
+        (false, true) => vec![other],
+        (true, true) => vec![path, other],
+    }
+}
+
+fn effect(update: &Update, change: Change, target: &str, subject: Subject) -> Effect {
+    let (tier, rule, does) = match change {
+        Change::Create => (Tier::Active, "git.push", "creates"),
+        Change::Advance => (Tier::Active, "git.push", "advances"),
+        Change::AdvanceDefault => {
+            (Tier::Privileged, "git.push-default", "advances the default branch")
+        }
+        Change::Rewrite => (Tier::Dangerous, "git.push-rewrite", "rewrites the history of"),
+        Change::Unproven => (Tier::Dangerous, "git.push-rewrite", "may rewrite the history of"),
+        Change::Delete => (Tier::Dangerous, "git.push-delete", "deletes"),
+    };
+    Effect::new(
+        Action::GitPush,
+        Kind::Traffic,
+        tier,
+        rule,
+        format!("{does} {} on {target}", update.name),
+    )
+    .about(Subject { git_ref: Some(update.name.clone()), ..subject })
+}

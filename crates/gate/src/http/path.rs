@@ -1,0 +1,117 @@
+//! The ways a server may read a request's path. Rules must pass every one of them.
+
+use percent_encoding::percent_decode;
+
+/// Some chains of servers decode more than once.
+const MAX_DECODINGS: usize = 3;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Readings {
+    /// Only the escapes that never matter are decoded.
+    pub(super) literal: String,
+    /// Everything is decoded, `\` is `/`, and `;parameters` and empty segments are gone.
+    pub(super) normal: String,
+    /// It has dot segments or control characters, which servers resolve in too many ways to judge.
+    pub(super) ambiguous: bool,
+}
+
+impl Readings {
+    pub(super) fn of(path: &str) -> Self {
+        let mut decoded = path.as_bytes().to_vec();
+        let settled = (0..=MAX_DECODINGS).any(|_| match percent_decode(&decoded).into() {
+            std::borrow::Cow::Borrowed(_) => true,
+            std::borrow::Cow::Owned(again) => {
+                decoded = again;
+                false
+            }
+        });
+        let decoded = String::from_utf8_lossy(&decoded);
+        let mut ambiguous =
+            !settled || !path.starts_with('/') || decoded.contains(char::is_control);
+
+        let mut normal = String::with_capacity(decoded.len());
+        for segment in decoded.split(['/', '\\']).filter_map(|segment| segment.split(';').next()) {
+            match segment.trim_end() {
+                "" => {}
+                "." => ambiguous = true,
+                ".." => {
+                    ambiguous = true;
+                    normal.truncate(normal.rfind('/').unwrap_or(0));
+                }
+                _ => normal.extend(["/", segment]),
+            }
+        }
+        if normal.is_empty() || decoded.ends_with('/') {
+            normal.push('/');
+        }
+        Self { literal: decode_unreserved(path), normal, ambiguous }
+    }
+}
+
+fn decode_unreserved(path: &str) -> String {
+    let mut pieces = path.split('%');
+    let mut literal = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let escape = piece
+            .split_at_checked(2)
+            .and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
+        match escape {
+            Some((byte, rest)) if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => {
+                literal.push(byte.into());
+                literal.push_str(rest);
+            }
+            _ => literal.extend(["%", piece]),
+        }
+    }
+    literal
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_path_meet() {
+        for path in [
+            "/admin/x",
+            "//admin//x",
+            "/%61dmin/x",
+            "/admin;a=1/x",
+            "/admin%2fx",
+            "/admin%5Cx",
+            "/%2561dmin/x",
+        ] {
+            let readings = Readings::of(path);
+            assert_eq!(
+                (readings.normal.as_str(), readings.ambiguous),
+                ("/admin/x", false),
+                "{path}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_literal_reading_keeps_what_may_matter() {
+        assert_eq!(Readings::of("/%70ub%2fx;a/100%").literal, "/pub%2fx;a/100%");
+        assert_eq!(Readings::of("/pub/").normal, "/pub/");
+        assert_eq!(Readings::of("/").normal, "/");
+    }
+
+    #[test]
+    fn dot_segments_are_ambiguous_however_spelt() {
+        for path in [
+            "/pub/../x",
+            "/pub/..;a/x",
+            "/pub/%2e%2E/x",
+            "/pub/..%2fx",
+            "/pub/..\\x",
+            "/pub/%252e%252e/x",
+            "/./x",
+        ] {
+            let readings = Readings::of(path);
+            assert_eq!((readings.normal.as_str(), readings.ambiguous), ("/x", true), "{path}");
+        }
+        assert!(Readings::of("/pub/x%00.txt").ambiguous);
+        assert!(!Readings::of("/pub/..x/a..b/.well-known").ambiguous);
+    }
+}

@@ -1,0 +1,142 @@
+//! The gate's side that faces the run: its sockets in the run's network namespace.
+
+mod dns;
+mod listeners;
+mod loopback;
+mod publish;
+mod syn;
+
+use std::collections::HashSet;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex};
+
+use pinfold_policy::Policy;
+use rustix::net::{AddressFamily, Protocol, SocketType, ipproto};
+use socket2::Socket;
+use tokio::net::UdpSocket;
+
+use self::dns::Names;
+pub(crate) use self::publish::Published;
+use crate::SetupError;
+use crate::gate::Shared;
+
+/// The run's network namespace.
+///
+/// Its loopback device has the address 198.18.0.1/32 and carries an ordinary default route for IPv4, so that other
+/// addresses are delivered there but are not local. Every IPv6 address is local. Names are looked up at 127.0.0.1.
+pub trait Namespace: Send + Sync {
+    /// Makes a socket inside, closed on exec.
+    fn socket(
+        &self,
+        family: AddressFamily,
+        kind: SocketType,
+        protocol: Option<Protocol>,
+    ) -> io::Result<OwnedFd>;
+}
+
+const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+
+pub(crate) struct Sockets {
+    dns: Socket,
+    raw_ipv4: Socket,
+    raw_ipv6: Option<Socket>,
+    /// Listeners on local addresses, where the kernel would refuse a connection before the gate saw it.
+    standing: Vec<Socket>,
+}
+
+impl Sockets {
+    pub(crate) fn bind(
+        namespace: &dyn Namespace,
+        policy: &Policy,
+        published: &[u16],
+    ) -> Result<Self, SetupError> {
+        let dns = socket(namespace, AddressFamily::INET, SocketType::DGRAM, None)?;
+        dns.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 53)).into())?;
+        let raw = |family| socket(namespace, family, SocketType::RAW, Some(ipproto::TCP));
+        let mut standing = Vec::new();
+        for address in loopback::named_by(policy, published)? {
+            standing.extend(unless_ipv6_is_off(listeners::listen(namespace, address))?);
+        }
+        let raw_ipv6 = unless_ipv6_is_off(raw(AddressFamily::INET6))?;
+        Ok(Self { dns, raw_ipv4: raw(AddressFamily::INET)?, raw_ipv6, standing })
+    }
+
+    pub(crate) fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        [&self.dns, &self.raw_ipv4]
+            .into_iter()
+            .chain(&self.raw_ipv6)
+            .chain(&self.standing)
+            .map(AsFd::as_fd)
+    }
+}
+
+pub(crate) struct Inside {
+    namespace: Arc<dyn Namespace>,
+    shared: Arc<Shared>,
+    names: Mutex<Names>,
+    published: Vec<u16>,
+    /// The foreign addresses that have a listener now.
+    listening: Mutex<HashSet<SocketAddr>>,
+    /// The closed local ports that have been looked into.
+    noticed: Mutex<HashSet<SocketAddr>>,
+}
+
+impl Inside {
+    pub(crate) fn serve(
+        namespace: Arc<dyn Namespace>,
+        sockets: Sockets,
+        shared: &Arc<Shared>,
+        published: Vec<u16>,
+    ) -> io::Result<Arc<Self>> {
+        let (names, listening, noticed) = Default::default();
+        let inside = Arc::new(Self {
+            namespace,
+            shared: Arc::clone(shared),
+            names,
+            published,
+            listening,
+            noticed,
+        });
+        inside.watch(sockets.raw_ipv4, sockets.raw_ipv6)?;
+        for listener in sockets.standing {
+            inside.accept_always(listener)?;
+        }
+        tokio::spawn(dns::serve(UdpSocket::from_std(sockets.dns.into())?, Arc::clone(&inside)));
+        Ok(inside)
+    }
+}
+
+fn socket(
+    namespace: &dyn Namespace,
+    family: AddressFamily,
+    kind: SocketType,
+    protocol: Option<Protocol>,
+) -> io::Result<Socket> {
+    let socket = Socket::from(namespace.socket(family, kind, protocol)?);
+    rustix::io::ioctl_fionbio(&socket, true)?;
+    Ok(socket)
+}
+
+fn stream_socket(namespace: &dyn Namespace, address: SocketAddr) -> io::Result<Socket> {
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let socket = socket(namespace, family, SocketType::STREAM, None)?;
+    socket.set_tcp_nodelay(true)?;
+    Ok(socket)
+}
+
+fn unless_ipv6_is_off<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use rustix::io::Errno;
+    match result {
+        Err(error)
+            if matches!(
+                Errno::from_io_error(&error),
+                Some(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL)
+            ) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}

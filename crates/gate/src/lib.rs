@@ -1,0 +1,37 @@
+//! The only way out of a run's network.
+//!
+//! [`Gate::bind`] puts a DNS stub and a watch for connection attempts into the run's network namespace. Each
+//! connection is put to the [`Warden`], then resolved, then dialled. Most are spliced. Plain HTTP, and TLS to a host
+//! with a credential, a request rule or a registry, are served request by request.
+
+mod connection;
+mod credentials;
+mod error;
+mod gate;
+pub mod git;
+mod http;
+mod inside;
+mod outside;
+mod sniff;
+mod splice;
+mod tls;
+mod warden;
+
+use std::ffi::OsString;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use credentials::{Credential, Credentials, Source, Value};
+pub use error::{GateError, SetupError};
+pub use gate::{Config, Gate, Running};
+pub use inside::Namespace;
+pub use outside::{Proxies, admit};
+pub use tls::{Trust, TrustFiles};
+pub use warden::{Decision, Warden};
+
+/// Looks up one of the user's environment variables.
+pub type Environment<'a> = dyn Fn(&str) -> Option<OsString> + 'a;
+
+/// No update under these locks can be left half done, so a poisoned one is still good.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

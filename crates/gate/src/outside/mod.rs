@@ -1,0 +1,160 @@
+//! The gate's side that faces the world: decide, then resolve, then dial the address that was checked.
+
+mod address;
+mod dial;
+mod proxy;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+use std::{fs, io};
+
+use pinfold_policy::{Action, Allowed, Effect, Host, HostPattern, Policy, Request, Verdict};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use self::address::is_private;
+pub use self::proxy::Proxies;
+pub(crate) use self::proxy::{Proxy, Stream};
+use crate::{GateError, Warden};
+
+const MAX_ADDRESSES: usize = 16;
+/// Behind a proxy, this machine's resolver may know nothing of the outside and take long to say so.
+const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
+
+/// A host that may be connected to. Only [`Route::admit`] makes one.
+pub(crate) struct Route {
+    pub(crate) host: Host,
+    pub(crate) port: u16,
+    /// Empty if only a proxy can find the host.
+    addresses: Vec<SocketAddr>,
+    allowed: Allowed,
+}
+
+/// Decides on a connection and returns the addresses to which it may be made.
+pub async fn admit(
+    warden: &dyn Warden,
+    host: &Host,
+    port: u16,
+) -> Result<Vec<SocketAddr>, GateError> {
+    Ok(Route::admit(warden, host, port, false).await?.addresses)
+}
+
+pub(crate) fn connect_request(target: String) -> Request {
+    Request::new(Action::NetConnect, target)
+}
+
+/// Whether a rule allows the host whatever its address is.
+pub(crate) fn allows_privately(policy: &Policy, host: &Host, port: u16) -> bool {
+    foreseen(policy, host, port, Some(Ipv4Addr::LOCALHOST.into())) == Verdict::Allow
+}
+
+fn foreseen(policy: &Policy, host: &Host, port: u16, private: Option<IpAddr>) -> Verdict {
+    let effect = Effect::connect(host.clone(), port, private);
+    pinfold_policy::decide(policy, connect_request(String::new()), &[effect], &[])
+        .explanation()
+        .verdict
+}
+
+pub(crate) fn is_web_port(port: u16) -> bool {
+    HostPattern::WEB_PORTS.contains(&port)
+}
+
+impl Route {
+    pub(crate) async fn admit(
+        warden: &dyn Warden,
+        host: &Host,
+        port: u16,
+        proxied: bool,
+    ) -> Result<Self, GateError> {
+        let decide = async |addresses: &[IpAddr]| {
+            let private = addresses.iter().copied().filter(|&address| is_private(address));
+            let mut effects: Vec<_> =
+                private.map(|address| Effect::connect(host.clone(), port, Some(address))).collect();
+            if effects.is_empty() {
+                effects.push(Effect::connect(host.clone(), port, None));
+            }
+            warden.decide(connect_request(host.with_port(port)), &effects).await
+        };
+        let route = |addresses: Vec<IpAddr>, allowed| {
+            let addresses =
+                addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect();
+            Ok(Self { host: host.clone(), port, addresses, allowed })
+        };
+        let known = match host.address() {
+            _ if host.is_localhost() => {
+                vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+            }
+            Some(address) => vec![address],
+            // One question that shows the address is better than two.
+            None if foreseen(warden.policy(), host, port, None) == Verdict::Ask => {
+                in_hosts_file(host)
+            }
+            None => Vec::new(),
+        };
+        let allowed = decide(&known).await?;
+        if !known.is_empty() {
+            return route(known, allowed);
+        }
+
+        let named_exactly = || allows_privately(warden.policy(), host, port);
+        let addresses = if !proxied {
+            resolve(host, port).await?
+        } else if is_web_port(port) && named_exactly() {
+            Vec::new()
+        } else {
+            timeout(LOOKUP_BEHIND_PROXY, resolve(host, port))
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .unwrap_or_default()
+        };
+        let public: Vec<IpAddr> =
+            addresses.iter().copied().filter(|&address| !is_private(address)).collect();
+        if public.len() == addresses.len() || named_exactly() {
+            route(addresses, allowed)
+        } else if !public.is_empty() && !proxied {
+            route(public, allowed)
+        } else {
+            let allowed = decide(&addresses).await?;
+            route(addresses, allowed)
+        }
+    }
+
+    pub(crate) fn request(&self) -> &Request {
+        self.allowed.request()
+    }
+
+    pub(crate) fn has_addresses(&self) -> bool {
+        !self.addresses.is_empty()
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.has_addresses() && self.addresses.iter().all(|address| address.ip().is_loopback())
+    }
+
+    /// Connects without a proxy.
+    pub(crate) async fn dial(&self) -> Result<TcpStream, GateError> {
+        let target = self.host.with_port(self.port);
+        dial::first_to_answer(&self.addresses)
+            .await
+            .map_err(|source| GateError::Unreachable { target, source })
+    }
+}
+
+async fn resolve(host: &Host, port: u16) -> Result<Vec<IpAddr>, GateError> {
+    let unresolved = |source: io::Error| GateError::Unresolved { host: host.clone(), source };
+    let found = tokio::net::lookup_host((host.as_str(), port)).await.map_err(unresolved)?;
+    Ok(found.map(|address| address.ip().to_canonical()).take(MAX_ADDRESSES).collect())
+}
+
+/// The one lookup that may come before a decision, because it tells nobody.
+fn in_hosts_file(host: &Host) -> Vec<IpAddr> {
+    let file = fs::read_to_string("/etc/hosts").unwrap_or_default();
+    let address = |line: &str| {
+        let mut words = line.split('#').next()?.split_whitespace();
+        let address =
+            words.next().filter(|_| words.any(|name| name.eq_ignore_ascii_case(host.as_str())));
+        address?.parse().ok().map(|address: IpAddr| address.to_canonical())
+    };
+    file.lines().filter_map(address).take(MAX_ADDRESSES).collect()
+}
