@@ -24,4 +24,4 @@ pub use model::pattern::Pattern;
 pub use model::request::Request;
 pub use model::rule::{Rule, RuleError, Selector};
 pub use places::Dirs;
-pub use policy::{Authority, Origin, Policy, PolicyError, Sourced, Sources};
+pub use policy::{Authority, Origin, Part, Policy, PolicyError, Sourced, Sources};

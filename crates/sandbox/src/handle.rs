@@ -86,9 +86,10 @@ impl Sandbox {
         let _ = self.orders.send(&Order::Signal(signal.as_raw()), None);
     }
 
-    /// Why init is gone, once a call through [`Inside`] has failed with `EPIPE`.
+    /// Why init gave up, if it has and that has not been heard yet.
     pub fn failure(&self) -> Option<SandboxError> {
-        self.report().err()
+        let waiting = rustix::io::ioctl_fionread(&self.orders).is_ok_and(|bytes| bytes > 0);
+        waiting.then(|| self.report().err()).flatten()
     }
 
     fn order(
@@ -96,13 +97,9 @@ impl Sandbox {
         order: &Order<'_>,
         descriptor: Option<BorrowedFd<'_>>,
     ) -> Result<(), SandboxError> {
-        self.orders.send(order, descriptor).during(Stage::Init, "reach the sandbox's init").map_err(
-            |error| {
-                let gone = [Errno::PIPE, Errno::CONNRESET]
-                    .contains(&Errno::from_raw_os_error(error.errno));
-                gone.then(|| self.failure()).flatten().unwrap_or(error)
-            },
-        )
+        let sent =
+            self.orders.send(order, descriptor).during(Stage::Init, "reach the sandbox's init");
+        sent.map_err(|error| self.failure().unwrap_or(error))
     }
 
     fn report(&self) -> Result<(Report, Option<OwnedFd>), SandboxError> {

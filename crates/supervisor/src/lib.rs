@@ -1,5 +1,19 @@
 //! One run: joins the parts of Pinfold.
 
+pub mod control;
+mod environment;
+mod error;
+mod host;
+mod run;
+mod setting;
+mod terminal;
+mod view;
+mod voice;
 pub mod warden;
 
+pub use error::RunError;
+pub use run::{Asking, Options, run};
+pub use setting::Setting;
+pub use view::check_grants;
+pub use voice::say;
 pub use warden::{Ask, Post, Prompt, Summary, Warden};

@@ -2,6 +2,7 @@
 
 mod layers;
 mod load;
+mod parts;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use load::{PolicyError, Sources};
+pub use parts::Part;
 
 use crate::text::visible_path;
 use crate::{Action, Autonomy, HostPattern, Rule, Safety, Selector, ToolOverride, Verdict};

@@ -47,14 +47,13 @@ pub(super) struct Watchdog {
 
 impl Watchdog {
     /// `proc` is the sandbox's own `/proc`, while it is still writable.
-    pub fn new(limits: Limits, proc: &OwnedFd) -> Result<Self, SandboxError> {
+    pub fn new(limits: Limits, proc: &OwnedFd) -> Self {
         let set = |name: &str, value: u64| {
             let file =
                 rustix::fs::openat(proc, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
             File::from(file).write_all(value.to_string().as_bytes())
         };
-        // Should the whole machine run short of memory first, the kernel picks on the run.
-        set("self/oom_score_adj", 1000).during(Stage::Limits, "set the limits")?;
+
         // RLIMIT_NPROC does not bind root, so root is given only so many pids. If that fails, `check` counts them.
         if rustix::process::geteuid().is_root() && pid_max_is_per_namespace() {
             let _ = set("sys/kernel/ns_last_pid", RESERVED_PIDS);
@@ -69,14 +68,7 @@ impl Watchdog {
             .and_then(|runtime| now.checked_add(runtime))
             .map(|at| (at, Signal::TERM));
         let next_check = now + pause(limits.memory);
-        Ok(Self {
-            limits,
-            next_check,
-            deadline,
-            timed_out: false,
-            last_killed: None,
-            said_full: false,
-        })
+        Self { limits, next_check, deadline, timed_out: false, last_killed: None, said_full: false }
     }
 
     pub fn until_next_check(&self) -> Duration {

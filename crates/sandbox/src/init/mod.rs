@@ -63,6 +63,8 @@ impl Init {
         rustix::process::setsid().during(Stage::Terminal, "leave the terminal's session")?;
         map_ids((user.0.as_raw(), user.1.as_raw()), user)
             .during(Stage::Namespaces, "map the user's ids")?;
+        // Should the whole machine run short of memory before the run does, the kernel picks on the run.
+        fs::write("/proc/self/oom_score_adj", "1000").during(Stage::Limits, "set the limits")?;
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
             .during(Stage::Init, "forbid tracing")?;
         process::unshare_the_rest()
@@ -105,7 +107,7 @@ impl Init {
     ) -> Result<Event, SandboxError> {
         let children =
             Signals::catch(&[Signal::CHILD]).during(Stage::Init, "watch for ended processes")?;
-        let mut watchdog = Watchdog::new(limits, view.proc())?;
+        let mut watchdog = Watchdog::new(limits, view.proc());
         view.enter()?;
         let (pty, master) =
             Pty::open(launch.terminal).during(Stage::Terminal, "open a terminal")?.unzip();

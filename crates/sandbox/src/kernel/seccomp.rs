@@ -9,8 +9,8 @@ use super::check;
 #[derive(Clone, Copy)]
 enum Refuse {
     Always(i32),
-    /// If the first argument has any of these bits.
-    WithFlags(u32),
+    /// If the argument at this index has any of these bits.
+    WithFlags(u32, u32),
     /// If the argument at this index is one of these values.
     WithArgument(u32, &'static [u32]),
     /// Unless the first argument is one of these address families.
@@ -19,6 +19,7 @@ enum Refuse {
 
 use Refuse::{Always, OtherFamilies, WithArgument, WithFlags};
 
+const SYS_FCHMODAT2: c_long = 452;
 const SYS_OPEN_TREE_ATTR: c_long = 467;
 const FAMILIES: &[u32] =
     &[libc::AF_UNIX as u32, libc::AF_INET as u32, libc::AF_INET6 as u32, libc::AF_NETLINK as u32];
@@ -26,8 +27,8 @@ const FAMILIES: &[u32] =
 /// Calls that need a capability are left out: the command has none, and cannot gain any without a user namespace.
 const REFUSED: &[(c_long, Refuse)] = &[
     // A new user namespace would bring capabilities, and with them most of the kernel's attack surface.
-    (libc::SYS_unshare, WithFlags(libc::CLONE_NEWUSER as u32)),
-    (libc::SYS_clone, WithFlags(libc::CLONE_NEWUSER as u32)),
+    (libc::SYS_unshare, WithFlags(0, libc::CLONE_NEWUSER as u32)),
+    (libc::SYS_clone, WithFlags(0, libc::CLONE_NEWUSER as u32)),
     (libc::SYS_setns, Always(EPERM)),
     // Its flags are in memory, where a filter cannot look. On ENOSYS the C library falls back to `clone`.
     (libc::SYS_clone3, Always(ENOSYS)),
@@ -49,6 +50,12 @@ const REFUSED: &[(c_long, Refuse)] = &[
     // Some families, such as vsock, ignore the network namespace.
     (libc::SYS_socket, OtherFamilies(FAMILIES)),
     (libc::SYS_socketpair, OtherFamilies(FAMILIES)),
+    // On the host, such a file would run with this user's rights for anyone.
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chmod, WithFlags(1, libc::S_ISUID)),
+    (libc::SYS_fchmod, WithFlags(1, libc::S_ISUID)),
+    (libc::SYS_fchmodat, WithFlags(2, libc::S_ISUID)),
+    (SYS_FCHMODAT2, WithFlags(2, libc::S_ISUID)),
     // Typing into a terminal.
     (libc::SYS_ioctl, WithArgument(1, &[libc::TIOCSTI as u32, libc::TIOCLINUX as u32])),
     // Init enforces the limits, and runs as the same user.
@@ -114,8 +121,8 @@ fn verdict(refuse: Refuse) -> Vec<sock_filter> {
     };
     match refuse {
         Always(errno) => vec![fail(errno)],
-        WithFlags(flags) => {
-            vec![load(ARGUMENTS), jump(libc::BPF_JSET, flags, 1, 0), ALLOW, fail(EPERM)]
+        WithFlags(index, flags) => {
+            vec![load(ARGUMENTS + 8 * index), jump(libc::BPF_JSET, flags, 1, 0), ALLOW, fail(EPERM)]
         }
         WithArgument(index, values) => one_of(index, values, fail(EPERM), ALLOW),
         OtherFamilies(families) => one_of(0, families, ALLOW, fail(EAFNOSUPPORT)),

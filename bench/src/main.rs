@@ -1,0 +1,51 @@
+//! Pinfold's speed targets, measured beside the peers in one run. `scripts/bench` builds and starts it.
+
+#![allow(
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a broken benchmark panics"
+)]
+
+mod fixtures;
+mod measure;
+mod start;
+
+use std::path::Path;
+use std::process::{ExitCode, Stdio};
+
+use pinfold_testbed::{User, World};
+
+type Group = (&'static str, fn(&World));
+
+/// Each group gets a disposable machine of its own.
+const GROUPS: &[Group] = &[("start", start::launches), ("work", start::work_inside)];
+
+fn main() -> ExitCode {
+    let mut arguments: Vec<String> = std::env::args().skip(1).collect();
+    let as_root = arguments.extract_if(.., |argument| argument == "--root").count() > 0;
+    let names: Vec<_> = GROUPS.iter().map(|(name, _)| *name).collect();
+    let Some((pinfold, chosen)) = arguments
+        .split_first()
+        .filter(|(_, chosen)| chosen.iter().all(|name| names.contains(&&**name)))
+    else {
+        eprintln!("usage: pinfold-bench PINFOLD [--root] [{}]...", names.join("|"));
+        return ExitCode::from(2);
+    };
+    let pinfold = Path::new(pinfold).canonicalize().expect("the path of a pinfold binary");
+    for (name, measure) in GROUPS
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))
+    {
+        let again: Vec<_> = [pinfold.to_str().unwrap(), name]
+            .into_iter()
+            .chain(as_root.then_some("--root"))
+            .collect();
+        match pinfold_testbed::isolated(&pinfold, &again, Stdio::inherit()) {
+            None => measure(&World::new(if as_root { User::Root } else { User::Ordinary })),
+            Some(output) => drop(output.ok()),
+        }
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,43 @@
+//! Starting a run, and what the sandbox costs once it has started.
+
+use std::time::Duration;
+
+use pinfold_testbed::{Output, World};
+
+use crate::fixtures::{bubblewrap, launch, source_tree};
+use crate::measure::{compare, medians, time};
+
+pub fn launches(w: &World) {
+    let beside_bubblewrap = |what, at_most| {
+        let [ours, theirs] =
+            medians(300, [&mut || time(&mut launch(w, &[])), &mut || time(&mut bubblewrap(w))]);
+        compare(what, ours, "bubblewrap", theirs, at_most);
+    };
+    w.write("file", "text");
+    beside_bubblewrap("Start a run, empty HOME", 1.25);
+    for cache in [".cargo/registry", ".npm/_cacache", ".cache/pip", "go/pkg/mod"] {
+        w.write(format!("~/{cache}/package"), "cached");
+    }
+    beside_bubblewrap("Start a run, four package caches", 2.0);
+}
+
+pub fn work_inside(w: &World) {
+    source_tree(w, 20_000, 2_000);
+    w.git_init();
+    let jobs = [
+        ("`git status` inside, 20,000 files", "git status --short"),
+        ("`grep -r` inside, 20,000 files", "grep -r absent part* || true"),
+        ("1,000 execs inside", "for ((i = 0; i < 1000; i++)); do /bin/true; done"),
+    ];
+    for (what, job) in jobs {
+        // The second of two passes is timed, by the shell itself.
+        let script = format!(
+            "{job}; start=${{EPOCHREALTIME/.}}; {job}; echo $((${{EPOCHREALTIME/.}} - start))"
+        );
+        let took =
+            |output: Output| Duration::from_micros(output.ok().stdout.trim().parse().unwrap());
+        let [inside, bare] =
+            medians(21, [&mut || took(w.inside(&[], &script)), &mut || took(w.host(&script))]);
+        compare(what, inside, "no sandbox", bare, 1.05);
+    }
+}

@@ -1,0 +1,64 @@
+//! Why a run could not start or go on.
+
+use std::io;
+use std::path::PathBuf;
+
+use pinfold_policy::text::{visible, visible_path};
+use pinfold_policy::{Origin, PolicyError, places};
+use pinfold_sandbox::{SandboxError, Stage};
+
+use crate::host;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    NoHome(#[from] places::NoHome),
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error(transparent)]
+    Ledger(#[from] pinfold_ledger::Error),
+    #[error("{}{}", visible(&.0.to_string()), host::fix_for(.0).map(|fix| format!("\n{fix}")).unwrap_or_default())]
+    Sandbox(#[from] SandboxError),
+    #[error("cannot run in {}: {why}; change to a project's directory first", visible_path(path))]
+    Workspace { path: PathBuf, why: &'static str },
+    #[error("cannot grant {}, from {origin}: {why}", visible_path(path))]
+    Grant { path: PathBuf, origin: Origin, why: &'static str },
+    #[error(
+        "cannot keep {} from being written, as {origin} asks: it does not exist; create it first",
+        visible_path(path)
+    )]
+    Unprotectable { path: PathBuf, origin: Origin },
+    #[error("cannot pass `{}` in, from {origin}: {why}", visible(name))]
+    Variable { name: String, origin: Origin, why: &'static str },
+    #[error(
+        "cannot write to {}: {source}; free some space there, or set PINFOLD_HOME to another place",
+        visible_path(path)
+    )]
+    State { path: PathBuf, source: io::Error },
+    #[error("cannot {step}: {source}")]
+    System { step: &'static str, source: io::Error },
+}
+
+impl RunError {
+    /// As a shell has it: 127 for a command that is not there, and 126 for one that cannot be executed.
+    pub fn exit_status(&self) -> u8 {
+        match self {
+            Self::Sandbox(error) if error.stage == Stage::Exec => {
+                if io::Error::from_raw_os_error(error.errno).kind() == io::ErrorKind::NotFound {
+                    127
+                } else {
+                    126
+                }
+            }
+            _ => 125,
+        }
+    }
+
+    pub(crate) fn system<E: Into<io::Error>>(step: &'static str) -> impl FnOnce(E) -> Self {
+        move |source| Self::System { step, source: source.into() }
+    }
+
+    pub(crate) fn state(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::State { path: path.into(), source }
+    }
+}

@@ -1,0 +1,88 @@
+//! Starting the command, and standing between it and the user's session until it ends.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use pinfold_ledger::Kind;
+use pinfold_sandbox::{Ending, Event, Launch, Limits, Sandbox, Signals};
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::Signal;
+
+use super::limits;
+use crate::control::Control;
+use crate::terminal::Terminal;
+use crate::warden::Warden;
+use crate::{RunError, say};
+
+const CAUGHT: [Signal; 8] = [
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::TERM,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::TSTP,
+    Signal::WINCH,
+];
+
+pub(super) fn follow(
+    sandbox: &Sandbox,
+    launch: &Launch,
+    limits: Limits,
+    terminal: Option<&Arc<Terminal>>,
+    control: &Control,
+    warden: &Warden,
+) -> Result<Ending, RunError> {
+    let signals = Signals::catch(&CAUGHT).map_err(RunError::system("catch signals"))?;
+    let master = sandbox.launch(launch)?;
+    let relay =
+        terminal.zip(master).map(|(terminal, master)| terminal.relay(master, launch.terminal));
+    let mut relay = relay.transpose().map_err(RunError::system("take over the terminal"))?;
+    let mut asked_to_suspend = false;
+    loop {
+        let mut sources = [signals.as_fd(), sandbox.as_fd(), control.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut sources, None))
+            .map_err(RunError::system("wait"))?;
+        let [signalled, reported, called] = sources.map(|source| !source.revents().is_empty());
+
+        for signal in if signalled { signals.take() } else { Vec::new() } {
+            asked_to_suspend |= signal == Signal::TSTP;
+            match &relay {
+                Some(relay) if signal == Signal::WINCH => relay.resize(),
+                _ => sandbox.signal(signal),
+            }
+        }
+        if called {
+            control.accept();
+        }
+        if !reported {
+            continue;
+        }
+        let event = sandbox.next_event()?;
+        if let Event::Ended(_) = event {
+            relay = None;
+        }
+        if let Some((limit, message)) = limits::reached(&event, limits) {
+            say(&message);
+            warden.record(pinfold_ledger::Event::new(Kind::Outcome, limit, message))?;
+        }
+        match (event, &relay) {
+            (Event::Ended(ending), _) => return Ok(ending),
+            (Event::WantsTerminal, Some(relay)) => {
+                relay.hand_over_keyboard();
+                sandbox.signal(Signal::CONT);
+            }
+            // With no terminal, a command that stops itself must not stop whatever started Pinfold.
+            (Event::Suspended, _) if relay.is_some() || std::mem::take(&mut asked_to_suspend) => {
+                let suspend = || signals.suspend_job();
+                relay
+                    .as_ref()
+                    .map_or_else(suspend, |relay| relay.aside(suspend))
+                    .map_err(RunError::system("suspend"))?;
+                sandbox.signal(Signal::CONT);
+            }
+            _ => {}
+        }
+    }
+}

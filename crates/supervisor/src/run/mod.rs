@@ -1,0 +1,137 @@
+//! One run, from the sandbox's first namespace to the closing summary.
+
+mod follow;
+mod limits;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use pinfold_ledger::{Event, Kind, Ledger};
+use pinfold_policy::PolicyFile;
+use pinfold_policy::text::shell_word;
+use pinfold_sandbox::{Ending, Launch, Sandbox};
+use rustix::process::DumpableBehavior;
+use serde_json::json;
+
+use crate::control::{Control, Services};
+use crate::setting::Furnishings;
+use crate::terminal::Terminal;
+use crate::view::{View, mount_system};
+use crate::warden::{Ask, Post, Warden};
+use crate::{RunError, Setting, environment};
+
+#[derive(Debug, Default)]
+pub struct Options {
+    pub command: Vec<OsString>,
+    /// The name or file of a policy.
+    pub policy: Option<String>,
+    /// The last layer of the user's policy.
+    pub flags: PolicyFile,
+    /// The default is to ask in the terminal if there is one, and otherwise never.
+    pub ask: Option<Asking>,
+    pub quiet: bool,
+}
+
+/// Where a run's questions go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asking {
+    Terminal,
+    /// To `pinfold approve` and the console.
+    Wait,
+    Never,
+}
+
+/// Runs a command in a sandbox, on this process's standard streams, and returns the status to exit with.
+/// The process must not have started a thread.
+pub fn run(options: Options) -> Result<u8, RunError> {
+    // The view is declared first so that it is dropped last, when nothing has its overlays mounted.
+    let mut view = None;
+    let sandbox = Sandbox::begin()?;
+    // A failure that only says that init is gone has its cause in init's last words.
+    supervise(&sandbox, &mut view, options)
+        .map_err(|error| sandbox.failure().map_or(error, RunError::from))
+}
+
+fn supervise(sandbox: &Sandbox, view: &mut Option<View>, options: Options) -> Result<u8, RunError> {
+    let setting = Setting { quiet: options.quiet, ..Setting::here()? };
+    let policy = setting.policy(options.policy.as_deref(), options.flags)?;
+    policy.notices.iter().for_each(|notice| setting.notice(notice));
+    let limits = limits::of(&policy);
+    sandbox.limit(limits)?;
+
+    // Init builds each part of the view while the next is worked out here.
+    let mut inside = Furnishings { mounts: Vec::new(), env: environment::passed().collect() };
+    mount_system(sandbox, &setting.dirs.home, &mut inside)?;
+    let program = options.command.first().cloned().unwrap_or_default();
+    let view = view.insert(View::plan(&setting, &policy, &program, &mut inside)?);
+    sandbox.mount(&std::mem::take(&mut inside.mounts))?;
+    let requested_env = environment::requested(&policy)?;
+
+    // Secrets are read from here on, and must reach neither a debugger nor a core dump.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+        .map_err(RunError::system("forbid tracing"))?;
+    let id = new_id()?;
+    inside.set("PINFOLD_RUN", &id);
+    let policy = Arc::new(policy);
+    let terminal = Terminal::attach().map_err(RunError::system("read the terminal's settings"))?;
+    let ask = match (options.ask, &terminal) {
+        (None | Some(Asking::Terminal), Some(terminal)) => Ask::Terminal(terminal.clone()),
+        (Some(Asking::Wait | Asking::Terminal), _) => Ask::Wait,
+        (None | Some(Asking::Never), _) => Ask::Never,
+    };
+    let ledger = Arc::new(Ledger::of_user(&setting.dirs)?);
+    let warden = Warden::new(
+        policy.clone(),
+        ledger,
+        Post { run: Some(id), workspace: setting.workspace.clone(), ask },
+    );
+    let services = Services::default();
+
+    inside.mounts.append(&mut view.restrictions);
+    sandbox.mount(&inside.mounts)?;
+    let words: Vec<_> = options
+        .command
+        .iter()
+        .map(|word| shell_word(&word.to_string_lossy()).into_owned())
+        .collect();
+    let facts = json!({ "directory": setting.directory.to_string_lossy(), "writable": view.writable.iter().map(|root| root.to_string_lossy()).collect::<Vec<_>>() });
+    warden.record(Event::new(Kind::Start, "run", words.join(" ")).detail(&facts))?;
+
+    inside.set("PWD", &setting.directory);
+    inside.env.extend(requested_env);
+    let launch = Launch {
+        command: options.command,
+        env: inside.env,
+        directory: setting.directory.clone(),
+        terminal: Terminal::when_to_hand_over(),
+    };
+    let ending = Control::listen(&sandbox.inside(), services)
+        .map_err(RunError::system("open the control socket"))
+        .and_then(|control| {
+            follow::follow(sandbox, &launch, limits, terminal.as_ref(), &control, &warden)
+        });
+
+    view.file_grants.carry_back().map_err(RunError::system("save a granted file"))?;
+    let summary = warden.close();
+    let (verdict, status) = match &ending {
+        Ok(Ending::Exited(0)) => ("ok", 0),
+        Ok(Ending::Exited(status)) => ("failed", *status),
+        Ok(Ending::Signalled(signal)) => ("failed", signal.saturating_add(128)),
+        Ok(Ending::TimedOut) => ("timeout", 124),
+        Err(error) => ("failed", error.exit_status()),
+    };
+    let end = Event::new(Kind::End, "run", format!("ended with status {status}"));
+    warden.record(end.verdict(verdict).detail(&json!({ "status": status })))?;
+    let headline = summary.headline();
+    if !headline.is_empty() {
+        setting.notice([vec![headline.join(" · ")], summary.details()].concat().join("\n"));
+    }
+    ending.map(|_| status)
+}
+
+fn new_id() -> Result<String, RunError> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+        .map_err(RunError::system("name the run"))?;
+    Ok(format!("{:012x}", u64::from_ne_bytes(bytes) >> 16))
+}

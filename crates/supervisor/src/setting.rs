@@ -1,0 +1,64 @@
+//! Where and under what name a run takes place, and what its parts put inside.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use pinfold_policy::{Dirs, Policy, PolicyFile, Sources, places};
+use pinfold_sandbox::Mount;
+
+use crate::{RunError, say};
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub dirs: Dirs,
+    /// The current directory, where a command starts.
+    pub directory: PathBuf,
+    pub workspace: PathBuf,
+    /// Whether to keep notices and the closing summary back.
+    pub quiet: bool,
+}
+
+impl Setting {
+    /// From this process's directory and environment.
+    pub fn here() -> Result<Self, RunError> {
+        let dirs = Dirs::from_env()?;
+        let directory =
+            std::env::current_dir().map_err(RunError::system("find the current directory"))?;
+        let workspace = places::workspace_of(&directory, &dirs.home).to_owned();
+        Ok(Self { dirs, directory, workspace, quiet: false })
+    }
+
+    /// The policy for this place. Paths among the flags start at the current directory.
+    pub fn policy(&self, named: Option<&str>, mut flags: PolicyFile) -> Result<Policy, RunError> {
+        for path in flags.sandbox.allow_fs_read.iter_mut().chain(&mut flags.sandbox.allow_fs_write)
+        {
+            *path = places::resolve(path, &self.directory, &self.dirs.home);
+        }
+        Ok(Policy::load(Sources { dirs: &self.dirs, workspace: &self.workspace, named, flags })?)
+    }
+
+    /// Where everything about this workspace is kept.
+    pub fn state(&self) -> PathBuf {
+        self.dirs.for_workspace(&self.workspace)
+    }
+
+    pub fn notice(&self, message: impl Display) {
+        if !self.quiet {
+            say(message);
+        }
+    }
+}
+
+/// What the parts of a run add to the sandbox. Later entries win.
+#[derive(Debug, Default)]
+pub(crate) struct Furnishings {
+    pub mounts: Vec<Mount>,
+    pub env: Vec<(OsString, OsString)>,
+}
+
+impl Furnishings {
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.env.push((name.into(), value.into()));
+    }
+}

@@ -1,0 +1,136 @@
+//! Package caches as overlays: warm inside, and never changed outside.
+
+use std::env;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::Dirs;
+use pinfold_sandbox::{Content, Mount};
+
+use crate::{RunError, Setting};
+
+/// Each cache's usual place below the home directory, which is where a run sees it; then a variable that can move it
+/// on the host, and its place below what that names.
+const CACHES: &[(&str, &str, &str)] = &[
+    (".cargo/registry", "CARGO_HOME", "registry"),
+    (".cargo/git", "CARGO_HOME", "git"),
+    (".npm/_cacache", "npm_config_cache", "_cacache"),
+    (".local/share/pnpm/store", "PNPM_HOME", "store"),
+    (".cache/yarn", "YARN_CACHE_FOLDER", ""),
+    (".yarn/berry/cache", "YARN_GLOBAL_FOLDER", "cache"),
+    (".bun/install/cache", "BUN_INSTALL_CACHE_DIR", ""),
+    (".cache/pip", "PIP_CACHE_DIR", ""),
+    (".cache/uv", "UV_CACHE_DIR", ""),
+    (".cache/pre-commit", "PRE_COMMIT_HOME", ""),
+    (".cache/go-build", "GOCACHE", ""),
+    ("go/pkg/mod", "GOMODCACHE", ""),
+    (".m2/repository", "MAVEN_USER_HOME", "repository"),
+    (".gradle/caches", "GRADLE_USER_HOME", "caches"),
+    (".gradle/wrapper", "GRADLE_USER_HOME", "wrapper"),
+];
+
+/// The kernel leaves this in a volatile overlay's work directory, and will not mount it again while it is there.
+const UNSYNCED: &str = "work/work/incompat/volatile";
+
+/// One live run's layers. Two mounts of one upper directory misbehave, so each run locks a slot of its own.
+#[derive(Default)]
+pub(super) struct Caches {
+    _lock: Option<File>,
+    layers: Vec<PathBuf>,
+}
+
+impl Caches {
+    pub fn overlay(
+        setting: &Setting,
+        writable: &[PathBuf],
+        mounts: &mut Vec<Mount>,
+    ) -> Result<Self, RunError> {
+        let home = &setting.dirs.home;
+        let user = rustix::process::geteuid().as_raw();
+        let on_host = |(usual, variable, below): &'static (&str, &str, &str)| {
+            let lower = env::var_os(variable)
+                .map_or(home.join(usual), |moved| Path::new(&moved).join(below));
+            // Changing a file copies it up with its owner, which only works for the user's own.
+            fs::metadata(&lower).ok().filter(|found| found.is_dir() && found.uid() == user)?;
+            let is_granted = writable
+                .iter()
+                .any(|root| lower.starts_with(root) || home.join(usual).starts_with(root));
+            Some((*usual, lower.canonicalize().ok().filter(|_| !is_granted)?))
+        };
+        let caches: Vec<_> = CACHES.iter().filter_map(on_host).collect();
+        if caches.is_empty() {
+            return Ok(Self::default());
+        }
+
+        let slots = setting.state().join("caches");
+        let (slot, lock) = free_slot(&slots).map_err(RunError::state(&slots))?;
+        let mut layers = Vec::new();
+        for (usual, lower) in caches {
+            let layer = slot.join(usual.trim_start_matches('.').replace('/', "-"));
+            prepare(&layer).map_err(RunError::state(&layer))?;
+            let overlay =
+                Content::Overlay { lower, upper: layer.join("upper"), work: layer.join("work") };
+            mounts.push(Mount::new(home.join(usual), overlay).optional());
+            layers.push(layer);
+        }
+        Ok(Self { _lock: Some(lock), layers })
+    }
+}
+
+impl Drop for Caches {
+    /// Marks the layers as fit to use again.
+    fn drop(&mut self) {
+        for layer in &self.layers {
+            let _ = open_work_directory(layer);
+            let _ = fs::remove_file(layer.join(UNSYNCED).join("dirty"));
+            let _ = fs::remove_dir(layer.join(UNSYNCED));
+        }
+    }
+}
+
+fn free_slot(slots: &Path) -> io::Result<(PathBuf, File)> {
+    let mut number = 0;
+    loop {
+        let slot = slots.join(number.to_string());
+        Dirs::create(&slot)?;
+        let lock = File::open(&slot)?;
+        match lock.try_lock() {
+            Ok(()) => return Ok((slot, lock)),
+            Err(TryLockError::WouldBlock) => number += 1,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+}
+
+/// After a crash the layer may be half written. It is only a cache, so it is thrown away.
+fn prepare(layer: &Path) -> io::Result<()> {
+    if open_work_directory(layer).is_ok() {
+        if !layer.join(UNSYNCED).exists() {
+            return Ok(());
+        }
+        make_removable(layer);
+        fs::remove_dir_all(layer)?;
+    }
+    ["upper", "work"].into_iter().try_for_each(|part| Dirs::create(&layer.join(part)))
+}
+
+/// The kernel makes it with no permissions at all.
+fn open_work_directory(layer: &Path) -> io::Result<()> {
+    fs::set_permissions(layer.join("work/work"), Permissions::from_mode(0o700))
+}
+
+/// Go, for one, leaves its directories read-only.
+fn make_removable(tree: &Path) {
+    let mut directories = vec![tree.to_owned()];
+    while let Some(directory) = directories.pop() {
+        let _ = fs::set_permissions(&directory, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        directories.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
+    }
+}

@@ -1,0 +1,72 @@
+//! Which directories may be a workspace or a grant.
+
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::text::visible_path;
+use pinfold_policy::{Origin, Sourced, places};
+
+use super::Protected;
+use crate::{RunError, Setting};
+
+/// Trees that the sandbox makes for itself.
+const KERNEL_TREES: [&str; 4] = ["/proc", "/sys", "/dev", pinfold_sandbox::OWN_DIRECTORY];
+/// Directories that hold the host's sockets or whole system. What lies deeper can be granted.
+const SYSTEM_DIRECTORIES: [&str; 7] =
+    ["/run", "/run/user", "/var", "/etc", "/usr", "/boot", "/home"];
+
+pub(super) fn check_workspace(setting: &Setting, protected: &Protected) -> Result<(), RunError> {
+    let path = &setting.workspace;
+    objection(path, setting, protected)
+        .map_or(Ok(()), |why| Err(RunError::Workspace { path: path.clone(), why }))
+}
+
+/// The granted paths that exist. A flag that names a missing one is a slip; a policy serves many machines.
+pub(super) fn checked(
+    setting: &Setting,
+    grants: &[Sourced<PathBuf>],
+    protected: &Protected,
+) -> Result<Vec<PathBuf>, RunError> {
+    let mut paths = Vec::new();
+    for Sourced { value: path, origin } in grants {
+        let refuse = |why| Err(RunError::Grant { path: path.clone(), origin: origin.clone(), why });
+        match objection(path, setting, protected) {
+            Some(why) => return refuse(why),
+            None if path.exists() => paths.push(path.clone()),
+            None if *origin == Origin::Flags => {
+                return refuse("it does not exist; check the spelling, or create it");
+            }
+            None => setting.notice(format_args!(
+                "{}, from {origin}, does not exist and grants nothing",
+                visible_path(path)
+            )),
+        }
+    }
+    Ok(paths)
+}
+
+fn objection(path: &Path, setting: &Setting, protected: &Protected) -> Option<&'static str> {
+    let home = &setting.dirs.home;
+    let is_shared_memory = path.starts_with("/dev/shm") && path != Path::new("/dev/shm");
+    Some(match () {
+        () if path.parent().is_none() => {
+            "it is the whole file system, so name a directory inside it"
+        }
+        () if path == home => {
+            "it is your home directory, with your credentials and start-up files, so name a directory inside it"
+        }
+        () if home.starts_with(path) => {
+            "it holds your home directory, so name a directory inside that"
+        }
+        () if setting.dirs.holds(path) => "it is part of Pinfold's own state",
+        () if protected.holds(path) || places::is_credential(path, home) => {
+            "it holds credentials, which `pinfold secret` can lend without showing them"
+        }
+        () if SYSTEM_DIRECTORIES.iter().any(|system| path == Path::new(system)) => {
+            "it belongs to the system, so name a directory inside it"
+        }
+        () if KERNEL_TREES.iter().any(|tree| path.starts_with(tree)) && !is_shared_memory => {
+            "the sandbox has its own"
+        }
+        () => return None,
+    })
+}

@@ -1,0 +1,189 @@
+//! What a run sees of the file system: nothing, but for what is listed here.
+
+mod caches;
+mod file_grants;
+mod grants;
+mod system;
+mod toolchains;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{Action, Dirs, Origin, Policy, places};
+use pinfold_sandbox::{Content, Mount};
+pub(crate) use system::mount_system;
+
+use crate::setting::Furnishings;
+use crate::{RunError, Setting};
+use caches::Caches;
+use file_grants::FileGrants;
+
+/// The user's part of the view. Drop it after the sandbox, since it holds what the sandbox has mounted.
+pub(crate) struct View {
+    /// The workspace first, then what the policy lets the run write.
+    pub writable: Vec<PathBuf>,
+    /// Mounts that take access away, and so must come after all others.
+    pub restrictions: Vec<Mount>,
+    pub file_grants: FileGrants,
+    _caches: Caches,
+}
+
+impl View {
+    pub fn plan(
+        setting: &Setting,
+        policy: &Policy,
+        program: &OsStr,
+        inside: &mut Furnishings,
+    ) -> Result<Self, RunError> {
+        let Setting { dirs, workspace, .. } = setting;
+        let protected = Protected::find(dirs);
+        grants::check_workspace(setting, &protected)?;
+        let mut writable = vec![workspace.clone()];
+        writable.extend(grants::checked(setting, &policy.writable, &protected)?);
+        let mut readable = grants::checked(setting, &policy.readable, &protected)?;
+        readable.extend(
+            toolchains::find(setting, program, &writable, inside)
+                .filter(|tool| !protected.holds(tool)),
+        );
+
+        let private_home = setting.state().join("home");
+        Dirs::create(&private_home).map_err(RunError::state(&private_home))?;
+        inside.mounts.push(Mount::new(&dirs.home, Content::Private(private_home.clone())));
+        inside.set("HOME", &dirs.home);
+        // Scripts name their interpreters by the path that the user knows.
+        if let Some(spelled) =
+            std::env::var_os("HOME").map(PathBuf::from).filter(|spelled| *spelled != dirs.home)
+        {
+            inside.mounts.push(Mount::new(spelled, Content::Link(dirs.home.clone())).optional());
+        }
+
+        // Sorted, a tree comes before whatever is inside it, and a writable path before the same one read-only.
+        let mut shown: Vec<_> = (writable.iter().map(|path| (path, false)))
+            .chain(readable.iter().map(|p| (p, true)))
+            .collect();
+        shown.sort();
+        let mut file_grants = FileGrants::new(&dirs.home, private_home);
+        let mut mounted: Vec<(&PathBuf, bool)> = Vec::new();
+        for (path, read_only) in shown {
+            match mounted.iter().rfind(|(above, _)| path.starts_with(above)) {
+                Some((_, above_is_read_only)) if read_only || !above_is_read_only => continue,
+                None if !read_only && path.starts_with(&dirs.home) && path.is_file() => {
+                    inside.mounts.push(file_grants.add(path)?);
+                }
+                _ if read_only => inside.mounts.push(Mount::read_only(path)),
+                _ => inside.mounts.push(Mount::writable(path)),
+            }
+            mounted.push((path, read_only));
+        }
+        let caches = Caches::overlay(setting, &writable, &mut inside.mounts)?;
+
+        let mut restrictions = Restrictions { writable: &writable, mounts: Vec::new() };
+        restrictions.apply_policy(setting, policy)?;
+        for own in [&dirs.config, &dirs.data] {
+            // A run that could create Pinfold's directories could write the next run's policy.
+            if writable.iter().any(|root| own.starts_with(root)) {
+                Dirs::create(own).map_err(RunError::state(own))?;
+            }
+        }
+        for path in
+            protected.0.iter().filter(|path| mounted.iter().any(|(root, _)| path.starts_with(root)))
+        {
+            restrictions.add(Mount::hidden(path));
+        }
+        Ok(Self { restrictions: restrictions.mounts, writable, file_grants, _caches: caches })
+    }
+}
+
+/// Whether a run could have every path that a policy grants.
+pub fn check_grants(setting: &Setting, policy: &Policy) -> Result<(), RunError> {
+    let protected = Protected::find(&setting.dirs);
+    [&policy.readable, &policy.writable]
+        .into_iter()
+        .try_for_each(|paths| grants::checked(setting, paths, &protected).map(drop))
+}
+
+/// Credential files that exist, and Pinfold's own directories, with links resolved.
+struct Protected(Vec<PathBuf>);
+
+impl Protected {
+    fn find(dirs: &Dirs) -> Self {
+        let candidates = places::HOME_CREDENTIALS.iter().map(|name| dirs.home.join(name));
+        let credentials =
+            candidates.filter(|path| path.exists()).filter_map(|path| fs::canonicalize(path).ok());
+        let mut paths: Vec<_> =
+            credentials.chain([dirs.config.clone(), dirs.data.clone()]).collect();
+        paths.dedup();
+        Self(paths)
+    }
+
+    fn holds(&self, path: &Path) -> bool {
+        self.0.iter().any(|protected| path.starts_with(protected))
+    }
+}
+
+struct Restrictions<'a> {
+    writable: &'a [PathBuf],
+    mounts: Vec<Mount>,
+}
+
+impl Restrictions<'_> {
+    fn apply_policy(&mut self, setting: &Setting, policy: &Policy) -> Result<(), RunError> {
+        let read_only = |path| Mount::new(path, Content::Pinned { writable: false });
+        for denied in policy.denied_trees(Action::FsWrite) {
+            let inner_roots = self.writable.iter().filter(|root| root.starts_with(&denied.value));
+            self.mounts.extend(inner_roots.cloned().map(read_only));
+            if self.root_of(&denied.value).is_some() {
+                if !denied.value.exists() {
+                    return Err(RunError::Unprotectable {
+                        path: denied.value,
+                        origin: denied.origin,
+                    });
+                }
+                self.add(read_only(denied.value));
+            }
+        }
+        // The user's own policy files can be in the workspace. The repository's is held for review instead.
+        for layer in policy
+            .layers
+            .iter()
+            .filter(|layer| layer.authority == pinfold_policy::Authority::Overlay)
+        {
+            if let Origin::File(file) = &layer.origin
+                && let Ok(file) = fs::canonicalize(file)
+                && self.root_of(&file).is_some()
+            {
+                self.add(read_only(file).optional());
+            }
+        }
+        for hidden in policy.hidden.iter().cloned().chain(policy.denied_trees(Action::FsRead)) {
+            if setting.workspace.starts_with(&hidden.value) {
+                let why = "the policy hides it";
+                return Err(RunError::Workspace { path: setting.workspace.clone(), why });
+            }
+            // Paths that are granted inside a hidden tree go with it.
+            self.add(Mount::hidden(hidden.value));
+        }
+        Ok(())
+    }
+
+    /// Pins the directories above the target too. Renaming one would carry the file out from under the next run's mount.
+    fn add(&mut self, mount: Mount) {
+        if let Some(root) = self.root_of(&mount.target).filter(|_| mount.target.exists()) {
+            let mut between: Vec<_> =
+                mount.target.ancestors().skip(1).take_while(|above| *above != root).collect();
+            between.retain(|above| !self.mounts.iter().any(|earlier| earlier.target == *above));
+            let pins = between
+                .into_iter()
+                .rev()
+                .map(|above| Mount::new(above, Content::Pinned { writable: true }).optional());
+            self.mounts.extend(pins);
+        }
+        self.mounts.push(mount);
+    }
+
+    /// The writable tree that a path is strictly inside.
+    fn root_of(&self, path: &Path) -> Option<PathBuf> {
+        self.writable.iter().filter(|root| path.starts_with(root) && path != *root).min().cloned()
+    }
+}

@@ -1,0 +1,199 @@
+//! The user's own tools: what `PATH` leads to, and what those programs need around them.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use pinfold_sandbox::{Content, Mount};
+
+use super::system;
+use crate::Setting;
+use crate::control::BINARY;
+use crate::setting::Furnishings;
+
+/// Where version managers and installers keep toolchains, below the home directory.
+const TOOLCHAINS: &[&str] = &[
+    ".rustup",
+    ".pyenv",
+    ".nvm",
+    ".volta",
+    ".fnm",
+    ".nodenv",
+    ".rbenv",
+    ".rvm",
+    ".rubies",
+    ".goenv",
+    ".jenv",
+    ".jdks",
+    ".asdf",
+    ".tool-versions",
+    ".sdkman/candidates",
+    ".ghcup",
+    ".opam",
+    ".elan",
+    ".juliaup",
+    ".julia/juliaup",
+    ".bun/install/global",
+    ".gradle/jdks",
+    ".terminfo",
+    ".local/lib",
+    ".local/pipx",
+    ".local/share/pipx",
+    ".local/share/mise",
+    ".local/share/fnm",
+    ".local/share/uv/python",
+    ".local/share/uv/tools",
+    ".local/share/pnpm/global",
+    ".cache/ms-playwright",
+    ".cache/node/corepack",
+];
+/// Variables that name a toolchain's directory. They are passed in, and what they name is shown.
+const LOCATIONS: &[&str] = &[
+    "RUSTUP_HOME",
+    "PYENV_ROOT",
+    "NVM_DIR",
+    "VOLTA_HOME",
+    "RBENV_ROOT",
+    "ASDF_DATA_DIR",
+    "MISE_DATA_DIR",
+    "JAVA_HOME",
+    "GOROOT",
+    "DOTNET_ROOT",
+    "ANDROID_HOME",
+    "CONDA_PREFIX",
+    "VIRTUAL_ENV",
+];
+/// What belongs with a `bin` directory, in an installation prefix.
+const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
+/// The parts of a toolchain that its `bin` has no fixed names for; it is shown whole if it has one.
+const MARKS_OF_A_PREFIX: &[&str] = &["conda-meta", "Cellar", "VERSION", "release"];
+
+/// Sets the variables that lead to tools, and returns the paths to show read-only.
+pub(super) fn find(
+    setting: &Setting,
+    program: &OsStr,
+    writable: &[PathBuf],
+    inside: &mut Furnishings,
+) -> impl Iterator<Item = PathBuf> + use<> {
+    let home = &setting.dirs.home;
+    let mut found = Found { home, writable, paths: Vec::new() };
+    for toolchain in TOOLCHAINS.iter().map(|name| home.join(name)).filter(|path| path.exists()) {
+        if let Some(real) = found.real(&toolchain) {
+            if real != toolchain {
+                inside.mounts.push(Mount::new(toolchain, Content::Link(real.clone())));
+            }
+            found.add(real);
+        }
+    }
+    for (name, value) in
+        LOCATIONS.iter().filter_map(|name| Some((name, PathBuf::from(env::var_os(name)?))))
+    {
+        let real = found.real(&value);
+        inside.set(name, real.as_ref().unwrap_or(&value));
+        real.into_iter().for_each(|real| found.add(real));
+    }
+
+    let mut search: Vec<PathBuf> =
+        Path::new(BINARY).parent().map(Path::to_owned).into_iter().collect();
+    for entry in
+        env::split_paths(&env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into()))
+    {
+        let real = found.real(&entry);
+        if let Some(real) = real.as_ref().filter(|real| !search.contains(real)) {
+            found.add_directory_of_programs(real);
+        }
+        search.push(real.unwrap_or(entry));
+    }
+    inside.set("PATH", env::join_paths(search).unwrap_or_default());
+    if let Some(named) = found.real(Path::new(program)) {
+        found.add_program(named);
+    }
+    found.paths.into_iter()
+}
+
+struct Found<'a> {
+    home: &'a Path,
+    writable: &'a [PathBuf],
+    paths: Vec<PathBuf>,
+}
+
+impl Found<'_> {
+    /// Where a path leads, if that is not in the view already. What a run can write decides nothing here, since it
+    /// could be a link to anywhere.
+    fn real(&self, path: &Path) -> Option<PathBuf> {
+        let in_view = |path: &Path| {
+            system::shows(path) || self.writable.iter().any(|root| path.starts_with(root))
+        };
+        Some(path)
+            .filter(|path| path.is_absolute() && !in_view(path))?
+            .canonicalize()
+            .ok()
+            .filter(|real| !in_view(real))
+    }
+
+    fn add(&mut self, path: PathBuf) {
+        let is_too_wide = self.home.starts_with(&path) || path.components().count() < 3;
+        if !is_too_wide && !self.has(&path) {
+            self.paths.push(path);
+        }
+    }
+
+    fn has(&self, path: &Path) -> bool {
+        self.paths.iter().any(|shown| path.starts_with(shown))
+    }
+
+    fn add_directory_of_programs(&mut self, directory: &Path) {
+        if self.has(directory) {
+            return;
+        }
+        self.add_installation(directory);
+        self.add(directory.to_owned());
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            // A link to a neighbour, as rustup's are, needs nothing more.
+            if fs::read_link(link.path()).is_ok_and(|to| to.components().count() > 1)
+                && let Some(program) = self.real(&link.path())
+            {
+                self.add_program(program);
+            }
+        }
+    }
+
+    fn add_program(&mut self, program: PathBuf) {
+        let is_program = |metadata: fs::Metadata| {
+            metadata.is_file() && metadata.permissions().mode() & 0o111 != 0
+        };
+        if !self.has(&program) && fs::metadata(&program).is_ok_and(is_program) {
+            program.parent().into_iter().for_each(|directory| self.add_installation(directory));
+            self.add(program);
+        }
+    }
+
+    /// Adds the installation that a directory of programs is part of, where its layout gives that away.
+    fn add_installation(&mut self, directory: &Path) {
+        let is_whole = |above: &&Path| {
+            above.ends_with("node_modules") || TOOLCHAINS.iter().any(|name| above.ends_with(name))
+        };
+        if let Some(whole) = directory.ancestors().filter(is_whole).last() {
+            return self.add(whole.to_owned());
+        }
+        let Some(prefix) = directory.parent().filter(|_| directory.ends_with("bin")) else {
+            return;
+        };
+        // These hold much else, keyrings included.
+        if self.home.starts_with(prefix) || prefix.ends_with(".local") {
+            return;
+        }
+        if prefix.join("lib").exists()
+            && MARKS_OF_A_PREFIX.iter().any(|mark| prefix.join(mark).exists())
+        {
+            return self.add(prefix.to_owned());
+        }
+        let parts = BESIDE_BIN.iter().map(|name| prefix.join(name));
+        parts
+            .filter(|part| part.symlink_metadata().is_ok_and(|found| !found.is_symlink()))
+            .for_each(|part| self.add(part));
+    }
+}

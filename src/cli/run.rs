@@ -1,0 +1,121 @@
+//! `pinfold run`.
+
+use std::ffi::OsString;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use pinfold_policy::text::{parse_duration, parse_size};
+use pinfold_policy::{Autonomy, HostPattern, Network, PolicyFile, Safety, SandboxSection};
+use pinfold_supervisor::{Asking, Options, say};
+
+use super::Outcome;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with the command's status, 128+N after signal N, 124 on time-out, 125 if Pinfold fails, \
+                        and 126 or 127 as a shell does."
+)]
+pub struct Args {
+    #[command(flatten)]
+    policy: PolicyFlags,
+    /// Where questions go [default: terminal if there is one, else never]
+    #[arg(long, value_name = "WHERE")]
+    ask: Option<Ask>,
+    /// Print no notices and no closing summary
+    #[arg(long, short)]
+    quiet: bool,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Ask {
+    /// In this terminal
+    Terminal,
+    /// Wait for `pinfold approve` or the console
+    Wait,
+    /// Refuse at once, and keep the request for later
+    Never,
+}
+
+/// The flags that make up the last layer of the user's policy.
+#[derive(clap::Args)]
+pub struct PolicyFlags {
+    /// Let the run reach a host, on ports 80 and 443 if none is given; `*.example.com` covers subdomains
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
+    allow_host: Vec<HostPattern>,
+    /// Let the run read a file or directory
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// Let the run write a file or directory
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+    /// Pass a variable in, or set one
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// Overlay a policy on your default one
+    #[arg(long, value_name = "NAME|FILE")]
+    policy: Option<String>,
+    /// What shell and file tools may attempt: auto, low, medium or high
+    #[arg(long, value_name = "LEVEL")]
+    safety: Option<Safety>,
+    /// Which tool calls run unasked: strict, hybrid or loose
+    #[arg(long, value_name = "MODE")]
+    autonomy: Option<Autonomy>,
+    /// How long a question waits for an answer [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    ask_timeout: Option<Duration>,
+    /// End the run after this long, as in 30s or 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Memory for the whole run, as in 256M or 4G [default: three quarters of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Processes and threads for the whole run [default: 8192]
+    #[arg(long, value_name = "N")]
+    pids: Option<NonZeroU64>,
+}
+
+impl PolicyFlags {
+    /// The policy that was named, and the layer that goes on top of it.
+    pub fn into_layers(self) -> (Option<String>, PolicyFile) {
+        let sandbox = SandboxSection {
+            allow_network: (!self.allow_host.is_empty()).then_some(Network::Hosts(self.allow_host)),
+            allow_fs_read: self.read,
+            allow_fs_write: self.write,
+            env: self.env,
+            max_runtime: self.timeout,
+            max_memory_mb: self.memory.and_then(|bytes| NonZeroU64::new(bytes.div_ceil(1 << 20))),
+            max_processes: self.pids,
+            ..SandboxSection::default()
+        };
+        (
+            self.policy,
+            PolicyFile {
+                safety: self.safety,
+                autonomy: self.autonomy,
+                ask_timeout: self.ask_timeout,
+                sandbox,
+                ..PolicyFile::default()
+            },
+        )
+    }
+}
+
+pub fn main(args: Args) -> Outcome {
+    let (policy, flags) = args.policy.into_layers();
+    let ask = args.ask.map(|ask| match ask {
+        Ask::Terminal => Asking::Terminal,
+        Ask::Wait => Asking::Wait,
+        Ask::Never => Asking::Never,
+    });
+    let options = Options { command: args.command, policy, flags, ask, quiet: args.quiet };
+    let status = pinfold_supervisor::run(options).unwrap_or_else(|error| {
+        say(&error);
+        error.exit_status()
+    });
+    Ok(status.into())
+}

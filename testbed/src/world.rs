@@ -1,0 +1,147 @@
+//! One user of the disposable machine, with a home directory and a project.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::machine::{ORDINARY_ID, PATH};
+use crate::{Output, Run};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum User {
+    Root,
+    Ordinary,
+}
+
+/// The test itself runs as root. Whatever goes through a `World` is done as its user, with a cleared environment.
+#[derive(Debug)]
+pub struct World {
+    pub user: User,
+    pub id: u32,
+    pub home: PathBuf,
+    /// `~/project`: an empty directory, where commands start.
+    pub workspace: PathBuf,
+    /// A directory of the user's that no run is granted, for canaries and servers.
+    pub outside: PathBuf,
+}
+
+impl World {
+    pub fn new(user: User) -> Self {
+        assert!(crate::is_isolated(), "a world exists only in the disposable machine");
+        let (name, id) = if user == User::Root { ("root", 0) } else { ("dev", ORDINARY_ID) };
+        let top = Path::new("/mnt").join(name);
+        let home = top.join("home");
+        let world =
+            Self { user, id, workspace: home.join("project"), outside: top.join("outside"), home };
+        world.make_directory(&world.workspace);
+        world.make_directory(&world.outside);
+        world
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .uid(self.id)
+            .gid(self.id)
+            .current_dir(&self.workspace)
+            .stdin(Stdio::null())
+            .env_clear();
+        command
+            .env("PATH", PATH)
+            .env("HOME", &self.home)
+            .env("LANG", "C.UTF-8")
+            .env("SHELL", "/bin/bash");
+        command.env("USER", if self.id == 0 { "root" } else { "dev" });
+        command
+    }
+
+    #[track_caller]
+    pub fn pinfold(&self, arguments: &[&str]) -> Output {
+        self.command("pinfold").args(arguments).run()
+    }
+
+    /// `pinfold run FLAGS -- bash -c SCRIPT`, to adjust or start in the background.
+    pub fn contained(&self, flags: &[&str], script: &str) -> Command {
+        let mut command = self.command("pinfold");
+        command.arg("run").args(flags).args(["--", "bash", "-c", script]);
+        command
+    }
+
+    /// Runs a Bash script in the sandbox.
+    #[track_caller]
+    pub fn inside(&self, flags: &[&str], script: &str) -> Output {
+        self.contained(flags, script).run()
+    }
+
+    /// Runs a Bash script with no sandbox.
+    #[track_caller]
+    pub fn host(&self, script: &str) -> Output {
+        self.command("bash").args(["-c", script]).run()
+    }
+
+    /// A path from the workspace, or from the home directory if it starts with `~`.
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        path.as_ref()
+            .strip_prefix("~")
+            .map_or_else(|_| self.workspace.join(&path), |rest| self.home.join(rest))
+    }
+
+    /// Writes a file of the user's, with the directories above it. It is executable if it starts with `#!`.
+    pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(path);
+        self.make_directory(path.parent().unwrap());
+        fs::write(&path, &contents).unwrap();
+        if contents.as_ref().starts_with(b"#!") {
+            fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+                .unwrap();
+        }
+        std::os::unix::fs::chown(&path, Some(self.id), Some(self.id)).unwrap();
+        path
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        let path = self.path(path);
+        fs::read_to_string(&path)
+            .unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.path(path).symlink_metadata().is_ok()
+    }
+
+    pub fn make_directory(&self, path: impl AsRef<Path>) {
+        let path = self.path(path);
+        if !path.exists() {
+            self.make_directory(path.parent().unwrap());
+            fs::create_dir(&path).unwrap();
+            std::os::unix::fs::chown(&path, Some(self.id), Some(self.id)).unwrap();
+        }
+    }
+
+    /// Gives the user a git identity, and makes the workspace a repository with all its files in one commit.
+    pub fn git_init(&self) {
+        self.write(
+            "~/.gitconfig",
+            "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
+        );
+        self.host("git init -q && git add -A && git commit -q --allow-empty -m start").ok();
+    }
+
+    /// Makes a name resolve, for everything outside a sandbox.
+    pub fn add_host(&self, name: &str, address: &str) {
+        writeln!(fs::File::options().append(true).open("/etc/hosts").unwrap(), "{address} {name}")
+            .unwrap();
+    }
+
+    /// The machine's processes whose command line holds this text.
+    pub fn processes_with(&self, text: &str) -> usize {
+        let lines = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
+        lines.filter(|line| String::from_utf8_lossy(line).replace('\0', " ").contains(text)).count()
+    }
+}

@@ -1,0 +1,48 @@
+//! Pinfold's real binary against real programs. Each test has a disposable machine of its own.
+
+#![allow(
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "these are tests"
+)]
+
+mod containment;
+
+use std::path::Path;
+use std::process::Stdio;
+
+use pinfold_testbed::{User, World};
+
+/// Runs a test as an ordinary user.
+fn world(test: impl Fn(&World)) {
+    as_users(&[User::Ordinary], test);
+}
+
+/// Runs a test as root and as an ordinary user, each on a fresh machine.
+fn both_users(test: impl Fn(&World)) {
+    as_users(&[User::Root, User::Ordinary], test);
+}
+
+/// Call it once, first thing in a test: the test is started again from the top on each machine.
+fn as_users(users: &[User], test: impl Fn(&World)) {
+    let name = std::thread::current().name().unwrap().to_owned();
+    for user in users {
+        // A filter that matches no test carries the user's name in.
+        let tag = format!("user={user:?}");
+        if pinfold_testbed::is_isolated() && !std::env::args().any(|argument| argument == tag) {
+            continue;
+        }
+        let arguments = [name.as_str(), &tag, "--exact", "--nocapture"];
+        match pinfold_testbed::isolated(
+            Path::new(env!("CARGO_BIN_EXE_pinfold")),
+            &arguments,
+            Stdio::piped(),
+        ) {
+            None => test(&World::new(*user)),
+            Some(output) if output.status == 0 => drop(output.prints("1 passed")),
+            Some(output) => panic!("as {user:?}:\n{}{}", output.stdout, output.stderr),
+        }
+    }
+}
