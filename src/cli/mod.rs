@@ -1,5 +1,10 @@
 //! The command line. Each command has a file, which reads its arguments and prints; the work is done in the crates.
 
+mod approvals;
+mod audit;
+mod console;
+mod grants;
+mod log;
 mod output;
 mod policy;
 mod run;
@@ -24,7 +29,21 @@ struct Cli {
 enum Command {
     /// Run a command in a sandbox
     Run(Box<run::Args>),
-    /// Show or check the policy
+    /// List the requests that wait for your approval
+    Pending(approvals::Pending),
+    /// Read a request and approve it
+    Approve(approvals::Approve),
+    /// Deny a request
+    Deny(approvals::Deny),
+    /// List, add or revoke standing approvals
+    Grants(grants::Args),
+    /// Serve the web console: approvals, runs, the ledger and grants
+    Console(console::Args),
+    /// Print what runs did, and what was decided
+    Log(Box<log::Args>),
+    /// Verify, export and look after the signed ledger
+    Audit(audit::Args),
+    /// Show, check or suggest a policy
     #[command(subcommand)]
     Policy(policy::Command),
 }
@@ -32,6 +51,13 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::main(*args),
+        Command::Pending(args) => approvals::pending(args),
+        Command::Approve(args) => approvals::approve(args),
+        Command::Deny(args) => approvals::deny(args),
+        Command::Grants(args) => grants::main(args),
+        Command::Console(args) => console::main(args),
+        Command::Log(args) => log::main(*args),
+        Command::Audit(args) => audit::main(args),
         Command::Policy(command) => policy::main(command),
     };
     outcome.unwrap_or_else(|error| {

@@ -5,9 +5,11 @@ use std::process::ExitCode;
 
 use pinfold_policy::text::visible;
 use pinfold_policy::{Origin, PolicyFile};
+use pinfold_supervisor::warden::suggest::Suggestion;
 use pinfold_supervisor::{Setting, say};
 use serde_json::json;
 
+use super::log::{find_run, open_ledger};
 use super::run::PolicyFlags;
 use super::{Outcome, output};
 
@@ -33,13 +35,34 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print the narrowest policy that would have allowed what a run was refused
+    Suggest {
+        /// The run; `last` is this workspace's latest
+        #[arg(long, value_name = "ID|last", default_value = "last")]
+        run: String,
+        /// Print the result as a JSON object
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 pub fn main(command: Command) -> Outcome {
     match command {
         Command::Show { flags, json } => show(*flags, json),
         Command::Check { name, policy, json } => check(name.or(policy).as_deref(), json),
+        Command::Suggest { run, json } => suggest(&run, json),
     }
+}
+
+fn suggest(run: &str, as_json: bool) -> Outcome {
+    let ledger = open_ledger()?;
+    let run = find_run(&ledger, run)?;
+    let suggestion = Suggestion::for_run(&ledger, &run)?;
+    if suggestion.is_empty() {
+        say(format!("run {run} was refused nothing"));
+    }
+    output::result(as_json, &suggestion, &suggestion.yaml())?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn show(flags: PolicyFlags, as_json: bool) -> Outcome {

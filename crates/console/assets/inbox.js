@@ -26,7 +26,7 @@ function card({ ask, preview }) {
     h(
       "dl",
       preview.fields.filter((field) => !field.is_argument).flatMap(row),
-      preview.choices.length > 2 && row({ label: "Scope", text: `a yes beyond once covers ${preview.lasting}` }),
+      preview.choices.length > 2 && row({ label: "Scope", text: preview.scope }),
     ),
     typed && h("label.confirm", h("span", "Type ", h("code", preview.confirmation), " to approve"), typed),
     h(

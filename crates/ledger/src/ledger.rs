@@ -61,6 +61,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Ledger {
+    pub fn dir_of(dirs: &Dirs) -> PathBuf {
+        dirs.data.join("ledger")
+    }
+
     /// Opens the user's ledger, with the forwarding and retention of their settings.
     pub fn of_user(dirs: &Dirs) -> Result<Self, Error> {
         let settings = Settings::load(dirs).map_err(|error| Error::Settings(error.to_string()))?;
@@ -69,7 +73,7 @@ impl Ledger {
         Ok(Self {
             retention: settings.retention_days.map(days),
             forwarder: Mutex::new(Forwarder::new(settings.journald_socket(), settings.syslog)),
-            ..Self::open(dirs.data.join("ledger"))?
+            ..Self::open(Self::dir_of(dirs))?
         })
     }
 
@@ -154,6 +158,13 @@ impl Ledger {
     /// The newest `limit` matches.
     pub fn page(&self, filter: &Filter, limit: usize) -> Result<Page, Error> {
         self.read(|db| query::page(db, filter, limit))
+    }
+
+    /// The number of the match that has `newer` matches after it, if there are that many.
+    pub fn nth_newest(&self, filter: &Filter, newer: usize) -> Result<Option<u64>, Error> {
+        let mut passed = 0..newer;
+        let pass = |_| passed.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
+        self.read(|db| query::scan(db, filter, Order::NewestFirst, usize::MAX, pass))
     }
 
     /// Visits every match, oldest first.

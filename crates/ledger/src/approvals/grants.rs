@@ -61,7 +61,7 @@ impl Covers {
         }
     }
 
-    fn action(&self) -> &'static str {
+    pub fn action(&self) -> &'static str {
         match self {
             Self::Exactly { action, .. } => action.as_str(),
             Self::Matching { selectors, .. } => {

@@ -22,7 +22,7 @@ pub struct Preview {
     pub fields: Vec<Field>,
     pub choices: Vec<Choice>,
     /// What a yes that lasts would cover.
-    pub lasting: String,
+    pub scope: String,
     /// What must be typed to approve a dangerous request.
     pub confirmation: Option<&'static str>,
 }
@@ -66,9 +66,9 @@ impl Ask {
             tier: explanation.tier,
             fields: own.chain(arguments).collect(),
             choices: all.into_iter().filter(|choice| self.check(*choice).is_ok()).collect(),
-            lasting: match Covers::of(self) {
-                Covers::Exactly { .. } => "this exact request".into(),
-                matching => visible(&matching.to_string()).into(),
+            scope: match Covers::of(self) {
+                Covers::Exactly { .. } => "a lasting yes covers only this exact request".into(),
+                matching => format!("a lasting yes covers {}", visible(&matching.to_string())),
             },
             confirmation: self.is_dangerous().then(|| request.action.as_str()),
         }

@@ -80,7 +80,7 @@ impl Policy {
             if let (Action::FsRead | Action::FsWrite, Some(pattern)) =
                 (selector.action, &mut selector.path)
             {
-                *pattern = anchor(pattern, workspace, home);
+                *pattern = pattern.anchored(workspace, home);
             }
         }
         let network = sandbox
@@ -123,20 +123,22 @@ impl Policy {
     }
 }
 
-/// Makes a file pattern absolute and resolves its fixed part, since effects carry resolved paths.
-/// A pattern with no wildcard covers everything beneath it too.
-fn anchor(pattern: &Pattern, workspace: &Path, home: &Path) -> Pattern {
-    let text = pattern.as_str();
-    let (fixed, wild) = match (pattern.tree(), text.find('*')) {
-        (Some(tree), _) => (tree, "**"),
-        (None, star) => {
-            let stem = text.get(..star.unwrap_or(0)).unwrap_or_default();
-            let (fixed, wild) = text.split_at(stem.rfind('/').map_or(0, |slash| slash + 1));
-            (fixed.to_owned(), wild)
-        }
-    };
-    let fixed = places::resolve(Path::new(&fixed), workspace, home);
-    format!("{}/{wild}", Pattern::literal(fixed.to_string_lossy().trim_end_matches('/'))).into()
+impl Pattern {
+    /// Makes a file pattern absolute and resolves its fixed part, since effects carry resolved paths.
+    /// A pattern with no wildcard covers everything beneath it too.
+    pub fn anchored(&self, workspace: &Path, home: &Path) -> Self {
+        let text = self.as_str();
+        let (fixed, wild) = match (self.tree(), text.find('*')) {
+            (Some(tree), _) => (tree, "**"),
+            (None, star) => {
+                let stem = text.get(..star.unwrap_or(0)).unwrap_or_default();
+                let (fixed, wild) = text.split_at(stem.rfind('/').map_or(0, |slash| slash + 1));
+                (fixed.to_owned(), wild)
+            }
+        };
+        let fixed = places::resolve(Path::new(&fixed), workspace, home);
+        format!("{}/{wild}", Pattern::literal(fixed.to_string_lossy().trim_end_matches('/'))).into()
+    }
 }
 
 struct Layer {

@@ -36,6 +36,8 @@ enum Key {
     /// By lines, or by pages.
     Scroll(isize),
     Page(isize),
+    /// The start of a paste or of a string reply, which may hold any text and span several reads.
+    Noise,
 }
 
 pub(super) struct Dialogue<'a> {
@@ -89,9 +91,8 @@ impl<'a> Dialogue<'a> {
         }
         let (columns, rows) = screen::size(self.terminal);
         if self.layout.0 != columns {
-            let mut lines = screen::lines(&self.preview, self.id, columns);
-            let lasting = format!("a yes beyond once covers {}", self.preview.lasting);
-            lines.extend(screen::labelled("Scope", &lasting, columns));
+            let lines =
+                screen::lines(&self.preview, self.id, columns, self.preview.choices.len() > 2);
             self.layout = (columns, lines);
         }
         let (mut footer, body) = (self.footer(held), &self.layout.1);
@@ -159,7 +160,7 @@ impl<'a> Dialogue<'a> {
             Err(Errno::AGAIN | Errno::INTR) => Vec::new(),
             Err(error) => return Err(error.into()),
         };
-        if self.deaf_until.is_some() {
+        if self.deaf_until.is_some() || keys.contains(&Key::Noise) {
             if !keys.is_empty() {
                 self.deaf_until = Some(Instant::now() + QUIET);
             }
@@ -175,7 +176,7 @@ impl<'a> Dialogue<'a> {
             Key::Enter => return self.submit().map(Reply::Choice),
             Key::Erase => drop(self.typed.pop()),
             Key::Letter(letter) if self.typed.len() < LONGEST_ANSWER => self.typed.push(letter),
-            Key::Letter(_) => {}
+            Key::Letter(_) | Key::Noise => {}
             Key::Scroll(lines) => self.scroll(lines),
             Key::Page(pages) => self.scroll(pages * self.page_rows.cast_signed()),
         }
@@ -221,6 +222,7 @@ fn keys(input: &[u8]) -> Vec<Key> {
             0x08 | 0x7f => Some(Key::Erase),
             0x1b => match bytes.next() {
                 None => Some(Key::Cancel),
+                Some(b'[') if bytes.clone().take(4).eq(*b"200~") => return vec![Key::Noise],
                 Some(b'[' | b'O') => {
                     let first = bytes.clone().next();
                     match (first, bytes.find(|byte| (0x40..=0x7e).contains(byte))) {
@@ -233,8 +235,7 @@ fn keys(input: &[u8]) -> Vec<Key> {
                         _ => None,
                     }
                 }
-                // A string reply may hold any text, so nothing that came with it is trusted.
-                Some(b']' | b'P' | b'_' | b'^' | b'X') => break,
+                Some(b']' | b'P' | b'_' | b'^' | b'X') => return vec![Key::Noise],
                 Some(_) => None,
             },
             _ => byte.is_ascii_graphic().then(|| Key::Letter(byte.into())),
@@ -249,8 +250,11 @@ mod tests {
 
     #[test]
     fn replies_of_the_terminal_are_not_keys() {
-        for reply in ["\x1b[?2026;2$y", "\x1b]ly\r\x1b\\", "\x1b[M y\r", "\x1b[<0;1;1M", "\x1b[I"] {
+        for reply in ["\x1b[?2026;2$y", "\x1b[M y\r", "\x1b[<0;1;1M", "\x1b[I"] {
             assert_eq!(keys(reply.as_bytes()), [], "{reply:?}");
+        }
+        for text in ["\x1b]ly\r\x1b\\", "\x1b[200~y\r\x1b[201~"] {
+            assert_eq!(keys(text.as_bytes()), [Key::Noise], "{text:?}");
         }
         assert_eq!(keys(b"y\x1b[B\r"), [Key::Letter('y'), Key::Scroll(1), Key::Enter]);
     }

@@ -25,7 +25,7 @@ use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling
 
 use asking::{Held, Memory};
 use events::Judged;
-pub use summary::Summary;
+pub use summary::{Summary, brief};
 use waiting::Room;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);

@@ -24,7 +24,7 @@ const LABEL_WIDTH: usize = 10;
 
 /// Lays a preview out for a terminal of `columns`. Every line that the agent chose, wrapped ones
 /// too, stands behind a bar, so that none can pass for Pinfold's own words.
-pub fn lines(preview: &Preview, id: &str, columns: usize) -> Vec<String> {
+pub fn lines(preview: &Preview, id: &str, columns: usize, with_scope: bool) -> Vec<String> {
     let width = columns.max(LABEL_WIDTH + 10);
     let alarm = if preview.tier == Tier::Dangerous { Style::RED } else { Style::YELLOW };
     let mut lines = vec![
@@ -49,10 +49,13 @@ pub fn lines(preview: &Preview, id: &str, columns: usize) -> Vec<String> {
     for field in preview.fields.iter().filter(|field| !field.is_argument) {
         lines.extend(labelled(&field.label, &field.text, width));
     }
+    if with_scope {
+        lines.extend(labelled("Scope", &preview.scope, width));
+    }
     lines
 }
 
-pub fn labelled(label: &str, text: &str, columns: usize) -> Vec<String> {
+fn labelled(label: &str, text: &str, columns: usize) -> Vec<String> {
     let labels = std::iter::once(label).chain(std::iter::repeat(""));
     let lines = wrap(text, columns.saturating_sub(LABEL_WIDTH + 1).max(8)).into_iter().zip(labels);
     lines.map(|(line, label)| Style::DIM.paint(&format!("{label:LABEL_WIDTH$}")) + &line).collect()

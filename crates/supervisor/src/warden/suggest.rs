@@ -77,7 +77,7 @@ impl Suggestion {
             lines.extend(self.rules.iter().map(|rule| format!("  - {rule}")));
         }
         lines.extend(self.beyond_rules.iter().map(|line| format!("# No rule here lifts: {line}")));
-        lines.join("\n") + "\n"
+        lines.join("\n")
     }
 }
 

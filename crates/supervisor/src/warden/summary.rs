@@ -33,7 +33,7 @@ struct Setback {
 }
 
 /// The start of untrusted text, as one inert line.
-pub(super) fn brief(text: &str) -> String {
+pub fn brief(text: &str) -> String {
     match text.char_indices().nth(BRIEF_CHARS) {
         Some((end, _)) => format!("{}…", visible(text.split_at(end).0)),
         None => visible(text).into(),

@@ -3,7 +3,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    io::{self, IsTerminal, Write},
+    io,
     os::fd::BorrowedFd,
     sync::Arc,
     thread::{self, JoinHandle},
@@ -241,10 +241,10 @@ impl Case {
 
 /// Says how to answer, since the request would otherwise seem to hang.
 fn announce(ask: &pinfold_ledger::Ask) {
-    let (request, mut stderr) = (&ask.question.request, io::stderr());
-    // A terminal may be in raw mode.
-    let end = if stderr.is_terminal() { "\r\n" } else { "\n" };
-    let (action, target, id) = (request.action, brief(&request.target), &ask.id);
-    let line = format!("pinfold: {action} {target} waits for `pinfold approve {id}`{end}");
-    let _ = stderr.write_all(line.as_bytes());
+    let (request, id) = (&ask.question.request, &ask.id);
+    crate::say(format!(
+        "{} {} waits for `pinfold approve {id}`",
+        request.action,
+        brief(&request.target)
+    ));
 }

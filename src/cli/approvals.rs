@@ -1,0 +1,119 @@
+//! `pinfold pending`, `approve` and `deny`.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use pinfold_ledger::{Approver, Ask, Choice, STANDING, State};
+use pinfold_policy::text::{parse_duration, visible};
+use pinfold_supervisor::say;
+use pinfold_supervisor::warden::{brief, screen};
+
+use super::log::{local_time, open_ledger};
+use super::{Outcome, output};
+
+#[derive(clap::Args)]
+pub struct Pending {
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Approve {
+    /// As `pinfold pending` lists it
+    id: String,
+    /// Also allow it for the rest of its run
+    #[arg(long, group = "lasting")]
+    run: bool,
+    /// Also allow it in every run of its project
+    #[arg(long, group = "lasting")]
+    always: bool,
+    /// How long that lasts [default: 90d]
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires = "lasting")]
+    life: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+pub struct Deny {
+    /// As `pinfold pending` lists it
+    id: String,
+}
+
+pub fn pending(args: Pending) -> Outcome {
+    let (asks, mut out) = (open_ledger()?.pending()?, output::stdout());
+    for ask in &asks {
+        if args.json {
+            output::json_line(&mut out, ask)?;
+        } else {
+            let state = if ask.state == State::Waiting { "waiting" } else { "parked" };
+            let (request, explanation) = (&ask.question.request, &ask.question.explanation);
+            writeln!(out, "{}  {state:7}  {} {}", ask.id, request.action, brief(&request.target))?;
+            let (since, workspace) = (local_time(ask.created), visible(&ask.asker.workspace));
+            writeln!(out, "{:19}{}, since {since}, in {workspace}", "", explanation.tier)?;
+        }
+    }
+    out.flush()?;
+    if asks.is_empty() && !args.json {
+        say("nothing is waiting for you");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn approve(args: Approve) -> Outcome {
+    let ledger = open_ledger()?;
+    let ask = ledger.find_ask(&args.id)?;
+    let choice = match args {
+        Approve { always: true, .. } => Choice::Always,
+        Approve { run: true, .. } => Choice::Run,
+        _ => Choice::Once,
+    };
+    ask.check(choice)?;
+    if !io::stdin().is_terminal() {
+        return Err("approving needs a terminal, so that a person reads the request; \
+                    run this in one, or use `pinfold console`"
+            .into());
+    }
+    if !confirm(&ask, choice)? {
+        return Err(format!("not approved; {} is still open", ask.id).into());
+    }
+    let was_held = ledger.find_ask(&ask.id)?.state == State::Waiting;
+    let life = args.life.unwrap_or(STANDING);
+    let grant = ledger.answer(&ask, choice, life, &Approver::this_user("approve"))?;
+    let id = &ask.id;
+    say(match grant {
+        Some(_) => format!(
+            "approved {id} {}; `pinfold grants revoke {id}` takes that back",
+            choice.label()
+        ),
+        None if was_held => format!("approved {id} once"),
+        None => format!("approved {id} once; the agent's retry passes within the next 15 minutes"),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Shows the stored preview, and reads the person's yes.
+fn confirm(ask: &Ask, choice: Choice) -> io::Result<bool> {
+    let (preview, mut stderr) = (ask.preview(), io::stderr());
+    let lines =
+        screen::lines(&preview, &ask.id, screen::size(io::stdin()).0, choice != Choice::Once);
+    let (prompt, accepted) = match preview.confirmation {
+        Some(name) => {
+            (format!("This is dangerous. Type {name} to approve it {}:", choice.label()), [name; 2])
+        }
+        None => (format!("Approve {}? [y/N]", choice.label()), ["y", "yes"]),
+    };
+    write!(stderr, "{}\n\n{prompt} ", lines.join("\n"))?;
+    let mut typed = String::new();
+    io::stdin().read_line(&mut typed)?;
+    Ok(accepted.iter().any(|word| word.eq_ignore_ascii_case(typed.trim())))
+}
+
+pub fn deny(args: Deny) -> Outcome {
+    let ledger = open_ledger()?;
+    let ask = ledger.find_ask(&args.id)?;
+    ledger.answer(&ask, Choice::Deny, Duration::ZERO, &Approver::this_user("deny"))?;
+    let request = &ask.question.request;
+    say(format!("denied {}: {} {}", ask.id, request.action, brief(&request.target)));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,202 @@
+//! `pinfold log`, and what the other commands about the ledger share with it.
+
+use std::error::Error;
+use std::io::{self, IsTerminal, Write};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::PossibleValuesParser;
+use jiff::{civil::DateTime, tz::TimeZone};
+use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp};
+use pinfold_policy::text::{UnknownWord, parse_duration, visible};
+use pinfold_policy::{Dirs, places};
+use pinfold_supervisor::warden::screen::Style;
+use pinfold_supervisor::{Setting, say};
+
+use super::{Outcome, output};
+
+const VERDICTS: [&str; 10] =
+    ["allow", "ask", "deny", "approved", "denied", "granted", "revoked", "ok", "failed", "timeout"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this run; `last` is this workspace's latest
+    #[arg(long, value_name = "ID|last")]
+    run: Option<String>,
+    /// Only the workspace that holds this directory
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Only this action, such as net.connect, or family, such as net
+    #[arg(long)]
+    action: Option<String>,
+    /// Only this verdict; `deny` is every refusal
+    #[arg(long, value_parser = PossibleValuesParser::new(VERDICTS), ignore_case = true)]
+    verdict: Option<String>,
+    /// Only this kind: start, end, decision, approval, outcome, files or admin
+    #[arg(long)]
+    kind: Option<Kind>,
+    /// From this time: an age such as 2h, a local date or time, or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<Timestamp>,
+    /// How many of the newest matches to print [default: 50 on a terminal, else 1000]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// Print every match
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// Keep printing events as they are recorded
+    #[arg(short, long)]
+    follow: bool,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn open_ledger() -> Result<Ledger, Box<dyn Error>> {
+    Ok(Ledger::of_user(&Dirs::from_env()?)?)
+}
+
+/// Checks a run's id, or finds the run that `last` means.
+pub fn find_run(ledger: &Ledger, run: &str) -> Result<String, Box<dyn Error>> {
+    let (filter, missing) = if run == "last" {
+        let workspace = Some(Setting::here()?.workspace.to_string_lossy().into());
+        let filter = Filter { kind: Some(Kind::Start), workspace, ..Filter::default() };
+        (filter, "there has been no run in this workspace".into())
+    } else {
+        let filter = Filter { run: Some(run.to_ascii_lowercase()), ..Filter::default() };
+        (filter, format!("there is no run `{}`", visible(run)))
+    };
+    let found = ledger.page(&filter, 1)?.entries.pop().and_then(|entry| entry.run);
+    Ok(found.ok_or(missing + "; `pinfold log --kind start` lists the runs")?)
+}
+
+fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+    let local = || text.parse::<DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
+    // A bare number could as well be a year or a Unix time.
+    let age = || parse_duration(text).ok().filter(|_| text.ends_with(char::is_alphabetic));
+    (text.parse().ok())
+        .or_else(|| Some(local()?.timestamp()))
+        .or_else(|| Timestamp::now().checked_sub(age()?).ok())
+        .ok_or(
+            "write an age such as 30m or 7d, or a time such as 2027-01-31 or \"2027-01-31 14:00\"",
+        )
+}
+
+pub fn local_time(time: Timestamp) -> impl std::fmt::Display {
+    time.to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn filter(ledger: &Ledger, args: &Args) -> Result<Filter, Box<dyn Error>> {
+    let workspace = args.workspace.as_ref().map(|directory| {
+        let Setting { dirs, directory: here, .. } = Setting::here()?;
+        let directory = places::resolve(directory, &here, &dirs.home);
+        Ok::<_, Box<dyn Error>>(
+            places::workspace_of(&directory, &dirs.home).to_string_lossy().into(),
+        )
+    });
+    Ok(Filter {
+        kind: args.kind,
+        run: args.run.as_deref().map(|run| find_run(ledger, run)).transpose()?,
+        workspace: workspace.transpose()?,
+        action: args.action.as_ref().map(|action| action.to_ascii_lowercase().replace('_', ".")),
+        verdict: args.verdict.as_ref().map(|verdict| verdict.to_ascii_lowercase()),
+        since: args.since,
+        until: args.until,
+        ..Filter::default()
+    })
+}
+
+pub fn main(args: Args) -> Outcome {
+    let ledger = open_ledger()?;
+    let mut filter = filter(&ledger, &args)?;
+    let watch = args.follow.then(|| ledger.watch()).transpose()?;
+    let is_terminal = io::stdout().is_terminal();
+    let in_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    let mut out = output::stdout();
+    let mut limit = (!args.all).then(|| args.limit.unwrap_or(if is_terminal { 50 } else { 1000 }));
+    let mut printed = false;
+    loop {
+        let last = ledger.head()?.last;
+        filter.before = Some(last.saturating_add(1));
+        if let Some(limit) = limit.take() {
+            let left_out = ledger.nth_newest(&filter, limit)?;
+            filter.after = left_out.unwrap_or(0);
+            if left_out.is_some() && args.limit.is_none() {
+                say(format!("these are the newest {limit} matches; --all prints every one"));
+            }
+        }
+        let mut written = Ok(());
+        ledger.each(&filter, |entry| {
+            printed = true;
+            written = if args.json {
+                output::json_line(&mut out, &entry)
+            } else {
+                writeln!(out, "{}", line(&entry, in_colour))
+            };
+            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        written.and_then(|()| out.flush())?;
+        let Some(watch) = &watch else { break };
+        filter.after = last;
+        watch.wait()?;
+    }
+    if !printed && args.limit != Some(0) {
+        say(nothing_found(filter.action.as_deref()));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// No match for a misspelt action must not pass for "that never happened".
+fn nothing_found(action: Option<&str>) -> String {
+    let mut known: Vec<_> = pinfold_policy::Action::ALL.iter().map(|it| it.as_str()).collect();
+    known.extend(["run", "files", "secret", "ledger"]);
+    let is_known = |action: &&str| {
+        known.iter().any(|name| name.split('.').next() == Some(action) || name == action)
+            || ["files.", "secret.", "ledger."].iter().any(|family| action.starts_with(family))
+    };
+    match action.filter(|action| !is_known(action)) {
+        Some(action) => format!("no event matches: {}", UnknownWord::new("action", action, &known)),
+        None => "no event matches".into(),
+    }
+}
+
+fn line(entry: &Entry, in_colour: bool) -> String {
+    let paint = |style: Style, text: String| if in_colour { style.paint(&text) } else { text };
+    let word = entry.verdict.as_deref().unwrap_or(&entry.kind);
+    let style = match word {
+        "allow" | "approved" | "granted" | "ok" => Style::GREEN,
+        "ask" | "timeout" => Style::YELLOW,
+        "deny" | "denied" | "revoked" | "failed" => Style::RED,
+        _ => Style::BOLD,
+    };
+    let facts = entry.facts();
+    let fact = |pointer| facts.pointer(pointer).and_then(|value| value.as_str());
+    let notes = [
+        fact("/rule").filter(|rule| word != "allow" || *rule == "approval"),
+        fact("/reason").filter(|_| word == "failed"),
+        fact("/ask").or(fact("/id")).or(fact("/approvals/0")),
+        fact("/choice").filter(|choice| *choice != "deny"),
+        fact("/by/user"),
+        fact("/by/via"),
+    ];
+    let secrets = facts.pointer("/arguments/secrets").and_then(|names| names.as_array());
+    let secrets = secrets.into_iter().flatten().map(|name| name.as_str());
+    let notes = notes.into_iter().chain(secrets).flatten().collect::<Vec<_>>().join(", ");
+    let run = visible(entry.run.as_deref().unwrap_or("-"));
+    format!(
+        "{} {} {:13} {}{}",
+        paint(Style::DIM, format!("{:>6} {} {run:12}", entry.seq, local_time(entry.time))),
+        paint(style, format!("{:8}", visible(word))),
+        visible(&entry.action),
+        visible(&entry.summary),
+        if notes.is_empty() {
+            notes
+        } else {
+            paint(Style::DIM, format!("  [{}]", visible(&notes)))
+        },
+    )
+}
