@@ -1,0 +1,24 @@
+//! Secrets at rest, the keyring that caches their key, the stand-ins that replace them, and
+//! recognising them in text.
+
+pub mod dotenv;
+mod error;
+mod keyring;
+mod recognise;
+mod recovery;
+mod sealed;
+mod secret;
+mod stand_in;
+pub mod terminal;
+mod vault;
+
+pub use error::Error;
+pub use keyring::Keyring;
+pub use recognise::{
+    Url, credential_parts, holds_private_key, is_secret_name, known_hosts, mask, may_hold_secrets,
+    redact,
+};
+pub use recovery::RecoveryCode;
+pub use secret::{MAX_VALUE_BYTES, Name, Secret, Secrets, Value};
+pub use stand_in::{is_stand_in, stand_in};
+pub use vault::{Asking, Passphrase, Unlocked, Vault};

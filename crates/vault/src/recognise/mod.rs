@@ -1,0 +1,166 @@
+//! Telling a credential from an ordinary setting. Every scan is one pass, with nothing to compile.
+
+pub(crate) mod known;
+mod names;
+mod text;
+mod url;
+
+use std::ops::Range;
+
+pub use known::known_hosts;
+pub use names::{is_secret_name, may_hold_secrets};
+pub use text::{holds_private_key, redact};
+pub(crate) use text::{looks_random, merged, replace, unmistakable, words};
+pub use url::Url;
+pub(crate) use url::{is_local, percent_decode};
+
+use crate::{is_stand_in, stand_in};
+
+/// The parts of a setting's value that are credentials, in order.
+///
+/// That is all of `API_KEY=…`, but only the password of `DATABASE_URL=…`, and nothing of a URL
+/// that leads to this machine.
+pub fn credential_parts(name: &str, value: &str) -> Vec<Range<usize>> {
+    let mut parts = unmistakable(value);
+    if let Some(url) = Url::parse(value) {
+        if !is_local(url.host()) {
+            parts.extend(url_parts(name, value, &url));
+        }
+    } else if let Some(found) = connection_string_parts(value) {
+        parts.extend(found);
+    } else if is_credential(name, value) {
+        parts.push(0..value.len());
+    }
+    parts.retain(|part| value.get(part.clone()).is_some_and(|part| !is_placeholder(part)));
+    merged(parts)
+}
+
+/// A setting's value with stand-ins for its credentials, or `None` if it has none.
+pub fn mask(name: &str, value: &str) -> Option<String> {
+    let parts = credential_parts(name, value);
+    (!parts.is_empty()).then(|| replace(value, &parts, |_, part| stand_in(name, part)))
+}
+
+fn is_credential(name: &str, value: &str) -> bool {
+    const SWITCHES: &[&str] = &[
+        "true", "false", "yes", "no", "on", "off", "none", "null", "enabled", "disabled", "basic",
+        "bearer", "required", "optional", "auto", "always", "never",
+    ];
+    if !is_secret_name(name) {
+        return looks_random(value) && !names::is_identifier_name(name);
+    }
+    let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start));
+    let is_count = value.len() < 6 && value.bytes().all(|b| b.is_ascii_digit());
+    let is_switch = SWITCHES.iter().any(|switch| switch.eq_ignore_ascii_case(value));
+    // Base 64 begins with a slash now and then.
+    !(is_count || is_switch || (is_path && !names::is_password_name(name) && !looks_random(value)))
+}
+
+/// A reference to another variable, or a stand-in.
+fn is_placeholder(value: &str) -> bool {
+    let is_name = |name: &str| name.bytes().all(|b| b.is_ascii_uppercase() || b == b'_');
+    let within = |open, close| value.strip_prefix(open).and_then(|it: &str| it.strip_suffix(close));
+    value.is_empty()
+        || is_stand_in(value)
+        || value.strip_prefix('$').is_some_and(is_name)
+        || within("${", "}")
+            .is_some_and(|name| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_'))
+        || within("$(", ")").is_some()
+        || within("[CREDENTIAL:", "]").is_some()
+}
+
+fn url_parts(name: &str, value: &str, url: &Url) -> Vec<Range<usize>> {
+    // A lone user name is a token only if it is too long to be a person's.
+    let login = url.credential.clone().filter(|part| url.has_password || part.len() >= 20);
+    let mut parts: Vec<_> = login.into_iter().collect();
+    if url.user().is_some_and(looks_random) {
+        let start = url.scheme.len() + "://".len();
+        parts.push(start..start + url.user().map_or(0, str::len));
+    }
+    parts.extend(secret_fields(value, &['?', '&', ';']));
+    // Webhooks and node providers put the credential in the path.
+    let offset = value.len() - url.rest.len();
+    let is_hook = name.to_ascii_lowercase().contains("hook") || is_secret_name(name);
+    let segments = words(url.rest, |c| !"/?&=;#".contains(c));
+    let random = segments.filter(|(_, word)| looks_random(word) || (is_hook && word.len() >= 20));
+    parts.extend(random.map(|(at, word)| offset + at..offset + at + word.len()));
+    parts
+}
+
+/// The passwords of `Server=db;Password=…` and `host=db password=…`. `None` for any other shape.
+fn connection_string_parts(value: &str) -> Option<Vec<Range<usize>>> {
+    const HOSTS: &[&str] = &["host", "server", "data source", "endpoint", "accountname"];
+    let separator = if value.contains(';') { ';' } else { ' ' };
+    let fields = value.split(separator).filter_map(|field| field.split_once('='));
+    let mut hosts =
+        fields.filter(|(key, _)| HOSTS.iter().any(|it| it.eq_ignore_ascii_case(key.trim())));
+    let (_, host) = hosts.next()?;
+    Some(if is_local(host.trim()) { Vec::new() } else { secret_fields(value, &[separator]) })
+}
+
+fn secret_fields(text: &str, separators: &[char]) -> Vec<Range<usize>> {
+    let fields = words(text, |c| !separators.contains(&c));
+    let found = fields.filter_map(|(at, field)| {
+        let (key, value) = field.split_once('=')?;
+        let secret = key == "sig" || (is_secret_name(key) && is_credential(key, value));
+        secret.then(|| at + key.len() + 1..at + field.len())
+    });
+    found.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each value marks its credentials «so».
+    #[test]
+    fn finds_credentials_and_leaves_settings() {
+        for (name, marked) in [
+            ("API_KEY", "«abc»"),
+            ("dbPassword", "«correct horse»"),
+            ("PGPASSWORD", "«/pa$$word»"),
+            ("SMTP_PASS", "«12345678»"),
+            ("AWS_SECRET_ACCESS_KEY", "«/JalrXUtnFEMI0K7MDENGxbPxRfiCYzXAMPLEKEY»"),
+            ("AWS_ACCESS_KEY_ID", "«AKIAIOSFODNN7EXAMPLE»"),
+            ("MYSTERY", "«Zx81nQp0Lk3vBt7YwRc2HsDf9GmJ»"),
+            ("MYSTERY", "«0123456789abcdef0123456789abcdef»"),
+            ("FLAGS", "--token «ghp_0123456789abcdefghijABCDEFGHIJ012345» --fast"),
+            ("DATABASE_URL", "postgres://app:«p@ss»@db.example.com:5432/app"),
+            ("DATABASE_URL", "postgres://app:«p/s#s»@db.example.com/app"),
+            ("DATABASE_URL", "jdbc:mysql://db.example.com/app?user=a&password=«pw»"),
+            ("REDIS_URL", "redis://:«pw»@cache.example.com"),
+            ("SENTRY_DSN", "https://«0123456789abcdef01234567»@o1.example.com/2"),
+            ("SLACK_WEBHOOK_URL", "https://hooks.example.com/T0/B0/«abcdefghijklmnopqrstuvwx»"),
+            ("CONNECTION", "Server=db.example.com;User Id=sa;Password=«a b»;"),
+            ("CONNECTION", "host=db.example.com password=«pw» user=a"),
+            ("CONNECTION", "Server=localhost,1433;Password=pw"),
+            ("DATABASE_URL", "postgres://app:pw@localhost:5432/app"),
+            ("DATABASE_URL", "postgres://app:pw@[::1]/app"),
+            ("DATABASE_URL", "postgres://app:${DB_PASSWORD}@db.example.com/app"),
+            ("REGISTRY", "https://example.com:8443/@scope/name"),
+            ("REMOTE", "ssh://git@example.com/repo"),
+            ("AUTH_URL", "https://example.com/login"),
+            ("PORT", "5432"),
+            ("MAX_TOKENS", "100000"),
+            ("TOKEN_TTL", "3600000"),
+            ("USE_AUTH", "true"),
+            ("SSL_KEY", "./certs/dev.key"),
+            ("API_KEY", "${OTHER_KEY}"),
+            ("API_KEY", ""),
+            ("AUTHOR", "Someone"),
+            ("KEYBOARD", "dvorak"),
+            ("GIT_SHA", "0123456789abcdef0123456789abcdef01234567"),
+            ("NEXT_PUBLIC_MAP_KEY", "Zx81nQp0Lk3vBt7YwRc2HsDf9GmJ"),
+            ("MODEL", "meta-llama/Meta-Llama-3-70B-Instruct"),
+            ("CLASS", "sk-fading-circle-of-some-length"),
+        ] {
+            let value = marked.replace(['«', '»'], "");
+            let found =
+                replace(&value, &credential_parts(name, &value), |_, part| format!("«{part}»"));
+            assert_eq!(found, marked, "{name}");
+            if let Some(masked) = mask(name, &value) {
+                assert_eq!(mask(name, &masked), None, "{masked}");
+            }
+        }
+    }
+}

@@ -1,0 +1,321 @@
+//! Opening and changing the vault.
+
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use zeroize::Zeroizing;
+
+use crate::keyring::{self, Cached, Keyring};
+use crate::sealed::{self, Header, Key, MAX_FILE_BYTES, Sealed};
+use crate::terminal::Terminal;
+use crate::{Error, MAX_VALUE_BYTES, Name, RecoveryCode, Secret, Secrets};
+
+/// Whether a person may be asked for the passphrase, or to unlock their keyring.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asking {
+    Allowed,
+    Never,
+}
+
+/// Tells one state of a file from another without reading it.
+pub(crate) type Stamp = [u8; 32];
+
+fn stamp(file: &Metadata) -> Stamp {
+    let ctime = file.ctime().wrapping_mul(1_000_000_000).wrapping_add(file.ctime_nsec());
+    let fields = [file.dev(), file.ino(), file.size(), ctime.cast_unsigned()];
+    let mut stamp = Stamp::default();
+    stamp.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
+    stamp
+}
+
+pub struct Passphrase {
+    bytes: Zeroizing<Vec<u8>>,
+    /// Of the file that it came from, or zeros.
+    source: Stamp,
+}
+
+impl Passphrase {
+    /// The file's text, without a byte order mark or the closing line break.
+    pub fn from_file(path: &Path) -> Result<Self, Error> {
+        let mut text = Zeroizing::new(Vec::with_capacity(MAX_VALUE_BYTES));
+        let source = read(path, MAX_VALUE_BYTES, &mut text)
+            .map_err(Error::io("read the passphrase file", path))?;
+        let mut bytes = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+        while let [rest @ .., b'\n' | b'\r'] = bytes {
+            bytes = rest;
+        }
+        Self::new(Zeroizing::new(bytes.into()), source)
+    }
+
+    /// A passphrase for a new key: from `file`, or typed twice. `option` says how to name a file.
+    pub fn choose(file: Option<&Path>, option: &'static str) -> Result<Self, Error> {
+        if let Some(file) = file {
+            return Self::from_file(file);
+        }
+        let terminal = Terminal::open().ok_or(Error::NoNewPassphrase(option))?;
+        let first = Self::ask(&terminal, "New passphrase for the vault: ")?;
+        if first.bytes != terminal.ask_hidden("The same again: ")? {
+            return Err(Error::PassphrasesDiffer);
+        }
+        Ok(first)
+    }
+
+    fn ask(terminal: &Terminal, prompt: &str) -> Result<Self, Error> {
+        Self::new(terminal.ask_hidden(prompt)?, Stamp::default())
+    }
+
+    fn new(bytes: Zeroizing<Vec<u8>>, source: Stamp) -> Result<Self, Error> {
+        if bytes.is_empty() { Err(Error::EmptyPassphrase) } else { Ok(Self { bytes, source }) }
+    }
+}
+
+fn read(path: &Path, limit: usize, into: &mut Vec<u8>) -> std::io::Result<Stamp> {
+    let file = File::open(path)?;
+    let stamp = stamp(&file.metadata()?);
+    if file.take(limit as u64 + 1).read_to_end(into)? > limit {
+        return Err(ErrorKind::FileTooLarge.into());
+    }
+    Ok(stamp)
+}
+
+/// Where the vault is. Making one of these touches nothing.
+#[derive(Clone)]
+pub struct Vault {
+    directory: PathBuf,
+    path: PathBuf,
+    passphrase_file: Option<PathBuf>,
+}
+
+impl Vault {
+    /// The vault in `directory`, with the passphrase file that `$PINFOLD_PASSPHRASE_FILE` names.
+    pub fn at(directory: PathBuf) -> Self {
+        let named = std::env::var_os("PINFOLD_PASSPHRASE_FILE").filter(|path| !path.is_empty());
+        Self { path: directory.join("secrets"), directory, passphrase_file: named.map(Into::into) }
+    }
+
+    pub fn exists(&self) -> bool {
+        !matches!(self.path.try_exists(), Ok(false))
+    }
+
+    pub fn passphrase_file(&self) -> Option<&Path> {
+        self.passphrase_file.as_deref()
+    }
+
+    /// Makes the vault, holding `secrets`.
+    pub fn create(&self, secrets: &Secrets) -> Result<(RecoveryCode, Option<Keyring>), Error> {
+        let passphrase = Passphrase::choose(self.passphrase_file(), "$PINFOLD_PASSPHRASE_FILE")?;
+        let _writer = self.lock_for_writing()?;
+        if self.exists() {
+            return Err(Error::AlreadyMade);
+        }
+        self.write_under_new_key(secrets, &passphrase)
+    }
+
+    /// Opens the vault with the cached key, or else with the passphrase, and caches the key.
+    pub fn unlock(&self, asking: Asking) -> Result<Unlocked, Error> {
+        let (sealed, stamp) = self.read()?;
+        let id = sealed.header.id();
+        // A passphrase file that is named must be right, whatever is cached; once checked, it is
+        // trusted until it changes.
+        let source = self.passphrase_file().map(|path| fs::metadata(path).map(|m| self::stamp(&m)));
+        let cached = match source {
+            Some(source) => {
+                keyring::find_in_kernel(&id).filter(|it| source.is_ok_and(|s| s == it.source))
+            }
+            None => keyring::find(&id, asking),
+        };
+        let opened = cached.and_then(|Cached { key, .. }| Some((sealed.open(&key)?, key)));
+        let (secrets, key) = match opened {
+            Some(opened) => opened,
+            None => {
+                let passphrase = self.passphrase(asking)?;
+                let key = sealed.header.key_from_passphrase(&passphrase.bytes)?;
+                let secrets = self.open(&sealed, &key)?;
+                keyring::store(
+                    &id,
+                    &Cached { key: key.clone(), source: passphrase.source },
+                    asking,
+                );
+                (secrets, key)
+            }
+        };
+        Ok(Unlocked { vault: self.clone(), header: sealed.header, key, secrets, stamp })
+    }
+
+    /// Takes the key out of the keyrings, so that the passphrase is asked for again.
+    pub fn lock(&self) -> Result<(), Error> {
+        keyring::forget(&self.read()?.0.header.id());
+        Ok(())
+    }
+
+    /// The keyring that holds the key now.
+    pub fn cached_in(&self) -> Result<Option<Keyring>, Error> {
+        Ok(keyring::holder(&self.read()?.0.header.id()))
+    }
+
+    /// Opens the vault with its recovery code, for [`Unlocked::rotate`] to give it a new passphrase.
+    pub fn recover(&self, code: &RecoveryCode) -> Result<Unlocked, Error> {
+        let (sealed, stamp) = self.read()?;
+        let key = sealed.header.key_from_recovery_code(code)?;
+        let secrets = self.open(&sealed, &key)?;
+        Ok(Unlocked { vault: self.clone(), header: sealed.header, key, secrets, stamp })
+    }
+
+    /// Notes that a secret was sent just now. The ledger has every use; this is for `list`.
+    pub fn note_use(&self, name: &Name) {
+        let _ = private().truncate(true).open(self.use_marker(name));
+    }
+
+    pub fn last_use(&self, name: &Name) -> Option<SystemTime> {
+        fs::metadata(self.use_marker(name)).and_then(|marker| marker.modified()).ok()
+    }
+
+    fn use_marker(&self, name: &Name) -> PathBuf {
+        self.directory.join(format!("used.{name}"))
+    }
+
+    fn passphrase(&self, asking: Asking) -> Result<Passphrase, Error> {
+        if let Some(file) = self.passphrase_file() {
+            return Passphrase::from_file(file);
+        }
+        let terminal =
+            Terminal::open().filter(|_| asking == Asking::Allowed).ok_or(Error::Locked)?;
+        Passphrase::ask(&terminal, "Passphrase for the vault: ")
+    }
+
+    fn read(&self) -> Result<(Sealed, Stamp), Error> {
+        let mut bytes = Vec::with_capacity(4096);
+        match read(&self.path, MAX_FILE_BYTES, &mut bytes) {
+            Ok(stamp) => Ok((Sealed::parse(&bytes, &self.path)?, stamp)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::Missing),
+            Err(error) => Err(Error::io("read", &self.path)(error)),
+        }
+    }
+
+    fn open(&self, sealed: &Sealed, key: &Key) -> Result<Secrets, Error> {
+        let why = "its contents were changed without the key";
+        sealed.open(key).ok_or_else(|| Error::Damaged { path: self.path.clone(), why })
+    }
+
+    /// Writers take turns. Readers need no lock, since the file is only ever replaced whole.
+    fn lock_for_writing(&self) -> Result<File, Error> {
+        let lock = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+            let directory = File::open(&self.directory)?;
+            directory.lock().map(|()| directory)
+        };
+        lock().map_err(Error::io("lock", &self.directory))
+    }
+
+    fn write_under_new_key(
+        &self,
+        secrets: &Secrets,
+        passphrase: &Passphrase,
+    ) -> Result<(RecoveryCode, Option<Keyring>), Error> {
+        let code = RecoveryCode::generate()?;
+        let (header, key) = Header::generate(&passphrase.bytes, &code)?;
+        let file = sealed::seal(&header, &key, secrets)?;
+        // Cached first, so that the keyring opens whichever file a crash leaves.
+        let cached = Cached { key, source: passphrase.source };
+        let keyring = keyring::store(&header.id(), &cached, Asking::Allowed);
+        self.replace(&file).inspect_err(|_| keyring::forget(&header.id()))?;
+        Ok((code, keyring))
+    }
+
+    /// Leaves the old file or the new one, whenever the process or the machine stops.
+    fn replace(&self, bytes: &[u8]) -> Result<(), Error> {
+        let draft = self.path.with_extension("new");
+        let write = || {
+            let mut file = private().truncate(true).open(&draft)?;
+            file.write_all(bytes)?;
+            file.sync_all()?;
+            fs::rename(&draft, &self.path)?;
+            File::open(&self.directory)?.sync_all()
+        };
+        write()
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
+            .map_err(Error::io("write", &self.path))
+    }
+}
+
+fn private() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.write(true).create(true).mode(0o600);
+    options
+}
+
+/// The vault, open.
+pub struct Unlocked {
+    vault: Vault,
+    header: Header,
+    key: Key,
+    secrets: Secrets,
+    stamp: Stamp,
+}
+
+impl Unlocked {
+    pub fn vault(&self) -> &Vault {
+        &self.vault
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    pub fn get(&self, name: &Name) -> Result<&Secret, Error> {
+        self.secrets.get(name).ok_or_else(|| Error::Unknown(name.to_string()))
+    }
+
+    /// Takes in what another command has changed, and says whether there was any. That costs one
+    /// `stat` when there was none.
+    pub fn refresh(&mut self) -> Result<bool, Error> {
+        if fs::metadata(&self.vault.path).is_ok_and(|file| stamp(&file) == self.stamp) {
+            return Ok(false);
+        }
+        self.reload().map(|()| true)
+    }
+
+    fn reload(&mut self) -> Result<(), Error> {
+        let (sealed, stamp) = self.vault.read()?;
+        if sealed.header == self.header {
+            (self.secrets, self.stamp) = (self.vault.open(&sealed, &self.key)?, stamp);
+        } else if let Some(Cached { key, .. }) = keyring::find(&sealed.header.id(), Asking::Never) {
+            self.secrets = self.vault.open(&sealed, &key)?;
+            (self.header, self.key, self.stamp) = (sealed.header, key, stamp);
+        } else {
+            *self = self.vault.unlock(Asking::Never)?;
+        }
+        Ok(())
+    }
+
+    /// Applies `change` to the newest secrets, and stores the result unless it fails.
+    pub fn update(
+        mut self,
+        change: impl FnOnce(&mut Secrets) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let _writer = self.vault.lock_for_writing()?;
+        self.reload()?;
+        let before: Vec<_> = self.secrets.keys().cloned().collect();
+        change(&mut self.secrets)?;
+        self.vault.replace(&sealed::seal(&self.header, &self.key, &self.secrets)?)?;
+        for removed in before.iter().filter(|name| !self.secrets.contains_key(name)) {
+            let _ = fs::remove_file(self.vault.use_marker(removed));
+        }
+        Ok(())
+    }
+
+    /// Encrypts the secrets under a new key. The old key and recovery code open nothing after it.
+    pub fn rotate(
+        mut self,
+        passphrase: &Passphrase,
+    ) -> Result<(RecoveryCode, Option<Keyring>), Error> {
+        let _writer = self.vault.lock_for_writing()?;
+        self.reload()?;
+        let made = self.vault.write_under_new_key(&self.secrets, passphrase)?;
+        keyring::forget(&self.header.id());
+        Ok(made)
+    }
+}
