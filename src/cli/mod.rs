@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod console;
+mod doctor;
 mod grants;
 mod log;
 mod output;
@@ -46,6 +47,8 @@ enum Command {
     /// Show, check or suggest a policy
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Try each promise on this machine, and say how to fix what does not hold
+    Doctor(doctor::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -59,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Log(args) => log::main(*args),
         Command::Audit(args) => audit::main(args),
         Command::Policy(command) => policy::main(command),
+        Command::Doctor(args) => doctor::main(args),
     };
     outcome.unwrap_or_else(|error| {
         if output::reader_left(&*error) {

@@ -9,6 +9,10 @@
 )]
 
 mod containment;
+mod limits;
+mod policy;
+mod streams;
+mod terminal;
 
 use std::path::Path;
 use std::process::Stdio;

@@ -23,11 +23,16 @@ pub struct PolicyFile {
     /// How long a request is held for a person's answer.
     #[serde(rename = "ask_timeout_seconds", deserialize_with = "seconds")]
     pub ask_timeout: Option<Duration>,
+    #[serde(deserialize_with = "or_blank")]
     pub sandbox: SandboxSection,
     /// Names of vault secrets that a run is lent.
+    #[serde(deserialize_with = "or_blank")]
     pub secrets: Vec<String>,
+    #[serde(deserialize_with = "or_blank")]
     pub tool_overrides: BTreeMap<String, ToolOverride>,
+    #[serde(deserialize_with = "or_blank")]
     pub dangerous_tools_extra: Vec<String>,
+    #[serde(deserialize_with = "or_blank")]
     pub rules: Vec<Rule>,
 }
 
@@ -35,15 +40,26 @@ pub struct PolicyFile {
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSection {
     pub allow_network: Option<Network>,
+    #[serde(deserialize_with = "or_blank")]
     pub allow_fs_read: Vec<PathBuf>,
+    #[serde(deserialize_with = "or_blank")]
     pub allow_fs_write: Vec<PathBuf>,
+    #[serde(deserialize_with = "or_blank")]
     pub hide: Vec<PathBuf>,
     /// `NAME` passes a variable in from the host, and `NAME=VALUE` sets one.
+    #[serde(deserialize_with = "or_blank")]
     pub env: Vec<String>,
     #[serde(rename = "max_runtime_seconds", deserialize_with = "seconds")]
     pub max_runtime: Option<Duration>,
     pub max_memory_mb: Option<NonZeroU64>,
     pub max_processes: Option<NonZeroU64>,
+}
+
+/// A key whose entries have all been commented out has no value at all.
+fn or_blank<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

@@ -58,13 +58,14 @@ impl Splitter {
             (Within::Text, ESC) => Within::Escape,
             (Within::Text, _) => Within::Character(byte.leading_ones().min(4) - 1),
             // Some terminals take U+0080 to U+009F as the start of a sequence. No program needs that.
-            (Within::Character(_), 0x80..=0x9f) if self.held == [0xc2] => {
+            (_, 0x80..=0x9f) if self.held.last() == Some(&0xc2) => {
                 return self.restart(Within::Text, true);
             }
             (Within::Character(1), 0x80..=0xbf) => Within::Text,
             (Within::Character(left), 0x80..=0xbf) => Within::Character(left - 1),
             (Within::Character(_), _) => {
-                take(Piece::Text(&self.held));
+                // Passed on as it is, the stump could join up with what follows a dropped sequence.
+                take(Piece::Text("\u{fffd}".as_bytes()));
                 return self.restart(Within::Text, false);
             }
             (Within::StringEscape, b'\\') | (Within::Command, 0x07) => Within::Text,
@@ -112,5 +113,55 @@ impl Splitter {
         self.held.clear();
         self.within = within;
         used
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// All that is passed on, and the sequences in it.
+    fn split(bytes: &[u8], chunk: usize) -> (Vec<u8>, Vec<Vec<u8>>) {
+        let (mut splitter, mut all, mut sequences) = (Splitter::default(), Vec::new(), Vec::new());
+        for chunk in bytes.chunks(chunk) {
+            splitter.split(chunk, |piece| {
+                let (Piece::Text(bytes) | Piece::Sequence(bytes)) = piece;
+                all.extend_from_slice(bytes);
+                sequences.extend(matches!(piece, Piece::Sequence(_)).then(|| bytes.to_vec()));
+            });
+        }
+        (all, sequences)
+    }
+
+    #[test]
+    fn well_formed_output_passes_whole() {
+        let output = "é世🙂\r\n\x1b[1;31m\x1b(B\x1b]0;títle\x07\x1bPq#0\x1b\\\x1b7";
+        let (all, sequences) = split(output.as_bytes(), 1);
+        assert_eq!((all.as_slice(), sequences.len()), (output.as_bytes(), 5));
+    }
+
+    #[test]
+    fn a_sequence_cannot_hide_in_another() {
+        let (_, sequences) = split(b"\x1bPtmux;\x1b\x1b]52;c;?\x07\x1b\\", 3);
+        assert_eq!(sequences.first().unwrap(), b"\x1b]52;c;?\x07");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        /// So the terminal, reading what is passed on, finds just the sequences that were judged.
+        #[test]
+        fn what_is_passed_on_splits_the_same_way_again(
+            bytes in prop::collection::vec(prop::sample::select(b"\x1b\x1b[]P\\\x07\x18\n5;?m\xc2\x9d\xe4\xb8".to_vec()), 0..24),
+            chunk in 1usize..8,
+        ) {
+            let (all, sequences) = split(&bytes, chunk);
+            prop_assert_eq!(&split(&bytes, usize::MAX).0, &all);
+            prop_assert_eq!(split(&all, usize::MAX).1, sequences);
+            prop_assert!(!all.windows(2).any(|pair| pair == [0xc2, 0x9d]));
+        }
     }
 }

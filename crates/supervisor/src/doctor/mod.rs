@@ -1,0 +1,78 @@
+//! Trying each promise on this machine, with real runs and fixtures of its own.
+
+mod fixture;
+mod trials;
+
+use serde::Serialize;
+
+use crate::Setting;
+use fixture::Fixture;
+pub use trials::{Probe, probe};
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub status: Status,
+    /// What went wrong, and the fix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// Something that is beyond the promises does not hold.
+    Limited,
+    Failed,
+}
+
+impl Finding {
+    fn new(check: &'static str, outcome: Result<(), String>, otherwise: Status) -> Self {
+        Self {
+            check,
+            status: if outcome.is_ok() { Status::Ok } else { otherwise },
+            detail: outcome.err(),
+        }
+    }
+}
+
+/// Reports each finding as it is made.
+pub fn examine(mut report: impl FnMut(Finding)) {
+    report(Finding::new("your policy loads and your ledger opens", users_files(), Status::Failed));
+    let started = Fixture::new()
+        .map_err(|error| format!("cannot make fixtures: {error}; set TMPDIR to a place with room"));
+    let started =
+        started.and_then(|fixture| fixture.inside(&[], "true")?.succeeded().map(|()| fixture));
+    report(Finding::new(
+        "a sandbox starts",
+        started.as_ref().map(drop).map_err(Clone::clone),
+        Status::Failed,
+    ));
+    if let Ok(fixture) = started {
+        for (check, trial, otherwise) in trials::TRIALS {
+            report(Finding::new(check, trial(&fixture), *otherwise));
+        }
+    }
+}
+
+fn users_files() -> Result<(), String> {
+    let open = || -> Result<(), crate::RunError> {
+        let setting = Setting::here()?;
+        crate::check_grants(&setting, &setting.policy(None, Default::default())?)?;
+        Ok(pinfold_ledger::Ledger::of_user(&setting.dirs).map(drop)?)
+    };
+    open().map_err(|error| error.to_string())
+}
+
+/// The AppArmor profile that lets this very binary create user namespaces.
+pub fn apparmor_profile() -> std::io::Result<String> {
+    let mut path = String::new();
+    for character in std::env::current_exe()?.to_string_lossy().chars() {
+        // AppArmor would read these as a pattern.
+        path.extend(
+            r#"\"*?[]{}^@"#.contains(character).then_some('\\').into_iter().chain([character]),
+        );
+    }
+    Ok(include_str!("../../../../packaging/apparmor.profile").replace("/usr/bin/pinfold", &path))
+}
