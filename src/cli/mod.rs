@@ -9,6 +9,7 @@ mod log;
 mod output;
 mod policy;
 mod run;
+mod secret;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,9 @@ struct Cli {
 enum Command {
     /// Run a command in a sandbox
     Run(Box<run::Args>),
+    /// Keep the credentials that runs use without seeing them
+    #[command(subcommand)]
+    Secret(secret::Command),
     /// List the requests that wait for your approval
     Pending(approvals::Pending),
     /// Read a request and approve it
@@ -54,6 +58,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::main(*args),
+        Command::Secret(command) => secret::main(command),
         Command::Pending(args) => approvals::pending(args),
         Command::Approve(args) => approvals::approve(args),
         Command::Deny(args) => approvals::deny(args),

@@ -56,6 +56,9 @@ pub struct PolicyFlags {
     /// Pass a variable in, or set one
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
+    /// Lend a secret from the vault: $NAME holds a stand-in, which works at the secret's hosts
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    secret: Vec<String>,
     /// Overlay a policy on your default one
     #[arg(long, value_name = "NAME|FILE")]
     policy: Option<String>,
@@ -98,6 +101,7 @@ impl PolicyFlags {
                 safety: self.safety,
                 autonomy: self.autonomy,
                 ask_timeout: self.ask_timeout,
+                secrets: self.secret,
                 sandbox,
                 ..PolicyFile::default()
             },

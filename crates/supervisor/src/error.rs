@@ -16,6 +16,8 @@ pub enum RunError {
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error(transparent)]
+    Vault(#[from] pinfold_vault::Error),
+    #[error(transparent)]
     Ledger(#[from] pinfold_ledger::Error),
     #[error("{}{}", visible(&.0.to_string()), host::fix_for(.0).map(|fix| format!("\n{fix}")).unwrap_or_default())]
     Sandbox(#[from] SandboxError),

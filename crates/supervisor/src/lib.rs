@@ -1,6 +1,7 @@
 //! One run: joins the parts of Pinfold.
 
 pub mod control;
+mod credentials;
 pub mod doctor;
 mod environment;
 mod error;

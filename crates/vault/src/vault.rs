@@ -90,8 +90,9 @@ pub struct Vault {
 }
 
 impl Vault {
-    /// The vault in `directory`, with the passphrase file that `$PINFOLD_PASSPHRASE_FILE` names.
-    pub fn at(directory: PathBuf) -> Self {
+    /// The vault among Pinfold's `data`, with the passphrase file that `$PINFOLD_PASSPHRASE_FILE` names.
+    pub fn among(data: &Path) -> Self {
+        let directory = data.join("vault");
         let named = std::env::var_os("PINFOLD_PASSPHRASE_FILE").filter(|path| !path.is_empty());
         Self { path: directory.join("secrets"), directory, passphrase_file: named.map(Into::into) }
     }
@@ -105,13 +106,16 @@ impl Vault {
     }
 
     /// Makes the vault, holding `secrets`.
-    pub fn create(&self, secrets: &Secrets) -> Result<(RecoveryCode, Option<Keyring>), Error> {
-        let passphrase = Passphrase::choose(self.passphrase_file(), "$PINFOLD_PASSPHRASE_FILE")?;
+    pub fn create(
+        &self,
+        secrets: &Secrets,
+        passphrase: &Passphrase,
+    ) -> Result<(RecoveryCode, Option<Keyring>), Error> {
         let _writer = self.lock_for_writing()?;
         if self.exists() {
             return Err(Error::AlreadyMade);
         }
-        self.write_under_new_key(secrets, &passphrase)
+        self.write_under_new_key(secrets, passphrase)
     }
 
     /// Opens the vault with the cached key, or else with the passphrase, and caches the key.
@@ -257,10 +261,6 @@ pub struct Unlocked {
 }
 
 impl Unlocked {
-    pub fn vault(&self) -> &Vault {
-        &self.vault
-    }
-
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
     }
@@ -269,16 +269,13 @@ impl Unlocked {
         self.secrets.get(name).ok_or_else(|| Error::Unknown(name.to_string()))
     }
 
-    /// Takes in what another command has changed, and says whether there was any. That costs one
-    /// `stat` when there was none.
-    pub fn refresh(&mut self) -> Result<bool, Error> {
-        if fs::metadata(&self.vault.path).is_ok_and(|file| stamp(&file) == self.stamp) {
-            return Ok(false);
-        }
-        self.reload().map(|()| true)
+    /// Whether no other command has changed the vault since it was read. It costs one `stat`.
+    pub fn is_current(&self) -> bool {
+        fs::metadata(&self.vault.path).is_ok_and(|file| stamp(&file) == self.stamp)
     }
 
-    fn reload(&mut self) -> Result<(), Error> {
+    /// Takes in what other commands have changed, a new key included. Nobody is asked anything.
+    pub fn reload(&mut self) -> Result<(), Error> {
         let (sealed, stamp) = self.vault.read()?;
         if sealed.header == self.header {
             (self.secrets, self.stamp) = (self.vault.open(&sealed, &self.key)?, stamp);
@@ -291,15 +288,12 @@ impl Unlocked {
         Ok(())
     }
 
-    /// Applies `change` to the newest secrets, and stores the result unless it fails.
-    pub fn update(
-        mut self,
-        change: impl FnOnce(&mut Secrets) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+    /// Applies `change` to the newest secrets, and stores the result.
+    pub fn update(mut self, change: impl FnOnce(&mut Secrets)) -> Result<(), Error> {
         let _writer = self.vault.lock_for_writing()?;
         self.reload()?;
         let before: Vec<_> = self.secrets.keys().cloned().collect();
-        change(&mut self.secrets)?;
+        change(&mut self.secrets);
         self.vault.replace(&sealed::seal(&self.header, &self.key, &self.secrets)?)?;
         for removed in before.iter().filter(|name| !self.secrets.contains_key(name)) {
             let _ = fs::remove_file(self.vault.use_marker(removed));

@@ -26,6 +26,9 @@ pub trait Source: Send + Sync {
 
     /// Fetches the value when a request needs it. It may block. The error is shown inside the run.
     fn load(&self) -> Result<Value, String>;
+
+    /// Called for each request that carries the value.
+    fn used(&self) {}
 }
 
 impl Source for Value {
@@ -148,6 +151,7 @@ pub(crate) async fn borrow(
                 Some(value) => value,
                 None => load(lent).await?,
             };
+            lent.credential.source.used();
             loans.push(Loan { lent: Arc::clone(lent), value });
         }
         scrubber.add(lock(&lent.known).patterns.iter().cloned());

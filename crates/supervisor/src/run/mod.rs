@@ -14,6 +14,7 @@ use rustix::process::DumpableBehavior;
 use serde_json::json;
 
 use crate::control::{Control, Services};
+use crate::credentials::Lending;
 use crate::setting::Furnishings;
 use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
@@ -54,7 +55,7 @@ pub fn run(options: Options) -> Result<u8, RunError> {
 
 fn supervise(sandbox: &Sandbox, view: &mut Option<View>, options: Options) -> Result<u8, RunError> {
     let setting = Setting { quiet: options.quiet, ..Setting::here()? };
-    let policy = setting.policy(options.policy.as_deref(), options.flags)?;
+    let mut policy = setting.policy(options.policy.as_deref(), options.flags)?;
     policy.notices.iter().for_each(|notice| setting.notice(notice));
     let limits = limits::of(&policy);
     sandbox.limit(limits)?;
@@ -70,6 +71,7 @@ fn supervise(sandbox: &Sandbox, view: &mut Option<View>, options: Options) -> Re
     // Secrets are read from here on, and must reach neither a debugger nor a core dump.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .map_err(RunError::system("forbid tracing"))?;
+    let lending = Lending::prepare(&setting, &mut policy, &mut inside)?;
     let id = new_id()?;
     inside.set("PINFOLD_RUN", &id);
     let policy = Arc::new(policy);

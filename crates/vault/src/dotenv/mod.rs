@@ -2,6 +2,7 @@
 
 mod mask;
 
+use std::io::{self, Read};
 use std::ops::Range;
 
 use zeroize::Zeroizing;
@@ -9,7 +10,18 @@ use zeroize::Zeroizing;
 pub use mask::{Masked, mask, unmask};
 
 /// No `.env` file comes near this.
-pub const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A file's text. The error says what is wrong with one that is too large or not UTF-8.
+pub fn text_of(file: impl Read) -> io::Result<Zeroizing<String>> {
+    let mut text = Zeroizing::new(String::new());
+    match file.take(MAX_BYTES + 1).read_to_string(&mut text) {
+        Ok(length) if length as u64 > MAX_BYTES => Err(io::Error::other("it is larger than 1 MiB")),
+        Ok(_) if !text.contains('\0') => Ok(text),
+        Err(error) if error.kind() != io::ErrorKind::InvalidData => Err(error),
+        _ => Err(io::Error::other("it is not UTF-8 text; save it as that")),
+    }
+}
 
 /// Whether a file of this name holds `NAME=value` lines, often with credentials among them.
 pub fn is_dotenv(file_name: &[u8]) -> bool {
