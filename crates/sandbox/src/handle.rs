@@ -28,11 +28,16 @@ impl Sandbox {
     /// Forks the sandbox's init, which gets a copy of this process's memory: call it before any secret is read.
     /// It fails in a process that has started a thread.
     pub fn begin() -> Result<Self, SandboxError> {
+        Self::begin_with(None)
+    }
+
+    /// Like [`begin`](Self::begin), with standard streams for the command other than this process's.
+    pub fn begin_with(streams: Option<[OwnedFd; 3]>) -> Result<Self, SandboxError> {
         let (orders, inits_orders) = Channel::pair().during(Stage::Init, "create a socket pair")?;
         let (calls, inits_calls) = Channel::pair().during(Stage::Init, "create a socket pair")?;
         let user = (rustix::process::geteuid(), rustix::process::getegid());
         match fork_into_namespaces().during(Stage::Namespaces, "create the sandbox's namespaces")? {
-            Forked::Child => init::run(user, inits_orders, inits_calls),
+            Forked::Child => init::run(user, streams, inits_orders, inits_calls),
             Forked::Parent(init) => {
                 Ok(Self { init, orders, inside: Inside(Arc::new(Mutex::new(calls))) })
             }

@@ -14,7 +14,7 @@ mod voice;
 pub mod warden;
 
 pub use error::RunError;
-pub use run::{Asking, Options, run};
+pub use run::{Asking, Live, Options, Surface, run, run_for};
 pub use setting::Setting;
 pub use view::check_grants;
 pub use voice::say;

@@ -17,6 +17,8 @@ pub struct Setting {
     pub workspace: PathBuf,
     /// Whether to keep notices and the closing summary back.
     pub quiet: bool,
+    /// Who has a home directory and caches of its own here, such as a wrapped MCP server.
+    pub tenant: Option<String>,
 }
 
 impl Setting {
@@ -26,7 +28,7 @@ impl Setting {
         let directory =
             std::env::current_dir().map_err(RunError::system("find the current directory"))?;
         let workspace = places::workspace_of(&directory, &dirs.home).to_owned();
-        Ok(Self { dirs, directory, workspace, quiet: false })
+        Ok(Self { dirs, directory, workspace, quiet: false, tenant: None })
     }
 
     /// The policy for this place. Paths among the flags start at the current directory.
@@ -41,6 +43,12 @@ impl Setting {
     /// Where everything about this workspace is kept.
     pub fn state(&self) -> PathBuf {
         self.dirs.for_workspace(&self.workspace)
+    }
+
+    /// Where the home directory and the caches that a run sees are kept.
+    pub fn private(&self) -> PathBuf {
+        let state = self.state();
+        self.tenant.as_ref().map(|tenant| state.join("tenants").join(tenant)).unwrap_or(state)
     }
 
     pub fn notice(&self, message: impl Display) {

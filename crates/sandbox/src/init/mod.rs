@@ -35,10 +35,17 @@ use view::View;
 
 pub const HOSTNAME: &str = "pinfold";
 
-pub(crate) fn run(user: (Uid, Gid), orders: Channel, calls: Channel) -> ! {
+pub(crate) fn run(
+    user: (Uid, Gid),
+    streams: Option<[OwnedFd; 3]>,
+    orders: Channel,
+    calls: Channel,
+) -> ! {
     let init = Init { orders, calls };
-    let last =
-        init.enter(user).and_then(|()| init.serve()).map_or_else(Report::Failed, Report::Event);
+    let last = init
+        .enter(user, streams)
+        .and_then(|()| init.serve())
+        .map_or_else(Report::Failed, Report::Event);
     let _ = init.orders.send(&last, None);
     process::exit_at_once(0)
 }
@@ -56,7 +63,13 @@ struct Init {
 }
 
 impl Init {
-    fn enter(&self, user: (Uid, Gid)) -> Result<(), SandboxError> {
+    fn enter(&self, user: (Uid, Gid), streams: Option<[OwnedFd; 3]>) -> Result<(), SandboxError> {
+        if let Some([input, output, errors]) = streams {
+            rustix::stdio::dup2_stdin(input)
+                .and_then(|()| rustix::stdio::dup2_stdout(output))
+                .and_then(|()| rustix::stdio::dup2_stderr(errors))
+                .during(Stage::Init, "pass the standard streams in")?;
+        }
         process::close_inherited([self.orders.as_fd(), self.calls.as_fd()])
             .during(Stage::Init, "close descriptors")?;
         process::wipe_environment();

@@ -1,5 +1,6 @@
 //! Starting the command, and standing between it and the user's session until it ends.
 
+use std::io::PipeReader;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use crate::terminal::Terminal;
 use crate::warden::Warden;
 use crate::{RunError, say};
 
+const KILLED: u8 = Signal::KILL.as_raw() as u8;
 const CAUGHT: [Signal; 8] = [
     Signal::HUP,
     Signal::INT,
@@ -30,6 +32,7 @@ pub(super) fn follow(
     launch: &Launch,
     limits: Limits,
     terminal: Option<&Arc<Terminal>>,
+    mut surface: Option<PipeReader>,
     control: &Control,
     warden: &Warden,
 ) -> Result<Ending, RunError> {
@@ -39,13 +42,20 @@ pub(super) fn follow(
         terminal.zip(master).map(|(terminal, master)| terminal.relay(master, launch.terminal));
     let mut relay = relay.transpose().map_err(RunError::system("take over the terminal"))?;
     let mut asked_to_suspend = false;
+    let mut is_dismissed = false;
     loop {
-        let mut sources = [signals.as_fd(), sandbox.as_fd(), control.as_fd()]
+        let surface_or_filler = surface.as_ref().map_or(signals.as_fd(), AsFd::as_fd);
+        let mut sources = [signals.as_fd(), sandbox.as_fd(), control.as_fd(), surface_or_filler]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut sources, None))
             .map_err(RunError::system("wait"))?;
-        let [signalled, reported, called] = sources.map(|source| !source.revents().is_empty());
+        let [signalled, reported, called, done] =
+            sources.map(|source| !source.revents().is_empty());
 
+        if done && surface.take().is_some() {
+            is_dismissed = true;
+            sandbox.signal(Signal::KILL);
+        }
         for signal in if signalled { signals.take() } else { Vec::new() } {
             asked_to_suspend |= signal == Signal::TSTP;
             match &relay {
@@ -68,6 +78,9 @@ pub(super) fn follow(
             warden.record(pinfold_ledger::Event::new(Kind::Outcome, limit, message))?;
         }
         match (event, &relay) {
+            (Event::Ended(Ending::Signalled(KILLED)), _) if is_dismissed => {
+                return Ok(Ending::Exited(0));
+            }
             (Event::Ended(ending), _) => return Ok(ending),
             (Event::WantsTerminal, Some(relay)) => {
                 relay.hand_over_keyboard();

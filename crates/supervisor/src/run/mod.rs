@@ -2,6 +2,7 @@
 
 mod follow;
 mod limits;
+mod surface;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -20,6 +21,8 @@ use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
 use crate::warden::{Ask, Post, Warden};
 use crate::{RunError, Setting, environment};
+use surface::Attached;
+pub use surface::{Live, Surface};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -45,16 +48,28 @@ pub enum Asking {
 /// Runs a command in a sandbox, on this process's standard streams, and returns the status to exit with.
 /// The process must not have started a thread.
 pub fn run(options: Options) -> Result<u8, RunError> {
+    run_for(None, options)
+}
+
+/// Like [`run`], with a surface in the place of this process's standard streams.
+pub fn run_for(surface: Option<Surface>, options: Options) -> Result<u8, RunError> {
+    let (streams, surface) = surface.map(Surface::split).unzip();
     // The view is declared first so that it is dropped last, when nothing has its overlays mounted.
     let mut view = None;
-    let sandbox = Sandbox::begin()?;
+    let sandbox = Sandbox::begin_with(streams)?;
     // A failure that only says that init is gone has its cause in init's last words.
-    supervise(&sandbox, &mut view, options)
+    supervise(&sandbox, &mut view, options, surface)
         .map_err(|error| sandbox.failure().map_or(error, RunError::from))
 }
 
-fn supervise(sandbox: &Sandbox, view: &mut Option<View>, options: Options) -> Result<u8, RunError> {
-    let setting = Setting { quiet: options.quiet, ..Setting::here()? };
+fn supervise(
+    sandbox: &Sandbox,
+    view: &mut Option<View>,
+    options: Options,
+    surface: Option<Attached>,
+) -> Result<u8, RunError> {
+    let tenant = surface.as_ref().and_then(|surface| surface.tenant.clone());
+    let setting = Setting { quiet: options.quiet, tenant, ..Setting::here()? };
     let mut policy = setting.policy(options.policy.as_deref(), options.flags)?;
     policy.notices.iter().for_each(|notice| setting.notice(notice));
     let limits = limits::of(&policy);
@@ -76,6 +91,7 @@ fn supervise(sandbox: &Sandbox, view: &mut Option<View>, options: Options) -> Re
     inside.set("PINFOLD_RUN", &id);
     let policy = Arc::new(policy);
     let terminal = Terminal::attach().map_err(RunError::system("read the terminal's settings"))?;
+    let terminal = terminal.filter(|_| surface.is_none());
     let ask = match (options.ask, &terminal) {
         (None | Some(Asking::Terminal), Some(terminal)) => Ask::Terminal(terminal.clone()),
         (Some(Asking::Wait | Asking::Terminal), _) => Ask::Wait,
@@ -102,7 +118,7 @@ fn supervise(sandbox: &Sandbox, view: &mut Option<View>, options: Options) -> Re
     inside.set("PWD", &setting.directory);
     inside.env.extend(requested_env);
     let launch = Launch {
-        command: options.command,
+        command: surface.as_ref().map_or(options.command, |surface| surface.command.clone()),
         env: inside.env,
         directory: setting.directory.clone(),
         terminal: Terminal::when_to_hand_over(),
@@ -110,7 +126,18 @@ fn supervise(sandbox: &Sandbox, view: &mut Option<View>, options: Options) -> Re
     let ending = Control::listen(&sandbox.inside(), services)
         .map_err(RunError::system("open the control socket"))
         .and_then(|control| {
-            follow::follow(sandbox, &launch, limits, terminal.as_ref(), &control, &warden)
+            let surface = surface.map(|surface| {
+                let (setting, warden, writable) =
+                    (setting.clone(), warden.clone(), view.writable.clone());
+                surface.start(Live {
+                    setting,
+                    warden,
+                    writable,
+                    credentials: lending.credentials.clone(),
+                })
+            });
+            let surface = surface.transpose().map_err(RunError::system("start a thread"))?;
+            follow::follow(sandbox, &launch, limits, terminal.as_ref(), surface, &control, &warden)
         });
 
     view.file_grants.carry_back().map_err(RunError::system("save a granted file"))?;

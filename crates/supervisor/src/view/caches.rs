@@ -64,7 +64,7 @@ impl Caches {
             return Ok(Self::default());
         }
 
-        let slots = setting.state().join("caches");
+        let slots = setting.private().join("caches");
         let (slot, lock) = free_slot(&slots).map_err(RunError::state(&slots))?;
         let mut layers = Vec::new();
         for (usual, lower) in caches {

@@ -47,7 +47,7 @@ impl View {
                 .filter(|tool| !protected.holds(tool)),
         );
 
-        let private_home = setting.state().join("home");
+        let private_home = setting.private().join("home");
         Dirs::create(&private_home).map_err(RunError::state(&private_home))?;
         inside.mounts.push(Mount::new(&dirs.home, Content::Private(private_home.clone())));
         inside.set("HOME", &dirs.home);

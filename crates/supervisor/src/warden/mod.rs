@@ -90,6 +90,15 @@ impl Warden {
         &self.0.policy
     }
 
+    pub fn ledger(&self) -> &Ledger {
+        &self.0.ledger
+    }
+
+    /// The id of the run, if it stands in one.
+    pub fn run(&self) -> Option<&str> {
+        self.0.asker.run.as_deref()
+    }
+
     /// Decides a request. The calling thread waits while a person is asked.
     pub fn decide(&self, request: Request, effects: &[Effect]) -> Result<Allowed, Refusal> {
         self.decide_within(request, effects, Duration::MAX)
