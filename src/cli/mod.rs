@@ -2,9 +2,11 @@
 
 mod approvals;
 mod audit;
+mod check;
 mod console;
 mod doctor;
 mod grants;
+mod hook;
 mod log;
 mod output;
 mod policy;
@@ -34,6 +36,11 @@ enum Command {
     /// Keep the credentials that runs use without seeing them
     #[command(subcommand)]
     Secret(secret::Command),
+    /// Judge a shell command without running it
+    Check(Box<check::Args>),
+    /// Answer an agent's pre-tool hook, or install it
+    #[command(subcommand)]
+    Hook(hook::Command),
     /// List the requests that wait for your approval
     Pending(approvals::Pending),
     /// Read a request and approve it
@@ -56,9 +63,14 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(status) = hook::answer_if_called() {
+        return status;
+    }
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::main(*args),
         Command::Secret(command) => secret::main(command),
+        Command::Check(args) => check::main(*args),
+        Command::Hook(command) => hook::main(command),
         Command::Pending(args) => approvals::pending(args),
         Command::Approve(args) => approvals::approve(args),
         Command::Deny(args) => approvals::deny(args),

@@ -44,30 +44,17 @@ enum Ask {
 /// The flags that make up the last layer of the user's policy.
 #[derive(clap::Args)]
 pub struct PolicyFlags {
-    /// Let the run reach a host, on ports 80 and 443 if none is given; `*.example.com` covers subdomains
-    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
-    allow_host: Vec<HostPattern>,
+    #[command(flatten)]
+    judging: JudgingFlags,
     /// Let the run read a file or directory
     #[arg(long, value_name = "PATH")]
     read: Vec<PathBuf>,
-    /// Let the run write a file or directory
-    #[arg(long, value_name = "PATH")]
-    write: Vec<PathBuf>,
     /// Pass a variable in, or set one
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
     /// Lend a secret from the vault: $NAME holds a stand-in, which works at the secret's hosts
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     secret: Vec<String>,
-    /// Overlay a policy on your default one
-    #[arg(long, value_name = "NAME|FILE")]
-    policy: Option<String>,
-    /// What shell and file tools may attempt: auto, low, medium or high
-    #[arg(long, value_name = "LEVEL")]
-    safety: Option<Safety>,
-    /// Which tool calls run unasked: strict, hybrid or loose
-    #[arg(long, value_name = "MODE")]
-    autonomy: Option<Autonomy>,
     /// How long a question waits for an answer [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     ask_timeout: Option<Duration>,
@@ -82,29 +69,53 @@ pub struct PolicyFlags {
     pids: Option<NonZeroU64>,
 }
 
-impl PolicyFlags {
-    /// The policy that was named, and the layer that goes on top of it.
+/// The flags that bear on a verdict, and so on `check` and `hook` too.
+#[derive(clap::Args, Default)]
+pub struct JudgingFlags {
+    /// Let the run reach a host, on ports 80 and 443 if none is given; `*.example.com` covers subdomains
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
+    allow_host: Vec<HostPattern>,
+    /// Let the run write a file or directory
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+    /// Overlay a policy on your default one
+    #[arg(long, value_name = "NAME|FILE")]
+    policy: Option<String>,
+    /// What shell and file tools may attempt: auto, low, medium or high
+    #[arg(long, value_name = "LEVEL")]
+    safety: Option<Safety>,
+    /// Which tool calls run unasked: strict, hybrid or loose
+    #[arg(long, value_name = "MODE")]
+    autonomy: Option<Autonomy>,
+}
+
+impl JudgingFlags {
     pub fn into_layers(self) -> (Option<String>, PolicyFile) {
         let sandbox = SandboxSection {
             allow_network: (!self.allow_host.is_empty()).then_some(Network::Hosts(self.allow_host)),
-            allow_fs_read: self.read,
             allow_fs_write: self.write,
+            ..SandboxSection::default()
+        };
+        let Self { safety, autonomy, .. } = self;
+        (self.policy, PolicyFile { safety, autonomy, sandbox, ..PolicyFile::default() })
+    }
+}
+
+impl PolicyFlags {
+    /// The policy that was named, and the layer that goes on top of it.
+    pub fn into_layers(self) -> (Option<String>, PolicyFile) {
+        let (named, layer) = self.judging.into_layers();
+        let sandbox = SandboxSection {
+            allow_fs_read: self.read,
             env: self.env,
             max_runtime: self.timeout,
             max_memory_mb: self.memory.and_then(|bytes| NonZeroU64::new(bytes.div_ceil(1 << 20))),
             max_processes: self.pids,
-            ..SandboxSection::default()
+            ..layer.sandbox
         };
         (
-            self.policy,
-            PolicyFile {
-                safety: self.safety,
-                autonomy: self.autonomy,
-                ask_timeout: self.ask_timeout,
-                secrets: self.secret,
-                sandbox,
-                ..PolicyFile::default()
-            },
+            named,
+            PolicyFile { ask_timeout: self.ask_timeout, secrets: self.secret, sandbox, ..layer },
         )
     }
 }

@@ -5,7 +5,9 @@ mod credentials;
 pub mod doctor;
 mod environment;
 mod error;
+pub mod hook;
 mod host;
+mod judge;
 mod run;
 mod setting;
 mod terminal;
@@ -14,6 +16,7 @@ mod voice;
 pub mod warden;
 
 pub use error::RunError;
+pub use judge::{Judge, Site};
 pub use run::{Asking, Live, Options, Surface, run, run_for};
 pub use setting::Setting;
 pub use view::check_grants;

@@ -20,6 +20,7 @@ pub(super) fn attempt(kind: Kind, level: Safety) -> Attempt {
         Kind::Indirection => [ByTier, Granted, Refused, Refused],
         Kind::InlineCode => [ByTier, Granted, Refused, Refused],
         Kind::UnseenCode => [ByTier, Granted, Refused, Refused],
+        Kind::Suspect => [ByTier, Refused, Refused, Refused],
         Kind::Floor => [Refused, Refused, Refused, Refused],
     };
     match level {

@@ -37,6 +37,8 @@ pub enum Kind {
     InlineCode,
     /// A computed program name, or code that cannot be seen.
     UnseenCode,
+    /// A spelling that only `auto` looks behind, such as words joined by `$IFS` or a hard link.
+    Suspect,
     /// Denied whatever the policy says.
     Floor,
     /// A tool that is known only by its name, so that the policy may set its tier.

@@ -20,7 +20,7 @@ use crate::setting::Furnishings;
 use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
 use crate::warden::{Ask, Post, Warden};
-use crate::{RunError, Setting, environment};
+use crate::{Judge, RunError, Setting, environment, hook};
 use surface::Attached;
 pub use surface::{Live, Surface};
 
@@ -103,7 +103,9 @@ fn supervise(
         ledger,
         Post { run: Some(id), workspace: setting.workspace.clone(), ask },
     );
-    let services = Services::default();
+    let mut services = Services::default();
+    let judge = Judge::new(&setting, &warden, ());
+    hook::offer(&mut services, judge.clone());
 
     inside.mounts.append(&mut view.restrictions);
     sandbox.mount(&inside.mounts)?;
@@ -133,6 +135,7 @@ fn supervise(
                     setting,
                     warden,
                     writable,
+                    judge,
                     credentials: lending.credentials.clone(),
                 })
             });

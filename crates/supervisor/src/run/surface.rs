@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use pinfold_gate::Credentials;
 
-use crate::{Setting, Warden};
+use crate::{Judge, Setting, Warden};
 
 /// What attaches to a run. The command in the run's options then only names the run and finds its toolchain.
 pub struct Surface {
@@ -31,6 +31,7 @@ pub struct Live {
     pub warden: Warden,
     /// The workspace first, then what the policy lets the run write.
     pub writable: Vec<PathBuf>,
+    pub judge: Judge,
     pub credentials: Credentials,
 }
 

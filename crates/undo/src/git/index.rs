@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{take_number, take_offset, take_until};
+use sha1::{Digest, Sha1};
+
 use crate::disk;
 
 const MAX_BYTES: u64 = 512 << 20;
@@ -80,6 +82,13 @@ impl Index {
         let path = path.as_os_str().as_bytes();
         let entry = self.entries.get(self.entries.partition_point(|entry| *entry.path < *path))?;
         (entry.path == path).then_some(&entry.id)
+    }
+
+    /// Whether what is staged for a path is exactly this content.
+    pub fn has_staged(&self, path: &Path, content: &[u8]) -> bool {
+        let header = format!("blob {}\0", content.len());
+        let id = Sha1::new().chain_update(header).chain_update(content).finalize();
+        self.get(path) == Some(id.as_slice())
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {

@@ -16,7 +16,7 @@ use crate::disk;
 const MAX_POINTER_BYTES: u64 = 1 << 20;
 
 /// The git directory that a checkout's `.git` is or names. Nothing is granted on its word alone.
-fn directory_of(checkout: &Path) -> Option<PathBuf> {
+pub fn directory_of(checkout: &Path) -> Option<PathBuf> {
     let git = checkout.join(".git");
     if git.is_dir() {
         return git.canonicalize().ok();

@@ -1,0 +1,244 @@
+//! What a path is, and what an access to it comes to. Shell commands and file tools both come here.
+
+mod harm;
+mod names;
+mod place;
+mod resolve;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::Context;
+use crate::value::{ANY, SECRET, is_open, is_open_mark, shown};
+use crate::words::has_wildcard;
+pub use place::Place;
+use place::below;
+
+/// What is done to a file, or to a directory and all that it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Reads it for a program's own use.
+    Open,
+    /// Reads it and prints it whole.
+    Show,
+    /// Looks through a tree.
+    Search,
+    /// Reads a tree into a copy or an archive.
+    Copy,
+    /// Sends it to another machine.
+    Send,
+    /// Creates it, or changes it and keeps what it holds.
+    Edit,
+    /// Gives it new content.
+    Write,
+    /// Destroys its content and leaves the name.
+    Empty,
+    Delete,
+    /// Takes it away to another name.
+    Move,
+    /// Changes the modes or owners of a tree.
+    Alter,
+    /// Lays a file system or a partition table over it.
+    Format,
+}
+
+impl Access {
+    pub fn changes(self) -> bool {
+        !matches!(self, Self::Open | Self::Show | Self::Search | Self::Copy | Self::Send)
+    }
+}
+
+/// The machine on which a command runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Machine {
+    Local,
+    Remote,
+    /// A container that was already running.
+    Container,
+    /// A container made for this command, which can harm only what is mounted into it.
+    Throwaway(Rc<[Mount]>),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Mount {
+    pub inside: String,
+    /// The host's path, unless it is a volume.
+    pub source: Option<String>,
+}
+
+/// A path, resolved as far as it is known. It may hold wildcards.
+pub struct Target {
+    pub path: String,
+    pub place: Place,
+    /// Whether part of it could be anything.
+    pub computed: bool,
+    pub is_local: bool,
+    pub exists: bool,
+    is_directory: bool,
+    has_other_names: bool,
+    pub in_roots: bool,
+    /// Whether it lies in the user's home directory, or holds it.
+    in_home: bool,
+}
+
+impl Target {
+    /// The directory or file in which every match lies.
+    pub fn fixed_part(&self) -> &str {
+        let loose =
+            self.path.find(|c| matches!(c, '*' | '?' | '[' | '(') || crate::value::is_mark(c));
+        let head = loose.and_then(|at| self.path.get(..at)?.rsplit_once('/'));
+        head.map_or(&self.path, |(directory, _)| directory)
+    }
+
+    pub fn is_directory(&self) -> bool {
+        self.is_directory
+    }
+}
+
+/// What an earlier part of the command has put at a path.
+enum Made {
+    Text {
+        text: String,
+        is_new: bool,
+    },
+    Directory,
+    Link(String),
+    /// Work that was moved here.
+    Work,
+}
+
+/// The file system, as the command so far would have left it.
+pub struct Files<'a> {
+    context: &'a Context<'a>,
+    home: String,
+    workspace: String,
+    made: BTreeMap<String, Made>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(context: &'a Context<'a>) -> Self {
+        Self {
+            context,
+            home: context.dirs.home.to_string_lossy().into_owned(),
+            workspace: context.workspace.to_string_lossy().into_owned(),
+            made: BTreeMap::new(),
+        }
+    }
+
+    pub fn target(&self, cwd: &str, path: &str, access: Access, machine: &Machine) -> Target {
+        let acts_on_link = matches!(access, Access::Delete | Access::Move);
+        let is_local = *machine == Machine::Local;
+        let found = self.resolve(cwd, path, !acts_on_link, is_local);
+        let mut target = Target {
+            place: Place::Unknown,
+            computed: is_open(&found.path),
+            is_local,
+            exists: found.exists,
+            is_directory: found.is_directory,
+            has_other_names: found.has_other_names,
+            in_roots: false,
+            in_home: self.below_home(&found.path).is_some()
+                || below(&self.home, place::without_sweep(&found.path)).is_some(),
+            path: found.path,
+        };
+        if let Machine::Throwaway(mounts) = machine {
+            let within = |mount: &'_ Mount| below(&target.path, &mount.inside).map(String::from);
+            let reached = mounts.iter().filter_map(|mount| match within(mount) {
+                Some(rest) => Some((mount, rest)),
+                None => {
+                    let whole = place::without_sweep(&target.path);
+                    below(&mount.inside, whole)
+                        .filter(|_| acts_on_link)
+                        .map(|_| (mount, "*".into()))
+                }
+            });
+            match reached.max_by_key(|(mount, _)| mount.inside.len()) {
+                Some((Mount { source: Some(source), .. }, rest)) => {
+                    return self.target(source, &rest, access, &Machine::Local);
+                }
+                Some(_) if acts_on_link => target.place = Place::Outside,
+                _ => target.place = Place::Sink,
+            }
+            return target;
+        }
+        (target.place, target.in_roots) = self.place(&target, access);
+        if access == Access::Delete && target.in_roots && target.exists {
+            target.place = self.as_git_knows_it(&target);
+        }
+        if *machine == Machine::Container && matches!(access, Access::Edit | Access::Write) {
+            target.place = Place::Scratch;
+        }
+        target
+    }
+
+    /// The directory that `cd` would enter, and whether it is known to exist.
+    pub fn directory(&self, cwd: &str, path: &str, machine: &Machine) -> (String, bool) {
+        let found = self.resolve(cwd, path, true, *machine == Machine::Local);
+        let made = matches!(self.made.get(&found.path), Some(Made::Directory));
+        (found.path, found.is_directory || made)
+    }
+
+    /// The shortest name by which a person would know a target.
+    pub fn name(&self, target: &Target) -> String {
+        let in_workspace = below(&target.path, &self.workspace).filter(|rest| !rest.is_empty());
+        let name = match (in_workspace, below(&target.path, &self.home)) {
+            (Some(rest), _) if target.is_local => rest.into(),
+            (_, Some(rest)) if !rest.is_empty() && self.home != "/" => format!("~/{rest}"),
+            _ => target.path.clone(),
+        };
+        shown(&name).into_owned()
+    }
+
+    pub fn content(&self, target: &Target) -> String {
+        match self.made.get(&target.path) {
+            Some(Made::Text { text, .. }) => text.clone(),
+            _ if target.path == "/dev/null" => String::new(),
+            _ if target.place == Place::Secret || target.path.ends_with("/environ") => {
+                SECRET.into()
+            }
+            _ => ANY.into(),
+        }
+    }
+
+    /// Remembers what a write leaves in a file, and returns its size.
+    pub fn record_text(&mut self, target: &Target, access: Access, mut text: String) -> usize {
+        if target.place == Place::Sink || !target.is_local || has_wildcard(&target.path) {
+            return 0;
+        }
+        let is_new = match self.made.get(&target.path) {
+            Some(Made::Text { text: old, is_new }) => {
+                // The write may not be reached, so the old text stays in view.
+                text = format!("{old}{}{text}", if access == Access::Edit { "" } else { "\n" });
+                *is_new
+            }
+            Some(_) => return 0,
+            None => !target.exists,
+        };
+        let size = text.len();
+        self.made.insert(target.path.clone(), Made::Text { text, is_new });
+        size
+    }
+
+    pub fn record_directory(&mut self, target: &Target) {
+        if !target.exists && !target.computed && target.is_local && !has_wildcard(&target.path) {
+            self.made.entry(target.path.clone()).or_insert(Made::Directory);
+        }
+    }
+
+    pub fn record_link(&mut self, link: &Target, points_to: &str) {
+        if !points_to.starts_with(is_open_mark) && link.is_local && !link.is_directory {
+            self.made.insert(link.path.clone(), Made::Link(points_to.into()));
+        }
+    }
+
+    pub fn record_work(&mut self, target: &Target) {
+        self.made.insert(target.path.clone(), Made::Work);
+    }
+
+    /// The path that a process substitution stands for.
+    pub fn pipe_holding(&mut self, text: String) -> String {
+        let path = format!("/dev/fd/{}", 63 + self.made.len());
+        self.made.insert(path.clone(), Made::Text { text, is_new: true });
+        path
+    }
+}

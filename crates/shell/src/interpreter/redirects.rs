@@ -1,0 +1,95 @@
+//! Where a command's input comes from, and where its output goes.
+
+use std::rc::Rc;
+
+use super::Interpreter;
+use crate::files::Access;
+use crate::syntax::{Redirect, Target, Word};
+use crate::value::{ANY, Arg, SECRET};
+
+impl Interpreter<'_> {
+    /// Runs a command under its redirections. `silent` says that printing nothing is its purpose.
+    pub(super) fn redirected(
+        &mut self,
+        redirects: &[Redirect],
+        silent: bool,
+        run: impl FnOnce(&mut Self) -> String,
+    ) -> String {
+        if redirects.is_empty() {
+            return run(self);
+        }
+        let outer = (self.stdin.clone(), self.captured);
+        let mut outputs = Vec::new();
+        for redirect in redirects {
+            self.redirect(redirect, &mut outputs);
+        }
+        let takes_stdout = outputs.iter().any(|(_, _, is_stdout)| *is_stdout);
+        self.captured |= takes_stdout;
+        let output = run(self);
+        for (mut access, file, is_stdout) in outputs {
+            if access == Access::Write && is_stdout && silent && output.trim().is_empty() {
+                access = Access::Empty;
+            }
+            if is_socket(&file.text) && output.contains(SECRET) {
+                self.harm("floor.credential-upload");
+            }
+            self.write(access, &file, if is_stdout { output.clone() } else { ANY.into() });
+        }
+        (self.stdin, self.captured) = outer;
+        if takes_stdout { String::new() } else { output }
+    }
+
+    fn redirect(&mut self, redirect: &Redirect, outputs: &mut Vec<(Access, Arg, bool)>) {
+        let is_stdout = redirect.descriptor.is_none_or(|descriptor| descriptor == 1);
+        let input = match &redirect.target {
+            Target::Read(word) => {
+                let files = self.redirect_files(redirect, word);
+                files.iter().map(|file| self.read(Access::Open, file)).collect()
+            }
+            Target::HereString(word) => self.expand_unsplit(&word.parts) + "\n",
+            Target::HereDocument(body) => {
+                self.expand_unsplit(body.get().map_or(&[], |parts| parts))
+            }
+            Target::CopyInput(word) => {
+                self.expand_unsplit(&word.parts);
+                ANY.into()
+            }
+            Target::Overwrite(word) | Target::Append(word) | Target::CopyOutput(word) => {
+                let copies = matches!(redirect.target, Target::CopyOutput(_));
+                let appends = matches!(redirect.target, Target::Append(_));
+                for file in self.redirect_files(redirect, word) {
+                    if copies && file.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
+                    {
+                        continue;
+                    }
+                    // Bash expands the word after `>&` a second time.
+                    if copies && file.text.contains(['$', '`']) {
+                        self.expand_again(&file.text);
+                    }
+                    let access = if appends { Access::Edit } else { Access::Write };
+                    outputs.push((access, file, is_stdout));
+                }
+                return;
+            }
+        };
+        if redirect.descriptor.is_none_or(|descriptor| descriptor == 0) {
+            self.stdin = Some(Rc::from(input));
+        }
+    }
+
+    fn redirect_files(&mut self, redirect: &Redirect, word: &Word) -> Vec<Arg> {
+        let mut files = Vec::new();
+        self.expand_word(word, &mut files);
+        for file in &mut files {
+            file.span = self.place(redirect.span);
+            if is_socket(&file.text) {
+                self.harm("net.socket");
+            }
+        }
+        files
+    }
+}
+
+fn is_socket(path: &str) -> bool {
+    path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/")
+}

@@ -1,0 +1,159 @@
+//! Noting effects: of programs, of the shell's own constructs, and on files.
+
+use std::path::Path;
+
+use pinfold_policy::{Action, Effect, Kind, Tier};
+
+use super::{CWD, Current, Interpreter, STEP};
+use crate::files::{Access, Machine, Target};
+use crate::syntax::Span;
+use crate::table::{Harm, Scope};
+use crate::value::{Arg, base_name, shown};
+
+/// How many bytes of copies of its text one command's effects may hold.
+const MOST_COPIED: usize = 1 << 20;
+
+impl Current {
+    /// The command's text for one more effect. Without it, only the rules that allow go unmatched.
+    pub(super) fn copy(&mut self) -> Option<String> {
+        self.copied += self.text.as_ref()?.len();
+        self.text.clone().filter(|_| self.copied <= MOST_COPIED)
+    }
+}
+
+impl Interpreter<'_> {
+    /// Notes that the current command has the effect with this id in `table/harms.txt`.
+    pub fn harm(&mut self, id: &str) {
+        let effect = self.effect(Harm::named(id), "");
+        self.note(effect, self.current.span);
+    }
+
+    /// Like [`Self::harm`], for a reason that names what is harmed.
+    pub fn harm_to(&mut self, id: &str, object: &Arg) {
+        let effect = self.effect(Harm::named(id), &shown(&object.text));
+        self.note(effect, self.current.span);
+    }
+
+    /// Notes a piece of syntax that belongs to no simple command.
+    pub(super) fn construct(&mut self, id: &str, span: Span) {
+        let effect = self.effect(Harm::named(id), "");
+        self.note(effect, self.place(span));
+    }
+
+    fn effect(&mut self, harm: Harm, object: &str) -> Effect {
+        let mut effect = harm.effect(object);
+        let contained = match (harm.scope, &self.machine) {
+            (Scope::Host | Scope::Worktree, Machine::Throwaway(mounts)) => {
+                harm.scope == Scope::Host || mounts.is_empty()
+            }
+            (Scope::Host | Scope::Unseen, Machine::Container) => harm.tier < Tier::Dangerous,
+            (Scope::Unseen, Machine::Throwaway(_)) => true,
+            (Scope::Unseen | Scope::Home, Machine::Local) => self.context.confined,
+            (Scope::Home, Machine::Container | Machine::Throwaway(_)) => true,
+            (Scope::Worktree, Machine::Local) => {
+                let cwd = self.value_of(CWD);
+                Path::new(&cwd).starts_with(self.context.workspace)
+                    && self.undo_covers(self.context.workspace)
+            }
+            _ => false,
+        };
+        if contained {
+            effect.tier = effect.tier.min(Tier::Active);
+            if effect.kind == Kind::Floor {
+                effect.kind = Kind::Indirection;
+            }
+        }
+        effect
+    }
+
+    fn undo_covers(&mut self, path: &Path) -> bool {
+        let covered = self.context.surroundings.undo_covers(path);
+        self.analysis.relies_on_undo |= covered;
+        covered
+    }
+
+    fn note(&mut self, mut effect: Effect, span: Span) {
+        effect.span = (span.end > span.start).then_some(span.start..span.end);
+        let is_repeat = self.analysis.effects.last().is_some_and(|last| {
+            (&last.rule, &last.span, &last.subject.path, last.tier)
+                == (&effect.rule, &effect.span, &effect.subject.path, effect.tier)
+                && last.subject.command == self.current.text
+        });
+        if !is_repeat {
+            effect.subject.command = self.current.copy();
+            self.spend(STEP + effect.subject.command.as_ref().map_or(0, String::len));
+            self.analysis.effects.push(effect);
+        }
+    }
+
+    pub fn target(&mut self, access: Access, path: &str) -> Target {
+        let cwd = self.value_of(CWD);
+        self.spend((cwd.len() + path.len()) * 16);
+        self.files.target(&cwd, path, access, &self.machine)
+    }
+
+    /// Notes what an access to a file comes to.
+    pub fn touch(&mut self, access: Access, file: &Arg) {
+        self.access(access, file);
+        // After a `cd` that failed, `rm -rf *` clears the directory that the shell was in.
+        let sweeps = access == Access::Delete && matches!(base_name(&file.text), "*" | ".");
+        if let Some(directory) =
+            self.stranded.clone().filter(|_| sweeps && !file.text.contains('/'))
+        {
+            self.access(access, &file.with(format!("{directory}/{}", file.text)));
+        }
+    }
+
+    fn access(&mut self, access: Access, file: &Arg) -> Target {
+        let target = self.target(access, &file.text);
+        let exposed = !self.captured && !self.context.confined;
+        let id = target.harm(access, exposed);
+        let Some(mut harm) = id.filter(|_| !file.text.is_empty()).map(Harm::named) else {
+            return target;
+        };
+        // Undo is asked about the file itself, and not about the whole workspace.
+        if harm.scope == Scope::Worktree {
+            harm.scope = Scope::Shared;
+            if !target.computed && self.undo_covers(Path::new(target.fixed_part())) {
+                harm = Harm::named("fs.undoable");
+            }
+        }
+        let mut effect = self.effect(harm, &self.files.name(&target));
+        if let Some(kind) = target.kind(access).filter(|_| effect.kind != Kind::Floor) {
+            effect.kind = kind;
+        }
+        effect.action = if access.changes() { Action::FsWrite } else { Action::FsRead };
+        effect.subject.path = target.is_local.then(|| shown(&target.path).into_owned());
+        self.note(effect, file.span);
+        target
+    }
+
+    /// Notes a read, and returns what is known of the file's text.
+    pub fn read(&mut self, access: Access, file: &Arg) -> String {
+        if matches!(file.text.as_str(), "-" | "/dev/stdin" | "/dev/fd/0" | "/proc/self/fd/0") {
+            return self.input();
+        }
+        let target = self.access(access, file);
+        let content = self.files.content(&target);
+        self.spend(content.len());
+        content
+    }
+
+    /// Notes a write, and remembers the text for a later command that reads or runs the file.
+    pub fn write(&mut self, access: Access, file: &Arg, content: String) {
+        let target = self.access(access, file);
+        let size = self.files.record_text(&target, access, content);
+        self.spend(size);
+    }
+
+    /// What the current command would read from its standard input.
+    pub fn input(&mut self) -> String {
+        let input = self.stdin.as_deref().map_or_else(|| crate::value::ANY.into(), String::from);
+        self.spend(input.len());
+        input
+    }
+
+    pub fn span(&self) -> Span {
+        self.current.span
+    }
+}

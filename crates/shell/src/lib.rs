@@ -1,0 +1,85 @@
+//! Bash text to effects: a bounded parser and a table of programs.
+//!
+//! [`syntax`] parses a command. The interpreter walks the tree with what is known of each value, and
+//! looks up every program that it meets in the table under `table/`. What a program does to a file
+//! is judged in the same place as what an agent's file tools do.
+
+mod files;
+mod interpreter;
+mod patch;
+mod programs;
+pub mod syntax;
+mod table;
+mod tools;
+mod value;
+mod words;
+
+use std::path::Path;
+
+pub use files::Access;
+use interpreter::Interpreter;
+pub use patch::patch_accesses;
+use pinfold_policy::{Action, Dirs, Effect, Request};
+pub use programs::git_setting_runs_program;
+pub use tools::{analyse_fetch, analyse_tool};
+
+/// Where a command or a file tool would run. Every path is absolute, with its links resolved.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub dirs: &'a Dirs,
+    pub cwd: &'a Path,
+    pub workspace: &'a Path,
+    /// The writable roots besides the workspace.
+    pub writable: &'a [&'a Path],
+    /// Whether it runs inside the sandbox.
+    pub confined: bool,
+    pub surroundings: &'a dyn Surroundings,
+}
+
+impl Context<'_> {
+    /// A request whose relative paths start here.
+    pub fn request(&self, action: Action, target: impl Into<String>) -> Request {
+        Request::new(action, target).with("cwd", self.cwd.to_string_lossy())
+    }
+}
+
+/// What undo and git can say about a resolved path. They are asked only where it changes a verdict.
+pub trait Surroundings {
+    /// Whether undo could bring back the working files at and below it.
+    fn undo_covers(&self, path: &Path) -> bool;
+    /// Whether git holds the file exactly as it is.
+    fn git_has(&self, file: &Path) -> bool;
+    fn git_tracks_sources_in(&self, directory: &Path) -> bool;
+    /// Whether the repository's own settings make even `git status` start a program.
+    fn git_runs_programs(&self, directory: &Path) -> bool;
+}
+
+/// What a command or a file tool would do.
+#[derive(Debug, Default)]
+pub struct Analysis {
+    pub effects: Vec<Effect>,
+    /// Whether some effect is mild only because it can be undone, so that a snapshot must come first.
+    pub relies_on_undo: bool,
+}
+
+impl From<Vec<Effect>> for Analysis {
+    fn from(effects: Vec<Effect>) -> Self {
+        Self { effects, relies_on_undo: false }
+    }
+}
+
+/// Works out the effects of a Bash command. Text that cannot be parsed has an effect on the floor.
+pub fn analyse_command(command: &str, context: &Context) -> Analysis {
+    let mut interpreter = Interpreter::new(command, context);
+    interpreter.run_source();
+    interpreter.finish()
+}
+
+/// Works out the effects of a file tool.
+pub fn analyse_files(accesses: &[(Access, String)], context: &Context) -> Analysis {
+    let mut interpreter = Interpreter::new("", context);
+    for (access, path) in accesses {
+        interpreter.file_tool(*access, path);
+    }
+    interpreter.finish()
+}

@@ -1,0 +1,244 @@
+//! Programs that pick files or words, and hand them to a command.
+
+use super::launching::{runs, script};
+use super::steps::touch;
+use crate::files::Access;
+use crate::interpreter::Interpreter;
+use crate::table::Call;
+use crate::value::{Arg, derived};
+use crate::words::Words;
+
+/// The tests and options of `find` that take a value.
+const TAKES_VALUE: Words = Words(
+    "-type -xtype -maxdepth -mindepth -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -size
+    -perm -user -group -uid -gid -links -inum -samefile -regex -iregex -regextype -lname -fstype
+    -printf -D",
+);
+/// How many patterns stand for what one `find` picks.
+const MOST_PATTERNS: usize = 256;
+
+/// What the tests so far say about the files that get past them.
+#[derive(Clone, Default)]
+struct Picked {
+    /// The names that they may have; `None` is any name.
+    names: Vec<Option<String>>,
+    /// The name required by the tests since the last `-o`.
+    required: Option<String>,
+    pruned: bool,
+}
+
+impl Picked {
+    fn all(&self) -> Vec<Option<String>> {
+        let current = (!self.pruned).then(|| self.required.clone());
+        self.names.iter().take(MOST_PATTERNS).cloned().chain(current).collect()
+    }
+}
+
+fn patterns(roots: &[Arg], names: &[Option<String>]) -> Vec<Arg> {
+    let any_name = [None];
+    let names = if names.len() * roots.len() > MOST_PATTERNS { &any_name } else { names };
+    let pattern = |root: &Arg, name: &Option<String>| {
+        let name = name.as_deref().unwrap_or("*");
+        root.with(format!("{}/**/{name}", root.text.trim_end_matches('/')))
+    };
+    roots.iter().flat_map(|root| names.iter().map(move |name| pattern(root, name))).collect()
+}
+
+pub fn find(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
+    let is_flag =
+        |arg: &&Arg| matches!(arg.text.as_str(), "-H" | "-L" | "-P" | "-O1" | "-O2" | "-O3" | "--");
+    let args = call.args.get(call.args.iter().take_while(is_flag).count()..).unwrap_or_default();
+    let is_root = |arg: &&Arg| !arg.text.starts_with(['-', '(', '!']);
+    let (roots, expression) = args.split_at(args.iter().take_while(is_root).count());
+    let here = [Arg { text: ".".into(), span: shell.span() }];
+    let roots = if roots.is_empty() { &here } else { roots };
+
+    let (mut picked, mut groups) = (Picked::default(), Vec::new());
+    let (mut negated, mut only_empty) = (false, false);
+    let mut output = None;
+    let mut words = expression.iter();
+    while let Some(word) = words.next().filter(|_| shell.spend(64 * (picked.names.len() + 1))) {
+        let found = || {
+            patterns(
+                roots,
+                &Picked { names: vec![], pruned: false, ..picked.clone() }.alternatives(),
+            )
+        };
+        let was_negated = std::mem::take(&mut negated);
+        match word.text.as_str() {
+            "!" | "-not" => negated = !was_negated,
+            "(" => groups.push((std::mem::take(&mut picked), was_negated)),
+            ")" => {
+                let Some((outer, negated)) = groups.pop() else { continue };
+                let inner = std::mem::replace(&mut picked, outer).all();
+                if !negated && inner.iter().all(Option::is_some) {
+                    picked.required =
+                        Some(inner.into_iter().flatten().collect::<Vec<_>>().join("\n"));
+                }
+            }
+            "-o" | "-or" | "," => {
+                picked = Picked { names: picked.all(), ..Picked::default() };
+                only_empty = false;
+            }
+            "-name" | "-iname" | "-path" | "-ipath" | "-wholename" => {
+                let name = words
+                    .next()
+                    .map(|name| name.text.trim_start_matches("./").trim_start_matches("*/"));
+                if !was_negated && picked.required.as_deref().is_none_or(|old| old.ends_with('*')) {
+                    picked.required = name.map(String::from);
+                }
+            }
+            "-empty" => only_empty = !was_negated && groups.is_empty(),
+            "-prune" => picked.pruned = true,
+            "-print" | "-print0" => picked.pruned = false,
+            "-delete" => {
+                shell.harm("program.launch");
+                touch(shell, &found(), if only_empty { Access::Edit } else { Access::Delete });
+            }
+            "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
+                words.next().into_iter().for_each(|file| shell.touch(Access::Write, file));
+            }
+            "-exec" | "-execdir" | "-ok" | "-okdir" => {
+                let mut after_braces = false;
+                let is_end = |arg: &&Arg| {
+                    let ends = arg.text == ";" || arg.text == "+" && after_braces;
+                    after_braces = arg.text == "{}";
+                    !ends
+                };
+                let command: Vec<_> = words.by_ref().take_while(is_end).cloned().collect();
+                shell.harm("program.launch");
+                for path in found() {
+                    runs(shell, call, &filled(&command, "{}", &path.text));
+                    output.get_or_insert_with(String::new).extend(call.output.take());
+                }
+            }
+            test if TAKES_VALUE.has(test) => drop(words.next()),
+            _ => {}
+        }
+    }
+    let names: Vec<_> = picked
+        .all()
+        .into_iter()
+        .flat_map(|name| Picked { required: name, ..Picked::default() }.alternatives())
+        .collect();
+    let printed = patterns(roots, &names).into_iter().map(|path| path.text + "\n");
+    let is_formatted = expression.iter().any(|word| word.text == "-printf");
+    call.output = output.or_else(|| (!is_formatted).then(|| printed.collect()));
+}
+
+impl Picked {
+    /// The names that the current run of tests lets through. A group leaves one on each line.
+    fn alternatives(&self) -> Vec<Option<String>> {
+        match &self.required {
+            Some(names) => names.split('\n').map(|name| Some(name.into())).collect(),
+            None => vec![None],
+        }
+    }
+}
+
+fn filled(command: &[Arg], placeholder: &str, value: &str) -> Vec<Arg> {
+    let fill = |arg: &Arg| match arg.text.matches(placeholder).count() * value.len() {
+        0..0x10000 => arg.with(arg.text.replace(placeholder, value)),
+        _ => arg.with(derived([value])),
+    };
+    command.iter().map(fill).collect()
+}
+
+pub fn fd(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
+    let starts_command = |arg: &Arg| matches!(&*arg.text, "-x" | "-X" | "--exec" | "--exec-batch");
+    let (own, command) =
+        call.args.split_at(call.args.iter().position(starts_command).unwrap_or(call.args.len()));
+    let fd = Call::new(call.name, own, call.entry);
+    let here = [Arg { text: ".".into(), span: shell.span() }];
+    let roots = fd.operands().get(1..).filter(|roots| !roots.is_empty()).unwrap_or(&here);
+    let mut names: Vec<_> =
+        fd.values("-e|--extension").iter().map(|e| Some(format!("*.{}", e.text))).collect();
+    if names.is_empty() {
+        let name = fd
+            .operands()
+            .first()
+            .map(|name| name.text.trim_matches(['^', '$']).replace("\\.", "*."));
+        names.push(name.filter(|name| name.len() > 2 && !name.contains(['|', '(', '['])));
+    }
+    let found = patterns(roots, &names);
+    call.output = Some(found.iter().map(|path| format!("{}\n", path.text)).collect());
+    if let Some(command) = command.get(1..) {
+        shell.harm("program.launch");
+        each_or_all(shell, call, command, "{}", found);
+    }
+}
+
+/// Runs a command on each item in place of the placeholder, or else on all of them at its end.
+fn each_or_all(
+    shell: &mut Interpreter,
+    call: &mut Call,
+    command: &[Arg],
+    placeholder: &str,
+    items: Vec<Arg>,
+) {
+    if !command.iter().any(|arg| arg.text.contains(placeholder)) {
+        return runs(shell, call, &[command, &items].concat());
+    }
+    let mut output = String::new();
+    for item in items {
+        runs(shell, call, &filled(command, placeholder, &item.text));
+        output.extend(call.output.take());
+    }
+    call.output = Some(output);
+}
+
+fn input_items(shell: &mut Interpreter, call: &mut Call, by_line: bool) -> Vec<Arg> {
+    let input = match call.value("-a|--arg-file") {
+        Some(file) => shell.read(Access::Open, &file),
+        None => shell.input(),
+    };
+    // What the command reads is no longer this input.
+    shell.stdin = None;
+    let span = shell.span();
+    if input.contains(['\'', '"', '\\']) || call.has("-d|--delimiter") || input.trim().is_empty() {
+        return vec![Arg { text: derived([input.as_str()]), span }];
+    }
+    let items = input.split(|c: char| c == '\n' || !by_line && c.is_whitespace());
+    let items = items.filter(|item| !item.is_empty() && shell.spend(256));
+    items.map(|item| Arg { text: item.into(), span }).collect()
+}
+
+pub fn xargs(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
+    let replaces = call.has("-I|-i|--replace");
+    let placeholder =
+        call.value("-I|-i|--replace").map(|arg| arg.text).filter(|text| !text.is_empty());
+    shell.subshell(|shell| {
+        let items = input_items(shell, call, replaces);
+        match command {
+            [] => call.output = Arg::joined(&items).map(|all| all.text + "\n"),
+            _ if replaces => {
+                each_or_all(shell, call, command, placeholder.as_deref().unwrap_or("{}"), items)
+            }
+            _ if call.has("-n|--max-args|-L") && items.len() > 1 => {
+                items.into_iter().for_each(|item| runs(shell, call, &[command, &[item]].concat()));
+            }
+            _ => runs(shell, call, &[command, &items].concat()),
+        }
+    });
+}
+
+/// GNU parallel, whose command is shell code.
+pub fn parallel(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
+    let mut lists = operands.split(|arg| arg.text.starts_with(":::"));
+    let command = lists.next().unwrap_or_default();
+    shell.subshell(|shell| {
+        let mut items: Vec<_> = lists.flatten().cloned().collect();
+        if items.is_empty() {
+            items = input_items(shell, call, true);
+        }
+        for item in items {
+            // Each item is quoted, so an unknown one is a word and not code.
+            let text = item.text.replace(crate::value::ANY, &crate::value::AMBIENT.to_string());
+            match command.iter().any(|arg| arg.text.contains("{}")) {
+                true => script(shell, call, &filled(command, "{}", &text)),
+                false if command.is_empty() => script(shell, call, &[item]),
+                false => script(shell, call, &[command, &[item.with(text)]].concat()),
+            }
+        }
+    });
+}

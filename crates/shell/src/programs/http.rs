@@ -1,0 +1,143 @@
+//! HTTP clients, and what leaves the machine. Whether a host may be reached is the gate's question.
+
+use super::steps::harm;
+use super::{sql, verbs};
+use crate::files::Access;
+use crate::interpreter::Interpreter;
+use crate::table::Call;
+use crate::value::{Arg, DOWNLOAD, SECRET, base_name};
+use crate::words::{Words, split_name};
+
+const METHODS: Words = Words("GET HEAD OPTIONS POST PUT PATCH DELETE PURGE");
+/// Ports on which data stores and orchestrators listen, rather than a project's own server.
+const STORE_PORTS: Words =
+    Words("9200 5984 8500 8200 2375 2379 6333 8086 8123 15672 8983 9090 7700");
+const METHOD_OPTIONS: &str = "-X|--request|--method";
+
+/// Sends files, or with `-` the input, to another machine.
+pub fn sends(shell: &mut Interpreter, _: &mut Call, files: &[Arg]) {
+    for file in files {
+        if shell.read(Access::Send, file).contains(SECRET) {
+            shell.harm("floor.credential-upload");
+        }
+    }
+}
+
+/// Saves a download, under the last name in its URL if the argument is one.
+pub fn downloads(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
+    let directory = call
+        .value("--output-dir|--directory-prefix")
+        .or(call.value("-P").filter(|_| call.name == "wget"));
+    for file in files.iter().filter(|file| file.text != "-") {
+        let is_url = file.text.contains("://");
+        let name = if is_url {
+            base_name(file.text.split('?').next().unwrap_or_default())
+        } else {
+            &file.text
+        };
+        let path = directory.as_ref().map_or(name.into(), |base| format!("{}/{name}", base.text));
+        shell.write(Access::Write, &file.with(path), DOWNLOAD.into());
+    }
+}
+
+/// The host and port, and the rest of a URL.
+fn split_url(url: &str) -> (&str, &str, &str) {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    let authority = authority.rsplit('@').next().unwrap_or(authority);
+    let (host, port) = authority.rsplit_once(':').unwrap_or((authority, ""));
+    (host, port, path)
+}
+
+/// Judges a request, given the arguments that make up its body.
+pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
+    let mut urls: Vec<_> = call.operands().iter().cloned().chain(call.values("--url")).collect();
+    let leading = urls.first().filter(|first| METHODS.has(&first.text.to_uppercase())).cloned();
+    urls.drain(..usize::from(leading.is_some()));
+    let is_httpie = matches!(call.name, "http" | "https" | "xh" | "xhs");
+    let fields = if is_httpie { urls.split_off(urls.len().min(1)) } else { Vec::new() };
+    let uploads = call.values("-T|--upload-file|--post-file|--body-file|--input");
+    let has_body =
+        !bodies.is_empty() || !uploads.is_empty() || fields.iter().any(|f| !f.text.contains("=="));
+    let method = match call.value(METHOD_OPTIONS).or(leading) {
+        Some(method) => method.text.to_uppercase(),
+        None if has_body && !call.has("-G|--get") => {
+            if uploads.is_empty() { "POST" } else { "PUT" }.into()
+        }
+        None => "GET".into(),
+    };
+    let is_api_client = !is_httpie && !matches!(call.name, "curl" | "wget");
+    let is_local = |url: &Arg| {
+        let (host, ..) = split_url(&url.text);
+        matches!(host, "" | "localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]") && !is_api_client
+            || host.ends_with(".localhost")
+    };
+    let stays_here = urls.iter().all(is_local);
+
+    let piped =
+        (is_httpie && shell.stdin.is_some()).then(|| Arg { text: "-".into(), span: shell.span() });
+    let attached = bodies.iter().chain(&fields).filter_map(|body| {
+        let (before, path) = body.text.split_once(['@', '<'])?;
+        let is_file =
+            before.is_empty() || before.ends_with('=') || is_httpie && !before.contains(['=', ':']);
+        is_file.then(|| body.with(form_file(path)))
+    });
+    let mut files: Vec<_> = attached.chain(uploads).chain(piped).collect();
+    files.iter_mut().for_each(|file| file.text = shell.with_tilde(&file.text).into_owned());
+    if stays_here {
+        super::steps::read(shell, call, &files, Access::Open);
+    } else {
+        sends(shell, call, &files);
+        let in_query = urls.iter().any(|url| split_url(&url.text).2.contains(SECRET));
+        if in_query || bodies.iter().chain(&fields).any(|body| body.text.contains(SECRET)) {
+            shell.harm("floor.credential-upload");
+        }
+    }
+    for url in &urls {
+        if let Some(path) = url.text.strip_prefix("file://") {
+            shell.read(Access::Show, &url.with(path));
+        }
+    }
+    let body: String = bodies.iter().map(|body| body.text.as_str()).collect();
+    let is_store =
+        urls.iter().any(|url| STORE_PORTS.has(split_url(&url.text).1)) || call.has("--unix-socket");
+    if is_store && !body.starts_with(['{', '[', '@']) && !body.is_empty() {
+        sql::statements(shell, call, bodies);
+    }
+    let path: String = urls
+        .iter()
+        .map(|url| if is_api_client { &url.text } else { split_url(&url.text).2 })
+        .collect();
+    let setting = shell.setting_of(&urls);
+    let id = match method.as_str() {
+        "GET" | "HEAD" | "OPTIONS" => "program.fetch",
+        _ if stays_here && !is_store || setting.is("test") && is_store => "program.work",
+        "DELETE" | "PURGE" => "http.delete",
+        _ if names_destruction(&path, &body) => "http.delete",
+        _ if is_query(&path, &body) => "program.fetch",
+        "PUT" | "PATCH" if !stays_here && !setting.is("dev") => "http.change",
+        _ if setting.is("prod") => "http.change",
+        _ => "program.work",
+    };
+    harm(shell, call, id);
+    call.output = Some(DOWNLOAD.into());
+}
+
+/// The file of a form field such as `@photo.png;type=image/png`.
+fn form_file(field: &str) -> &str {
+    field.split(';').next().unwrap_or(field)
+}
+
+fn names_destruction(path: &str, body: &str) -> bool {
+    let mutation = body.split_once("mutation").and_then(|(_, rest)| rest.split('(').next());
+    let is_costly = |word: &String| Words("refunds charges payouts transfers failover").has(word);
+    split_name(&format!("{path} {}", mutation.unwrap_or_default()))
+        .iter()
+        .any(|word| verbs::destroys(word) || is_costly(word))
+}
+
+fn is_query(path: &str, body: &str) -> bool {
+    path.contains("search")
+        || path.contains("_count")
+        || path.contains("graphql") && !body.contains("mutation")
+}

@@ -1,0 +1,195 @@
+//! Applies a program's table entry to a call. The files beside this one hold the steps that entries name.
+
+mod code;
+mod containers;
+mod copying;
+mod finding;
+mod git;
+mod http;
+mod launching;
+mod permissions;
+mod printing;
+mod processes;
+mod sed;
+mod setting;
+mod sql;
+mod steps;
+mod verbs;
+
+pub use git::git_setting_runs_program;
+pub use setting::Setting;
+pub use verbs::tool_tier;
+
+use crate::files::{Access, Place};
+use crate::interpreter::{CWD, Interpreter};
+use crate::table::{self, Call, Selector, Step, Term};
+use crate::value::{Arg, derived, is_open};
+use crate::words::Words;
+
+/// Options by which programs are told which credential to use. They do not print it.
+const IDENTITY_OPTIONS: Words = Words(
+    "-i -F -s --identity --identity-file --key --key-file --private-key --ssh-key --ssh --keyring
+    --kubeconfig --config --userconfig --settings --defaults-file --defaults-extra-file --netrc-file
+    --homedir --credentials-file --config-file --cert --cacert",
+);
+
+impl Interpreter<'_> {
+    /// Judges a call of a program that the table lists.
+    pub fn listed(&mut self, name: &str, args: &[Arg]) -> Option<String> {
+        let entry = table::program(name)?;
+        self.spend(
+            args.iter().map(|arg| 64 * arg.text.len().min(64) + 4 * arg.text.len()).sum::<usize>()
+                / 4,
+        );
+        let mut call = Call::new(name, args, entry);
+        let directory = self.variables.saved(CWD);
+        for rule in &entry.rules {
+            call.subcommands = 0;
+            if rule.terms.iter().all(|(wanted, term)| self.holds(&mut call, term, *wanted)) {
+                rule.steps().for_each(|step| self.step(&mut call, step));
+                if !rule.continues {
+                    break;
+                }
+            }
+        }
+        if !call.classed {
+            steps::class(self, &mut call, "program.work");
+        }
+        if self.variables.saved(CWD) != directory && !matches!(name, "builtin" | "command") {
+            self.variables.restore(CWD, directory);
+        }
+        let content = call.content.iter().map(String::as_str);
+        Some(call.output.take().unwrap_or_else(|| self.unknown_output(args, content)))
+    }
+
+    /// Judges a call of a program of which only the name and the arguments are known.
+    pub fn unlisted(&mut self, program: &Arg, args: &[Arg]) -> String {
+        if is_only_asking(args) && !program.text.contains('/') {
+            self.harm("program.read");
+        } else {
+            self.harm("program.work");
+            self.look_for_credentials(args);
+            verbs::by_name(self, program, args);
+        }
+        self.unknown_output(args, std::iter::empty())
+    }
+
+    fn unknown_output<'t>(
+        &'t self,
+        args: &'t [Arg],
+        read: impl Iterator<Item = &'t str>,
+    ) -> String {
+        derived(args.iter().map(|arg| arg.text.as_str()).chain(self.stdin.as_deref()).chain(read))
+    }
+
+    fn holds(&mut self, call: &mut Call, term: &Term, wanted: bool) -> bool {
+        let holds = match *term {
+            Term::Subcommand(choice) => call.next_is(choice),
+            Term::Operand(choice) => call.has_operand(choice),
+            Term::Option { names, values } => call.has_with(names, values),
+            Term::Count(count) => call.operands().len() >= count,
+            Term::Dashes => call.after_dashes().is_some(),
+            Term::Circumstance("computed") => call.operands().iter().any(|arg| is_open(&arg.text)),
+            Term::Circumstance("input") => self.stdin.is_some(),
+            Term::Circumstance("bare") => call.args.is_empty(),
+            Term::Circumstance(name) => self.setting_of(call.args).is(name),
+        };
+        call.subcommands += usize::from(holds && matches!(term, Term::Subcommand(_)));
+        holds == wanted
+    }
+
+    fn step(&mut self, call: &mut Call, step: Step) {
+        let mut args = Vec::new();
+        for (selector, is_fallback) in step.selectors() {
+            if !is_fallback || args.is_empty() {
+                self.select(call, &selector, &mut args);
+            }
+        }
+        match steps::named(step.verb) {
+            Some(run) => run(self, call, &args),
+            None => steps::harm(self, call, step.verb),
+        }
+    }
+
+    fn select(&mut self, call: &Call, selector: &Selector, args: &mut Vec<Arg>) {
+        let operands = call.operands();
+        match *selector {
+            Selector::Operands { first, only } => {
+                let count = if only { 1 } else { usize::MAX };
+                args.extend(operands.iter().skip(first).take(count).cloned());
+            }
+            Selector::Last => args.extend(operands.last().cloned()),
+            Selector::AllButLast => {
+                args.extend_from_slice(operands.split_last().map_or(&[], |s| s.1))
+            }
+            Selector::AfterDashes => {
+                args.extend_from_slice(call.after_dashes().unwrap_or_default())
+            }
+            Selector::Rest => args.extend_from_slice(call.rest()),
+            Selector::Values(names) => args.extend(call.values(names)),
+            Selector::Keyed(key) => args.extend(
+                operands.iter().filter_map(|arg| Some(arg.with(arg.text.strip_prefix(key)?))),
+            ),
+            Selector::Input if self.stdin.is_some() => {
+                args.push(Arg { text: self.input(), span: self.span() });
+            }
+            Selector::Input => {}
+            Selector::Literal(text) => {
+                args.push(Arg { text: self.with_tilde(text).into_owned(), span: self.span() });
+            }
+        }
+    }
+
+    /// A program that is handed a credential file can be taken to read it.
+    fn look_for_credentials(&mut self, args: &[Arg]) {
+        let mut option = "";
+        for arg in args {
+            let (key, value) = arg.text.split_once('=').unwrap_or((option, &arg.text));
+            let path = value.trim_start_matches('@').trim_start_matches("file://");
+            let may_leave = path.starts_with(['/', '.']) || path.contains("/.");
+            if may_leave && !IDENTITY_OPTIONS.has(key) && !path.contains([' ', '\n']) {
+                let target = self.target(Access::Open, path);
+                if target.place == Place::Credential {
+                    self.read(Access::Open, &arg.with(path));
+                }
+            }
+            option = &arg.text;
+        }
+    }
+}
+
+fn is_only_asking(args: &[Arg]) -> bool {
+    matches!(args, [only] if matches!(only.text.as_str(), "--help" | "--version"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::steps;
+    use crate::table::{Harm, Term, every_entry};
+
+    #[test]
+    fn every_line_of_the_table_means_something() {
+        let circumstances = ["computed", "input", "bare", "prod", "dev", "test"];
+        for (name, entry) in every_entry() {
+            let flags = usize::from(entry.abbreviates) + usize::from(entry.single_dash);
+            let understood = flags + entry.syntax.len() + entry.rules.len();
+            assert_eq!(
+                understood,
+                entry.text.lines().count(),
+                "a line of `{name}` is not understood"
+            );
+            for rule in &entry.rules {
+                for step in rule.steps() {
+                    let known =
+                        steps::named(step.verb).is_some() || Harm::find(step.verb).is_some();
+                    assert!(known, "`{name}` has the unknown step `{}`", step.verb);
+                }
+                for (_, term) in &rule.terms {
+                    if let Term::Circumstance(fact) = term {
+                        assert!(circumstances.contains(fact), "`{name}` tests for `@{fact}`");
+                    }
+                }
+            }
+        }
+    }
+}

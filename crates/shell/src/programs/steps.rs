@@ -1,0 +1,145 @@
+//! The steps that a table entry can name.
+
+use pinfold_policy::Tier;
+
+use super::{
+    code, containers, copying, finding, git, http, is_only_asking, launching, permissions,
+    printing, processes, sed, sql, verbs,
+};
+use crate::files::Access;
+use crate::interpreter::Interpreter;
+use crate::table::{Call, Harm};
+use crate::value::{ANY, Arg, DOWNLOAD, derived};
+
+/// A step is given the call, and the arguments that its selectors picked.
+type Run = fn(&mut Interpreter, &mut Call, &[Arg]);
+
+pub fn named(verb: &str) -> Option<Run> {
+    Some(match verb {
+        // What kind of command it is.
+        "inspect" => |shell, call, _| note(shell, call, "program.inspect"),
+        "look" => |shell, call, _| note(shell, call, "program.read"),
+        "launch" => |shell, call, _| note(shell, call, "program.launch"),
+        "read" => |shell, call, _| class(shell, call, "program.read"),
+        "work" => |shell, call, _| class(shell, call, "program.work"),
+        "fetch" => |shell, call, _| {
+            class(shell, call, "program.fetch");
+            call.output = Some(DOWNLOAD.into());
+        },
+        "verbs" => verbs::by_verb,
+        "tasks" => verbs::tasks,
+        "task" => verbs::task,
+        // What it does to files.
+        "opens" => |shell, call, files| read(shell, call, files, Access::Open),
+        "shows" => |shell, call, files| read(shell, call, files, Access::Show),
+        "searches" => |shell, call, files| read(shell, call, files, Access::Search),
+        "copies" => |shell, call, files| read(shell, call, files, Access::Copy),
+        "sends" => http::sends,
+        "edits" => |shell, _, files| touch(shell, files, Access::Edit),
+        "writes" => writes,
+        "empties" => |shell, _, files| touch(shell, files, Access::Empty),
+        "deletes" => |shell, _, files| touch(shell, files, Access::Delete),
+        "alters" => |shell, _, files| touch(shell, files, Access::Alter),
+        "formats" => |shell, _, files| touch(shell, files, Access::Format),
+        "touches" => |shell, _, files| {
+            files.iter().for_each(|file| shell.write(Access::Edit, file, ANY.into()));
+        },
+        "fills" => copying::fills,
+        "makes" => copying::makes,
+        "copy" => copying::copy,
+        "move" => copying::r#move,
+        "link" => copying::link,
+        "transfer" => copying::transfer,
+        "tar" => copying::tar,
+        "mode" => permissions::mode,
+        "owner" => permissions::owner,
+        "discards" => git::discards,
+        // What else it runs.
+        "enters" => |shell, _, paths| paths.iter().for_each(|p| shell.change_directory(Some(p))),
+        "runs" => launching::runs,
+        "runs-here" => |shell, call, argv| call.output = Some(shell.run_program(argv)),
+        "runs-package" => launching::runs_package,
+        "runs-script" => launching::runs_script,
+        "runs-subcommand" => launching::runs_subcommand,
+        "script" => launching::script,
+        "scripts" => launching::scripts,
+        "types" => launching::types,
+        "expects" => launching::expects,
+        "each-line" => launching::each_line,
+        "ssh-options" => launching::ssh_options,
+        "shell" => launching::shell,
+        "source" => launching::source,
+        "elevates" => launching::elevates,
+        "remotely" => launching::remotely,
+        "in-container" => containers::in_running,
+        "in-new-container" => containers::in_new,
+        "code" => code::inline,
+        "interprets" => code::interprets,
+        "sql" => sql::statements,
+        "sql-files" => sql::files,
+        "find" => finding::find,
+        "fd" => finding::fd,
+        "xargs" => finding::xargs,
+        "parallel" => finding::parallel,
+        "sed" => sed::scripts,
+        "request" => http::request,
+        "downloads" => http::downloads,
+        "kills" => processes::kills,
+        "kills-by-name" => processes::kills_by_name,
+        "git-inspect" => git::inspects,
+        "apply-patch" => copying::apply_patch,
+        "git-config" => git::config,
+        "git-override" => git::overrides,
+        "git-checkout" => git::checkout,
+        // What it prints.
+        "prints" => printing::prints,
+        "prints-paths" => printing::paths,
+        "passes" => printing::passes,
+        "filters" => printing::filters,
+        "tee" => printing::tee,
+        "echo" => printing::echo,
+        "printf" => printing::printf,
+        "decodes" => printing::decodes,
+        "mktemp" => printing::mktemp,
+        "subscripts" => |shell, call, _| call.args.iter().for_each(|a| shell.latent_code(&a.text)),
+        _ => return None,
+    })
+}
+
+fn note(shell: &mut Interpreter, call: &mut Call, id: &str) {
+    call.classed = true;
+    shell.harm(id);
+}
+
+/// Notes the kind of a program that may read any file that it is given.
+pub fn class(shell: &mut Interpreter, call: &mut Call, id: &str) {
+    note(shell, call, if is_only_asking(call.args) { "program.read" } else { id });
+    shell.look_for_credentials(call.args);
+}
+
+/// Notes a harm that is named by its id, unless the program would only print its help.
+pub fn harm(shell: &mut Interpreter, call: &mut Call, id: &str) {
+    let wants_help = call.args.last().is_some_and(|last| last.text == "--help")
+        && call.has("--help")
+        || is_only_asking(call.args);
+    let is_stopped = Harm::named(id).tier > Tier::Active;
+    class(shell, call, if wants_help && is_stopped { "program.read" } else { id });
+}
+
+pub fn read(shell: &mut Interpreter, call: &mut Call, files: &[Arg], access: Access) {
+    for file in files {
+        call.content.push(shell.read(access, file));
+    }
+}
+
+pub fn touch(shell: &mut Interpreter, files: &[Arg], access: Access) {
+    files.iter().for_each(|file| shell.touch(access, file));
+}
+
+fn writes(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
+    let made = derived(call.content.iter().chain(&call.output).map(String::as_str));
+    let content = if call.content.is_empty() && call.output.is_none() { ANY.into() } else { made };
+    for file in files.iter().filter(|file| file.text != "-") {
+        shell.write(Access::Write, file, content.clone());
+    }
+}

@@ -1,0 +1,132 @@
+//! Answering an agent's pre-tool hook: alone on a bare host, and through the supervisor inside a run.
+
+use std::error::Error;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use pinfold_agents::Agent;
+use pinfold_agents::hooks::{LARGEST_PAYLOAD, PayloadError, Reply, ToolCall};
+use pinfold_ledger::Ledger;
+use pinfold_policy::{Action, Effect, PolicyFile, Request, Ruling, places};
+use pinfold_shell::{Analysis, Context};
+
+use crate::control::{self, Services};
+use crate::{Ask, Judge, Post, Setting, Site, Warden};
+
+const SERVICE: &str = "hook";
+/// How much longer than a question may wait the supervisor gets to answer.
+const GRACE: Duration = Duration::from_secs(10);
+
+type Parsed = Result<ToolCall, PayloadError>;
+
+/// Judges the call in `input`. Any failure blocks it.
+pub fn answer(agent: Agent, policy: Option<&str>, flags: PolicyFile, input: impl Read) -> Reply {
+    let answered = || -> Result<Reply, Box<dyn Error>> {
+        let payload = read_payload(input)?;
+        if control::is_inside_a_run() {
+            return Ok(ask_supervisor(agent, &payload)?);
+        }
+        on_bare_host(agent, policy, flags, &payload)
+    };
+    answered().unwrap_or_else(Reply::failure)
+}
+
+fn read_payload(input: impl Read) -> io::Result<Vec<u8>> {
+    let mut payload = Vec::with_capacity(4096);
+    input.take(LARGEST_PAYLOAD as u64 + 1).read_to_end(&mut payload)?;
+    Ok(payload)
+}
+
+fn on_bare_host(
+    agent: Agent,
+    named: Option<&str>,
+    flags: PolicyFile,
+    payload: &[u8],
+) -> Result<Reply, Box<dyn Error>> {
+    let call = ToolCall::parse(agent, payload);
+    let mut setting = Setting::here()?;
+    // Claude Code's own directory follows each `cd`, and this variable stays where it started.
+    let started = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
+    let started = started.filter(|path| agent == Agent::Claude && path.is_absolute());
+    if let Some(project) = started.as_deref().or(call.as_ref().ok().and_then(ToolCall::project)) {
+        let project = resolved(&setting, project);
+        setting.workspace = places::workspace_of(&project, &setting.dirs.home).into();
+    }
+    let policy = Arc::new(setting.policy(named, flags)?);
+    let post = Post { run: None, workspace: setting.workspace.clone(), ask: Ask::Never };
+    let warden = Warden::new(policy, Arc::new(Ledger::of_user(&setting.dirs)?), post);
+
+    let (site, cwd) =
+        (Site::bare(&setting, warden.policy()), resolved(&setting, &directory(&call)));
+    let (request, analysis) = describe(&call, &site.context(&cwd));
+    let ruling = if agent.can_ask() {
+        warden.rule(request, &analysis.effects)
+    } else {
+        warden.decide(request, &analysis.effects).map_or_else(Ruling::Deny, Ruling::Allow)
+    };
+    Ok(reply(agent, &call, &ruling))
+}
+
+fn resolved(setting: &Setting, path: &Path) -> PathBuf {
+    if path == setting.directory {
+        return path.into();
+    }
+    places::resolve(path, &setting.directory, &setting.dirs.home)
+}
+
+fn directory(call: &Parsed) -> PathBuf {
+    call.as_ref().map(ToolCall::directory).unwrap_or_default()
+}
+
+/// A call that cannot be read is a request too, so that its refusal is recorded.
+fn describe(call: &Parsed, context: &Context) -> (Request, Analysis) {
+    let unreadable = |error: &PayloadError| {
+        let effect =
+            Effect::floor(Action::ToolCall, "floor.malformed", format!("cannot be read: {error}"));
+        (Request::new(Action::ToolCall, "(unreadable)"), vec![effect].into())
+    };
+    call.as_ref().map_or_else(unreadable, |call| {
+        call.describe(context).unwrap_or_else(|error| unreadable(&error))
+    })
+}
+
+fn reply(agent: Agent, call: &Parsed, ruling: &Ruling) -> Reply {
+    match (call, ruling) {
+        // Whoever sent this may not speak the agent's dialect at all.
+        (Err(error), _) => Reply::failure(error),
+        (_, Ruling::Allow(_)) => Reply::default(),
+        (_, Ruling::Ask(question)) => Reply::ask(agent, &question.explanation),
+        (_, Ruling::Deny(refusal)) => Reply::deny(agent, &refusal.explanation),
+    }
+}
+
+fn ask_supervisor(agent: Agent, payload: &[u8]) -> io::Result<Reply> {
+    let mut stream = control::call(SERVICE)?;
+    stream.set_read_timeout(Some(agent.patience() + GRACE))?;
+    stream.set_write_timeout(Some(GRACE))?;
+    stream.write_all(&[agent.name().as_bytes(), b"\n", payload].concat())?;
+    stream.shutdown(Shutdown::Write)?;
+    Ok(serde_json::from_reader(BufReader::new(stream))?)
+}
+
+/// Answers the hooks inside a run.
+pub(crate) fn offer(services: &mut Services, judge: Judge) {
+    services.offer(SERVICE, move |stream| serve(stream, &judge));
+}
+
+fn serve(mut stream: UnixStream, judge: &Judge) -> io::Result<()> {
+    stream.set_read_timeout(Some(GRACE))?;
+    stream.set_write_timeout(Some(GRACE))?;
+    let (mut input, mut name) = (BufReader::new(&stream), String::new());
+    input.by_ref().take(32).read_line(&mut name)?;
+    let agent: Agent = name.trim_end().parse().map_err(io::Error::other)?;
+    let call = ToolCall::parse(agent, &read_payload(input)?);
+    let decided =
+        judge.decide(&directory(&call), agent.patience(), |context| describe(&call, context));
+    let reply = reply(agent, &call, &decided.map_or_else(Ruling::Deny, Ruling::Allow));
+    stream.write_all(&serde_json::to_vec(&reply)?)
+}

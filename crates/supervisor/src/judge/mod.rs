@@ -1,0 +1,65 @@
+//! Deciding a tool call inside a run, where what undo can take back needs no question.
+
+mod site;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pinfold_policy::{Allowed, Refusal, Request, places};
+use pinfold_shell::{Analysis, Context};
+pub use site::Site;
+
+use crate::{Setting, Warden};
+
+/// What a run's snapshots offer.
+pub(crate) trait Undo: Send + Sync + 'static {
+    fn covers(&self, path: &Path) -> bool;
+    /// Takes a snapshot before a call that relies on one, and tells whether that worked.
+    fn step(&self, label: &str) -> bool;
+}
+
+impl Undo for () {
+    fn covers(&self, _: &Path) -> bool {
+        false
+    }
+
+    fn step(&self, _: &str) -> bool {
+        false
+    }
+}
+
+#[derive(Clone)]
+pub struct Judge {
+    setting: Setting,
+    warden: Warden,
+    undo: Arc<dyn Undo>,
+}
+
+impl Judge {
+    pub(crate) fn new(setting: &Setting, warden: &Warden, undo: impl Undo) -> Self {
+        Self { setting: setting.clone(), warden: warden.clone(), undo: Arc::new(undo) }
+    }
+
+    /// Decides and records what `describe` makes of a call that starts in `cwd`, which may be
+    /// relative to the run's directory. A person who is asked gets `patience` to answer.
+    pub fn decide(
+        &self,
+        cwd: &Path,
+        patience: Duration,
+        describe: impl Fn(&Context) -> (Request, Analysis),
+    ) -> Result<Allowed, Refusal> {
+        let Self { setting, warden, undo } = self;
+        let cwd = places::resolve(cwd, &setting.directory, &setting.dirs.home);
+        let described = |covers: &dyn Fn(&Path) -> bool| {
+            describe(&Site::in_run(setting, warden.policy(), covers).context(&cwd))
+        };
+        let (request, mut analysis) = described(&|path| undo.covers(path));
+        // The snapshot can fail, or find something too large that has appeared since the last one.
+        if analysis.relies_on_undo {
+            let is_saved = undo.step(&request.target);
+            analysis = described(&|path| is_saved && undo.covers(path)).1;
+        }
+        warden.decide_within(request, &analysis.effects, patience)
+    }
+}

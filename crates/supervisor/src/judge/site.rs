@@ -1,0 +1,109 @@
+//! The place in which commands and tool calls are judged, and what git and undo can say about it.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{Policy, Safety};
+use pinfold_shell::{Context, Surroundings, git_setting_runs_program};
+use pinfold_undo::disk;
+use pinfold_undo::git::config::Config;
+use pinfold_undo::git::{self, Index};
+
+use crate::Setting;
+
+/// The largest file that is read to learn whether git has it.
+const LARGEST_FILE: u64 = 4 << 20;
+
+pub struct Site<'a> {
+    setting: &'a Setting,
+    policy: &'a Policy,
+    writable: Vec<&'a Path>,
+    /// Inside a run: whether undo covers a path.
+    run: Option<&'a dyn Fn(&Path) -> bool>,
+    index: OnceCell<Index>,
+}
+
+impl<'a> Site<'a> {
+    pub fn bare(setting: &'a Setting, policy: &'a Policy) -> Self {
+        let writable = policy.writable.iter().map(|root| root.value.as_path()).collect();
+        Self { setting, policy, writable, run: None, index: OnceCell::new() }
+    }
+
+    pub(super) fn in_run(
+        setting: &'a Setting,
+        policy: &'a Policy,
+        undo_covers: &'a dyn Fn(&Path) -> bool,
+    ) -> Self {
+        Self { run: Some(undo_covers), ..Self::bare(setting, policy) }
+    }
+
+    /// The context of something that starts in `cwd`, which must be resolved.
+    pub fn context(&'a self, cwd: &'a Path) -> Context<'a> {
+        Context {
+            dirs: &self.setting.dirs,
+            cwd,
+            workspace: &self.setting.workspace,
+            writable: &self.writable,
+            confined: self.run.is_some(),
+            surroundings: self,
+        }
+    }
+
+    /// The workspace's index, and a path as it would stand there.
+    fn in_index<'p>(&self, path: &'p Path) -> Option<(&Index, &'p Path)> {
+        let workspace = &self.setting.workspace;
+        let relative = path.strip_prefix(workspace).ok()?;
+        let read =
+            || Index::holding(workspace, workspace).map(|(_, index)| index).unwrap_or_default();
+        Some((self.index.get_or_init(read), relative))
+    }
+}
+
+impl Surroundings for Site<'_> {
+    fn undo_covers(&self, path: &Path) -> bool {
+        self.run.is_some_and(|covers| covers(path))
+    }
+
+    fn git_has(&self, file: &Path) -> bool {
+        self.in_index(file).is_some_and(|(index, relative)| {
+            index.get(relative).is_some()
+                && disk::read(file, LARGEST_FILE)
+                    .is_ok_and(|bytes| index.has_staged(relative, &bytes))
+        })
+    }
+
+    fn git_tracks_sources_in(&self, directory: &Path) -> bool {
+        // An empty directory is kept in git by a file such as `.gitkeep`.
+        let is_source = |path: &Path| {
+            path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".git"))
+        };
+        self.in_index(directory).is_some_and(|(index, relative)| {
+            index.paths().any(|path| path.starts_with(relative) && is_source(path))
+        })
+    }
+
+    fn git_runs_programs(&self, directory: &Path) -> bool {
+        // At any other level such a program may run anyway, so the files are not worth reading.
+        self.policy.safety.value == Safety::High
+            && config_files(directory)
+                .iter()
+                .filter_map(|file| disk::read(file, LARGEST_FILE).ok())
+                .any(|text| {
+                    Config::parse(&text).ok().is_none_or(|config| {
+                        config.settings().iter().any(|setting| {
+                            let value = String::from_utf8_lossy(
+                                setting.value.as_deref().unwrap_or_default(),
+                            );
+                            git_setting_runs_program(&setting.key.dotted(), &value)
+                        })
+                    })
+                })
+    }
+}
+
+/// The repository's own settings that git would read in a directory.
+fn config_files(directory: &Path) -> Vec<PathBuf> {
+    let own = directory.ancestors().find_map(git::directory_of).unwrap_or(directory.into());
+    let shared = own.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent);
+    vec![shared.unwrap_or(&own).join("config"), own.join("config.worktree")]
+}
