@@ -12,7 +12,7 @@ use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp};
 use pinfold_policy::text::{UnknownWord, parse_duration, visible};
 use pinfold_policy::{Dirs, places};
 use pinfold_supervisor::warden::screen::Style;
-use pinfold_supervisor::{Setting, say};
+use pinfold_supervisor::{Setting, control, say};
 
 use super::{Outcome, output};
 
@@ -57,6 +57,12 @@ pub struct Args {
 }
 
 pub fn open_ledger() -> Result<Ledger, Box<dyn Error>> {
+    // The agent would get an empty ledger of its own, and be misled by it.
+    if control::is_inside_a_run() && std::env::var_os("PINFOLD_HOME").is_none() {
+        return Err(
+            "the ledger and approvals are the user's; this works only outside the run".into()
+        );
+    }
     Ok(Ledger::of_user(&Dirs::from_env()?)?)
 }
 

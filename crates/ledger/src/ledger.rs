@@ -239,3 +239,29 @@ impl Ledger {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Kind;
+
+    #[test]
+    fn retention_prunes_once_the_oldest_event_is_a_day_overdue() {
+        for (ages_in_hours, left) in [([200, 130, 100], 2), ([140, 130, 100], 3)] {
+            let home = tempfile::TempDir::new().unwrap();
+            std::fs::write(home.path().join("ledger.yaml"), "{retention_days: 5, journald: false}")
+                .unwrap();
+            let ledger = Ledger::of_user(&Dirs::under(home.path().into(), home.path())).unwrap();
+            for age in ages_in_hours {
+                let backdated = |writing: &mut Writing| {
+                    writing.now -= SignedDuration::from_hours(age);
+                    Ok(writing.record([Event::new(Kind::Start, "run", "true")])?)
+                };
+                ledger.write(backdated).unwrap();
+            }
+            ledger.apply_retention().unwrap();
+            // Pruning adds an event of its own.
+            assert_eq!(ledger.verify(&ledger.public_key().unwrap().into()).unwrap().events, left);
+        }
+    }
+}

@@ -74,6 +74,8 @@ pub struct Ask {
     pub id: String,
     pub asker: Asker,
     pub question: Question,
+    /// The request's target as the chain has it, with any token left out.
+    pub summary: String,
     pub state: State,
     pub created: Timestamp,
     /// When the ask ends if it is open, or its receipt if it is approved.
@@ -99,6 +101,7 @@ impl Ask {
             id: row.get("id")?,
             asker: Asker { run: row.get("run")?, workspace: row.get("workspace")? },
             question: from_json(row, "question")?,
+            summary: row.get("summary")?,
             state,
             created: rows::time(row, "created")?,
             expires,
@@ -148,7 +151,7 @@ impl Serialize for Ask {
         let listing = json!({
             "id": self.id,
             "action": request.action,
-            "summary": crate::clipped(&request.target),
+            "summary": self.summary,
             "tier": explanation.tier,
             "reason": explanation.reason,
             "state": self.state,
@@ -235,12 +238,23 @@ impl Ledger {
             if stored.len() > MOST_QUESTION_BYTES {
                 return Err(ApprovalError::TooLarge.into());
             }
+            let event = announce(&id);
             db.execute("DELETE FROM asks WHERE expires < ?", [now - AFTERLIFE_MILLIS])?;
             db.execute(
-                "INSERT INTO asks VALUES (?, ?, ?, ?, 'open', ?, ?, ?, 0, NULL, NULL, ?)",
-                params![id, asker.run, asker.workspace, hash, now, waits_until, expires, stored],
+                "INSERT INTO asks VALUES (?, ?, ?, ?, 'open', ?, ?, ?, 0, NULL, NULL, ?, ?)",
+                params![
+                    id,
+                    asker.run,
+                    asker.workspace,
+                    hash,
+                    now,
+                    waits_until,
+                    expires,
+                    event.summary,
+                    stored
+                ],
             )?;
-            writing.record([announce(&id)])?;
+            writing.record([event])?;
             Ok((find(db, &id)?, true))
         })
     }
@@ -315,7 +329,7 @@ impl Ledger {
                 "commitment": ask.commitment,
                 "grant": grant,
             });
-            let event = by.event(request.action.as_str(), state, &request.target, detail);
+            let event = by.event(request.action.as_str(), state, &ask.summary, detail);
             writing.record([ask.asker.stamp(event)])?;
             Ok(grant)
         })?;

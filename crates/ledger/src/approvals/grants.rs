@@ -50,9 +50,8 @@ impl Covers {
         let has_free_arguments =
             matches!(request.action, Action::ShellExec | Action::McpCall | Action::ToolCall);
         if has_free_arguments || *show_whole_body || ask.is_dangerous() || selectors.is_empty() {
-            let (target, fingerprint) =
-                (crate::clipped(&request.target), ask.asker.fingerprint(&ask.question));
-            Self::Exactly { action: request.action, target: target.into_owned(), fingerprint }
+            let fingerprint = ask.asker.fingerprint(&ask.question);
+            Self::Exactly { action: request.action, target: ask.summary.clone(), fingerprint }
         } else {
             Self::Matching {
                 selectors: selectors.clone(),

@@ -6,6 +6,7 @@ use pinfold_ledger::{Error, Event, Kind, clipped};
 use pinfold_policy::{
     Action, Allowed, Effect, Explanation, Question, Refusal, Request, Selector, Tier, Verdict,
 };
+use pinfold_vault::redact;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -13,6 +14,14 @@ use serde_json::{Value, json};
 const ARGUMENT_BYTES: usize = 1024;
 const MOST_ARGUMENTS: usize = 32;
 const MOST_SELECTORS: usize = 32;
+
+/// An agent's text as it is kept for good: of bounded length, and without the tokens in it.
+pub(super) fn kept(text: &str) -> Cow<'_, str> {
+    match redact(text) {
+        Cow::Borrowed(text) => clipped(text),
+        Cow::Owned(text) => clipped(&text).into_owned().into(),
+    }
+}
 
 /// A final verdict that is not yet recorded.
 pub(super) enum Judged {
@@ -66,7 +75,7 @@ impl Judged {
                 Detail { approvals: allowed.approvals(), ..detail }.event(allowed.request())
             }
             Self::Refused { refusal: Refusal { request, explanation }, selectors, ask } => {
-                let fits = |it: &&Selector| it.to_string().len() <= 16 * ARGUMENT_BYTES;
+                let fits = |it: &&Selector| matches!(kept(&it.to_string()), Cow::Borrowed(_));
                 let selectors = selectors.iter().filter(fits).take(MOST_SELECTORS).collect();
                 Detail { selectors, ask: ask.as_deref(), ..Detail::new(request, explanation) }
                     .event(request)
@@ -80,9 +89,9 @@ pub(super) fn asked(question: &Question, ask: Option<&str>) -> Event {
 }
 
 pub(super) fn failed(request: &Request, why: &str) -> Event {
-    Event::new(Kind::Outcome, request.action.as_str(), clipped(&request.target))
+    Event::new(Kind::Outcome, request.action.as_str(), kept(&request.target))
         .verdict("failed")
-        .detail(&json!({ "reason": clipped(why), "request": request.hash() }))
+        .detail(&json!({ "reason": kept(why), "request": request.hash() }))
 }
 
 /// What cannot be recorded does not happen.
@@ -125,14 +134,14 @@ impl<'a> Detail<'a> {
             .collect();
         let is_whole = arguments.len() == request.arguments.len()
             && arguments.values().all(|value| matches!(value, Cow::Borrowed(_)))
-            && matches!(clipped(&request.target), Cow::Borrowed(_));
+            && matches!(kept(&request.target), Cow::Borrowed(_));
         let is_routine = explanation.verdict == Verdict::Allow && explanation.rule != "approval";
         Self {
             verdict: explanation.verdict,
             tier: explanation.tier,
             rule: &explanation.rule,
-            reason: (!is_routine).then(|| clipped(&explanation.reason)),
-            remedy: explanation.remedy.as_deref().map(clipped),
+            reason: (!is_routine).then(|| kept(&explanation.reason)),
+            remedy: explanation.remedy.as_deref().map(kept),
             arguments,
             request: (!is_routine || !is_whole).then(|| request.hash()),
             ask: None,
@@ -142,7 +151,7 @@ impl<'a> Detail<'a> {
     }
 
     fn event(&self, request: &Request) -> Event {
-        Event::new(Kind::Decision, request.action.as_str(), clipped(&request.target))
+        Event::new(Kind::Decision, request.action.as_str(), kept(&request.target))
             .verdict(self.verdict.as_str())
             .detail(self)
     }
@@ -150,10 +159,12 @@ impl<'a> Detail<'a> {
 
 /// A body is for the person who is asked. It is never kept for good.
 fn argument<'a>(name: &str, value: &'a Value) -> Cow<'a, Value> {
-    let size = value.as_str().map_or_else(|| value.to_string().len(), str::len);
-    if name == "body" || size > ARGUMENT_BYTES {
-        Cow::Owned(json!({ "bytes": size }))
-    } else {
-        Cow::Borrowed(value)
+    let text = value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
+    if name == "body" || text.len() > ARGUMENT_BYTES {
+        return Cow::Owned(json!({ "bytes": text.len() }));
+    }
+    match redact(&text) {
+        Cow::Borrowed(_) => Cow::Borrowed(value),
+        Cow::Owned(text) => Cow::Owned(text.into()),
     }
 }

@@ -121,7 +121,7 @@ impl Warden {
             }
         };
         let ticket = self.enqueue(&judged);
-        self.conclude(judged, ticket)
+        self.conclude(judged, effects, ticket)
     }
 
     /// Decides a request on a tokio runtime. If the future is dropped while a person is being asked,
@@ -144,7 +144,7 @@ impl Warden {
         // Every other task that is ready queues its event meanwhile, and one commit takes them all.
         // That commit runs right here, since it costs less than waking another thread would.
         tokio::task::yield_now().await;
-        self.conclude(judged, ticket)
+        self.conclude(judged, effects, ticket)
     }
 
     /// Decides and records a request, but hands a question back, for an agent that has a prompt of
@@ -158,7 +158,7 @@ impl Warden {
             },
         };
         let ticket = self.enqueue(&judged);
-        self.conclude(judged, ticket).map_or_else(Ruling::Deny, Ruling::Allow)
+        self.conclude(judged, effects, ticket).map_or_else(Ruling::Deny, Ruling::Allow)
     }
 
     /// Records that an allowed request came to nothing.
@@ -171,7 +171,8 @@ impl Warden {
 
     /// Records any other event as part of this run.
     pub fn record(&self, event: Event) -> Result<u64, Error> {
-        self.0.ledger.append(self.0.asker.stamp(event))
+        let summary = pinfold_vault::redact(&event.summary).into();
+        self.0.ledger.append(self.0.asker.stamp(Event { summary, ..event }))
     }
 
     /// Parks what is still open, ends the grants made for this run, and sums up.
@@ -214,12 +215,17 @@ impl Warden {
         self.0.ledger.enqueue(self.0.asker.stamp(judged.event()))
     }
 
-    fn conclude(&self, judged: Judged, ticket: Result<Ticket, Error>) -> Result<Allowed, Refusal> {
+    fn conclude(
+        &self,
+        judged: Judged,
+        effects: &[Effect],
+        ticket: Result<Ticket, Error>,
+    ) -> Result<Allowed, Refusal> {
         let recorded = ticket.and_then(|ticket| self.0.ledger.commit(ticket));
         let mut summary = lock(&self.0.summary);
         let refusal = match (judged, &recorded) {
             (Judged::Allowed(allowed), Ok(_)) => {
-                summary.allowed(allowed.request());
+                summary.count(allowed.request(), effects, true);
                 return Ok(allowed);
             }
             (Judged::Allowed(allowed), Err(error)) => {
@@ -229,6 +235,7 @@ impl Warden {
             }
             (Judged::Refused { refusal, .. }, _) => refusal,
         };
+        summary.count(&refusal.request, effects, false);
         summary.refused(&refusal);
         summary.trouble(recorded.err());
         Err(refusal)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use pinfold_ledger::{Ask, Error};
 use pinfold_policy::{
-    Action, Refusal, Request,
+    Action, Effect, Kind, Refusal, Request,
     text::{counted, visible},
 };
 
@@ -17,12 +17,18 @@ const BRIEF_CHARS: usize = 100;
 #[derive(Debug, Default)]
 pub struct Summary {
     /// Connections that were allowed, less those that then failed, by `host:port`.
-    connections: HashMap<String, u64>,
+    connections: HashMap<String, Connections>,
     refused: Vec<Setback>,
     failed: Vec<Setback>,
     /// The ids of the run's open asks, with what each is about.
     open: Vec<(String, String)>,
     trouble: Option<Error>,
+}
+
+#[derive(Debug, Default)]
+struct Connections {
+    public: u64,
+    private: u64,
 }
 
 #[derive(Debug)]
@@ -71,13 +77,21 @@ fn advice(remedy: Option<&str>, reason: &str) -> String {
 }
 
 impl Summary {
-    pub(super) fn allowed(&mut self, request: &Request) {
-        if request.action == Action::NetConnect {
-            if let Some(count) = self.connections.get_mut(&request.target) {
-                *count += 1;
-            } else if self.connections.len() < MOST_HOSTS {
-                self.connections.insert(request.target.clone(), 1);
-            }
+    pub(super) fn count(&mut self, request: &Request, effects: &[Effect], is_allowed: bool) {
+        let is_traffic = effects.iter().any(|effect| effect.kind == Kind::Traffic);
+        if request.action != Action::NetConnect || !is_traffic {
+            return;
+        }
+        if is_allowed && self.connections.len() < MOST_HOSTS {
+            self.connections.entry(request.target.clone()).or_default();
+        }
+        let Some(counts) = self.connections.get_mut(&request.target) else { return };
+        if effects.iter().any(|effect| effect.subject.private_address.is_some()) {
+            // This verdict replaces the one from before the name was resolved.
+            counts.public = counts.public.saturating_sub(1);
+            counts.private += u64::from(is_allowed);
+        } else {
+            counts.public += u64::from(is_allowed);
         }
     }
 
@@ -90,7 +104,8 @@ impl Summary {
     }
 
     pub(super) fn failed(&mut self, request: &Request, why: &str) {
-        if let Some(count) = self.connections.get_mut(&request.target) {
+        if let Some(Connections { public, private }) = self.connections.get_mut(&request.target) {
+            let count = if *private > 0 { private } else { public };
             *count = count.saturating_sub(1);
         }
         note(&mut self.failed, request, advice(None, why));
@@ -107,7 +122,7 @@ impl Summary {
 
     /// Parts of the closing line, such as "2 hosts reached". Nothing is said of what did not happen.
     pub fn headline(&self) -> Vec<String> {
-        let reached = self.connections.iter().filter(|(_, count)| **count > 0);
+        let reached = self.connections.iter().filter(|(_, it)| it.public + it.private > 0);
         let mut hosts: Vec<_> =
             reached.map(|(to, _)| to.rsplit_once(':').map_or(&**to, |it| it.0)).collect();
         hosts.sort_unstable();

@@ -126,6 +126,19 @@ fn an_approval_cannot_be_made_stretched_or_redirected_without_the_key() {
 }
 
 #[test]
+fn a_receipt_lasts_fifteen_minutes_from_the_yes() {
+    let desk = Desk::new();
+    connect(&desk.warden("1", "/a", Ask::Never), "no.test", None);
+    desk.sql("UPDATE asks SET created = created - 3600000");
+    let (ask, ledger) = (desk.answer(Choice::Once), desk.ledger());
+    let yes = ledger.page(&Filter::default(), 1).unwrap().entries.remove(0);
+    assert_eq!(ledger.find_ask(&ask.id).unwrap().expires.duration_since(yes.time).as_secs(), 900);
+    desk.sql("UPDATE asks SET expires = expires - 900000");
+    let late = ledger.claim(&ask.id, &ask.asker, &ask.question).unwrap_err();
+    assert!(late.to_string().ends_with("more than 15 minutes old"));
+}
+
+#[test]
 fn identical_asks_make_one_question_and_once_lets_one_through() {
     for (choice, winners, losers) in [
         (Choice::Once, 1, "stale_approval"),
@@ -200,6 +213,19 @@ fn a_yes_to_a_private_address_carries_the_retry_through_both_questions() {
     assert_eq!(connect(&warden, "db.test", Some("10.0.0.2")), PARKED);
     assert_eq!(connect(&warden, "db.test", Some("10.0.0.1")), "allowed");
     assert_eq!(connect(&warden, "db.test", Some("10.0.0.1")), PARKED);
+}
+
+#[test]
+fn a_host_that_is_refused_once_resolved_was_not_reached() {
+    let desk = Desk::new();
+    let warden = desk.warden("1", "/a", Ask::Never);
+    for host in ["rebound.test", "ok.test"] {
+        connect(&warden, host, None);
+        desk.answer(Choice::Run);
+        assert_eq!(connect(&warden, host, None), "allowed");
+    }
+    assert_eq!(connect(&warden, "rebound.test", Some("10.0.0.1")), PARKED);
+    assert_eq!(warden.close().headline()[0], "1 host reached");
 }
 
 #[test]

@@ -93,7 +93,7 @@ impl Warden {
         }
         room.notified = Some(Instant::now());
         let title = ask.preview().headline;
-        let body = format!("{}\npinfold approve {}", brief(&ask.question.request.target), ask.id);
+        let body = format!("{}\npinfold approve {}", brief(&ask.summary), ask.id);
         let send = move || drop(notify::send(&bus, title, &body));
         // A hook on a bare host exits as soon as it has its answer.
         if self.0.asker.run.is_none() { send() } else { drop(room.spawn(send)) }
