@@ -20,6 +20,9 @@ use super::Outcome;
 pub struct Args {
     #[command(flatten)]
     policy: PolicyFlags,
+    /// Open a port of the run on this machine's loopback, for a dev server
+    #[arg(long, value_name = "PORT", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..))]
+    publish: Vec<u16>,
     /// Where questions go [default: terminal if there is one, else never]
     #[arg(long, value_name = "WHERE")]
     ask: Option<Ask>,
@@ -127,7 +130,14 @@ pub fn main(args: Args) -> Outcome {
         Ask::Wait => Asking::Wait,
         Ask::Never => Asking::Never,
     });
-    let options = Options { command: args.command, policy, flags, ask, quiet: args.quiet };
+    let options = Options {
+        command: args.command,
+        policy,
+        flags,
+        ask,
+        publish: args.publish,
+        quiet: args.quiet,
+    };
     let status = pinfold_supervisor::run(options).unwrap_or_else(|error| {
         say(&error);
         error.exit_status()

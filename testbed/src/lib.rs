@@ -10,6 +10,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod internet;
 mod machine;
 mod output;
 mod tmux;
@@ -17,6 +18,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use internet::Internet;
 pub use machine::{TOOLS, is_isolated, isolated};
 pub use output::{Output, Run};
 pub use tmux::Tmux;

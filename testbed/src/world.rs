@@ -131,6 +131,24 @@ impl World {
         self.host("git init -q && git add -A && git commit -q --allow-empty -m start").ok();
     }
 
+    /// Waits for a question that holds this text, and approves it at a terminal.
+    #[track_caller]
+    pub fn approve(&self, about: &str, flags: &str) {
+        let mut found = None;
+        crate::wait_until(&format!("{about} is asked about"), || {
+            let pending = self.pinfold(&["pending", "--json"]).ok().json_lines();
+            found = pending.into_iter().find(|ask| ask.to_string().contains(about));
+            found.is_some()
+        });
+        let field = |name| found.as_ref().and_then(|ask| ask.get(name)?.as_str()).unwrap();
+        let command = format!("pinfold approve {} {flags}", field("id"));
+        let answer = if field("tier") == "dangerous" { field("action") } else { "y" };
+        self.command("script")
+            .args(["-qec", &command, "/dev/null"])
+            .run_with_input(format!("{answer}\n"))
+            .ok();
+    }
+
     /// Makes a name resolve, for everything outside a sandbox.
     pub fn add_host(&self, name: &str, address: &str) {
         writeln!(fs::File::options().append(true).open("/etc/hosts").unwrap(), "{address} {name}")

@@ -10,8 +10,12 @@
 
 mod containment;
 mod limits;
+mod network;
 mod policy;
+mod pushes;
+mod requests;
 mod streams;
+mod swapping;
 mod terminal;
 
 use std::path::Path;

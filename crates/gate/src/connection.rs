@@ -179,7 +179,9 @@ impl Connection {
             proxies.choose(&self.host, self.port, true).filter(|_| tls || is_web_port(self.port)),
             server,
         ) {
-            (Some(proxy), _) => Ok(Plan::Copy(proxy.tunnel(&shared.config.trust, &route).await?)),
+            (Some(proxy), _) => Ok(Plan::Copy(
+                proxy.tunnel(&shared.config.trust.verifier, &route.host, route.port).await?,
+            )),
             (None, Some(server)) => Ok(Plan::Splice(server)),
             (None, None) => Ok(Plan::Splice(route.dial().await?)),
         }

@@ -92,8 +92,8 @@ impl Gate {
             tokio::spawn(Pools::sweep(Arc::clone(&shared)));
             stopped.set_nonblocking(true)?;
             tokio::net::UnixStream::from_std(stopped)?.readable().await?;
-            // Lets connections that are still in a queue be accepted.
-            tokio::task::yield_now().await;
+            // Lets every task see what is still in its socket's queue.
+            tokio::time::sleep(Duration::from_micros(1)).await;
             let _ = tokio::time::timeout(DRAIN, shared.unsent.closed()).await;
             Ok(())
         });

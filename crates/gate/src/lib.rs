@@ -4,6 +4,7 @@
 //! connection is put to the [`Warden`], then resolved, then dialled. Most are spliced. Plain HTTP, and TLS to a host
 //! with a credential, a request rule or a registry, are served request by request.
 
+mod client;
 mod connection;
 mod credentials;
 mod error;
@@ -20,6 +21,7 @@ mod warden;
 use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use client::{Client, FetchError, fetch};
 pub use credentials::{Credential, Credentials, Source, Value};
 pub use error::{GateError, SetupError};
 pub use gate::{Config, Gate, Running};

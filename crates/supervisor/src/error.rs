@@ -19,6 +19,8 @@ pub enum RunError {
     Vault(#[from] pinfold_vault::Error),
     #[error(transparent)]
     Ledger(#[from] pinfold_ledger::Error),
+    #[error(transparent)]
+    Network(#[from] pinfold_gate::SetupError),
     #[error("{}{}", visible(&.0.to_string()), host::fix_for(.0).map(|fix| format!("\n{fix}")).unwrap_or_default())]
     Sandbox(#[from] SandboxError),
     #[error("cannot run in {}: {why}; change to a project's directory first", visible_path(path))]

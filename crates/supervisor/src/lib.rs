@@ -8,6 +8,7 @@ mod error;
 pub mod hook;
 mod host;
 mod judge;
+mod network;
 mod run;
 mod setting;
 mod terminal;

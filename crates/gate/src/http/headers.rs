@@ -52,6 +52,12 @@ pub(super) fn settle_host(
     Ok(())
 }
 
+pub(crate) fn whole_url(scheme: &str, authority: &[u8], path: &Uri) -> Result<Uri, GateError> {
+    let path = path.path_and_query().map_or("/", |path| path.as_str());
+    let url = Uri::builder().scheme(scheme).authority(authority).path_and_query(path).build();
+    url.map_err(|_| GateError::Unjudgeable("its URL is malformed"))
+}
+
 /// Removes what concerns only the client's connection. Returns whether the request asks for an upgrade that may pass:
 /// never to HTTP/2, whose requests would go unseen, and only to WebSocket where requests are judged.
 pub(super) fn strip_request(request: &mut Parts, judged: bool) -> bool {

@@ -26,6 +26,7 @@ use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::body::Body;
+pub(crate) use self::headers::whole_url;
 use self::upstream::Pool;
 pub(crate) use self::upstream::Pools;
 use crate::GateError;

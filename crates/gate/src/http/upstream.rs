@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::{TrySendError, http1, http2};
-use hyper::header::{HOST, PROXY_AUTHORIZATION};
+use hyper::header::{HOST, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Method, Request, Response, Uri, Version};
+use hyper::{Request, Response, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use pinfold_policy::Host;
 
@@ -150,8 +150,11 @@ impl Session {
     ) -> Result<Result<Response<Incoming>, TrySendError<Request<Body>>>, GateError> {
         match sender {
             Sender::Http2(mut sender) => {
-                (head.uri, head.version) = (self.absolute_uri(&head)?, Version::HTTP_2);
-                head.headers.remove(HOST);
+                let host = head.headers.remove(HOST);
+                let host = host.as_ref().map(HeaderValue::as_bytes).unwrap_or_default();
+                head.uri =
+                    headers::whole_url(if self.tls { "https" } else { "http" }, host, &head.uri)?;
+                head.version = Version::HTTP_2;
                 Ok(sender.try_send_request(Request::from_parts(head, body)).await)
             }
             Sender::Http1(mut sender) => {
@@ -160,7 +163,7 @@ impl Session {
                     headers::join_cookies(&mut head.headers);
                 }
                 if let Some(proxy) = self.request_proxy() {
-                    self.address_to(proxy, &mut head)?;
+                    proxy.address(&mut head, &self.route.host, self.route.port)?;
                 }
                 let sent = sender.try_send_request(Request::from_parts(head, body)).await;
                 if sent.is_ok() && !sender.is_closed() {
@@ -169,29 +172,6 @@ impl Session {
                 Ok(sent)
             }
         }
-    }
-
-    fn address_to(&self, proxy: &Proxy, head: &mut Parts) -> Result<(), GateError> {
-        if head.method == Method::TRACE {
-            return Err(GateError::Unjudgeable("TRACE would show the proxy's password"));
-        }
-        // The proxy dials what the URL names, so that must be the port that was admitted.
-        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        let host = self.route.host.with_port(self.route.port);
-        head.uri = uri("http", host.strip_suffix(":80").unwrap_or(&host).as_bytes(), path)?;
-        if let Some(login) = proxy.authorization().and_then(|login| login.try_into().ok()) {
-            head.headers.insert(PROXY_AUTHORIZATION, login);
-        }
-        Ok(())
-    }
-
-    fn absolute_uri(&self, head: &Parts) -> Result<Uri, GateError> {
-        let host = head.headers.get(HOST).map(|host| host.as_bytes()).unwrap_or_default();
-        uri(
-            if self.tls { "https" } else { "http" },
-            host,
-            head.uri.path_and_query().map_or("/", |path| path.as_str()),
-        )
     }
 
     async fn connect(&self) -> Result<Sender, GateError> {
@@ -233,20 +213,18 @@ impl Session {
 
     /// Returns the stream, and whether HTTP/2 runs on it.
     async fn open_stream(&self) -> Result<(Box<dyn Stream>, bool), GateError> {
-        let trust = &self.shared.config.trust;
+        let (verifier, host) = (&self.shared.config.trust.verifier, &self.route.host);
         let dialled = lock(&self.dialled).take().filter(is_still_open);
         let stream: Box<dyn Stream> = match (self.request_proxy(), self.proxy(), dialled) {
-            (Some(proxy), ..) => proxy.connect(trust).await?,
-            (None, Some(proxy), _) => proxy.tunnel(trust, &self.route).await?,
+            (Some(proxy), ..) => proxy.connect(verifier).await?,
+            (None, Some(proxy), _) => proxy.tunnel(verifier, host, self.route.port).await?,
             (None, None, Some(dialled)) => Box::new(dialled),
             (None, None, None) => Box::new(self.route.dial().await?),
         };
         if !self.tls {
             return Ok((stream, self.http2));
         }
-        let stream = trust.connect(self.route.host.as_str(), self.http2, stream).await;
-        let stream =
-            stream.map_err(|source| GateError::Tls { host: self.route.host.clone(), source })?;
+        let stream = verifier.connect(host, self.http2, stream).await?;
         let http2 = stream.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
         Ok((Box::new(stream), http2))
     }
@@ -255,9 +233,4 @@ impl Session {
 fn is_still_open(stream: &tokio::net::TcpStream) -> bool {
     use rustix::net::{RecvFlags, recv};
     matches!(recv(stream, &mut [0], RecvFlags::PEEK), Ok((1, _)) | Err(rustix::io::Errno::AGAIN))
-}
-
-fn uri(scheme: &str, authority: &[u8], path: &str) -> Result<Uri, GateError> {
-    let uri = Uri::builder().scheme(scheme).authority(authority).path_and_query(path).build();
-    uri.map_err(|_| GateError::Unjudgeable("its URL is malformed"))
 }

@@ -68,8 +68,9 @@ impl Inside {
         if self.published.contains(&port) || !self.notice(address) {
             return;
         }
-        let inside = Arc::clone(self);
+        let (inside, unsent) = (Arc::clone(self), self.shared.unsent());
         tokio::spawn(async move {
+            let _unsent = unsent;
             let open = tokio::task::spawn_blocking(ports_open_on_host)
                 .await
                 .is_ok_and(|ports| ports.contains(&port));

@@ -134,11 +134,24 @@ impl Route {
 
     /// Connects without a proxy.
     pub(crate) async fn dial(&self) -> Result<TcpStream, GateError> {
-        let target = self.host.with_port(self.port);
-        dial::first_to_answer(&self.addresses)
-            .await
-            .map_err(|source| GateError::Unreachable { target, source })
+        dial(&self.host, self.port, &self.addresses).await
     }
+}
+
+/// Connects to one of Pinfold's own hosts, such as the user's proxy, about which there is nothing to decide.
+pub(crate) async fn dial_by_name(host: &Host, port: u16) -> Result<TcpStream, GateError> {
+    let addresses: Vec<_> = resolve(host, port)
+        .await?
+        .into_iter()
+        .map(|address| SocketAddr::new(address, port))
+        .collect();
+    dial(host, port, &addresses).await
+}
+
+async fn dial(host: &Host, port: u16, addresses: &[SocketAddr]) -> Result<TcpStream, GateError> {
+    dial::first_to_answer(addresses)
+        .await
+        .map_err(|source| GateError::Unreachable { target: host.with_port(port), source })
 }
 
 async fn resolve(host: &Host, port: u16) -> Result<Vec<IpAddr>, GateError> {

@@ -5,13 +5,17 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use hyper::Method;
+use hyper::header::PROXY_AUTHORIZATION;
+use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use pinfold_policy::{Host, HostPattern};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 
-use super::{Route, dial};
-use crate::{Environment, GateError, SetupError, Trust};
+use super::dial_by_name;
+use crate::http::whole_url;
+use crate::tls::Verifier;
+use crate::{Environment, GateError, SetupError};
 
 const MAX_REPLY: usize = 16 * 1024;
 
@@ -141,35 +145,57 @@ impl Proxy {
         self.scheme != Scheme::Socks
     }
 
-    pub(crate) fn authorization(&self) -> Option<String> {
+    /// Turns a request with a bare path into one for this proxy. It dials what the URL names, whatever `Host` says.
+    pub(crate) fn address(
+        &self,
+        request: &mut Parts,
+        host: &Host,
+        port: u16,
+    ) -> Result<(), GateError> {
+        if request.method == Method::TRACE {
+            return Err(GateError::Unjudgeable("TRACE would show the proxy's password"));
+        }
+        let host = host.with_port(port);
+        request.uri =
+            whole_url("http", host.strip_suffix(":80").unwrap_or(&host).as_bytes(), &request.uri)?;
+        request.headers.extend(
+            self.authorization()
+                .and_then(|login| Some((PROXY_AUTHORIZATION, login.try_into().ok()?))),
+        );
+        Ok(())
+    }
+
+    fn authorization(&self) -> Option<String> {
         let (user, password) = self.login.as_ref()?;
         Some(format!("Basic {}", BASE64_STANDARD.encode([user, &b":"[..], password].concat())))
     }
 
-    pub(crate) async fn connect(&self, trust: &Trust) -> Result<Box<dyn Stream>, GateError> {
+    pub(crate) async fn connect(&self, verifier: &Verifier) -> Result<Box<dyn Stream>, GateError> {
         let connect = async {
-            let stream = self.dial().await?;
-            io::Result::Ok(match self.scheme {
-                Scheme::Https => Box::new(trust.connect(self.host.as_str(), false, stream).await?)
-                    as Box<dyn Stream>,
+            let stream = dial_by_name(&self.host, self.port).await?;
+            Ok(match self.scheme {
+                Scheme::Https => {
+                    Box::new(verifier.connect(&self.host, false, stream).await?) as Box<dyn Stream>
+                }
                 Scheme::Http | Scheme::Socks => Box::new(stream),
             })
         };
-        Box::pin(connect).await.map_err(|error| self.error(format!("cannot be reached: {error}")))
+        Box::pin(connect)
+            .await
+            .map_err(|error: GateError| self.error(format!("cannot be reached: {error}")))
     }
 
-    /// Opens a tunnel to an admitted host.
     pub(crate) async fn tunnel(
         &self,
-        trust: &Trust,
-        route: &Route,
+        verifier: &Verifier,
+        host: &Host,
+        port: u16,
     ) -> Result<Box<dyn Stream>, GateError> {
-        let mut stream = self.connect(trust).await?;
+        let (mut stream, target) = (self.connect(verifier).await?, host.with_port(port));
         let opened = match self.scheme {
-            Scheme::Socks => self.ask_socks(&mut stream, route).await,
-            Scheme::Http | Scheme::Https => self.ask_http(&mut stream, route).await,
+            Scheme::Socks => self.ask_socks(&mut stream, host, port).await,
+            Scheme::Http | Scheme::Https => self.ask_http(&mut stream, &target).await,
         };
-        let target = route.host.with_port(route.port);
         opened
             .map(|()| stream)
             .map_err(|error| self.error(format!("opened no tunnel to {target}: {error}")))
@@ -179,14 +205,7 @@ impl Proxy {
         GateError::Proxy { variable: self.variable, problem }
     }
 
-    async fn dial(&self) -> io::Result<TcpStream> {
-        let addresses: Vec<_> =
-            tokio::net::lookup_host((self.host.as_str(), self.port)).await?.collect();
-        dial::first_to_answer(&addresses).await
-    }
-
-    async fn ask_http(&self, stream: &mut impl Stream, route: &Route) -> io::Result<()> {
-        let target = route.host.with_port(route.port);
+    async fn ask_http(&self, stream: &mut impl Stream, target: &str) -> io::Result<()> {
         let login = self
             .authorization()
             .map(|it| format!("Proxy-Authorization: {it}\r\n"))
@@ -221,7 +240,7 @@ impl Proxy {
     }
 
     /// RFC 1928 and RFC 1929.
-    async fn ask_socks(&self, stream: &mut impl Stream, route: &Route) -> io::Result<()> {
+    async fn ask_socks(&self, stream: &mut impl Stream, host: &Host, port: u16) -> io::Result<()> {
         let counted = |text: &[u8]| {
             u8::try_from(text.len())
                 .map(|length| [&[length], text].concat())
@@ -238,8 +257,8 @@ impl Proxy {
         if !logged_in {
             return Err(io::Error::other("it wants a valid user:password@ in that variable"));
         }
-        let name = counted(route.host.as_str().as_bytes())?;
-        send(stream, &[&[5, 1, 0, 3][..], &name, &route.port.to_be_bytes()].concat()).await?;
+        let name = counted(host.as_str().as_bytes())?;
+        send(stream, &[&[5, 1, 0, 3][..], &name, &port.to_be_bytes()].concat()).await?;
         let bound_length = match stream.read_u32().await?.to_be_bytes() {
             [5, 0, _, 1] => 4,
             [5, 0, _, 4] => 16,

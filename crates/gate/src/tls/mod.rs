@@ -3,23 +3,24 @@
 mod authority;
 mod java;
 mod roots;
+mod verifier;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use rustls::ClientConfig;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+use tokio_rustls::{TlsAcceptor, server};
 
 use self::authority::Authority;
 pub use self::authority::CertificateError;
-use self::roots::{BUNDLE_VARIABLES, EXTRA_VARIABLES, Roots};
+pub(crate) use self::roots::Roots;
+use self::roots::{BUNDLE_VARIABLES, EXTRA_VARIABLES};
+pub(crate) use self::verifier::Verifier;
 use crate::{Environment, SetupError};
 
 pub(crate) const HTTP1: &[u8] = b"http/1.1";
@@ -47,13 +48,7 @@ pub struct TrustFiles {
 /// The gate's two sides of TLS.
 pub struct Trust {
     authority: Authority,
-    roots: Roots,
-    clients: OnceLock<Result<Clients, rustls::Error>>,
-}
-
-struct Clients {
-    http1: TlsConnector,
-    either: TlsConnector,
+    pub(crate) verifier: Verifier,
 }
 
 impl Trust {
@@ -63,13 +58,14 @@ impl Trust {
         more_authorities: &[PathBuf],
     ) -> Result<Self, SetupError> {
         let roots = Roots::read(environment, more_authorities)?;
-        Ok(Self { authority: Authority::new()?, roots, clients: OnceLock::new() })
+        Ok(Self { authority: Authority::new()?, verifier: Verifier::new(roots) })
     }
 
     pub fn files(&self, environment: &Environment<'_>) -> TrustFiles {
-        let extra = [self.own_pem().as_bytes(), &self.roots.extra].concat();
-        let bundle = [&self.roots.system, b"\n".as_slice(), &extra].concat();
-        let bundle_path = self.roots.system_path.clone().unwrap_or_else(|| BUNDLE_INSIDE.into());
+        let roots = &self.verifier.roots;
+        let extra = [self.own_pem().as_bytes(), &roots.extra].concat();
+        let bundle = [&roots.system, b"\n".as_slice(), &extra].concat();
+        let bundle_path = roots.system_path.clone().unwrap_or_else(|| BUNDLE_INSIDE.into());
 
         let mut variables =
             Vec::from(BUNDLE_VARIABLES.map(|name| (name, bundle_path.clone().into())));
@@ -97,37 +93,5 @@ impl Trust {
         TlsAcceptor::from(self.authority.server_for(host).map_err(io::Error::other)?)
             .accept(client)
             .await
-    }
-
-    /// Opens verified TLS to `host`.
-    pub(crate) async fn connect<S>(
-        &self,
-        host: &str,
-        offer_http2: bool,
-        server: S,
-    ) -> io::Result<client::TlsStream<S>>
-    where
-        S: AsyncRead + AsyncWrite + Unpin,
-    {
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        let clients = self
-            .clients
-            .get_or_init(|| self.clients())
-            .as_ref()
-            .map_err(|error| io::Error::other(error.clone()))?;
-        if offer_http2 { &clients.either } else { &clients.http1 }.connect(name, server).await
-    }
-
-    fn clients(&self) -> Result<Clients, rustls::Error> {
-        let base = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(self.roots.store())
-            .with_no_client_auth();
-        let offering = |protocols: &[&[u8]]| {
-            let mut config = base.clone();
-            config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
-            TlsConnector::from(Arc::new(config))
-        };
-        Ok(Clients { http1: offering(&[HTTP1]), either: offering(&[HTTP2, HTTP1]) })
     }
 }

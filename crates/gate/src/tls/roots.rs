@@ -50,7 +50,7 @@ pub(crate) struct Roots {
 }
 
 impl Roots {
-    pub(super) fn read(
+    pub(crate) fn read(
         environment: &Environment<'_>,
         more: &[PathBuf],
     ) -> Result<Self, SetupError> {

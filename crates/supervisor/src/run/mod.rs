@@ -16,6 +16,7 @@ use serde_json::json;
 
 use crate::control::{Control, Services};
 use crate::credentials::Lending;
+use crate::network::Network;
 use crate::setting::Furnishings;
 use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
@@ -33,6 +34,8 @@ pub struct Options {
     pub flags: PolicyFile,
     /// The default is to ask in the terminal if there is one, and otherwise never.
     pub ask: Option<Asking>,
+    /// Ports of the run that appear on the host's loopback.
+    pub publish: Vec<u16>,
     pub quiet: bool,
 }
 
@@ -106,9 +109,11 @@ fn supervise(
     let mut services = Services::default();
     let judge = Judge::new(&setting, &warden, ());
     hook::offer(&mut services, judge.clone());
+    let network = Network::prepare(&lending.authorities, &mut inside)?;
 
     inside.mounts.append(&mut view.restrictions);
     sandbox.mount(&inside.mounts)?;
+    let gate = network.start(sandbox.inside(), &warden, &options.publish, &lending)?;
     let words: Vec<_> = options
         .command
         .iter()
@@ -143,6 +148,7 @@ fn supervise(
             follow::follow(sandbox, &launch, limits, terminal.as_ref(), surface, &control, &warden)
         });
 
+    drop(gate);
     view.file_grants.carry_back().map_err(RunError::system("save a granted file"))?;
     let summary = warden.close();
     let (verdict, status) = match &ending {

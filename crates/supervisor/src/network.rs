@@ -1,0 +1,87 @@
+//! The run's network: the gate, put into the sandbox and under the warden.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pinfold_gate::{Config, Decision, Gate, Namespace, Proxies, Running, SetupError, Trust};
+use pinfold_policy::{Effect, Policy, Request};
+use pinfold_sandbox::{Inside, Mount};
+use rustix::net::{AddressFamily, Protocol, SocketType};
+
+use crate::Warden;
+use crate::credentials::Lending;
+use crate::setting::Furnishings;
+
+/// How the user reaches the outside, and what the run needs to trust the gate.
+pub(crate) struct Network {
+    trust: Trust,
+    proxies: Proxies,
+}
+
+impl Network {
+    /// Call it after init is forked, which would otherwise hold a copy of the authority's key.
+    pub fn prepare(
+        more_authorities: &[PathBuf],
+        inside: &mut Furnishings,
+    ) -> Result<Self, SetupError> {
+        let environment = |name: &str| std::env::var_os(name);
+        let trust = Trust::new(&environment, more_authorities)?;
+        let needed = trust.files(&environment);
+        // A JDK's store may lie outside the view.
+        inside.mounts.extend(
+            needed.files.into_iter().map(|(path, bytes)| Mount::file(path, bytes).optional()),
+        );
+        needed.variables.into_iter().for_each(|(name, value)| inside.set(name, value));
+        Ok(Self { trust, proxies: Proxies::from_environment(&environment)? })
+    }
+
+    /// The gate serves until the result is dropped.
+    pub fn start(
+        self,
+        sandbox: Inside,
+        warden: &Warden,
+        publish: &[u16],
+        lending: &Lending,
+    ) -> Result<Running, SetupError> {
+        let Self { trust, proxies } = self;
+        let (credentials, registries) = (lending.credentials.clone(), lending.registries.clone());
+        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), warden.policy(), publish)?;
+        gate.start(Config {
+            warden: Arc::new(warden.clone()),
+            trust,
+            proxies,
+            credentials,
+            registries,
+        })
+    }
+}
+
+struct Sandboxed(Inside);
+
+impl Namespace for Sandboxed {
+    fn socket(
+        &self,
+        family: AddressFamily,
+        kind: SocketType,
+        protocol: Option<Protocol>,
+    ) -> io::Result<OwnedFd> {
+        let protocol = protocol.map_or(0, |protocol| protocol.as_raw().get());
+        self.0.socket(family.as_raw().into(), kind.as_raw().cast_signed(), protocol.cast_signed())
+    }
+}
+
+impl pinfold_gate::Warden for Warden {
+    fn policy(&self) -> &Policy {
+        self.policy()
+    }
+
+    fn decide<'a>(&'a self, request: Request, effects: &'a [Effect]) -> Decision<'a> {
+        Box::pin(self.decide_async(request, effects))
+    }
+
+    fn failed(&self, request: &Request, why: &str) {
+        self.failed(request, why);
+    }
+}
