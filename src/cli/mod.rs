@@ -10,6 +10,7 @@ mod hook;
 mod log;
 mod output;
 mod policy;
+mod relay;
 mod run;
 mod secret;
 
@@ -41,6 +42,8 @@ enum Command {
     /// Answer an agent's pre-tool hook, or install it
     #[command(subcommand)]
     Hook(hook::Command),
+    #[command(hide = true)]
+    Relay(relay::Args),
     /// List the requests that wait for your approval
     Pending(approvals::Pending),
     /// Read a request and approve it
@@ -71,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Secret(command) => secret::main(command),
         Command::Check(args) => check::main(*args),
         Command::Hook(command) => hook::main(command),
+        Command::Relay(args) => relay::main(args),
         Command::Pending(args) => approvals::pending(args),
         Command::Approve(args) => approvals::approve(args),
         Command::Deny(args) => approvals::deny(args),

@@ -67,7 +67,9 @@ fn suggest(run: &str, as_json: bool) -> Outcome {
 
 fn show(flags: PolicyFlags, as_json: bool) -> Outcome {
     let (named, flags) = flags.into_layers();
-    let policy = Setting::here()?.policy(named.as_deref(), flags)?;
+    let setting = Setting::here()?;
+    let mut policy = setting.policy(named.as_deref(), flags)?;
+    pinfold_supervisor::allow_registries(&setting, &mut policy);
     policy.notices.iter().for_each(say);
     let parts = policy.parts();
     let width = parts

@@ -16,6 +16,7 @@ mod view;
 mod voice;
 pub mod warden;
 
+pub use credentials::{allow_registries, relay};
 pub use error::RunError;
 pub use judge::{Judge, Site};
 pub use run::{Asking, Live, Options, Surface, run, run_for};

@@ -60,6 +60,7 @@ impl Ask {
                 Action::NetConnect => "The agent wants to connect to a host",
                 Action::NetRequest => "The agent wants to send a request",
                 Action::GitPush => "The agent wants to push",
+                Action::GitSign => "The agent wants a git signature from the key",
                 _ => "The agent wants to use a tool",
             },
             target: visible_lines(&request.target).into(),

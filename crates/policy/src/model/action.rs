@@ -10,6 +10,8 @@ words! {
         NetConnect = "net.connect",
         NetRequest = "net.request",
         GitPush = "git.push",
+        /// A signature on a commit or tag, with a key that stays outside the run.
+        GitSign = "git.sign",
         /// A call of an MCP server's tool.
         McpCall = "mcp.call",
         /// A call of one of an agent's own tools that is none of the above.
@@ -26,6 +28,7 @@ impl Action {
             Self::NetConnect => &["host"],
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
+            Self::GitSign => &[],
             Self::McpCall | Self::ToolCall => &["tool"],
         }
     }

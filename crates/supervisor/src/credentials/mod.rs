@@ -1,34 +1,73 @@
 //! Everything that a run is lent: it holds stand-ins, and the real values stay here.
 
+mod git;
+mod outside;
+pub mod relay;
+mod settings;
 mod vault;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pinfold_gate::Credentials;
 use pinfold_policy::{HostPattern, Policy};
+use pinfold_sandbox::Mount;
 use pinfold_vault::Vault;
 
+use crate::control::Services;
 use crate::setting::Furnishings;
-use crate::{RunError, Setting};
+use crate::{RunError, Setting, Warden};
+use git::Git;
+use outside::Outside;
+use settings::Carrier;
+use settings::git::GitSettings;
 
-#[derive(Default)]
 pub(crate) struct Lending {
     pub credentials: Credentials,
     /// The package registries that the user's own settings name.
     pub registries: Vec<HostPattern>,
     /// The certificate files that those settings name.
     pub authorities: Vec<PathBuf>,
+    git: Arc<Git>,
 }
 
 impl Lending {
-    /// Puts stand-ins inside, and allows the hosts that they are for.
+    /// Puts settings and stand-ins inside, and allows the hosts that they are for.
     pub fn prepare(
         setting: &Setting,
+        writable: &[PathBuf],
         policy: &mut Policy,
         inside: &mut Furnishings,
     ) -> Result<Self, RunError> {
-        let lending = Self::default();
-        vault::lend(Vault::among(&setting.dirs.data), policy, &lending.credentials, inside)?;
-        Ok(lending)
+        let outside = Outside { home: setting.dirs.home.clone(), writable: writable.to_vec() };
+        let credentials = Credentials::default();
+        let mut carrier = Carrier::new(&outside, &credentials, inside);
+        settings::carry_package_managers(&mut carrier);
+        let git_settings = GitSettings::read(&mut carrier, &setting.workspace);
+        let registries = carrier.allow_in(policy);
+        let Carrier { authorities, problems, .. } = carrier;
+        problems.iter().for_each(|problem| setting.notice(problem));
+        let git =
+            Git::furnish(git_settings, outside, credentials.clone(), &setting.workspace, inside);
+
+        let vault = Vault::among(&setting.dirs.data);
+        let passphrase_file = vault.passphrase_file().and_then(|file| file.canonicalize().ok());
+        inside.mounts.extend(passphrase_file.filter(|file| file.is_file()).map(Mount::hidden));
+        vault::lend(vault, policy, &credentials, inside)?;
+        Ok(Self { credentials, registries, authorities, git: Arc::new(git) })
     }
+
+    pub fn offer(&self, warden: &Warden, services: &mut Services) {
+        self.git.offer(warden, services);
+    }
+}
+
+/// Adds the registries that a run here would be allowed.
+pub fn allow_registries(setting: &Setting, policy: &mut Policy) {
+    let outside =
+        Outside { home: setting.dirs.home.clone(), writable: vec![setting.workspace.clone()] };
+    let (credentials, mut unused) = (Credentials::default(), Furnishings::default());
+    let mut carrier = Carrier::new(&outside, &credentials, &mut unused);
+    settings::carry_package_managers(&mut carrier);
+    carrier.allow_in(policy);
 }

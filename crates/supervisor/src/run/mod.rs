@@ -89,7 +89,7 @@ fn supervise(
     // Secrets are read from here on, and must reach neither a debugger nor a core dump.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .map_err(RunError::system("forbid tracing"))?;
-    let lending = Lending::prepare(&setting, &mut policy, &mut inside)?;
+    let lending = Lending::prepare(&setting, &view.writable, &mut policy, &mut inside)?;
     let id = new_id()?;
     inside.set("PINFOLD_RUN", &id);
     let policy = Arc::new(policy);
@@ -108,6 +108,7 @@ fn supervise(
     );
     let mut services = Services::default();
     let judge = Judge::new(&setting, &warden, ());
+    lending.offer(&warden, &mut services);
     hook::offer(&mut services, judge.clone());
     let network = Network::prepare(&lending.authorities, &mut inside)?;
 

@@ -25,7 +25,7 @@ pub fn directory_of(checkout: &Path) -> Option<PathBuf> {
 }
 
 /// Where a `.git`, `commondir` or `gitdir` file with this text leads.
-pub(crate) fn pointed_at(file: &Path, text: &[u8]) -> Option<PathBuf> {
+pub fn pointed_at(file: &Path, text: &[u8]) -> Option<PathBuf> {
     let is_dot_git = file.file_name()?.eq_ignore_ascii_case(".git");
     let mut text = if is_dot_git { text.strip_prefix(b"gitdir: ")? } else { text };
     while let [rest @ .., b'\r' | b'\n'] = text {

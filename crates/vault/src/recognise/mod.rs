@@ -9,8 +9,8 @@ use std::ops::Range;
 
 pub use known::known_hosts;
 pub use names::{is_secret_name, may_hold_secrets};
-pub use text::{holds_private_key, redact};
-pub(crate) use text::{looks_random, merged, replace, unmistakable, words};
+pub use text::{holds_private_key, looks_random, redact};
+pub(crate) use text::{merged, replace, unmistakable, words};
 pub use url::Url;
 pub(crate) use url::{is_local, percent_decode};
 

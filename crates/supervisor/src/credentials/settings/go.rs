@@ -1,0 +1,37 @@
+//! Go's settings.
+
+use super::Carrier;
+
+/// The rest say where things are on the host.
+const CARRIED: &[&str] =
+    &["FLAGS", "INSECURE", "NOPROXY", "NOSUMDB", "PRIVATE", "TOOLCHAIN", "VCS", "111MODULE"];
+
+pub(super) fn carry(carrier: &mut Carrier) {
+    let path =
+        carrier.variable("GOENV").map_or_else(|| carrier.config_home().join("go/env"), Into::into);
+    carrier.user_file(&path, ".config/go/env", |carrier, text| {
+        let pairs = text.lines().filter_map(|line| line.trim().strip_prefix("GO")?.split_once('='));
+        Ok(pairs
+            .filter_map(|(key, value)| Some(format!("GO{key}={}\n", setting(carrier, key, value)?)))
+            .collect())
+    });
+    carrier.variables("GO", setting);
+}
+
+fn setting(carrier: &mut Carrier, key: &str, value: &str) -> Option<String> {
+    match key {
+        "PROXY" => {
+            // A proxy with no scheme is an HTTPS one.
+            let bare = value
+                .split([',', '|'])
+                .filter(|proxy| proxy.contains('.') && !proxy.contains(":/"));
+            let spelled = bare.fold(value.to_owned(), |all, proxy| {
+                all.replacen(proxy, &format!("https://{proxy}"), 1)
+            });
+            Some(carrier.registries(&spelled, &[',', '|']))
+        }
+        "SUMDB" => Some(carrier.registries(value, &[' '])),
+        _ if CARRIED.contains(&key) => carrier.plain(key, value),
+        _ => None,
+    }
+}
