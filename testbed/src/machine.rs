@@ -35,6 +35,8 @@ pub fn isolated(pinfold: &Path, arguments: &[impl AsRef<OsStr>], stdout: Stdio) 
         unshare.args(["--map-root-user", "--map-auto"]);
     }
     unshare.args(["--net", "--mount", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]);
+    // A session keyring of its own, so that no test's vault key reaches the user's.
+    unshare.args(["keyctl", "session", "-"]);
     // The shell is pid 1 and collects orphans. It hands the files back, so that a caller who is not root can remove them.
     let script = r#""$@"; status=$?; chown -hR 0:0 "$PINFOLD_TESTBED"; chmod -R u+rwX "$PINFOLD_TESTBED"; exit $status"#;
     unshare.args(["sh", "-c", script, "sh"]).arg(std::env::current_exe().unwrap()).args(arguments);

@@ -9,14 +9,17 @@
 )]
 
 mod containment;
+mod git_keys;
 mod limits;
 mod network;
 mod policy;
 mod pushes;
 mod requests;
+mod settings;
 mod streams;
 mod swapping;
 mod terminal;
+mod vault;
 
 use std::path::Path;
 use std::process::Stdio;

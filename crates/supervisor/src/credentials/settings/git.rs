@@ -126,6 +126,7 @@ impl GitSettings {
     }
 
     /// The text of the file that a key names.
+    #[expect(dead_code, reason = "for the masks")]
     pub fn file(&self, key: &str) -> &str {
         self.files.iter().find(|(known, _)| *known == key).map_or("", |(_, text)| text)
     }
