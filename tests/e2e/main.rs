@@ -10,6 +10,8 @@
 
 mod containment;
 mod git_keys;
+mod doctor;
+mod toolchains;
 mod limits;
 mod network;
 mod policy;
