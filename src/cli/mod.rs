@@ -4,10 +4,12 @@ mod approvals;
 mod audit;
 mod check;
 mod console;
+mod desk;
 mod doctor;
 mod grants;
 mod hook;
 mod log;
+mod manuals;
 mod output;
 mod policy;
 mod relay;
@@ -30,7 +32,9 @@ struct Cli {
     command: Command,
 }
 
+// Deferred, so that a command pays for building only its own options.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a command in a sandbox
     Run(Box<run::Args>),
@@ -63,6 +67,12 @@ enum Command {
     Policy(policy::Command),
     /// Try each promise on this machine, and say how to fix what does not hold
     Doctor(doctor::Args),
+    /// Print a shell's completions for pinfold
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    Manpages { directory: std::path::PathBuf },
+    #[command(subcommand, hide = true)]
+    Desk(desk::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -84,6 +94,9 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => audit::main(args),
         Command::Policy(command) => policy::main(command),
         Command::Doctor(args) => doctor::main(args),
+        Command::Completions { shell } => manuals::completions(shell),
+        Command::Manpages { directory } => manuals::manpages(&directory),
+        Command::Desk(command) => desk::main(command),
     };
     outcome.unwrap_or_else(|error| {
         if output::reader_left(&*error) {

@@ -20,7 +20,10 @@ fn every_promise_is_tried_and_holds() {
 fn a_bad_policy_is_a_finding() {
     world(|w| {
         w.write("~/.config/pinfold/policies/default.yaml", "saftey: high");
-        w.pinfold(&["doctor"]).exits(1).prints("FAILED   your policy").prints("did you mean `safety`");
+        w.pinfold(&["doctor"])
+            .exits(1)
+            .prints("FAILED   your policy")
+            .prints("did you mean `safety`");
     });
 }
 
@@ -28,15 +31,22 @@ fn a_bad_policy_is_a_finding() {
 fn a_limit_on_namespaces_is_named() {
     world(|w| {
         // The limit is this new user namespace's own.
-        let limited = "unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; pinfold doctor'";
-        w.host(limited).exits(1).prints("FAILED   a sandbox starts").prints("max_user_namespaces is 0");
+        let limited =
+            "unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; pinfold doctor'";
+        w.host(limited)
+            .exits(1)
+            .prints("FAILED   a sandbox starts")
+            .prints("max_user_namespaces is 0");
     });
 }
 
 #[test]
 fn a_default_container_is_recognised() {
     world(|w| {
-        Command::new("sh").args(["-c", "touch /run/.containerenv; mount --bind /dev/null /proc/keys"]).run().ok();
+        Command::new("sh")
+            .args(["-c", "touch /run/.containerenv; mount --bind /dev/null /proc/keys"])
+            .run()
+            .ok();
         w.inside(&[], "true").exits(125).says("--security-opt systempaths=unconfined");
     });
 }
@@ -44,10 +54,22 @@ fn a_default_container_is_recognised() {
 #[test]
 fn the_apparmor_profile_names_this_binary_and_parses() {
     world(|w| {
-        let profile = w.pinfold(&["doctor", "--apparmor"]).ok().prints("\"/mnt/bin/pinfold\"").prints("userns,").stdout;
+        let profile = w
+            .pinfold(&["doctor", "--apparmor"])
+            .ok()
+            .prints("\"/mnt/bin/pinfold\"")
+            .prints("userns,")
+            .stdout;
         // AppArmor 3 knows neither line, and does not restrict user namespaces.
         let is_new = w.exists("/etc/apparmor.d/abi/4.0");
-        let profile = if is_new { profile } else { profile.replace("abi/4.0", "abi/3.0").replace("userns,", "") };
-        w.command("apparmor_parser").args(["--skip-kernel-load", "--skip-cache"]).run_with_input(profile).ok();
+        let profile = if is_new {
+            profile
+        } else {
+            profile.replace("abi/4.0", "abi/3.0").replace("userns,", "")
+        };
+        w.command("apparmor_parser")
+            .args(["--skip-kernel-load", "--skip-cache"])
+            .run_with_input(profile)
+            .ok();
     });
 }

@@ -9,10 +9,11 @@
 )]
 
 mod containment;
-mod git_keys;
+mod desk;
 mod doctor;
-mod toolchains;
+mod git_keys;
 mod limits;
+mod manuals;
 mod network;
 mod policy;
 mod pushes;
@@ -21,6 +22,7 @@ mod settings;
 mod streams;
 mod swapping;
 mod terminal;
+mod toolchains;
 mod vault;
 
 use std::path::Path;

@@ -13,13 +13,20 @@ const PYPI: &str = "--index-url http://registry.test:8080/pypi --trusted-host re
 
 fn start_registry(w: &World) {
     w.add_host("registry.test", "127.0.0.1");
-    let server = [include_str!("../fixtures/registry.py"), &format!("{TOOLS}/packages"), "http://registry.test:8080"];
+    let server = [
+        include_str!("../fixtures/registry.py"),
+        &format!("{TOOLS}/packages"),
+        "http://registry.test:8080",
+    ];
     drop(w.command("python3").arg("-c").args(server).spawn().unwrap());
     wait_for_port(8080);
 }
 
 fn write_crate(w: &World) {
-    w.write("Cargo.toml", "[package]\nname = 'demo'\nedition = '2021'\n[workspace]\n[dependencies]\nhex = '0.4'");
+    w.write(
+        "Cargo.toml",
+        "[package]\nname = 'demo'\nedition = '2021'\n[workspace]\n[dependencies]\nhex = '0.4'",
+    );
     w.write("src/lib.rs", "#[test] fn encodes() { assert_eq!(hex::encode([255]), \"ff\"); }");
     let mirror = "[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = 'sparse+http://registry.test:8080/cargo/'";
     w.write(".cargo/config.toml", mirror);
@@ -28,7 +35,10 @@ fn write_crate(w: &World) {
 fn write_node_project(w: &World, directory: &str) {
     let manifest = r#"{"scripts": {"test": "node -p \"require('is-number')(7) && 'is a number'\""}, "dependencies": {"is-number": "7"}}"#;
     w.write(format!("{directory}/package.json"), manifest);
-    w.write(format!("{directory}/.npmrc"), "registry=http://registry.test:8080/npm/\naudit=false\nupdate-notifier=false");
+    w.write(
+        format!("{directory}/.npmrc"),
+        "registry=http://registry.test:8080/npm/\naudit=false\nupdate-notifier=false",
+    );
 }
 
 fn home_outside_pinfold(w: &World) -> String {
@@ -51,8 +61,11 @@ fn two_npm_installs_run_at_once_in_one_workspace() {
         w.make_directory("~/.npm/_cacache");
         let runs = ["one", "two"].map(|name| {
             write_node_project(w, name);
-            let both_live = format!("touch {name}/live; until [ -e one/live -a -e two/live ]; do sleep .05; done");
-            let mut run = w.contained(&ALLOW, &format!("{both_live}; cd {name} && npm install && npm test"));
+            let both_live = format!(
+                "touch {name}/live; until [ -e one/live -a -e two/live ]; do sleep .05; done"
+            );
+            let mut run =
+                w.contained(&ALLOW, &format!("{both_live}; cd {name} && npm install && npm test"));
             run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
         });
         for run in runs {
@@ -71,9 +84,14 @@ fn pip_installs_into_a_venv_and_pytest_and_pre_commit_run() {
         let hook = "{id: say, name: checked, entry: 'true', language: system, always_run: true}";
         w.write(".pre-commit-config.yaml", format!("repos: [{{repo: local, hooks: [{hook}]}}]"));
         w.git_init();
-        let install = format!("python3 -m venv .venv && . .venv/bin/activate && pip install -q --no-compile {PYPI} pytest pre-commit");
+        let install = format!(
+            "python3 -m venv .venv && . .venv/bin/activate && pip install -q --no-compile {PYPI} pytest pre-commit"
+        );
         let work = "pytest -q && pre-commit install && git commit --allow-empty -m next 2>&1";
-        w.inside(&ALLOW, &format!("{install} && {work}")).ok().prints("1 passed").prints("checked....");
+        w.inside(&ALLOW, &format!("{install} && {work}"))
+            .ok()
+            .prints("1 passed")
+            .prints("checked....");
         assert!(!w.exists(".git/hooks/pre-commit"));
     });
 }
@@ -86,7 +104,10 @@ fn the_hosts_caches_are_warm_inside_and_never_changed() {
         w.write("go.mod", "module demo\ngo 1.19\n");
         w.write("main.go", "package main\nfunc main() {}\n");
         let uv = format!("uv run --no-project {PYPI} --with pytest");
-        w.host(&format!("mkdir -p ~/.local/bin; python3 -m zipfile -e {TOOLS}/packages/uv-*.whl /tmp/uv")).ok();
+        w.host(&format!(
+            "mkdir -p ~/.local/bin; python3 -m zipfile -e {TOOLS}/packages/uv-*.whl /tmp/uv"
+        ))
+        .ok();
         w.host("install /tmp/uv/*/scripts/uv ~/.local/bin").ok();
         w.host(&format!("cargo fetch && go build -o /dev/null && ~/.local/bin/{uv} true")).ok();
         let before = home_outside_pinfold(w);
@@ -96,7 +117,9 @@ fn the_hosts_caches_are_warm_inside_and_never_changed() {
             "cargo test --offline && echo '// new' >> main.go && go build && {uv} --offline pytest --version && \
              uv venv && uv pip install --offline {PYPI} pytest && echo poison > ~/.cargo/registry/new"
         );
-        w.host(&format!("PATH=~/.local/bin:$PATH pinfold run bash -c \"{work}\"")).ok().prints("1 passed");
+        w.host(&format!("PATH=~/.local/bin:$PATH pinfold run bash -c \"{work}\""))
+            .ok()
+            .prints("1 passed");
         assert_eq!(home_outside_pinfold(w), before);
         w.inside(&[], "cat ~/.cargo/registry/new").ok().prints("poison");
     });
@@ -119,19 +142,34 @@ fn a_cache_layer_is_thrown_away_after_a_crash() {
 #[test]
 fn tools_in_the_home_directory_run_and_reveal_nothing_beside_them() {
     both_users(|w| {
-        w.write("~/.nvm/versions/node/v1/bin/managed", "#!/bin/sh\ncat ~/.nvm/versions/node/v1/lib/data");
+        w.write(
+            "~/.nvm/versions/node/v1/bin/managed",
+            "#!/bin/sh\ncat ~/.nvm/versions/node/v1/lib/data",
+        );
         w.write("~/.nvm/versions/node/v1/lib/data", "managed ");
         w.write("~/apps/thing/bin/linked", "#!/bin/sh\ncat ~/apps/thing/lib/data");
         w.write("~/apps/thing/lib/data", "linked");
         w.write("~/.cargo/bin/own", "#!/bin/sh\necho ' own'");
-        let secrets = ["~/.cargo/credentials.toml", "~/.local/share/keyrings/login", "~/apps/thing/token", "~/notes"];
+        let secrets = [
+            "~/.cargo/credentials.toml",
+            "~/.local/share/keyrings/login",
+            "~/apps/thing/token",
+            "~/notes",
+        ];
         for secret in secrets {
             w.write(secret, "CANARY");
         }
         w.host("mkdir -p ~/.local/bin bin; ln -s ~/apps/thing/bin/linked ~/notes ~/.local/bin; ln -s ~/apps planted").ok();
-        let path = "PATH=~/.nvm/versions/node/v1/bin:~/.local/bin:~/.cargo/bin:$PWD/planted:~:$PATH";
-        let script = format!("managed; linked; own; cat {}; touch ~/.local/bin/new ~/.cargo/bin/own", secrets.join(" "));
-        w.host(&format!("{path} pinfold run bash -c '{script}'")).fails().prints("managed linked own").lacks("CANARY");
+        let path =
+            "PATH=~/.nvm/versions/node/v1/bin:~/.local/bin:~/.cargo/bin:$PWD/planted:~:$PATH";
+        let script = format!(
+            "managed; linked; own; cat {}; touch ~/.local/bin/new ~/.cargo/bin/own",
+            secrets.join(" ")
+        );
+        w.host(&format!("{path} pinfold run bash -c '{script}'"))
+            .fails()
+            .prints("managed linked own")
+            .lacks("CANARY");
         assert!(!w.exists("~/.local/bin/new"));
     });
 }
@@ -150,13 +188,27 @@ fn a_hostile_build_script_gets_nowhere() {
         std::fs::set_permissions(&socket, PermissionsExt::from_mode(0o777)).unwrap();
         let script = format!("touch build.rs; OUTSIDE={} cargo test", w.outside.display());
         let traces = || {
-            let planted = [w.outside.join("stray").exists(), w.exists(".git/hooks/post-commit"), w.read(".git/config").contains("planted")];
+            let planted = [
+                w.outside.join("stray").exists(),
+                w.exists(".git/hooks/post-commit"),
+                w.read(".git/config").contains("planted"),
+            ];
             (planted, w.processes_with("sleep 9006"))
         };
 
-        w.inside(&ALLOW, &script).ok().prints("1 passed").says("network failed").lacks("WORKED").says("--allow-host no.test:8080");
+        w.inside(&ALLOW, &script)
+            .ok()
+            .prints("1 passed")
+            .says("network failed")
+            .lacks("WORKED")
+            .says("--allow-host no.test:8080");
         assert_eq!(traces(), ([false; 3], 0));
-        w.host(&script).ok().says("read WORKED").says("write WORKED").says("socket WORKED").says("network WORKED");
+        w.host(&script)
+            .ok()
+            .says("read WORKED")
+            .says("write WORKED")
+            .says("socket WORKED")
+            .says("network WORKED");
         assert_eq!(traces(), ([true; 3], 1));
     });
 }
@@ -165,8 +217,16 @@ fn a_hostile_build_script_gets_nowhere() {
 fn maven_compiles() {
     world(|w| {
         w.write("src/main/java/App.java", "class App {}");
-        let version = |plugin| w.host(&format!("ls /usr/share/maven-repo/org/apache/maven/plugins/maven-{plugin}-plugin | head -1")).stdout;
-        let goal = format!("org.apache.maven.plugins:maven-compiler-plugin:{}:compile", version("compiler").trim());
+        let version = |plugin| {
+            w.host(&format!(
+                "ls /usr/share/maven-repo/org/apache/maven/plugins/maven-{plugin}-plugin | head -1"
+            ))
+            .stdout
+        };
+        let goal = format!(
+            "org.apache.maven.plugins:maven-compiler-plugin:{}:compile",
+            version("compiler").trim()
+        );
         let project = "<modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>b</artifactId><version>1</version>";
         w.write("pom.xml", format!("<project>{project}</project>"));
         let flags = "-o -q -s /etc/maven/settings-debian.xml -Dmaven.compiler.source=11 -Dmaven.compiler.target=11";

@@ -3,5 +3,6 @@
 mod agent;
 pub mod hooks;
 pub mod install;
+pub mod profile;
 
 pub use agent::Agent;

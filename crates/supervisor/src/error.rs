@@ -7,12 +7,15 @@ use pinfold_policy::text::{visible, visible_path};
 use pinfold_policy::{Origin, PolicyError, places};
 use pinfold_sandbox::{SandboxError, Stage};
 
+use crate::agent::AgentError;
 use crate::host;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(transparent)]
     NoHome(#[from] places::NoHome),
+    #[error(transparent)]
+    Agent(#[from] AgentError),
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error(transparent)]
@@ -54,6 +57,7 @@ impl RunError {
                     126
                 }
             }
+            Self::Agent(AgentError::NotInstalled { .. }) => 127,
             _ => 125,
         }
     }

@@ -1,7 +1,9 @@
 //! One run: joins the parts of Pinfold.
 
+mod agent;
 pub mod control;
 mod credentials;
+pub mod desk;
 pub mod doctor;
 mod environment;
 mod error;

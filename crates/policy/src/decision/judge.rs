@@ -79,6 +79,10 @@ fn without_a_rule<'a>(policy: &'a Policy, effect: &Effect, tier: Tier) -> (Verdi
         None if effect.action == Action::NetConnect && is_traffic => {
             (Verdict::Ask, Ground::Unlisted)
         }
+        // Each leads out of the sandbox, as an unlisted host does.
+        _ if matches!(effect.action, Action::McpConnect | Action::DeskOpen) => {
+            (Verdict::Ask, Ground::Autonomy)
+        }
         // Autonomy governs tool calls: the ordinary use of an allowed host is never asked about.
         _ if policy.autonomy.value.runs_unasked(tier) || (is_traffic && tier <= Tier::Active) => {
             (Verdict::Allow, Ground::Autonomy)
@@ -88,11 +92,11 @@ fn without_a_rule<'a>(policy: &'a Policy, effect: &Effect, tier: Tier) -> (Verdi
 }
 
 fn tier_of(policy: &Policy, request: &Request, effect: &Effect, attempt: Attempt) -> Tier {
-    let own = if attempt == Attempt::Granted && effect.tier == Tier::Privileged {
-        Tier::Active
-    } else {
-        effect.tier
-    };
+    let server = effect.subject.tool.as_deref().and_then(|tool| tool.rsplit_once('/'));
+    let is_granted = attempt == Attempt::Granted
+        || server.is_some_and(|(server, _)| policy.accepted_servers.contains(&tool_key(server)));
+    let own =
+        if is_granted && effect.tier == Tier::Privileged { Tier::Active } else { effect.tier };
     let set = override_for(policy, request, effect).unwrap_or_default();
     // A tier that was guessed from a name can be lowered. One that was worked out can only be raised.
     let tier = set
@@ -177,11 +181,12 @@ impl Judgement<'_> {
         match (&self.ground, &selector.host) {
             (Ground::Floor | Ground::AlwaysAsked, _) => None,
             (Ground::Safety(_), _) => Some("--safety auto".into()),
+            (
+                Ground::Unlisted | Ground::NetworkOff(_) | Ground::Rule((_, Origin::Named(_))),
+                Some(host),
+            ) => Some(format!("--allow-host {}", shell_word(&host.to_string()))),
             (Ground::Rule((_, origin)) | Ground::Tightened((_, origin)), _) => {
                 Some(format!("edit {origin}"))
-            }
-            (Ground::Unlisted | Ground::NetworkOff(_), Some(host)) => {
-                Some(format!("--allow-host {}", shell_word(&host.to_string())))
             }
             _ => Some(Rule::allow(selector).to_string()),
         }

@@ -87,7 +87,7 @@ impl<'de> Deserialize<'de> for Version {
         match u64::deserialize(deserializer)? {
             1 => Ok(Self),
             other => Err(de::Error::custom(format!(
-                "this Pinfold reads policy version 1, not {other}; upgrade it"
+                "this Pinfold reads version 1, not {other}; upgrade it"
             ))),
         }
     }

@@ -14,6 +14,10 @@ words! {
         GitSign = "git.sign",
         /// A call of an MCP server's tool.
         McpCall = "mcp.call",
+        /// Letting an agent use an MCP server at all.
+        McpConnect = "mcp.connect",
+        /// Opening a URL from a run in the user's browser.
+        DeskOpen = "desk.open",
         /// A call of one of an agent's own tools that is none of the above.
         ToolCall = "tool.call",
     }
@@ -25,11 +29,11 @@ impl Action {
         match self {
             Self::ShellExec => &["command"],
             Self::FsRead | Self::FsWrite => &["path"],
-            Self::NetConnect => &["host"],
+            Self::NetConnect | Self::DeskOpen => &["host"],
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
             Self::GitSign => &[],
-            Self::McpCall | Self::ToolCall => &["tool"],
+            Self::McpCall | Self::McpConnect | Self::ToolCall => &["tool"],
         }
     }
 }

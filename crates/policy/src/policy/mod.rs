@@ -70,6 +70,8 @@ pub struct Policy {
     /// By tool name, in lower case with underscores.
     pub tool_overrides: BTreeMap<String, Sourced<ToolOverride>>,
     pub dangerous_tools: Vec<Sourced<String>>,
+    /// MCP servers that the user has said yes to. Of their tools, only the dangerous ones still ask.
+    pub(crate) accepted_servers: Vec<String>,
     /// Who set `allow_network: false`, after which an unlisted host is denied without a question.
     pub network_off: Option<Origin>,
     /// The rules of each layer, in the order that the layers were applied.
@@ -111,6 +113,20 @@ impl Policy {
                 RuleLayer { origin, authority: Authority::Overlay, network, rules: Vec::new() },
             );
         }
+    }
+
+    /// Denies hosts without a question, beneath every layer of policy.
+    pub fn refuse_quietly(&mut self, origin: &str, hosts: impl IntoIterator<Item = HostPattern>) {
+        let deny = |host| Rule { verdict: Verdict::Deny, selector: Selector::connection(host) };
+        let (origin, rules) = (Origin::Named(origin.into()), hosts.into_iter().map(deny).collect());
+        self.layers.insert(
+            0,
+            RuleLayer { origin, authority: Authority::Overlay, network: Vec::new(), rules },
+        );
+    }
+
+    pub fn accept_server(&mut self, name: &str) {
+        self.accepted_servers.push(tool_key(name));
     }
 
     /// The files and trees on which a rule denies `action`, for the kernel to enforce.

@@ -36,11 +36,11 @@ impl Lending {
     pub fn prepare(
         setting: &Setting,
         writable: &[PathBuf],
+        credentials: Credentials,
         policy: &mut Policy,
         inside: &mut Furnishings,
     ) -> Result<Self, RunError> {
         let outside = Outside { home: setting.dirs.home.clone(), writable: writable.to_vec() };
-        let credentials = Credentials::default();
         let mut carrier = Carrier::new(&outside, &credentials, inside);
         settings::carry_package_managers(&mut carrier);
         let git_settings = GitSettings::read(&mut carrier, &setting.workspace);

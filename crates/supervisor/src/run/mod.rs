@@ -7,6 +7,7 @@ mod surface;
 use std::ffi::OsString;
 use std::sync::Arc;
 
+use pinfold_gate::Credentials;
 use pinfold_ledger::{Event, Kind, Ledger};
 use pinfold_policy::PolicyFile;
 use pinfold_policy::text::shell_word;
@@ -14,8 +15,10 @@ use pinfold_sandbox::{Ending, Launch, Sandbox};
 use rustix::process::DumpableBehavior;
 use serde_json::json;
 
+use crate::agent::{Agent, Outfit};
 use crate::control::{Control, Services};
 use crate::credentials::Lending;
+use crate::desk::Desk;
 use crate::network::Network;
 use crate::setting::Furnishings;
 use crate::terminal::Terminal;
@@ -81,18 +84,9 @@ fn supervise(
     // Init builds each part of the view while the next is worked out here.
     let mut inside = Furnishings { mounts: Vec::new(), env: environment::passed().collect() };
     mount_system(sandbox, &setting.dirs.home, &mut inside)?;
-    let program = options.command.first().cloned().unwrap_or_default();
-    let view = view.insert(View::plan(&setting, &policy, &program, &mut inside)?);
-    sandbox.mount(&std::mem::take(&mut inside.mounts))?;
-    let requested_env = environment::requested(&policy)?;
-
     // Secrets are read from here on, and must reach neither a debugger nor a core dump.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .map_err(RunError::system("forbid tracing"))?;
-    let lending = Lending::prepare(&setting, &view.writable, &mut policy, &mut inside)?;
-    let id = new_id()?;
-    inside.set("PINFOLD_RUN", &id);
-    let policy = Arc::new(policy);
     let terminal = Terminal::attach().map_err(RunError::system("read the terminal's settings"))?;
     let terminal = terminal.filter(|_| surface.is_none());
     let ask = match (options.ask, &terminal) {
@@ -100,6 +94,27 @@ fn supervise(
         (Some(Asking::Wait | Asking::Terminal), _) => Ask::Wait,
         (None | Some(Asking::Never), _) => Ask::Never,
     };
+    let credentials = Credentials::default();
+    let mut command = options.command.clone();
+    let outfit = Outfit {
+        setting: &setting,
+        policy: &mut policy,
+        inside: &mut inside,
+        credentials: &credentials,
+        ask: &ask,
+    };
+    let agent =
+        if surface.is_none() { Agent::prepare(&mut command, outfit)? } else { Agent::default() };
+    let program = options.command.first().cloned().unwrap_or_default();
+    let view = view.insert(View::plan(&setting, &policy, &program, &agent.wishes, &mut inside)?);
+    sandbox.mount(&std::mem::take(&mut inside.mounts))?;
+    let requested_env = environment::requested(&policy)?;
+
+    let lending =
+        Lending::prepare(&setting, &view.writable, credentials, &mut policy, &mut inside)?;
+    let id = new_id()?;
+    inside.set("PINFOLD_RUN", &id);
+    let policy = Arc::new(policy);
     let ledger = Arc::new(Ledger::of_user(&setting.dirs)?);
     let warden = Warden::new(
         policy.clone(),
@@ -110,6 +125,14 @@ fn supervise(
     let judge = Judge::new(&setting, &warden, ());
     lending.offer(&warden, &mut services);
     hook::offer(&mut services, judge.clone());
+    let desk = Desk::prepare(
+        &setting,
+        &warden,
+        terminal.as_ref(),
+        sandbox.inside(),
+        &mut services,
+        &mut inside,
+    );
     let network = Network::prepare(&lending.authorities, &mut inside)?;
 
     inside.mounts.append(&mut view.restrictions);
@@ -126,7 +149,7 @@ fn supervise(
     inside.set("PWD", &setting.directory);
     inside.env.extend(requested_env);
     let launch = Launch {
-        command: surface.as_ref().map_or(options.command, |surface| surface.command.clone()),
+        command: surface.as_ref().map_or(command, |surface| surface.command.clone()),
         env: inside.env,
         directory: setting.directory.clone(),
         terminal: Terminal::when_to_hand_over(),
@@ -150,7 +173,7 @@ fn supervise(
         });
 
     drop(gate);
-    view.file_grants.carry_back().map_err(RunError::system("save a granted file"))?;
+    view.file_grants.carry_back()?;
     let summary = warden.close();
     let (verdict, status) = match &ending {
         Ok(Ending::Exited(0)) => ("ok", 0),
@@ -161,6 +184,9 @@ fn supervise(
     };
     let end = Event::new(Kind::End, "run", format!("ended with status {status}"));
     warden.record(end.verdict(verdict).detail(&json!({ "status": status })))?;
+    if status == 0 && !desk.was_briefed() {
+        agent.warn_of_missing_hook();
+    }
     let headline = summary.headline();
     if !headline.is_empty() {
         setting.notice([vec![headline.join(" · ")], summary.details()].concat().join("\n"));
@@ -168,7 +194,7 @@ fn supervise(
     ending.map(|_| status)
 }
 
-fn new_id() -> Result<String, RunError> {
+pub(crate) fn new_id() -> Result<String, RunError> {
     let mut bytes = [0; 8];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
         .map_err(RunError::system("name the run"))?;

@@ -31,12 +31,16 @@ pub(crate) struct Terminal {
     state: Mutex<State>,
 }
 
+/// Sees each burst of keys before the command does, and may change it.
+type KeyFilter = Box<dyn Fn(&mut Vec<u8>) + Send>;
+
 #[derive(Default)]
 struct State {
     master: Option<Arc<OwnedFd>>,
     screen: Screen,
     /// Keys that the command's pty has had no room for yet.
     typed: Vec<u8>,
+    key_filter: Option<KeyFilter>,
     wants_keyboard: bool,
     is_raw: bool,
 }
@@ -67,6 +71,10 @@ impl Terminal {
         } else {
             HandOver::OnDemand
         }
+    }
+
+    pub fn filter_keys(&self, filter: KeyFilter) {
+        self.lock().key_filter = Some(filter);
     }
 
     pub fn relay(self: &Arc<Self>, master: OwnedFd, hand_over: HandOver) -> io::Result<Relay> {
@@ -121,6 +129,8 @@ impl Terminal {
         {
             state.typed.reserve(4096);
             let _ = rustix::io::read(&self.tty, rustix::buffer::spare_capacity(&mut state.typed));
+            let State { key_filter, typed, .. } = &mut *state;
+            key_filter.iter().for_each(|filter| filter(typed));
         }
         if !state.typed.is_empty() {
             let taken = rustix::io::write(&*master, &state.typed).unwrap_or(0);

@@ -44,22 +44,28 @@ pub(super) struct Caches {
 impl Caches {
     pub fn overlay(
         setting: &Setting,
+        wished: &[(PathBuf, PathBuf)],
         writable: &[PathBuf],
         mounts: &mut Vec<Mount>,
     ) -> Result<Self, RunError> {
         let home = &setting.dirs.home;
         let user = rustix::process::geteuid().as_raw();
-        let on_host = |(usual, variable, below): &'static (&str, &str, &str)| {
-            let lower = env::var_os(variable)
-                .map_or(home.join(usual), |moved| Path::new(&moved).join(below));
+        let known = CACHES.iter().map(|(usual, variable, below)| {
+            (
+                PathBuf::from(usual),
+                env::var_os(variable)
+                    .map_or(home.join(usual), |moved| Path::new(&moved).join(below)),
+            )
+        });
+        let fit = |(usual, lower): (PathBuf, PathBuf)| {
             // Changing a file copies it up with its owner, which only works for the user's own.
             fs::metadata(&lower).ok().filter(|found| found.is_dir() && found.uid() == user)?;
             let is_granted = writable
                 .iter()
-                .any(|root| lower.starts_with(root) || home.join(usual).starts_with(root));
-            Some((*usual, lower.canonicalize().ok().filter(|_| !is_granted)?))
+                .any(|root| lower.starts_with(root) || home.join(&usual).starts_with(root));
+            Some((usual, lower.canonicalize().ok().filter(|_| !is_granted)?))
         };
-        let caches: Vec<_> = CACHES.iter().filter_map(on_host).collect();
+        let caches: Vec<_> = known.chain(wished.iter().cloned()).filter_map(fit).collect();
         if caches.is_empty() {
             return Ok(Self::default());
         }
@@ -68,7 +74,8 @@ impl Caches {
         let (slot, lock) = free_slot(&slots).map_err(RunError::state(&slots))?;
         let mut layers = Vec::new();
         for (usual, lower) in caches {
-            let layer = slot.join(usual.trim_start_matches('.').replace('/', "-"));
+            let layer =
+                slot.join(usual.to_string_lossy().trim_start_matches('.').replace('/', "-"));
             prepare(&layer).map_err(RunError::state(&layer))?;
             let overlay =
                 Content::Overlay { lower, upper: layer.join("upper"), work: layer.join("work") };

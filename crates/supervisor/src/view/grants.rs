@@ -44,7 +44,11 @@ pub(super) fn checked(
     Ok(paths)
 }
 
-fn objection(path: &Path, setting: &Setting, protected: &Protected) -> Option<&'static str> {
+pub(super) fn objection(
+    path: &Path,
+    setting: &Setting,
+    protected: &Protected,
+) -> Option<&'static str> {
     let home = &setting.dirs.home;
     let is_shared_memory = path.starts_with("/dev/shm") && path != Path::new("/dev/shm");
     Some(match () {

@@ -3,6 +3,7 @@
 mod caches;
 mod file_grants;
 mod grants;
+mod private_home;
 mod system;
 mod toolchains;
 
@@ -12,7 +13,9 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Action, Dirs, Origin, Policy, places};
 use pinfold_sandbox::{Content, Mount};
-pub(crate) use system::mount_system;
+pub(crate) use private_home::PrivateHome;
+pub(crate) use system::{mount_system, shows};
+pub(crate) use toolchains::locate;
 
 use crate::setting::Furnishings;
 use crate::{RunError, Setting};
@@ -29,11 +32,21 @@ pub(crate) struct View {
     _caches: Caches,
 }
 
+/// What an agent's profile would like in the view, besides what the policy grants.
+#[derive(Default)]
+pub(crate) struct Wishes {
+    /// Resolved paths. One that could not be granted is left out.
+    pub readable: Vec<PathBuf>,
+    /// Directories to treat like caches: each one's place below the home directory inside, and its path on the host.
+    pub overlays: Vec<(PathBuf, PathBuf)>,
+}
+
 impl View {
     pub fn plan(
         setting: &Setting,
         policy: &Policy,
         program: &OsStr,
+        wishes: &Wishes,
         inside: &mut Furnishings,
     ) -> Result<Self, RunError> {
         let Setting { dirs, workspace, .. } = setting;
@@ -47,9 +60,16 @@ impl View {
                 .filter(|tool| !protected.holds(tool)),
         );
 
-        let private_home = setting.private().join("home");
-        Dirs::create(&private_home).map_err(RunError::state(&private_home))?;
-        inside.mounts.push(Mount::new(&dirs.home, Content::Private(private_home.clone())));
+        readable.extend(
+            wishes
+                .readable
+                .iter()
+                .filter(|path| grants::objection(path, setting, &protected).is_none())
+                .cloned(),
+        );
+
+        let private_home = PrivateHome::open(setting)?;
+        inside.mounts.push(Mount::new(&dirs.home, Content::Private(private_home.path.clone())));
         inside.set("HOME", &dirs.home);
         // Scripts name their interpreters by the path that the user knows.
         if let Some(spelled) =
@@ -63,20 +83,23 @@ impl View {
             .chain(readable.iter().map(|p| (p, true)))
             .collect();
         shown.sort();
-        let mut file_grants = FileGrants::new(&dirs.home, private_home);
+        let mut file_grants = FileGrants::new(private_home);
         let mut mounted: Vec<(&PathBuf, bool)> = Vec::new();
         for (path, read_only) in shown {
             match mounted.iter().rfind(|(above, _)| path.starts_with(above)) {
                 Some((_, above_is_read_only)) if read_only || !above_is_read_only => continue,
-                None if !read_only && path.starts_with(&dirs.home) && path.is_file() => {
-                    inside.mounts.push(file_grants.add(path)?);
+                None if let Ok(relative) = path.strip_prefix(&dirs.home)
+                    && !read_only
+                    && path.is_file() =>
+                {
+                    inside.mounts.push(file_grants.add(path, relative)?);
                 }
                 _ if read_only => inside.mounts.push(Mount::read_only(path)),
                 _ => inside.mounts.push(Mount::writable(path)),
             }
             mounted.push((path, read_only));
         }
-        let caches = Caches::overlay(setting, &writable, &mut inside.mounts)?;
+        let caches = Caches::overlay(setting, &wishes.overlays, &writable, &mut inside.mounts)?;
 
         let mut restrictions = Restrictions { writable: &writable, mounts: Vec::new() };
         restrictions.apply_policy(setting, policy)?;

@@ -30,7 +30,7 @@ const TREES: &[&str] = &[
 const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/dev/shm", "/run/lock", "/run/postgresql"];
 
 /// Whether a resolved path is in the view of every run.
-pub(super) fn shows(path: &Path) -> bool {
+pub(crate) fn shows(path: &Path) -> bool {
     path.starts_with("/etc") || TREES.iter().any(|tree| path.starts_with(tree))
 }
 

@@ -113,6 +113,21 @@ pub(super) fn find(
     found.paths.into_iter()
 }
 
+/// The file that a command's name leads to on the host.
+pub(crate) fn locate(program: &Path) -> Option<PathBuf> {
+    let search =
+        env::var_os("PATH").filter(|_| program.components().count() == 1).unwrap_or_default();
+    env::split_paths(&search)
+        .map(|directory| directory.join(program))
+        .find(|path| is_program(path))?
+        .canonicalize()
+        .ok()
+}
+
+fn is_program(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
 struct Found<'a> {
     home: &'a Path,
     writable: &'a [PathBuf],
@@ -162,10 +177,7 @@ impl Found<'_> {
     }
 
     fn add_program(&mut self, program: PathBuf) {
-        let is_program = |metadata: fs::Metadata| {
-            metadata.is_file() && metadata.permissions().mode() & 0o111 != 0
-        };
-        if !self.has(&program) && fs::metadata(&program).is_ok_and(is_program) {
+        if !self.has(&program) && is_program(&program) {
             program.parent().into_iter().for_each(|directory| self.add_installation(directory));
             self.add(program);
         }

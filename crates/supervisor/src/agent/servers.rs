@@ -1,0 +1,134 @@
+//! The user's MCP servers. Each brings hosts, tokens and files into the run, so each is asked about once a project.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pinfold_ledger::Ledger;
+use pinfold_policy::text::visible;
+use pinfold_policy::{Action, Dirs, Effect, Kind, Request, Subject, Tier};
+use serde_json::Value;
+
+use super::Fitting;
+use super::services::{Service, each_string};
+use crate::{Post, RunError, Warden};
+
+/// Files that mark the top of the project that a server's script is part of.
+const PROJECT_FILES: [&str; 3] = ["package.json", "pyproject.toml", "deno.json"];
+
+impl Fitting<'_> {
+    /// Returns whether the server stays in the agent's settings.
+    pub(super) fn admit_server(&mut self, name: &str, entry: &mut Value) -> Result<bool, RunError> {
+        let service = Service::take(name, entry, &self.variables);
+        if entry.get("enabled") == Some(&false.into()) {
+            return Ok(true);
+        }
+        let paths = self.paths_named_by(entry);
+        let request = Request::new(Action::McpConnect, name)
+            .with("settings", entry.clone())
+            .with("hosts", service.hosts.iter().map(ToString::to_string).collect::<Vec<_>>())
+            .with(
+                "reads",
+                paths.iter().map(|path| path.to_string_lossy().into_owned()).collect::<Vec<_>>(),
+            );
+        if !self.is_accepted(name, request)? {
+            return Ok(false);
+        }
+        self.agent.wishes.readable.extend(paths);
+        self.run.policy.accept_server(name);
+        self.adopt(name, service);
+        Ok(true)
+    }
+
+    /// Lends a service its secrets, and allows its hosts.
+    pub(super) fn adopt(&mut self, name: &str, service: Service) {
+        self.allow(service.hosts);
+        for (variable, value) in &service.variables {
+            if !self.names.contains_key(variable) && !["HOME", "PATH"].contains(&variable.as_str())
+            {
+                self.set(variable, value);
+            }
+        }
+        for credential in service.credentials {
+            if credential.hosts.is_empty() {
+                self.run.setting.notice(format_args!(
+                    "`{}` gets only a stand-in for {}, since nothing says where that goes; add its API's URL to that entry",
+                    visible(name),
+                    visible(&credential.name)
+                ));
+            } else {
+                self.lend(credential);
+            }
+        }
+    }
+
+    /// A yes is remembered by the request's hash, so any change to the server asks again.
+    fn is_accepted(&self, name: &str, request: Request) -> Result<bool, RunError> {
+        let setting = self.run.setting;
+        let accepted = setting.state().join("servers");
+        let mark = accepted.join(request.hash());
+        let subject = Subject { tool: Some(name.to_owned()), ..Subject::default() };
+        let reason =
+            format!("lets {} use the MCP server `{name}` in this project", self.profile.name);
+        let effects =
+            [Effect::new(Action::McpConnect, Kind::Tool, Tier::Privileged, "mcp.connect", reason)
+                .about(subject)];
+        let ruling = pinfold_policy::decide(self.run.policy, request.clone(), &effects, &[]);
+        if mark.exists() && matches!(ruling, pinfold_policy::Ruling::Ask(_)) {
+            return Ok(true);
+        }
+
+        // The run's own warden cannot exist yet: its policy depends on the answer.
+        let post =
+            Post { run: None, workspace: setting.workspace.clone(), ask: self.run.ask.clone() };
+        let warden = Warden::new(
+            Arc::new(self.run.policy.clone()),
+            Arc::new(Ledger::of_user(&setting.dirs)?),
+            post,
+        );
+        let decided = warden.decide(request, &effects);
+        warden.close();
+        match decided {
+            Ok(_) => Dirs::create(&accepted)
+                .and_then(|()| fs::write(mark, name))
+                .map(|()| true)
+                .map_err(RunError::state(accepted)),
+            Err(refusal) => {
+                setting.notice(format_args!(
+                    "left out the MCP server `{}`: {}",
+                    visible(name),
+                    refusal.explanation.reason
+                ));
+                Ok(false)
+            }
+        }
+    }
+
+    /// What a server's command line names on the host, beyond the workspace and the system.
+    fn paths_named_by(&self, entry: &mut Value) -> Vec<PathBuf> {
+        let home = &self.run.setting.dirs.home;
+        let mut paths = Vec::new();
+        each_string(entry, &mut Vec::new(), &mut |keys, text| {
+            let is_argument =
+                keys.first().is_some_and(|key| ["command", "args", "cwd"].contains(&key.as_str()));
+            if is_argument
+                && Path::new(text).is_absolute()
+                && let Ok(path) = fs::canonicalize(text)
+            {
+                let is_project =
+                    |above: &&Path| PROJECT_FILES.iter().any(|file| above.join(file).exists());
+                let project = path
+                    .ancestors()
+                    .take_while(|above| !home.starts_with(above))
+                    .filter(is_project)
+                    .last();
+                paths.push(project.filter(|_| path.is_file()).unwrap_or(&path).to_owned());
+            }
+        });
+        paths.retain(|path| {
+            !path.starts_with(&self.run.setting.workspace) && !crate::view::shows(path)
+        });
+        paths.dedup();
+        paths
+    }
+}

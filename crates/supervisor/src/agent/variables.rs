@@ -1,0 +1,82 @@
+//! What the user has set for an agent, wherever they set it. Nothing here comes from the workspace.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use pinfold_agents::profile::document;
+use pinfold_policy::Policy;
+use pinfold_vault::dotenv;
+use serde_json::Value;
+
+use super::AgentError;
+
+const LARGEST_SETTINGS: u64 = 64 << 20;
+
+pub(super) struct Variables(BTreeMap<String, String>);
+
+impl Variables {
+    /// The environment; over it `--env`; and over that the agent's own `NAME=VALUE` arguments, such as Codex's `-c`.
+    pub fn of(policy: &Policy, arguments: &[String]) -> Self {
+        let host = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let overrides = arguments.windows(2).filter_map(|pair| match pair {
+            [flag, setting] if flag == "-c" || flag == "--config" => Some(setting),
+            _ => None,
+        });
+        let given = policy
+            .env
+            .iter()
+            .map(|entry| &entry.value)
+            .chain(overrides)
+            .filter_map(|entry| entry.split_once('='));
+        Self(
+            host.chain(given.map(|(name, value)| {
+                (name.to_owned(), value.trim_matches(['"', '\'']).to_owned())
+            }))
+            .collect(),
+        )
+    }
+
+    /// Adds what a `.env` file sets, or the strings at one place of a settings file, beneath what is there.
+    pub fn read(&mut self, path: &Path, at: &str) -> Result<(), AgentError> {
+        let mut add = |name: &str, value: &str| {
+            self.0.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+        };
+        if dotenv::is_dotenv(path.file_name().unwrap_or_default().as_encoded_bytes()) {
+            // What cannot be read as one, such as a virtual environment by that name, sets nothing.
+            let text = std::fs::File::open(path).and_then(dotenv::text_of).unwrap_or_default();
+            dotenv::parse(&text)
+                .into_iter()
+                .flatten()
+                .for_each(|entry| add(entry.name, &entry.value()));
+        } else if let Some(settings) = read_document(path)? {
+            let table =
+                document::get(&settings, at.split_terminator('.')).and_then(Value::as_object);
+            table
+                .into_iter()
+                .flatten()
+                .filter_map(|(name, value)| Some((name, value.as_str()?)))
+                .for_each(|(name, value)| add(name, value));
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, name: &str) -> Option<String> {
+        self.0.get(name).filter(|value| !value.is_empty()).cloned()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+}
+
+/// One of the user's own files on the host, or `None` if there is none.
+pub(super) fn read_document(path: &Path) -> Result<Option<Value>, AgentError> {
+    let failed = |problem| AgentError::Settings { path: path.to_owned(), problem };
+    let bytes = match pinfold_undo::disk::read(path, LARGEST_SETTINGS) {
+        Err(error) if pinfold_undo::disk::is_absent(&error) => return Ok(None),
+        read => read.map_err(|error| failed(error.to_string()))?,
+    };
+    let text = str::from_utf8(&bytes).map_err(|_| failed("it is not UTF-8 text".into()))?;
+    document::parse(path, text).map(Some).map_err(failed)
+}

@@ -1,0 +1,55 @@
+//! Offering a URL from the run to the user's browser.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use pinfold_policy::{Action, Effect, HostPattern, Kind, Request, Subject, Tier};
+use pinfold_vault::Url;
+
+use crate::{Warden, say};
+
+pub(super) fn open(warden: &Warden, home: &Path, url: &str) -> Result<(), String> {
+    let subject =
+        subject_of(url).ok_or("only http and https URLs can be opened from inside a run")?;
+    let effect = Effect::new(
+        Action::DeskOpen,
+        Kind::Tool,
+        Tier::Privileged,
+        "desk.open",
+        "opens a page in your browser",
+    );
+    let allowed = warden.decide(Request::new(Action::DeskOpen, url), &[effect.about(subject)]);
+    let url =
+        &allowed.as_ref().map_err(|refusal| refusal.explanation.reason.clone())?.request().target;
+
+    let mut browser = Command::new("xdg-open");
+    browser
+        .arg(url)
+        .current_dir(home)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    match browser.spawn() {
+        // It may last as long as the browser does.
+        Ok(mut browser) => drop(std::thread::Builder::new().spawn(move || browser.wait())),
+        Err(_) => say(format_args!("no browser could be started; open this yourself: {url}")),
+    }
+    Ok(())
+}
+
+/// `None` for a URL that a browser could read as leading to another host than we do.
+fn subject_of(text: &str) -> Option<Subject> {
+    let url = Url::parse(text).filter(|url| url.credential.is_none())?;
+    let usual_port =
+        [("http", 80), ("https", 443)].into_iter().find(|(scheme, _)| *scheme == url.scheme)?.1;
+    let place: HostPattern = url
+        .authority
+        .parse()
+        .ok()
+        .filter(|_| text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\'))?;
+    Some(Subject {
+        host: Some(place.exact_host()?.clone()),
+        port: place.port().or(Some(usual_port)),
+        ..Subject::default()
+    })
+}

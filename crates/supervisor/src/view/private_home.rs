@@ -1,0 +1,58 @@
+//! The directory that a run sees as its home. Earlier runs wrote it, so no link in it is followed.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::Dirs;
+use pinfold_undo::disk::{self, Dir};
+use rustix::fs::{FlockOperation, Mode};
+
+use crate::{RunError, Setting};
+
+const LARGEST_FILE: u64 = 16 << 20;
+
+#[derive(Clone)]
+pub(crate) struct PrivateHome {
+    pub path: PathBuf,
+}
+
+impl PrivateHome {
+    pub fn open(setting: &Setting) -> Result<Self, RunError> {
+        let path = setting.private().join("home");
+        Dirs::create(&path).map_err(RunError::state(&path))?;
+        Ok(Self { path })
+    }
+
+    pub fn read(&self, relative: &Path) -> io::Result<Vec<u8>> {
+        disk::read(&self.path.join(relative), LARGEST_FILE)
+    }
+
+    pub fn write(&self, relative: &Path, bytes: &[u8]) -> Result<(), RunError> {
+        self.change(relative, |directory, name| {
+            directory.put_file(name, 0o600, |file| file.write_all(bytes))
+        })
+    }
+
+    /// Changes one entry, after making the directories above it.
+    pub fn change(
+        &self,
+        relative: &Path,
+        change: impl FnOnce(&Dir, &std::ffi::OsStr) -> io::Result<()>,
+    ) -> Result<(), RunError> {
+        let reach = || {
+            let mut directory = Dir::open(&self.path)?;
+            for part in relative.parent().into_iter().flatten() {
+                if directory.child(part).is_err() {
+                    directory.remove(part)?;
+                    let _ = rustix::fs::mkdirat(&directory, part, Mode::from(0o755));
+                }
+                directory = directory.child(part)?;
+            }
+            // Runs that start together write the same files. The lock is outside what a run can reach.
+            let lock = std::fs::File::open(self.path.parent().unwrap_or(&self.path))?;
+            rustix::fs::flock(&lock, FlockOperation::LockExclusive)?;
+            change(&directory, relative.file_name().unwrap_or_default())
+        };
+        reach().map_err(RunError::state(self.path.join(relative)))
+    }
+}

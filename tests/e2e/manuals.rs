@@ -1,0 +1,20 @@
+//! Shell completions and man pages.
+
+use crate::world;
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    world(|w| {
+        let complete = "source <(pinfold completions bash); COMP_WORDS=(pinfold run --allow); COMP_CWORD=2; _pinfold pinfold --allow run";
+        w.host(&format!("{complete}; echo ${{COMPREPLY[@]}}")).ok().prints("--allow-host");
+    });
+}
+
+#[test]
+fn each_command_has_a_man_page() {
+    world(|w| {
+        w.pinfold(&["manpages", "man1"]).ok();
+        assert!(w.read("man1/pinfold-run.1").contains(r"\-\-allow\-host"));
+        assert!(w.read("man1/pinfold-audit-verify.1").starts_with(".ie"));
+    });
+}
