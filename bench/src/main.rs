@@ -10,6 +10,7 @@
 
 mod fixtures;
 mod measure;
+mod secrets;
 mod start;
 
 use std::path::Path;
@@ -20,7 +21,8 @@ use pinfold_testbed::{User, World};
 type Group = (&'static str, fn(&World));
 
 /// Each group gets a disposable machine of its own.
-const GROUPS: &[Group] = &[("start", start::launches), ("work", start::work_inside)];
+const GROUPS: &[Group] =
+    &[("start", start::launches), ("work", start::work_inside), ("secret", secrets::cached_key)];
 
 fn main() -> ExitCode {
     let mut arguments: Vec<String> = std::env::args().skip(1).collect();
