@@ -303,7 +303,7 @@ fn a_change_in_mid_run_is_used_by_the_next_request() {
             };
             let first = step(1);
             with_passphrase(w, "open sesame", &["rotate"]).run().ok();
-            keep(w, "KEY", "Telltale-two");
+            w.host("echo Telltale-two | pinfold secret rotate KEY").ok();
             assert_eq!(step(2), first, "the stand-in is the same");
             w.pinfold(&["secret", "list"]).ok().lacks("never");
             w.host("echo Telltale-three | pinfold secret set KEY --host other.test").ok();

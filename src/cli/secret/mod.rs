@@ -46,7 +46,13 @@ pub enum Command {
     /// Store the credentials of a .env file, or of the environment
     Import(import::Args),
     /// Encrypt the vault under a new key, and print a new recovery code
-    Rotate(NewPassphrase),
+    Rotate {
+        /// Replace only this secret's value instead, as `set` does
+        #[arg(conflicts_with = "new_passphrase_file")]
+        name: Option<String>,
+        #[command(flatten)]
+        new: NewPassphrase,
+    },
     /// Set a new passphrase with the recovery code, from stdin or a prompt
     Recover(NewPassphrase),
     /// Put the vault's key in the keyring, so that runs don't ask
@@ -55,7 +61,7 @@ pub enum Command {
     Lock,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Set {
     /// Its variable inside a run
     name: String,
@@ -110,7 +116,11 @@ pub fn main(command: Command) -> Outcome {
         Command::List { json } => keeper.list(json),
         Command::Rm { names } => keeper.remove(&names),
         Command::Import(args) => import::main(&keeper, args),
-        Command::Rotate(new) => {
+        Command::Rotate { name: Some(name), .. } => {
+            keeper.vault.unlock(Asking::Allowed)?.get(&name.parse()?)?;
+            keeper.set(Set { name, ..Set::default() })
+        }
+        Command::Rotate { name: None, new } => {
             keeper.rekey(keeper.vault.unlock(Asking::Allowed)?, "secret.rotate", new)
         }
         Command::Recover(new) => {

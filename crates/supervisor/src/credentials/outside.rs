@@ -60,7 +60,7 @@ impl Outside {
         let trusted = env::split_paths(&search)
             .filter(|entry| matches!(self.locate(entry), Some(Place::Trusted(_))));
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", &format!("exec {shell_text} \"$@\""), "sh"]).current_dir("/");
+        command.args(["-c", &format!("{shell_text} \"$@\""), "sh"]).current_dir("/");
         // An empty `PATH` would mean the current directory, which holds no programs.
         command.env("PATH", env::join_paths(trusted).unwrap_or_default());
         command.env("SSH_ASKPASS_REQUIRE", "force").env_remove("GPG_TTY");

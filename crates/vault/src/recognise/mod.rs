@@ -35,10 +35,21 @@ pub fn credential_parts(name: &str, value: &str) -> Vec<Range<usize>> {
     merged(parts)
 }
 
-/// A setting's value with stand-ins for its credentials, or `None` if it has none.
-pub fn mask(name: &str, value: &str) -> Option<String> {
-    let parts = credential_parts(name, value);
-    (!parts.is_empty()).then(|| replace(value, &parts, |_, part| stand_in(name, part)))
+/// The value of a git setting or a URL, with stand-ins for its credentials. `None` if it has none.
+///
+/// Branch names and object ids can look like anything, so only the last part of `key` counts, and
+/// looking random does not.
+pub fn mask(key: &str, value: &str) -> Option<String> {
+    let name = key.rsplit('.').next().unwrap_or(key);
+    let (name, start) = match value.split_once(':').filter(|_| name == "extraheader") {
+        Some((header, rest)) => (header, value.len() - rest.trim_start().len()),
+        None => (name, 0),
+    };
+    let (kept, value) = value.split_at_checked(start)?;
+    let is_telling = is_secret_name(name) || Url::parse(value).is_some();
+    let parts = if is_telling { credential_parts(name, value) } else { unmistakable(value) };
+    (!parts.is_empty())
+        .then(|| kept.to_owned() + &replace(value, &parts, |_, part| stand_in(key, part)))
 }
 
 fn is_credential(name: &str, value: &str) -> bool {
@@ -158,9 +169,27 @@ mod tests {
             let found =
                 replace(&value, &credential_parts(name, &value), |_, part| format!("«{part}»"));
             assert_eq!(found, marked, "{name}");
-            if let Some(masked) = mask(name, &value) {
-                assert_eq!(mask(name, &masked), None, "{masked}");
-            }
+        }
+    }
+
+    #[test]
+    fn masks_only_the_logins_among_git_settings() {
+        let id = "0123456789abcdef0123456789abcdef01234567";
+        assert_eq!(mask("branch.fix-auth.remote", "origin"), None);
+        assert_eq!(mask("user.signingkey", id), None);
+        assert_eq!(mask("http.extraheader", "X-Team: ours"), None);
+        for (key, value, start) in [
+            ("remote.origin.url", "https://me:real@example.com/a.git", "https://me:pinfold"),
+            (
+                "http.https://example.com/.extraheader",
+                "AUTHORIZATION: basic real",
+                "AUTHORIZATION: pinfold",
+            ),
+            ("sendemail.smtppass", "real", "pinfold"),
+        ] {
+            let masked = mask(key, value).unwrap();
+            assert!(masked.starts_with(start) && !masked.contains("real"), "{masked}");
+            assert_eq!(mask(key, &masked), None);
         }
     }
 }

@@ -19,10 +19,10 @@ const SECRETS: &[&str] = &[
     "mnemonic",
     "bearer",
     "jwt",
-    "extraheader",
 ];
 /// These also count at the end of a longer word, as in `PGPASSWORD`.
-const ENDINGS: &[&str] = &["password", "secret", "token", "apikey", "secretkey", "accesskey"];
+const ENDINGS: &[&str] =
+    &["password", "smtppass", "secret", "token", "apikey", "secretkey", "accesskey"];
 /// A last word that makes the setting about a secret, and not the secret itself.
 const ABOUT: &[&str] = &[
     "id",

@@ -100,6 +100,10 @@ fn setting(
     registry: Option<&str>,
 ) -> Option<String> {
     let (scope, name) = key.rsplit_once(':').unwrap_or(("", key));
+    // A key can hold a registry's path, and a path can hold a token.
+    if scope.starts_with("//") {
+        carrier.plain("", &format!("https:{scope}"))?;
+    }
     let host = if scope.starts_with("//") {
         host_of(&format!("https:{scope}"))
     } else {
