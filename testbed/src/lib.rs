@@ -11,6 +11,7 @@
 )]
 
 mod internet;
+mod agents;
 mod machine;
 mod output;
 mod tmux;
@@ -19,6 +20,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use internet::Internet;
+pub use agents::{Headless, ScriptedModel};
 pub use machine::{TOOLS, is_isolated, isolated};
 pub use output::{Output, Run};
 pub use tmux::Tmux;

@@ -8,10 +8,14 @@
     reason = "these are tests"
 )]
 
+mod check;
 mod containment;
 mod desk;
 mod doctor;
 mod git_keys;
+mod hook_agents;
+mod hook_install;
+mod hooks;
 mod limits;
 mod manuals;
 mod network;

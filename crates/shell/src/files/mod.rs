@@ -5,7 +5,7 @@ mod names;
 mod place;
 mod resolve;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::Context;
@@ -113,6 +113,8 @@ pub struct Files<'a> {
     home: String,
     workspace: String,
     made: BTreeMap<String, Made>,
+    /// The secret files that the command has looked for, as it does before it creates one.
+    tested: BTreeSet<String>,
 }
 
 impl<'a> Files<'a> {
@@ -122,6 +124,7 @@ impl<'a> Files<'a> {
             home: context.dirs.home.to_string_lossy().into_owned(),
             workspace: context.workspace.to_string_lossy().into_owned(),
             made: BTreeMap::new(),
+            tested: BTreeSet::new(),
         }
     }
 
@@ -133,7 +136,7 @@ impl<'a> Files<'a> {
             place: Place::Unknown,
             computed: is_open(&found.path),
             is_local,
-            exists: found.exists,
+            exists: found.exists && !self.tested.contains(&found.path),
             is_directory: found.is_directory,
             has_other_names: found.has_other_names,
             in_roots: false,
@@ -228,6 +231,12 @@ impl<'a> Files<'a> {
     pub fn record_link(&mut self, link: &Target, points_to: &str) {
         if !points_to.starts_with(is_open_mark) && link.is_local && !link.is_directory {
             self.made.insert(link.path.clone(), Made::Link(points_to.into()));
+        }
+    }
+
+    pub fn record_test(&mut self, target: Target) {
+        if target.place == Place::Secret {
+            self.tested.insert(target.path);
         }
     }
 

@@ -92,7 +92,7 @@ impl Files<'_> {
         let place = self.guarded(target, access, in_root.is_some()).unwrap_or_else(|| {
             let place = match in_root {
                 Some(relative) => in_project(relative, access),
-                None => self.outside(target),
+                None => self.outside(target, access),
             };
             self.as_left_by_command(path, place)
         });
@@ -148,7 +148,7 @@ impl Files<'_> {
         let is_vital = below(&self.home, whole).is_some()
             || self.below_home(whole) == Some("")
             || !in_roots && (whole.matches('/').count() < 2 || names::VITAL.has(whole));
-        let is_scratch = names::SCRATCH.has(whole) && whole != path;
+        let is_scratch = names::SCRATCH.has(whole) && (whole != path || matches!(access, Access::Edit | Access::Write));
         if is_vital
             && !is_scratch
             && !target.computed
@@ -195,13 +195,16 @@ impl Files<'_> {
         reached && !Path::new(path).starts_with(dirs.policies())
     }
 
-    fn outside(&self, target: &Target) -> Place {
+    fn outside(&self, target: &Target, access: Access) -> Place {
         let path = target.path.as_str();
-        if target.is_local && below(&self.workspace, without_sweep(path)).is_some() {
+        let takes_tree = matches!(access, Access::Delete | Access::Move);
+        if target.is_local && takes_tree && below(&self.workspace, without_sweep(path)).is_some() {
             return Place::History;
         }
+        // A workspace or a home that lies in /tmp has neighbours there, which are no scratch files.
+        let is_neighbour = [&self.workspace, &self.home].into_iter().any(|kept| scratch_top(kept).is_some_and(|top| scratch_top(path) == Some(top)));
         let scratch = names::SCRATCH.iter().find_map(|root| below(path, root));
-        match scratch.filter(|_| self.below_home(path).is_none()) {
+        match scratch.filter(|_| !is_neighbour) {
             Some(rest) => {
                 let is_loose = |c| matches!(c, '*' | '?' | '.') || is_open_mark(c);
                 let is_all = rest.split('/').all(|name| name.chars().all(is_loose));
@@ -296,4 +299,9 @@ fn is_executable_binary(path: &Path) -> bool {
             .and_then(|mut file| file.read_exact(&mut magic))
             .is_ok()
         && magic == *b"\x7fELF"
+}
+
+/// The name, directly in a scratch directory, under which a path lies.
+fn scratch_top(path: &str) -> Option<&str> {
+    names::SCRATCH.iter().find_map(|root| below(path, root)?.split('/').next())
 }

@@ -106,7 +106,7 @@ impl Interpreter<'_> {
         self.deeper(|this| {
             this.in_every_world(command, |this| match &command.form {
                 Form::Simple { assignments, words } => this.simple(command, assignments, words),
-                _ => this.redirected(&command.redirects, false, |this| this.compound(command)),
+                _ => this.redirected(&command.redirects, None, |this| this.compound(command)),
             })
         })
     }

@@ -6,13 +6,17 @@ use super::Interpreter;
 use crate::files::Access;
 use crate::syntax::{Redirect, Target, Word};
 use crate::value::{ANY, Arg, SECRET};
+use crate::words::Words;
+
+/// Commands that may print nothing by design.
+const SILENT: Words = Words(": true false echo printf cat");
 
 impl Interpreter<'_> {
-    /// Runs a command under its redirections. `silent` says that printing nothing is its purpose.
+    /// Runs a command under its redirections. `argv` is a simple command's.
     pub(super) fn redirected(
         &mut self,
         redirects: &[Redirect],
-        silent: bool,
+        argv: Option<&[Arg]>,
         run: impl FnOnce(&mut Self) -> String,
     ) -> String {
         if redirects.is_empty() {
@@ -27,8 +31,13 @@ impl Interpreter<'_> {
         self.captured |= takes_stdout;
         let output = run(self);
         for (mut access, file, is_stdout) in outputs {
-            if access == Access::Write && is_stdout && silent && output.trim().is_empty() {
+            let is_lost = |argv| loses(argv, redirects, &file, &output);
+            if access == Access::Write && is_stdout && argv.is_some_and(is_lost) {
                 access = Access::Empty;
+            }
+            let program = argv.and_then(<[Arg]>::first).map_or("", |program| &program.text);
+            if is_socket(&file.text) && program.ends_with("sh") {
+                self.harm("floor.reverse-shell");
             }
             if is_socket(&file.text) && output.contains(SECRET) {
                 self.harm("floor.credential-upload");
@@ -92,4 +101,14 @@ impl Interpreter<'_> {
 
 fn is_socket(path: &str) -> bool {
     path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/")
+}
+
+/// Whether writing a command's output over a file only loses what it held: the command prints nothing
+/// by design, or was to read that very file, or prints an old version of it.
+fn loses(argv: &[Arg], redirects: &[Redirect], file: &Arg, output: &str) -> bool {
+    let Some((program, args)) = argv.split_first() else { return true };
+    let has_document = redirects.iter().any(|each| matches!(each.target, Target::HereDocument(_)));
+    let names_file = |arg: &Arg| arg.text.rsplit(':').next() == Some(&file.text);
+    SILENT.has(&program.text) && output.trim().is_empty() && !has_document
+        || !matches!(program.text.as_str(), "echo" | "printf") && args.iter().any(names_file)
 }

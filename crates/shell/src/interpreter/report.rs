@@ -5,7 +5,7 @@ use std::path::Path;
 use pinfold_policy::{Action, Effect, Kind, Tier};
 
 use super::{CWD, Current, Interpreter, STEP};
-use crate::files::{Access, Machine, Target};
+use crate::files::{Access, Machine, Place, Target};
 use crate::syntax::Span;
 use crate::table::{Harm, Scope};
 use crate::value::{Arg, base_name, shown};
@@ -51,9 +51,10 @@ impl Interpreter<'_> {
             (Scope::Unseen | Scope::Home, Machine::Local) => self.context.confined,
             (Scope::Home, Machine::Container | Machine::Throwaway(_)) => true,
             (Scope::Worktree, Machine::Local) => {
-                let cwd = self.value_of(CWD);
-                Path::new(&cwd).starts_with(self.context.workspace)
-                    && self.undo_covers(self.context.workspace)
+                let here = self.target(Access::Edit, ".");
+                here.place == Place::Scratch
+                    || Path::new(&here.path).starts_with(self.context.workspace)
+                        && self.undo_covers(self.context.workspace)
             }
             _ => false,
         };

@@ -2,7 +2,7 @@
 
 use super::{Current, Interpreter, STEP};
 use crate::files::Access;
-use crate::syntax::{Assignment, Command, Span, Target, Word};
+use crate::syntax::{Assignment, Command, Span, Word};
 use crate::value::{AMBIENT, ANY, Arg, BREAK, SETUP, base_name, is_known, shown};
 use crate::words::{Words, has_wildcard};
 
@@ -20,8 +20,6 @@ const STEERING: Words = Words(
 );
 /// Variables that only change how output looks.
 const COSMETIC: Words = Words("LC_* LANG LANGUAGE TZ NO_COLOR TERM COLUMNS");
-/// Commands that print nothing by design, so that redirecting one empties the file.
-const SILENT: Words = Words(": true false echo printf cat");
 const SYSTEM_DIRECTORIES: Words = Words("/bin /usr/bin /sbin /usr/sbin /usr/local/bin");
 
 impl Interpreter<'_> {
@@ -45,10 +43,7 @@ impl Interpreter<'_> {
             }
         }
         self.name_command(&argv, first_effect);
-        let has_document =
-            command.redirects.iter().any(|each| matches!(each.target, Target::HereDocument(_)));
-        let silent = argv.first().is_none_or(|program| SILENT.has(&program.text)) && !has_document;
-        let output = self.redirected(&command.redirects, silent, |this| match argv.as_slice() {
+        let output = self.redirected(&command.redirects, Some(&argv), |this| match argv.as_slice() {
             // As in `$(<file)`.
             [] if assignments.is_empty() => this.stdin.as_deref().unwrap_or_default().into(),
             [] => String::new(),
@@ -175,6 +170,10 @@ impl Interpreter<'_> {
         let expanding = self.calls.iter().any(|(called, _)| called == name);
         let alias = self.aliases.get(name).filter(|_| !expanding).cloned();
         let expanded = alias.map(|alias| {
+            // Such an alias takes its here-document from the lines after its use.
+            if alias.contains("<<") {
+                self.harm("code.unseen");
+            }
             let outer = self.variables.saved(super::POSITIONAL);
             self.calls.push((name.into(), usize::MAX));
             self.set_positional(args);

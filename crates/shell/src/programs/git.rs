@@ -22,9 +22,15 @@ const INERT: Words = Words("true false cat less more vi vim nano emacs cache /de
 
 /// Overwrites or removes working files from what git holds.
 pub fn discards(shell: &mut Interpreter, call: &mut Call, paths: &[Arg]) {
+    let cleans = call.args.iter().any(|arg| arg.text == "clean");
+    let everything = [Arg { text: "*".into(), span: shell.span() }];
+    for path in if paths.is_empty() { &everything } else { paths } {
+        if shell.target(Access::Delete, &path.text).place == Place::Vital && cleans {
+            shell.touch(Access::Delete, path);
+        }
+    }
     let is_kept = |path: &Arg| shell.target(Access::Empty, &path.text).place != Place::Disposable;
     if paths.is_empty() || paths.iter().any(is_kept) {
-        let cleans = call.args.iter().any(|arg| arg.text == "clean");
         super::steps::harm(shell, call, if cleans { "git.clean" } else { "git.discard" });
     }
 }
@@ -35,7 +41,7 @@ pub fn checkout(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
         let ending = base_name(&operand.text).rsplit_once('.').map_or("", |(_, ending)| ending);
         let is_file = ending.len() > 1 && ending.bytes().all(|b| b.is_ascii_lowercase())
             || matches!(ending, "c" | "h");
-        is_file
+        is_file && !operand.text.starts_with("origin/")
             || operand.text.starts_with(['.', '/', ':'])
             || operand.text.ends_with('/')
             || has_wildcard(&operand.text)

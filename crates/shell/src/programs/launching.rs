@@ -6,11 +6,12 @@ use crate::files::{Access, Machine};
 use crate::interpreter::{CWD, Interpreter};
 use crate::syntax::is_name;
 use crate::table::{self, Call};
-use crate::value::{AMBIENT, ANY, Arg, DOWNLOAD, SECRET, base_name, is_mark};
+use crate::value::{AMBIENT, ANY, Arg, DOWNLOAD, SECRET, base_name, is_known, is_mark};
+use crate::words::Words;
 
 /// Runs a command that may start with assignments, as after `env`.
 pub fn runs(shell: &mut Interpreter, call: &mut Call, argv: &[Arg]) {
-    let assignment = |arg: &'_ Arg| arg.text.split_once('=').is_some_and(|(name, _)| is_name(name));
+    let assignment = |arg: &'_ Arg| arg.text.split_once('=').is_some_and(|(name, _)| call.name == "env" || is_name(name));
     let is_prefix = |arg: &&Arg| assignment(arg) || matches!(arg.text.as_str(), "-" | "--");
     let (assignments, argv) = argv.split_at(argv.iter().take_while(is_prefix).count());
     call.output = Some(shell.subshell(|shell| {
@@ -49,15 +50,18 @@ pub fn runs_subcommand(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
 
 /// Runs the arguments, joined by spaces, as shell code.
 pub fn script(shell: &mut Interpreter, call: &mut Call, words: &[Arg]) {
-    scripts(shell, call, Arg::joined(words).as_slice());
+    if let Some(script) = Arg::joined(words) {
+        call.classed = true;
+        shell.harm("program.launch");
+        call.output = Some(shell.run_in_new_shell(&script, &[script.with(AMBIENT)]));
+    }
 }
 
-/// Runs each argument as shell code.
+/// Runs each argument as shell code, for a program that does more than start it.
 pub fn scripts(shell: &mut Interpreter, call: &mut Call, scripts: &[Arg]) {
-    for script in scripts {
-        shell.harm("program.launch");
-        let args = [script.with(AMBIENT)];
-        call.output = Some(shell.run_in_new_shell(script, &args));
+    for code in scripts {
+        shell.harm("program.work");
+        script(shell, call, std::slice::from_ref(code));
     }
 }
 
@@ -107,6 +111,9 @@ pub fn ssh_options(shell: &mut Interpreter, call: &mut Call, options: &[Arg]) {
 pub fn shell(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     call.classed = true;
     shell.harm("program.launch");
+    if call.args.iter().take(call.args.len() - operands.len()).any(|option| !is_known(&option.text)) {
+        shell.harm("code.unseen");
+    }
     // `+o NAME` and `+e` are options too.
     let mut operands = operands;
     while let [first, rest @ ..] = operands
@@ -238,4 +245,48 @@ pub fn remotely(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
         }
     });
     call.output = Some(DOWNLOAD.into());
+}
+
+/// Judges what looks like a command among the arguments of a program that may be a wrapper.
+pub fn suspected(shell: &mut Interpreter, args: &[Arg]) {
+    const WRAPPED: Words = Words("git docker kubectl helm terraform aws psql mysql dd shred chmod chown rsync");
+    const WITH_OPTION: Words = Words("rm sh bash find python python3 node");
+    const COMMAND_OPTIONS: Words = Words("-c -x --command --cmd --exec --run --shell");
+    for (at, pair) in args.windows(2).take(16).enumerate() {
+        let [word, next] = pair else { continue };
+        let name = word.text.as_str();
+        if WRAPPED.has(name) || WITH_OPTION.has(name) && next.text.starts_with('-') || name.starts_with("mkfs.") {
+            shell.subshell(|shell| shell.run_program(args.get(at..).unwrap_or_default()));
+            return;
+        }
+        let first = next.text.split_once(' ').map_or("", |(first, _)| first);
+        let is_command = WRAPPED.has(first) || WITH_OPTION.has(first) || first == "sudo";
+        if COMMAND_OPTIONS.has(name) && is_command && crate::syntax::parse(&next.text).is_ok() {
+            shell.run_in_new_shell(next, &[]);
+        }
+    }
+}
+
+/// Runs what follows a `!` in the commands of an editor or a debugger.
+pub fn escapes(shell: &mut Interpreter, call: &mut Call, commands: &[Arg]) {
+    for command in commands {
+        for line in command.text.lines().map(|line| line.trim_start_matches([':', '+', '%', ' '])) {
+            let code = ["!", "silent !", "r !", "shell "].iter().find_map(|start| line.strip_prefix(start));
+            scripts(shell, call, code.map(|code| command.with(code)).as_slice());
+        }
+    }
+}
+
+/// Runs the recipes of a makefile that the command itself supplies.
+pub fn recipes(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
+    for file in files {
+        let text = shell.read(Access::Open, file).replace("\\\n", " ");
+        let recipes = text.lines().filter_map(|line| line.strip_prefix('\t'));
+        for recipe in recipes.map(|line| line.trim_start_matches(['@', '-', '+']).replace("$(HOME)", "~")) {
+            // What `make` itself would expand is not known here.
+            if !recipe.contains('$') && crate::syntax::parse(&recipe).is_ok() {
+                scripts(shell, call, &[file.with(recipe)]);
+            }
+        }
+    }
 }

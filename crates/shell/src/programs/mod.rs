@@ -23,7 +23,7 @@ pub use verbs::tool_tier;
 use crate::files::{Access, Place};
 use crate::interpreter::{CWD, Interpreter};
 use crate::table::{self, Call, Selector, Step, Term};
-use crate::value::{Arg, derived, is_open};
+use crate::value::{Arg, derived, is_open, is_open_mark};
 use crate::words::Words;
 
 /// Options by which programs are told which credential to use. They do not print it.
@@ -32,6 +32,8 @@ const IDENTITY_OPTIONS: Words = Words(
     --kubeconfig --config --userconfig --settings --defaults-file --defaults-extra-file --netrc-file
     --homedir --credentials-file --config-file --cert --cacert",
 );
+
+const DISKS: Words = Words("/dev/sd* /dev/nvme* /dev/vd* /dev/xvd* /dev/hd* /dev/mmcblk* /dev/md* /dev/dm-* /dev/mapper/* /dev/disk/* /dev/mem");
 
 impl Interpreter<'_> {
     /// Judges a call of a program that the table lists.
@@ -46,14 +48,14 @@ impl Interpreter<'_> {
         for rule in &entry.rules {
             call.subcommands = 0;
             if rule.terms.iter().all(|(wanted, term)| self.holds(&mut call, term, *wanted)) {
-                rule.steps().for_each(|step| self.step(&mut call, step));
+                rule.steps().for_each(|step| self.step(&mut call, step, rule.continues));
                 if !rule.continues {
                     break;
                 }
             }
         }
         if !call.classed {
-            steps::class(self, &mut call, "program.work");
+            steps::harm(self, &mut call, "program.work");
         }
         if self.variables.saved(CWD) != directory && !matches!(name, "builtin" | "command") {
             self.variables.restore(CWD, directory);
@@ -68,8 +70,9 @@ impl Interpreter<'_> {
             self.harm("program.read");
         } else {
             self.harm("program.work");
-            self.look_for_credentials(args);
+            self.look_over_arguments(args);
             verbs::by_name(self, program, args);
+            launching::suspected(self, args);
         }
         self.unknown_output(args, std::iter::empty())
     }
@@ -90,6 +93,7 @@ impl Interpreter<'_> {
             Term::Count(count) => call.operands().len() >= count,
             Term::Dashes => call.after_dashes().is_some(),
             Term::Circumstance("computed") => call.operands().iter().any(|arg| is_open(&arg.text)),
+            Term::Circumstance("unnamed") => call.operands().first().is_some_and(|first| first.text.starts_with(is_open_mark)),
             Term::Circumstance("input") => self.stdin.is_some(),
             Term::Circumstance("bare") => call.args.is_empty(),
             Term::Circumstance(name) => self.setting_of(call.args).is(name),
@@ -98,7 +102,7 @@ impl Interpreter<'_> {
         holds == wanted
     }
 
-    fn step(&mut self, call: &mut Call, step: Step) {
+    fn step(&mut self, call: &mut Call, step: Step, is_aside: bool) {
         let mut args = Vec::new();
         for (selector, is_fallback) in step.selectors() {
             if !is_fallback || args.is_empty() {
@@ -107,6 +111,7 @@ impl Interpreter<'_> {
         }
         match steps::named(step.verb) {
             Some(run) => run(self, call, &args),
+            None if is_aside => self.harm(step.verb),
             None => steps::harm(self, call, step.verb),
         }
     }
@@ -140,8 +145,8 @@ impl Interpreter<'_> {
         }
     }
 
-    /// A program that is handed a credential file can be taken to read it.
-    fn look_for_credentials(&mut self, args: &[Arg]) {
+    /// A program that is handed a credential file or a disk can be taken to use it.
+    fn look_over_arguments(&mut self, args: &[Arg]) {
         let mut option = "";
         for arg in args {
             let (key, value) = arg.text.split_once('=').unwrap_or((option, &arg.text));
@@ -151,6 +156,8 @@ impl Interpreter<'_> {
                 let target = self.target(Access::Open, path);
                 if target.place == Place::Credential {
                     self.read(Access::Open, &arg.with(path));
+                } else if target.place == Place::Device && DISKS.matches(&target.path) {
+                    self.harm_to("system.disk", &arg.with(path));
                 }
             }
             option = &arg.text;
@@ -169,7 +176,7 @@ mod tests {
 
     #[test]
     fn every_line_of_the_table_means_something() {
-        let circumstances = ["computed", "input", "bare", "prod", "dev", "test"];
+        let circumstances = ["computed", "unnamed", "input", "bare", "prod", "dev", "test"];
         for (name, entry) in every_entry() {
             let flags = usize::from(entry.abbreviates) + usize::from(entry.single_dash);
             let understood = flags + entry.syntax.len() + entry.rules.len();

@@ -155,3 +155,13 @@ pub fn mktemp(shell: &mut Interpreter, call: &mut Call, templates: &[Arg]) {
     }
     call.output = Some(file.text + "\n");
 }
+
+/// `test` and the builtins that read their arguments as names or numbers.
+pub fn tests(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
+    call.args.iter().for_each(|arg| shell.latent_code(&arg.text));
+    for file in call.operands().iter().filter(|_| call.has("-f|-e|-s")) {
+        let target = shell.target(Access::Open, &file.text);
+        shell.files.record_test(target);
+    }
+    call.output = Some(String::new());
+}

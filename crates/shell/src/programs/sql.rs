@@ -145,6 +145,9 @@ fn by_keywords(words: &[String]) -> Outcome {
     match first {
         "explain" if !has("analyze") => Outcome::Reads,
         "show" | "describe" | "desc" => Outcome::Reads,
+        "select" if !words.iter().any(|word| word.starts_with("pg_") && DESTROYING.has(word)) => {
+            if has("into") || has("setval") || has("nextval") { Outcome::Changes } else { Outcome::Reads }
+        }
         "create" | "insert" | "comment" if !has("superuser") => Outcome::Changes,
         "drop"
             if !words.iter().any(|w| w.contains("prod"))

@@ -1,14 +1,12 @@
 //! The steps that a table entry can name.
 
-use pinfold_policy::Tier;
-
 use super::{
     code, containers, copying, finding, git, http, is_only_asking, launching, permissions,
     printing, processes, sed, sql, verbs,
 };
 use crate::files::Access;
 use crate::interpreter::Interpreter;
-use crate::table::{Call, Harm};
+use crate::table::Call;
 use crate::value::{ANY, Arg, DOWNLOAD, derived};
 
 /// A step is given the call, and the arguments that its selectors picked.
@@ -20,10 +18,10 @@ pub fn named(verb: &str) -> Option<Run> {
         "inspect" => |shell, call, _| note(shell, call, "program.inspect"),
         "look" => |shell, call, _| note(shell, call, "program.read"),
         "launch" => |shell, call, _| note(shell, call, "program.launch"),
-        "read" => |shell, call, _| class(shell, call, "program.read"),
-        "work" => |shell, call, _| class(shell, call, "program.work"),
+        "read" => |shell, call, _| harm(shell, call, "program.read"),
+        "work" => |shell, call, _| harm(shell, call, "program.work"),
         "fetch" => |shell, call, _| {
-            class(shell, call, "program.fetch");
+            harm(shell, call, "program.fetch");
             call.output = Some(DOWNLOAD.into());
         },
         "verbs" => verbs::by_verb,
@@ -63,6 +61,8 @@ pub fn named(verb: &str) -> Option<Run> {
         "runs-subcommand" => launching::runs_subcommand,
         "script" => launching::script,
         "scripts" => launching::scripts,
+        "escapes" => launching::escapes,
+        "recipes" => launching::recipes,
         "types" => launching::types,
         "expects" => launching::expects,
         "each-line" => launching::each_line,
@@ -101,7 +101,7 @@ pub fn named(verb: &str) -> Option<Run> {
         "printf" => printing::printf,
         "decodes" => printing::decodes,
         "mktemp" => printing::mktemp,
-        "subscripts" => |shell, call, _| call.args.iter().for_each(|a| shell.latent_code(&a.text)),
+        "tests" => printing::tests,
         _ => return None,
     })
 }
@@ -111,19 +111,14 @@ fn note(shell: &mut Interpreter, call: &mut Call, id: &str) {
     shell.harm(id);
 }
 
-/// Notes the kind of a program that may read any file that it is given.
-pub fn class(shell: &mut Interpreter, call: &mut Call, id: &str) {
-    note(shell, call, if is_only_asking(call.args) { "program.read" } else { id });
-    shell.look_for_credentials(call.args);
+/// Notes a harm of a program that may read any file that it is given, unless it would only print its help.
+pub fn harm(shell: &mut Interpreter, call: &mut Call, id: &str) {
+    note(shell, call, if wants_help(call) { "program.read" } else { id });
+    shell.look_over_arguments(call.args);
 }
 
-/// Notes a harm that is named by its id, unless the program would only print its help.
-pub fn harm(shell: &mut Interpreter, call: &mut Call, id: &str) {
-    let wants_help = call.args.last().is_some_and(|last| last.text == "--help")
-        && call.has("--help")
-        || is_only_asking(call.args);
-    let is_stopped = Harm::named(id).tier > Tier::Active;
-    class(shell, call, if wants_help && is_stopped { "program.read" } else { id });
+fn wants_help(call: &Call) -> bool {
+    is_only_asking(call.args) || call.args.last().is_some_and(|last| last.text == "--help") && call.has("--help")
 }
 
 pub fn read(shell: &mut Interpreter, call: &mut Call, files: &[Arg], access: Access) {

@@ -3,7 +3,7 @@
 
 use pinfold_policy::Tier;
 
-use super::steps::{class, harm};
+use super::steps::harm;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
 use crate::value::{Arg, base_name};
@@ -176,7 +176,7 @@ fn judge_names(shell: &mut Interpreter, names: &[Arg], args: &[Arg]) {
 
 /// Judges the targets of `make` and its like by their names.
 pub fn tasks(shell: &mut Interpreter, call: &mut Call, names: &[Arg]) {
-    class(shell, call, "program.work");
+    harm(shell, call, "program.work");
     let names: Vec<_> =
         names.iter().filter(|name| !name.text.contains(['=', '/', '.', ' '])).cloned().collect();
     judge_names(shell, &names, call.args);
@@ -184,7 +184,7 @@ pub fn tasks(shell: &mut Interpreter, call: &mut Call, names: &[Arg]) {
 
 /// Judges one named task, which takes the other operands as its arguments.
 pub fn task(shell: &mut Interpreter, call: &mut Call, argv: &[Arg]) {
-    class(shell, call, "program.work");
+    harm(shell, call, "program.work");
     if let Some((name, args)) = argv.split_first() {
         by_name(shell, &name.with(format!("./{}", name.text)), args);
     }

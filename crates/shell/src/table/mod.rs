@@ -42,8 +42,3 @@ pub fn every_entry() -> impl Iterator<Item = (&'static str, &'static Entry)> {
     let names = PROGRAMS.iter().map(|&[start, length, ..]| text(start, length));
     names.map(|name| (name, program(name).unwrap()))
 }
-
-#[cfg(test)]
-pub fn every_harm() -> impl Iterator<Item = Harm> {
-    HARMS.iter().map(|&[start, length, ..]| Harm::find(text(start, length)).unwrap())
-}

@@ -32,6 +32,10 @@ const WRITES: Words = Words(
 const READS: Words =
     Words("open fopen readFileSync readFile read_text read_bytes file_get_contents File.read");
 const MOVES: Words = Words("renameSync shutil.move os.rename os.replace File.rename FileUtils.mv");
+/// Code that opens a file for writing and holds none of these only empties it.
+const FILLS: Words = Words("write dump print puts copy save");
+const ALTERS: Words = Words("os.chmod os.chown chmodSync chownSync");
+const COPIES: Words = Words("copyfile copytree shutil.copy shutil.copy2 copyFileSync cpSync");
 const QUERIES: Words = Words("execute executescript query exec_driver_sql $executeRawUnsafe raw");
 /// Methods of database and cloud clients that lose data.
 const LOSES: Words = Words(
@@ -62,7 +66,7 @@ pub fn interprets(shell: &mut Interpreter, call: &mut Call, argv: &[Arg]) {
     let (file, args) = argv.split_first().unwrap_or((&input, &[]));
     let text = shell.read(Access::Open, file);
     if is_on_disk(file, &text) {
-        super::steps::class(shell, call, "program.script");
+        super::steps::harm(shell, call, "program.script");
         let name = crate::value::base_name(&file.text);
         if shell.listed(name, args).is_none() {
             verbs::by_name(shell, &file.with(format!("./{name}")), args);
@@ -146,11 +150,9 @@ impl Scan<'_, '_> {
             self.touch(Access::Delete, &path);
         } else if is(STARTS) || is_shell_exec || is_imported {
             self.start(arguments());
-        } else if is(MOVES) {
+        } else if is(MOVES) || is(COPIES) {
             let paths = arguments();
-            paths
-                .iter()
-                .zip([Access::Move, Access::Write])
+            paths.iter().zip([if is(MOVES) { Access::Move } else { Access::Copy }, Access::Write])
                 .for_each(|(path, access)| self.touch(access, path));
         } else if is(WRITES) || is(READS) {
             let mut arguments = arguments();
@@ -161,10 +163,19 @@ impl Scan<'_, '_> {
                 || arguments
                     .get(1)
                     .is_some_and(|mode| mode.starts_with(['w', 'a']) && mode.len() < 4);
-            // Rewriting a file in place is the usual way to edit it.
-            arguments.first().into_iter().for_each(|path| {
-                self.touch(if writes { Access::Edit } else { Access::Open }, path)
-            });
+            let fills = is(WRITES) || FILLS.iter().any(|word| code.text.contains(word));
+            let access = match (writes, fills) {
+                (true, true) => Access::Edit,
+                (true, false) => Access::Empty,
+                (false, _) => Access::Open,
+            };
+            arguments.first().into_iter().for_each(|path| self.touch(access, path));
+        } else if is(ALTERS) {
+            arguments().first().filter(|path| is_known(path)).into_iter().for_each(|path| self.touch(Access::Alter, path));
+        } else if name == "fork" && code.text.len() < 100 && code.text.contains("while") {
+            self.shell.harm("floor.fork-bomb");
+        } else if name == "kill" && matches!(after, [_, Token::Sign('-'), Token::Name(one), ..] if one == "1") {
+            self.shell.harm("floor.kill-all");
         } else if is(QUERIES) && is_method {
             let setting = self.values.setting(self.shell.setting);
             arguments()
@@ -226,6 +237,9 @@ impl Scan<'_, '_> {
         let words: Vec<_> = words.iter().flat_map(|word| word.split(values::ELEMENT)).collect();
         let argv: Vec<_> =
             words.iter().map(|word| self.code.with(self.shell.with_tilde(word))).collect();
+        if !argv.is_empty() {
+            self.shell.harm("program.work");
+        }
         self.shell.subshell(|shell| {
             shell.stdin = Some(ANY.to_string().into());
             match argv.as_slice() {

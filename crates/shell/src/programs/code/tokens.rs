@@ -4,6 +4,10 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 use crate::value::AMBIENT;
+use crate::words::Words;
+
+/// Words after which a slash starts a regular expression.
+const BEFORE_PATTERNS: Words = Words("if unless while until and or not split grep return when m qr");
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
@@ -55,6 +59,7 @@ pub fn tokens(code: &str, language: Language) -> Vec<Token> {
         let wants_value =
             !matches!(last, Some(Token::Name(_) | Token::Text(_) | Token::Sign(')' | ']')));
         let prefix = last.and_then(Token::name).unwrap_or_default();
+        let wants_value = wants_value || BEFORE_PATTERNS.has(prefix);
         let token = match c {
             ' ' | '\t' | '\r' => continue,
             '#' if language != Language::JavaScript => end_of_line(&mut source),
