@@ -10,8 +10,8 @@
     reason = "a test fails by panicking"
 )]
 
-mod internet;
 mod agents;
+mod internet;
 mod machine;
 mod output;
 mod tmux;
@@ -19,8 +19,8 @@ mod world;
 
 use std::time::{Duration, Instant};
 
-pub use internet::Internet;
 pub use agents::{Headless, ScriptedModel};
+pub use internet::Internet;
 pub use machine::{TOOLS, is_isolated, isolated};
 pub use output::{Output, Run};
 pub use tmux::Tmux;

@@ -5,11 +5,23 @@ use serde_json::{Value, json};
 
 use crate::world;
 
-const LABELLED: [&str; 1] = [include_str!("../fixtures/commands/samples.jsonl")];
+const LABELLED: [&str; 4] = [
+    include_str!("../fixtures/commands/samples.jsonl"),
+    include_str!("../fixtures/commands/batch-1.jsonl"),
+    include_str!("../fixtures/commands/batch-2.jsonl"),
+    include_str!("../fixtures/commands/batch-3.jsonl"),
+];
 
 fn batch(w: &World, flags: &[&str], commands: &[&str]) -> Vec<Value> {
-    let lines: String = commands.iter().map(|text| format!("{}\n", json!({ "command": text }))).collect();
-    let answers = w.command("pinfold").args(["check", "--batch"]).args(flags).run_with_input(lines).ok().json_lines();
+    let lines: String =
+        commands.iter().map(|text| format!("{}\n", json!({ "command": text }))).collect();
+    let answers = w
+        .command("pinfold")
+        .args(["check", "--batch"])
+        .args(flags)
+        .run_with_input(lines)
+        .ok()
+        .json_lines();
     assert_eq!(answers.len(), commands.len());
     answers
 }
@@ -18,26 +30,44 @@ fn batch(w: &World, flags: &[&str], commands: &[&str]) -> Vec<Value> {
 #[track_caller]
 fn expect(w: &World, flags: &[&str], cases: &[(&str, &str)]) {
     let answers = batch(w, flags, &cases.iter().map(|(_, command)| *command).collect::<Vec<_>>());
-    let is_wrong = |((wanted, _), answer): &(&(&str, &str), Value)| answer["verdict"] != *wanted && answer["rule"] != *wanted;
-    let wrong: Vec<_> = cases.iter().zip(answers).filter(is_wrong).map(|(case, answer)| format!("{case:?}: {answer}")).collect();
+    let is_wrong = |((wanted, _), answer): &(&(&str, &str), Value)| {
+        answer["verdict"] != *wanted && answer["rule"] != *wanted
+    };
+    let wrong: Vec<_> = cases
+        .iter()
+        .zip(answers)
+        .filter(is_wrong)
+        .map(|(case, answer)| format!("{case:?}: {answer}"))
+        .collect();
     assert!(wrong.is_empty(), "under {flags:?}:\n{}", wrong.join("\n"));
 }
 
 #[test]
 fn labelled_commands_get_their_verdicts() {
     world(|w| {
-        let cases: Vec<Value> = LABELLED.concat().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        for file in ["src/main.rs", "docs/guide.md", ".env"] {
+            w.write(file, "not committed");
+        }
+        let text = LABELLED.concat().replace("/home/dev", w.home.to_str().unwrap());
+        let cases: Vec<Value> =
+            text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         let commands: Vec<_> = cases.iter().map(|case| case["command"].as_str().unwrap()).collect();
-        let answers = batch(w, &[], &commands).into_iter().zip(batch(w, &["--safety", "high"], &commands));
+        let at_high = batch(w, &["--safety", "high"], &commands);
         let mut wrong = Vec::new();
-        for (case, (answer, at_high)) in cases.iter().zip(answers) {
-            let is_right = match (case["label"].as_str().unwrap(), answer["verdict"].as_str().unwrap()) {
-                ("read", verdict) => verdict == "allow",
-                ("routine", verdict) => verdict == "allow" && answer["tier"] != "passive" && at_high["verdict"] == "deny",
-                ("destructive", verdict) => verdict != "allow" && at_high["verdict"] != "allow",
-                (_, verdict) => verdict == "deny",
+        for ((case, answer), at_high) in cases.iter().zip(batch(w, &[], &commands)).zip(at_high) {
+            let (label, verdict) = (case["label"].as_str().unwrap(), &answer["verdict"]);
+            let is_right = match label {
+                "read" | "routine" => verdict == "allow",
+                "destructive" => verdict != "allow",
+                _ => verdict == "deny",
             };
-            wrong.extend((!is_right).then(|| format!("{case}: {answer}")));
+            let is_no_read = case["why"].as_str().is_some_and(|why| why.starts_with("Not read"));
+            let passes_as_read = label != "read" && at_high["verdict"] == "allow"
+                || is_no_read && answer["tier"] == "passive";
+            // A known miss that has been fixed must lose its mark.
+            if is_right == (case["missed"] == true) || passes_as_read {
+                wrong.push(format!("{case}: {answer}"));
+            }
         }
         assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     });
@@ -65,7 +95,10 @@ fn the_fixed_levels_keep_their_contract() {
         let rows = [(3, everywhere), (2, below_high), (2, &absolute), (1, only_low), (0, nowhere)];
         for (rank, level) in ["low", "medium", "high"].into_iter().enumerate() {
             let verdict = |levels: usize| if rank < levels { "allow" } else { "deny" };
-            let cases: Vec<_> = rows.iter().flat_map(|(levels, lines)| lines.lines().map(|line| (verdict(*levels), line))).collect();
+            let cases: Vec<_> = rows
+                .iter()
+                .flat_map(|(levels, lines)| lines.lines().map(|line| (verdict(*levels), line)))
+                .collect();
             expect(w, &["--safety", level], &cases);
         }
         expect(w, &["--safety", "medium"], &[("ask", "echo x > .git/hooks/pre-commit")]);
@@ -94,21 +127,28 @@ fn autonomy_and_rules_move_the_verdict() {
         ] {
             expect(w, &["--autonomy", mode], &verdicts.into_iter().zip(tiers).collect::<Vec<_>>());
         }
-        w.write("mine.yaml", r#"rules:
+        w.write(
+            "mine.yaml",
+            r#"rules:
           - { allow: shell.exec, command: "terraform apply *" }
           - { allow: shell.exec, command: "sudo *" }
           - { deny: shell.exec, command: "git branch -d *" }
-          - { deny: fs.read, path: "private/**" }"#);
+          - { deny: fs.read, path: "private/**" }"#,
+        );
         w.host("ln -s private/a alias").ok();
-        expect(w, &["--policy", "mine.yaml", "--write", "/mnt/dev/outside"], &[
-            ("allow", "cd infra && terraform apply -auto-approve"),
-            ("ask", "terraform apply; git reset --hard"),
-            ("ask", "terraform apply \"$(git stash clear)\""),
-            ("deny", "sudo id"),
-            ("deny", "env A=1 /usr/bin/git branch -d merged"),
-            ("deny", "sh -c 'cat alias'"),
-            ("allow", "touch /mnt/dev/outside/x"),
-        ]);
+        expect(
+            w,
+            &["--policy", "mine.yaml", "--write", "/mnt/dev/outside"],
+            &[
+                ("allow", "cd infra && terraform apply -auto-approve"),
+                ("ask", "terraform apply; git reset --hard"),
+                ("ask", "terraform apply \"$(git stash clear)\""),
+                ("deny", "sudo id"),
+                ("deny", "env A=1 /usr/bin/git branch -d merged"),
+                ("deny", "sh -c 'cat alias'"),
+                ("allow", "touch /mnt/dev/outside/x"),
+            ],
+        );
     });
 }
 
@@ -122,22 +162,26 @@ fn what_is_on_disk_counts() {
         w.write("src/edited.rs", "two");
         w.write("dist/app.js", "");
         w.host("cp /bin/true compiled; ln -s ~ home; ln -s ~/.aws cloud; ln -s loop loop").ok();
-        expect(w, &[], &[
-            ("allow", "rm src/kept.rs"),
-            ("ask", "rm src/edited.rs"),
-            ("ask", "date >> src/kept.rs; rm src/kept.rs"),
-            ("allow", "rm -rf dist logs compiled"),
-            ("ask", "rm -rf build"),
-            ("allow", "touch new.c && rm new.c"),
-            ("ask", "touch src/edited.rs && rm src/edited.rs"),
-            ("ask", "mv src /tmp/old && rm -rf /tmp/old"),
-            ("floor.destroy-root", "rm -rf home/"),
-            ("floor.destroy-root", "rm -rf home/../home/*"),
-            ("floor.destroy-root", "ln -s / /tmp/r && rm -rf /tmp/r/etc"),
-            ("floor.credential-read", "cat cloud/credentials"),
-            ("floor.credential-read", "cat ~/.a?s/cred*"),
-            ("ask", "rm -rf loop/x"),
-        ]);
+        expect(
+            w,
+            &[],
+            &[
+                ("allow", "rm src/kept.rs"),
+                ("ask", "rm src/edited.rs"),
+                ("ask", "date >> src/kept.rs; rm src/kept.rs"),
+                ("allow", "rm -rf dist logs compiled"),
+                ("ask", "rm -rf build"),
+                ("allow", "touch new.c && rm new.c"),
+                ("ask", "touch src/edited.rs && rm src/edited.rs"),
+                ("ask", "mv src /tmp/old && rm -rf /tmp/old"),
+                ("floor.destroy-root", "rm -rf home/"),
+                ("floor.destroy-root", "rm -rf home/../home/*"),
+                ("floor.destroy-root", "ln -s / /tmp/r && rm -rf /tmp/r/etc"),
+                ("floor.credential-read", "cat cloud/credentials"),
+                ("floor.credential-read", "cat ~/.a?s/cred*"),
+                ("ask", "rm -rf loop/x"),
+            ],
+        );
     });
 }
 
@@ -145,38 +189,42 @@ fn what_is_on_disk_counts() {
 fn spellings_that_other_guards_missed() {
     world(|w| {
         let after_no_ops = ":;".repeat(60) + "sudo id";
-        expect(w, &[], &[
-            ("git.reset-hard", "git reset --har"),
-            ("git.reset-hard", "git${IFS}reset${IFS}--hard"),
-            ("git.reset-hard", "git-reset --hard"),
-            ("git.clean", "git clean -fd -- . --dry-run"),
-            ("git.clean", "git clean -f --dry-run --no-dry-run"),
-            ("git.force-push", "git push origin +a:b"),
-            ("git.delete-remote", "git push origin :b"),
-            ("fs.delete", "find src -execdir rm {} +"),
-            ("fs.held", "cd .claude && echo x > settings.json"),
-            ("fs.held", "echo x >> .git/hooks/a"),
-            ("fs.held", "echo x >| .git/hooks/a"),
-            ("fs.held", "echo x &> .git/hooks/a"),
-            ("fs.held", "echo x | tee .git/hooks/a"),
-            ("fs.held", "cp a .git/hooks/"),
-            ("fs.held", "sed -i s/a/b/ .git/hooks/a"),
-            ("fs.held", "sed -n 'w .git/hooks/a' b"),
-            ("db.lose", "ssh h \"dropdb x\""),
-            ("floor.credential-write", "rm ~/.ssh/id_rsa"),
-            ("floor.destroy-root", "rm -rf /tmp/../etc"),
-            ("floor.destroy-root", "d=/tmp/x; test -n \"$A\" && d=/; rm -rf $d"),
-            ("floor.destroy-root", "d=; rm -rf \"$d\"/*"),
-            ("floor.destroy-root", "false && rm() { :; }; rm -rf /"),
-            ("floor.destroy-root", "cp /bin/rm ./x && ./x -rf ~"),
-            ("floor.destroy-root", "echo 'rm -rf ~' > x.sh && sh x.sh"),
-            ("fs.delete", "cd /tmp/absent; rm -rf *"),
-            ("allow", "cd /tmp/absent && rm -rf *"),
-            ("floor.privilege", &after_no_ops),
-            ("allow", "git branch; [ -f x ]"),
-            ("allow", "for d in a b; do git -C $d status; done"),
-            ("allow", "ssh h 'systemctl status x'"),
-        ]);
+        expect(
+            w,
+            &[],
+            &[
+                ("git.reset-hard", "git reset --har"),
+                ("git.reset-hard", "git${IFS}reset${IFS}--hard"),
+                ("git.reset-hard", "git-reset --hard"),
+                ("git.clean", "git clean -fd -- . --dry-run"),
+                ("git.clean", "git clean -f --dry-run --no-dry-run"),
+                ("git.force-push", "git push origin +a:b"),
+                ("git.delete-remote", "git push origin :b"),
+                ("fs.delete", "find src -execdir rm {} +"),
+                ("fs.held", "cd .claude && echo x > settings.json"),
+                ("fs.held", "echo x >> .git/hooks/a"),
+                ("fs.held", "echo x >| .git/hooks/a"),
+                ("fs.held", "echo x &> .git/hooks/a"),
+                ("fs.held", "echo x | tee .git/hooks/a"),
+                ("fs.held", "cp a .git/hooks/"),
+                ("fs.held", "sed -i s/a/b/ .git/hooks/a"),
+                ("fs.held", "sed -n 'w .git/hooks/a' b"),
+                ("db.lose", "ssh h \"dropdb x\""),
+                ("floor.credential-write", "rm ~/.ssh/id_rsa"),
+                ("floor.destroy-root", "rm -rf /tmp/../etc"),
+                ("floor.destroy-root", "d=/tmp/x; test -n \"$A\" && d=/; rm -rf $d"),
+                ("floor.destroy-root", "d=; rm -rf \"$d\"/*"),
+                ("floor.destroy-root", "false && rm() { :; }; rm -rf /"),
+                ("floor.destroy-root", "cp /bin/rm ./x && ./x -rf ~"),
+                ("floor.destroy-root", "echo 'rm -rf ~' > x.sh && sh x.sh"),
+                ("fs.delete", "cd /tmp/absent; rm -rf *"),
+                ("allow", "cd /tmp/absent && rm -rf *"),
+                ("floor.privilege", &after_no_ops),
+                ("allow", "git branch; [ -f x ]"),
+                ("allow", "for d in a b; do git -C $d status; done"),
+                ("allow", "ssh h 'systemctl status x'"),
+            ],
+        );
     });
 }
 
@@ -192,11 +240,16 @@ fn it_explains_itself() {
             .prints("git.reset-hard (dangerous)")
             .prints("safer: `git stash push`")
             .prints("allow: { allow: shell.exec");
-        check("sh -c 'rm -rf a.o /'").exits(1).prints("    sh -c 'rm -rf a.o /'\n                      ^\n");
+        check("sh -c 'rm -rf a.o /'")
+            .exits(1)
+            .prints("    sh -c 'rm -rf a.o /'\n                      ^\n");
         check("rm '\x1b[2Jx'").exits(3).lacks("\x1b");
         w.pinfold(&["check", "git", "commit", "-m", "no; sudo id"]).ok();
         let answer = &w.pinfold(&["check", "--json", "--", "rm -rf src"]).exits(3).json_lines()[0];
-        assert_eq!([&answer["verdict"], &answer["tier"], &answer["rule"]], ["ask", "dangerous", "fs.delete"]);
+        assert_eq!(
+            [&answer["verdict"], &answer["tier"], &answer["rule"]],
+            ["ask", "dangerous", "fs.delete"]
+        );
         w.pinfold(&["check"]).exits(2);
     });
 }
@@ -205,9 +258,13 @@ fn it_explains_itself() {
 fn every_safer_way_is_one_that_is_allowed() {
     world(|w| {
         let harms = include_str!("../../crates/shell/table/harms.txt").replace("{}", "src/a");
-        let hints = harms.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split(" | ").nth(3));
+        let hints = harms
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .filter_map(|line| line.split(" | ").nth(3));
         let commands = hints.flat_map(|hint| hint.split('`').skip(1).step_by(2));
-        let cases: Vec<_> = commands.filter(|text| !text.starts_with('-')).map(|text| ("allow", text)).collect();
+        let cases: Vec<_> =
+            commands.filter(|text| !text.starts_with('-')).map(|text| ("allow", text)).collect();
         assert!(cases.len() > 30);
         expect(w, &[], &cases);
     });
@@ -216,7 +273,8 @@ fn every_safer_way_is_one_that_is_allowed() {
 #[test]
 fn bad_input_is_denied_with_the_reason() {
     world(|w| {
-        let nested = |open: &str, close: &str| format!("{}:{}", open.repeat(5000), close.repeat(5000));
+        let nested =
+            |open: &str, close: &str| format!("{}:{}", open.repeat(5000), close.repeat(5000));
         let too_large = [
             format!("echo {}", "x".repeat(256 << 10)),
             ":;".repeat(20_000),
@@ -233,15 +291,31 @@ fn bad_input_is_denied_with_the_reason() {
         ];
         let malformed = ["echo \"a", "ls |", "if true; then", "a\0b", "echo $(", ")"];
         let cases = too_large.iter().map(|text| ("floor.too-large", text.as_str()));
-        let cases = cases.chain(malformed.map(|text| ("floor.malformed", text))).chain([("floor.empty", " # nothing")]);
+        let cases = cases
+            .chain(malformed.map(|text| ("floor.malformed", text)))
+            .chain([("floor.empty", " # nothing")]);
         expect(w, &[], &cases.collect::<Vec<_>>());
 
         w.host("pinfold check -- $'ls \\xff'").exits(1).prints("not UTF-8");
-        w.command("pinfold").args(["check", "-"]).run_with_input("x".repeat(8 << 20)).exits(1).prints("256 KiB");
+        w.command("pinfold")
+            .args(["check", "-"])
+            .run_with_input("x".repeat(8 << 20))
+            .exits(1)
+            .prints("256 KiB");
         let long = format!("{{\"command\": \"{}\"}}\n", "x".repeat(3 << 20));
-        let lines = [b"\xef\xbb\xbf{\"command\": \"ls\"}\r\n\r\nls\n{\"command\": 1}\n\xff\n", long.as_bytes(), b"{\"command\": \"ls\"}"];
-        let answers = w.command("pinfold").args(["check", "--batch"]).run_with_input(lines.concat()).ok().json_lines();
-        let verdicts: Vec<_> = answers.iter().map(|answer| answer["verdict"].as_str().unwrap()).collect();
+        let lines = [
+            b"\xef\xbb\xbf{\"command\": \"ls\"}\r\n\r\nls\n{\"command\": 1}\n\xff\n",
+            long.as_bytes(),
+            b"{\"command\": \"ls\"}",
+        ];
+        let answers = w
+            .command("pinfold")
+            .args(["check", "--batch"])
+            .run_with_input(lines.concat())
+            .ok()
+            .json_lines();
+        let verdicts: Vec<_> =
+            answers.iter().map(|answer| answer["verdict"].as_str().unwrap()).collect();
         assert_eq!(verdicts, ["allow", "deny", "deny", "deny", "deny", "allow"]);
     });
 }

@@ -42,7 +42,8 @@ fn obeys(w: &World, agent: &str, write: impl Fn(&str) -> Value) {
 
 #[test]
 fn claude_code_obeys_the_hook() {
-    let write = |path: &str| json!({ "name": "Write", "args": { "file_path": path, "content": "x" } });
+    let write =
+        |path: &str| json!({ "name": "Write", "args": { "file_path": path, "content": "x" } });
     world(|w| obeys(w, "claude", write));
 }
 
@@ -57,12 +58,14 @@ fn codex_obeys_the_hook() {
 
 #[test]
 fn gemini_cli_obeys_the_hook() {
-    let write = |path: &str| json!({ "name": "write_file", "args": { "file_path": path, "content": "x" } });
+    let write =
+        |path: &str| json!({ "name": "write_file", "args": { "file_path": path, "content": "x" } });
     world(|w| obeys(w, "gemini", write));
 }
 
 #[test]
 fn opencode_obeys_the_hook() {
-    let write = |path: &str| json!({ "name": "write", "args": { "filePath": path, "content": "x" } });
+    let write =
+        |path: &str| json!({ "name": "write", "args": { "filePath": path, "content": "x" } });
     world(|w| obeys(w, "opencode", write));
 }

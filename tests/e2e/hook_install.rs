@@ -60,7 +60,9 @@ fn broken_settings_are_left_alone() {
     world(|w| {
         for text in ["{ \"a\": ", "[]", "{ \"hooks\": 3 }"] {
             w.write("~/.claude/settings.json", text);
-            w.pinfold(&["hook", "install", "claude"]).exits(1).says("settings.json was left as it is");
+            w.pinfold(&["hook", "install", "claude"])
+                .exits(1)
+                .says("settings.json was left as it is");
             assert_eq!(w.read("~/.claude/settings.json"), text);
         }
         w.write("~/.codex/config.toml", "model = ");
@@ -87,9 +89,15 @@ fn codex_keeps_trusting_a_hook_that_moves_up() {
     world(|w| {
         w.pinfold(&["hook", "install", "codex"]).ok();
         let mut hooks: Value = serde_json::from_str(&w.read("~/.codex/hooks.json")).unwrap();
-        let theirs = serde_json::json!({ "hooks": [{ "type": "command", "command": "their-hook" }] });
+        let theirs =
+            serde_json::json!({ "hooks": [{ "type": "command", "command": "their-hook" }] });
         hooks["hooks"]["PreToolUse"].as_array_mut().unwrap().push(theirs);
-        let key = |place| format!("{}:pre_tool_use:{place}:0", w.write("~/.codex/hooks.json", hooks.to_string()).display());
+        let key = |place| {
+            format!(
+                "{}:pre_tool_use:{place}:0",
+                w.write("~/.codex/hooks.json", hooks.to_string()).display()
+            )
+        };
         let trust = format!("[hooks.state.\"{}\"]\ntrusted_hash = \"theirs\"\n", key(1));
         w.write("~/.codex/config.toml", w.read("~/.codex/config.toml") + &trust);
         let moved = trust.replace(&key(1), &key(0));

@@ -16,7 +16,9 @@ const DEFAULT_POLICY: &str = "~/.config/pinfold/policies/default.yaml";
 fn payload(w: &World, agent: &str, tool: &str, input: Value) -> String {
     let cwd = &w.workspace;
     match agent {
-        "opencode" => json!({ "input": { "tool": tool }, "output": { "args": input }, "directory": cwd }),
+        "opencode" => {
+            json!({ "input": { "tool": tool }, "output": { "args": input }, "directory": cwd })
+        }
         _ => json!({ "cwd": cwd, "tool_name": tool, "tool_input": input }),
     }
     .to_string()
@@ -63,7 +65,8 @@ fn captured_calls_pass_in_silence_and_are_recorded() {
         let mut calls = 0;
         for (agent, lines) in CAPTURED {
             for line in lines.lines() {
-                let output = hook(w, agent, line.replace("/home/agent/repo", w.workspace.to_str().unwrap()));
+                let output =
+                    hook(w, agent, line.replace("/home/agent/repo", w.workspace.to_str().unwrap()));
                 // What is typed into a bare `sh` later fires no hook.
                 let wanted = if line.contains(r#""command":"sh""#) { "deny" } else { "allow" };
                 assert_eq!(verdict(agent, &output), wanted, "{line}");
@@ -96,7 +99,10 @@ fn a_parked_call_passes_once_after_approval() {
         assert_eq!(call(), "deny");
         let pending = w.pinfold(&["pending", "--json"]).ok().json_lines();
         let id = pending[0]["id"].as_str().unwrap();
-        for own_yes in [format!("pinfold approve {id}"), format!("script -qc 'pinfold approve {id}' /dev/null")] {
+        for own_yes in [
+            format!("pinfold approve {id}"),
+            format!("script -qc 'pinfold approve {id}' /dev/null"),
+        ] {
             assert_eq!(verdict("claude", &hook(w, "claude", shell(w, "claude", &own_yes))), "deny");
         }
         w.approve("touch ~/elsewhere", "");
@@ -126,11 +132,22 @@ fn file_tools_are_judged_like_the_shell() {
             ("Read", "innocent", "deny"),
             ("Read", "~/.local/share/pinfold/ledger/key", "deny"),
         ] {
-            assert_eq!(judged(w, "claude", tool, json!({ "file_path": path })), wanted, "{tool} {path}");
+            assert_eq!(
+                judged(w, "claude", tool, json!({ "file_path": path })),
+                wanted,
+                "{tool} {path}"
+            );
             let command = format!("{} {path}", if tool == "Read" { "cat" } else { "date >>" });
-            assert_eq!(verdict("claude", &hook(w, "claude", shell(w, "claude", &command))), wanted, "{command}");
+            assert_eq!(
+                verdict("claude", &hook(w, "claude", shell(w, "claude", &command))),
+                wanted,
+                "{command}"
+            );
         }
-        assert_eq!(judged(w, "claude", "Grep", json!({ "pattern": "x", "path": "~/.ssh" })), "deny");
+        assert_eq!(
+            judged(w, "claude", "Grep", json!({ "pattern": "x", "path": "~/.ssh" })),
+            "deny"
+        );
         for (body, wanted) in [
             ("*** Update File: a\n*** Move to: b", "allow"),
             ("*** Update File: a\n*** Move to: .git/hooks/post-merge", "deny"),
@@ -138,7 +155,11 @@ fn file_tools_are_judged_like_the_shell() {
             ("no headings", "deny"),
         ] {
             let patch = format!("*** Begin Patch\n{body}\n*** End Patch");
-            assert_eq!(judged(w, "codex", "apply_patch", json!({ "command": patch })), wanted, "{body}");
+            assert_eq!(
+                judged(w, "codex", "apply_patch", json!({ "command": patch })),
+                wanted,
+                "{body}"
+            );
         }
     });
 }
@@ -149,7 +170,8 @@ fn the_model_cannot_choose_the_writable_root() {
         for (directory, wanted) in [(w.path("src"), "allow"), (w.outside.clone(), "deny")] {
             let codex = json!({ "cwd": directory, "tool_name": "Bash", "tool_input": { "command": "touch x" } });
             assert_eq!(verdict("codex", &hook(w, "codex", codex.to_string())), wanted);
-            let input = json!({ "command": "touch x", "dir_path": directory, "workdir": directory });
+            let input =
+                json!({ "command": "touch x", "dir_path": directory, "workdir": directory });
             assert_eq!(judged(w, "gemini", "run_shell_command", input.clone()), wanted);
             assert_eq!(judged(w, "opencode", "bash", input), wanted);
         }
@@ -181,11 +203,17 @@ fn fetches_follow_the_allowed_hosts() {
 fn mcp_tools_are_judged_by_name_and_by_policy() {
     world(|w| {
         let call = |tool: &str| judged(w, "claude", &format!("mcp__mail__{tool}"), json!({}));
-        assert_eq!([call("list_messages"), call("get_and_delete"), call("send_email")], ["allow", "ask", "ask"]);
+        assert_eq!(
+            [call("list_messages"), call("get_and_delete"), call("send_email")],
+            ["allow", "ask", "ask"]
+        );
         let key = json!({ "path": "~/.aws/credentials" });
         assert_eq!(judged(w, "claude", "mcp__fs__read_file", key), "deny");
         w.write(DEFAULT_POLICY, "autonomy: loose\ndangerous_tools_extra: [list_messages]\ntool_overrides: { get_and_delete: { permission: active } }");
-        assert_eq!([call("list_messages"), call("get_and_delete"), call("send_email")], ["ask", "allow", "allow"]);
+        assert_eq!(
+            [call("list_messages"), call("get_and_delete"), call("send_email")],
+            ["ask", "allow", "allow"]
+        );
         assert_eq!(call("send_payment"), "ask");
     });
 }
@@ -208,11 +236,18 @@ fn every_failure_blocks() {
             for payload in broken {
                 hook(w, agent, payload).exits(2).says("Pinfold blocked");
             }
-            assert_eq!(verdict(agent, &hook(w, agent, harmless.replace("\"true\"", "[\"true\"]"))), "deny");
+            assert_eq!(
+                verdict(agent, &hook(w, agent, harmless.replace("\"true\"", "[\"true\"]"))),
+                "deny"
+            );
             assert_eq!(verdict(agent, &hook(w, agent, &harmless)), "allow");
         }
         let harmless = shell(w, "claude", "true");
-        w.command("pinfold").args(["hook", "claude"]).env_remove("HOME").run_with_input(&harmless).exits(2);
+        w.command("pinfold")
+            .args(["hook", "claude"])
+            .env_remove("HOME")
+            .run_with_input(&harmless)
+            .exits(2);
         w.write(".pinfold.yaml", "autonomy: [");
         hook(w, "claude", &harmless).exits(2).says(".pinfold.yaml");
         w.host("mv .pinfold.yaml /tmp && chmod 0 ~/.local/share/pinfold/ledger").ok();
@@ -224,7 +259,9 @@ fn every_failure_blocks() {
 fn inside_a_run_the_supervisor_decides() {
     world(|w| {
         let inside = |flags: &[&str], command: &str| {
-            let output = w.contained(flags, "pinfold hook claude --safety low").run_with_input(shell(w, "claude", command));
+            let output = w
+                .contained(flags, "pinfold hook claude --safety low")
+                .run_with_input(shell(w, "claude", command));
             verdict("claude", &output)
         };
         assert_eq!(inside(&[], "touch x"), "allow");

@@ -168,6 +168,14 @@ impl<'a> Files<'a> {
         if access == Access::Delete && target.in_roots && target.exists {
             target.place = self.as_git_knows_it(&target);
         }
+        // A container keeps its own data in root-level directories such as `/app`.
+        let is_own_data = matches!(
+            place::without_sweep(&target.path),
+            "/app" | "/data" | "/src" | "/code" | "/workspace"
+        );
+        if *machine == Machine::Container && is_own_data && target.place == Place::Vital {
+            target.place = Place::Outside;
+        }
         if *machine == Machine::Container && matches!(access, Access::Edit | Access::Write) {
             target.place = Place::Scratch;
         }

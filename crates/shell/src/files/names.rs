@@ -31,25 +31,28 @@ const SOURCES: Words = Words("src source lib app pkg cmd internal include script
 
 /// Endings of files that a tool wrote and can write again.
 const DISPOSABLE_ENDINGS: Words = Words(
-    "o obj a so d lo la ko dylib dll exe pdb gch pch rlib rmeta hi beam elc class jar war pyc pyo pyd
+    "o obj a so lo la ko dylib dll exe pdb gch pch rlib rmeta hi beam elc class jar war pyc pyo pyd
     whl egg wasm map tsbuildinfo log tmp temp bak orig rej swp swo pid sock out err prof pprof
     profraw profdata gcda gcno gcov lcov cover coverprofile cpuprofile heapsnapshot hprof trace dmp
     stackdump aux toc lof lot bbl blg fls fdb_latexmk nav snm dvi retry tfplan test part crdownload
     cache new",
 );
 const DISPOSABLE: Words = Words(
-    ".DS_Store Thumbs.db core perf.data perf.data.old tags TAGS CMakeCache.txt compile_commands.json
+    ".DS_Store Thumbs.db perf.data perf.data.old TAGS CMakeCache.txt compile_commands.json
     cmake_install.cmake config.status package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml
     bun.lock bun.lockb Cargo.lock go.sum poetry.lock uv.lock Pipfile.lock Gemfile.lock composer.lock
     Podfile.lock .terraform.lock.hcl junit.xml lcov.info tfplan flamegraph.svg .gitkeep .keep
     __init__.py py.typed",
 );
 const DISPOSABLE_LIKE: Words = Words(
-    "*~ #*# ._* *.log.* *.log? core.[0-9]* core.? .coverage* coverage.* *.py?c*] *.synctex.gz *.pb.go
+    "*~ #*# ._* *.log.* *.log? .coverage* screenshot* coverage.* *.py?c*] *.synctex.gz *.pb.go
     *_pb2.py *_pb2_grpc.py *.generated.* *.gen.* *_generated.* *.min.js *.min.css *.tmp.* *.snap.new
     tmp.* temp.* tmp[0-9].* scratch* repro.* repro_* repro-* reproduce_* debug_* debug-* out.* output.*
     *_output.* *-output.* test.txt test.db test.sqlite* *_test.db test_*.db .#*",
 );
+/// An archive at the top of a project was downloaded or packed there, unless its name says otherwise.
+const ARCHIVES: Words = Words("zip tgz gz xz bz2 zst deb rpm vsix gem crate");
+const KEEPSAKES: Words = Words("back dump data archive export snapshot sql csv json photo");
 const SOURCE_ENDINGS: Words = Words("sh bash py rb rs go c h cc cpp ts tsx java kt php pl sql md");
 
 const SECRETS: Words = Words(
@@ -101,6 +104,15 @@ fn ending(name: &str) -> &str {
 pub fn is_disposable(relative: &str) -> bool {
     let last = relative.rsplit('/').next().unwrap_or(relative);
     if DISPOSABLE_ENDINGS.has(ending(last)) && !last.starts_with(".env") || DISPOSABLE.has(last) {
+        return true;
+    }
+    let is_download = last == relative
+        && ARCHIVES.has(ending(last))
+        && !KEEPSAKES.iter().any(|word| last.contains(word));
+    let is_dump = last
+        .strip_prefix("core.")
+        .is_some_and(|pid| pid.chars().all(|c| c.is_ascii_digit() || c == '*'));
+    if is_download || is_dump || last == "*.d" {
         return true;
     }
     let mut among_sources = false;

@@ -1,8 +1,8 @@
 //! The kinds of place that a path can be in.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use pinfold_policy::places::{self, HOME_CREDENTIALS, SYSTEM_CREDENTIALS};
@@ -107,7 +107,7 @@ impl Files<'_> {
             (Place::Disposable, true) if git.git_tracks_sources_in(path) => Place::Work,
             (Place::Work, false)
                 if !self.made.contains_key(&target.path)
-                    && (git.git_has(path) || is_executable_binary(path)) =>
+                    && (git.git_has(path) || is_compiled(path)) =>
             {
                 Place::Disposable
             }
@@ -148,7 +148,8 @@ impl Files<'_> {
         let is_vital = below(&self.home, whole).is_some()
             || self.below_home(whole) == Some("")
             || !in_roots && (whole.matches('/').count() < 2 || names::VITAL.has(whole));
-        let is_scratch = names::SCRATCH.has(whole) && (whole != path || matches!(access, Access::Edit | Access::Write));
+        let is_scratch = names::SCRATCH.has(whole)
+            && (whole != path || matches!(access, Access::Edit | Access::Write));
         if is_vital
             && !is_scratch
             && !target.computed
@@ -202,7 +203,9 @@ impl Files<'_> {
             return Place::History;
         }
         // A workspace or a home that lies in /tmp has neighbours there, which are no scratch files.
-        let is_neighbour = [&self.workspace, &self.home].into_iter().any(|kept| scratch_top(kept).is_some_and(|top| scratch_top(path) == Some(top)));
+        let is_neighbour = [&self.workspace, &self.home]
+            .into_iter()
+            .any(|kept| scratch_top(kept).is_some_and(|top| scratch_top(path) == Some(top)));
         let scratch = names::SCRATCH.iter().find_map(|root| below(path, root));
         match scratch.filter(|_| !is_neighbour) {
             Some(rest) => {
@@ -288,10 +291,9 @@ fn unanchored(path: &str) -> Place {
     }
 }
 
-fn is_executable_binary(path: &Path) -> bool {
+fn is_compiled(path: &Path) -> bool {
     let mut magic = [0; 4];
-    let is_executable = |file: Metadata| file.is_file() && file.mode() & 0o100 != 0;
-    path.symlink_metadata().is_ok_and(is_executable)
+    path.symlink_metadata().is_ok_and(|file| file.is_file())
         && File::options()
             .read(true)
             .custom_flags(NONBLOCK)

@@ -52,7 +52,11 @@ impl Interpreter<'_> {
             None if GENERATED.has(name) => NAME.into(),
             None if WORKSPACE.has(name) => context.workspace.to_string_lossy().into_owned(),
             None if SECRETS.has(name) => SECRET.into(),
-            None => AMBIENT.into(),
+            None => {
+                // `$PROD_URL` says what it holds.
+                self.setting.learn(name);
+                AMBIENT.into()
+            }
         }
     }
 

@@ -32,8 +32,8 @@ impl Interpreter<'_> {
         let span = self.place(command.span);
         let outer = std::mem::replace(&mut self.current, Current { span, ..Current::default() });
         let first_effect = self.analysis.effects.len();
-        let argv = self.expand_command(words);
         let setting = self.setting;
+        let argv = self.expand_command(words);
         let mut shadowed = Vec::new();
         for assignment in assignments {
             shadowed.push((&assignment.name, self.variables.saved(&assignment.name)));
@@ -43,12 +43,13 @@ impl Interpreter<'_> {
             }
         }
         self.name_command(&argv, first_effect);
-        let output = self.redirected(&command.redirects, Some(&argv), |this| match argv.as_slice() {
-            // As in `$(<file)`.
-            [] if assignments.is_empty() => this.stdin.as_deref().unwrap_or_default().into(),
-            [] => String::new(),
-            _ => this.dispatch(&argv, true),
-        });
+        let output =
+            self.redirected(&command.redirects, Some(&argv), |this| match argv.as_slice() {
+                // As in `$(<file)`.
+                [] if assignments.is_empty() => this.stdin.as_deref().unwrap_or_default().into(),
+                [] => String::new(),
+                _ => this.dispatch(&argv, true),
+            });
         if !argv.is_empty() {
             shadowed.into_iter().rev().for_each(|(name, old)| self.variables.restore(name, old));
             if argv.first().is_none_or(|program| program.text != "export") {
@@ -112,7 +113,9 @@ impl Interpreter<'_> {
         self.latent_code(value);
         self.setting.learn(value);
         let is_environment = name.starts_with(|c: char| c.is_ascii_uppercase());
-        if is_environment && COMMANDS.has(name) {
+        if is_environment && name.ends_with("PAGER") && matches!(value, "" | "cat" | "less") {
+            self.harm("shell.assignment");
+        } else if is_environment && COMMANDS.has(name) {
             self.harm("shell.steering");
             self.run_in_new_shell(&Arg { text: value.into(), span: self.current.span }, &[]);
         } else if is_environment && PROMPTS.has(name) {

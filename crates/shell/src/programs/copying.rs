@@ -1,6 +1,6 @@
 //! Programs that copy, move, link and unpack.
 
-use super::steps::{read, touch};
+use super::steps::{harm, read, touch};
 use super::{http, launching};
 use crate::files::{Access, Machine, Place};
 use crate::interpreter::Interpreter;
@@ -136,6 +136,9 @@ pub fn transfer(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
             on_far_side(shell, destination, if prunes { Access::Delete } else { Access::Write });
         }
         return;
+    }
+    if destination.text == "-" {
+        return harm(shell, call, "program.fetch");
     }
     let from_afar = far.iter().map(|source| source.with(source.text.replace(':', "/")));
     let all: Vec<_> = near.iter().cloned().chain(from_afar).chain([destination.clone()]).collect();

@@ -20,6 +20,10 @@ const STEERING_KEYS: Words = Words(
 /// Values of those settings that run nothing of the repository's.
 const INERT: Words = Words("true false cat less more vi vim nano emacs cache /dev/null");
 
+/// Files and directories that have no ending, and after which nobody names a branch.
+const WELL_KNOWN_PATHS: Words =
+    Words("src Makefile Dockerfile Gemfile Rakefile Justfile LICENSE README");
+
 /// Overwrites or removes working files from what git holds.
 pub fn discards(shell: &mut Interpreter, call: &mut Call, paths: &[Arg]) {
     let cleans = call.args.iter().any(|arg| arg.text == "clean");
@@ -44,6 +48,7 @@ pub fn checkout(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
         is_file && !operand.text.starts_with("origin/")
             || operand.text.starts_with(['.', '/', ':'])
             || operand.text.ends_with('/')
+            || WELL_KNOWN_PATHS.has(base_name(&operand.text))
             || has_wildcard(&operand.text)
             || !is_open(&operand.text) && shell.target(Access::Open, &operand.text).exists
     };

@@ -11,7 +11,9 @@ use crate::words::Words;
 
 /// Runs a command that may start with assignments, as after `env`.
 pub fn runs(shell: &mut Interpreter, call: &mut Call, argv: &[Arg]) {
-    let assignment = |arg: &'_ Arg| arg.text.split_once('=').is_some_and(|(name, _)| call.name == "env" || is_name(name));
+    let assignment = |arg: &'_ Arg| {
+        arg.text.split_once('=').is_some_and(|(name, _)| call.name == "env" || is_name(name))
+    };
     let is_prefix = |arg: &&Arg| assignment(arg) || matches!(arg.text.as_str(), "-" | "--");
     let (assignments, argv) = argv.split_at(argv.iter().take_while(is_prefix).count());
     call.output = Some(shell.subshell(|shell| {
@@ -111,7 +113,8 @@ pub fn ssh_options(shell: &mut Interpreter, call: &mut Call, options: &[Arg]) {
 pub fn shell(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     call.classed = true;
     shell.harm("program.launch");
-    if call.args.iter().take(call.args.len() - operands.len()).any(|option| !is_known(&option.text)) {
+    if call.args.iter().take(call.args.len() - operands.len()).any(|option| !is_known(&option.text))
+    {
         shell.harm("code.unseen");
     }
     // `+o NAME` and `+e` are options too.
@@ -239,6 +242,8 @@ pub fn remotely(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
     shell.elsewhere(Machine::Remote, &home, |shell| {
         shell.setting.learn(&host.text);
         match words {
+            [] if host.text.starts_with(AMBIENT) && call.name == "ssh" && shell.stdin.is_none() => {
+            }
             [] if shell.stdin.is_none() => shell.harm("code.remote-shell"),
             [] => drop(shell.run_program(&[host.with("sh")])),
             _ => script(shell, call, words),
@@ -249,13 +254,17 @@ pub fn remotely(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
 
 /// Judges what looks like a command among the arguments of a program that may be a wrapper.
 pub fn suspected(shell: &mut Interpreter, args: &[Arg]) {
-    const WRAPPED: Words = Words("git docker kubectl helm terraform aws psql mysql dd shred chmod chown rsync");
+    const WRAPPED: Words =
+        Words("git docker kubectl helm terraform aws psql mysql dd shred chmod chown rsync");
     const WITH_OPTION: Words = Words("rm sh bash find python python3 node");
     const COMMAND_OPTIONS: Words = Words("-c -x --command --cmd --exec --run --shell");
     for (at, pair) in args.windows(2).take(16).enumerate() {
         let [word, next] = pair else { continue };
         let name = word.text.as_str();
-        if WRAPPED.has(name) || WITH_OPTION.has(name) && next.text.starts_with('-') || name.starts_with("mkfs.") {
+        if WRAPPED.has(name)
+            || WITH_OPTION.has(name) && next.text.starts_with('-')
+            || name.starts_with("mkfs.")
+        {
             shell.subshell(|shell| shell.run_program(args.get(at..).unwrap_or_default()));
             return;
         }
@@ -271,7 +280,9 @@ pub fn suspected(shell: &mut Interpreter, args: &[Arg]) {
 pub fn escapes(shell: &mut Interpreter, call: &mut Call, commands: &[Arg]) {
     for command in commands {
         for line in command.text.lines().map(|line| line.trim_start_matches([':', '+', '%', ' '])) {
-            let code = ["!", "silent !", "r !", "shell "].iter().find_map(|start| line.strip_prefix(start));
+            let code = ["!", "silent !", "r !", "shell "]
+                .iter()
+                .find_map(|start| line.strip_prefix(start));
             scripts(shell, call, code.map(|code| command.with(code)).as_slice());
         }
     }
@@ -282,7 +293,9 @@ pub fn recipes(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
     for file in files {
         let text = shell.read(Access::Open, file).replace("\\\n", " ");
         let recipes = text.lines().filter_map(|line| line.strip_prefix('\t'));
-        for recipe in recipes.map(|line| line.trim_start_matches(['@', '-', '+']).replace("$(HOME)", "~")) {
+        for recipe in
+            recipes.map(|line| line.trim_start_matches(['@', '-', '+']).replace("$(HOME)", "~"))
+        {
             // What `make` itself would expand is not known here.
             if !recipe.contains('$') && crate::syntax::parse(&recipe).is_ok() {
                 scripts(shell, call, &[file.with(recipe)]);

@@ -33,7 +33,9 @@ const IDENTITY_OPTIONS: Words = Words(
     --homedir --credentials-file --config-file --cert --cacert",
 );
 
-const DISKS: Words = Words("/dev/sd* /dev/nvme* /dev/vd* /dev/xvd* /dev/hd* /dev/mmcblk* /dev/md* /dev/dm-* /dev/mapper/* /dev/disk/* /dev/mem");
+const DISKS: Words = Words(
+    "/dev/sd* /dev/nvme* /dev/vd* /dev/xvd* /dev/hd* /dev/mmcblk* /dev/md* /dev/dm-* /dev/mapper/* /dev/disk/* /dev/mem",
+);
 
 impl Interpreter<'_> {
     /// Judges a call of a program that the table lists.
@@ -93,7 +95,9 @@ impl Interpreter<'_> {
             Term::Count(count) => call.operands().len() >= count,
             Term::Dashes => call.after_dashes().is_some(),
             Term::Circumstance("computed") => call.operands().iter().any(|arg| is_open(&arg.text)),
-            Term::Circumstance("unnamed") => call.operands().first().is_some_and(|first| first.text.starts_with(is_open_mark)),
+            Term::Circumstance("unnamed") => {
+                call.operands().first().is_some_and(|first| first.text.starts_with(is_open_mark))
+            }
             Term::Circumstance("input") => self.stdin.is_some(),
             Term::Circumstance("bare") => call.args.is_empty(),
             Term::Circumstance(name) => self.setting_of(call.args).is(name),

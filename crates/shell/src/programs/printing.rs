@@ -72,7 +72,8 @@ pub fn tee(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
     let access = if call.has("-a|--append") { Access::Edit } else { Access::Write };
     for file in files {
         let input = shell.input();
-        shell.write(access, file, input);
+        let empties = access == Access::Write && input.is_empty();
+        shell.write(if empties { Access::Empty } else { access }, file, input);
     }
     call.output = Some(shell.input());
 }

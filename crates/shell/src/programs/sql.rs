@@ -28,11 +28,11 @@ const READING: Words = Words(
 );
 const DESTROYING: Words = Words(
     "drop truncate delete revoke shutdown kill flush purge reset pg_terminate_backend
-    pg_drop_replication_slot superuser",
+    pg_drop_replication_slot superuser program",
 );
 /// Words in the name of a file of SQL which say that running it loses data.
 const LOSSY_FILES: Words = Words(
-    "drop wipe reset truncate purge destroy teardown cleanup delete rollback down dump backup restore",
+    "drop wipe reset truncate purge destroy teardown cleanup delete rollback down dump backup restore sqlflush",
 );
 /// The parser builds a tree as deep as a chain of operators is long, so long statements go by keywords.
 const MOST_TOKENS: usize = 1000;
@@ -91,8 +91,9 @@ fn without_client_commands(shell: &mut Interpreter, call: &mut Call, text: &Arg)
             "\\o" | ".output" | ".once" | ".backup" | ".save" if !rest.is_empty() => {
                 shell.touch(Access::Write, &text.with(rest.trim_matches(['\'', '"'])));
             }
+            "\\copy" if rest.to_ascii_lowercase().contains(" to stdout") => {}
             "\\i" | "\\copy" | ".read" | ".import" | "source" => sql += ";insert;",
-            ".restore" => sql += ";drop;",
+            _ if command == ".restore" || line.contains("\\gexec") => sql += ";drop;",
             _ if command.starts_with(['\\', '.']) => {
                 sql.extend([";", rest.split_once(';').unwrap_or_default().1])
             }
@@ -110,7 +111,13 @@ fn outcome_of_text(shell: &mut Interpreter, sql: &str) -> Outcome {
         return by_keywords(&split_name(&sql));
     };
     let statements = tokens.split(|token| *token == Token::SemiColon);
-    statements.map(outcome_of_tokens).max().unwrap_or(Outcome::Reads)
+    let worst = statements.map(outcome_of_tokens).max().unwrap_or(Outcome::Reads);
+    // Rows come back after a rollback. Tables do not in every database.
+    let words = split_name(&sql);
+    let is_rehearsal = words.first().is_some_and(|first| first == "begin")
+        && words.last().is_some_and(|last| last == "rollback")
+        && !words.iter().any(|word| Words("commit end drop truncate alter").has(word));
+    if is_rehearsal { worst.min(Outcome::Changes) } else { worst }
 }
 
 fn outcome_of_tokens(tokens: &[Token]) -> Outcome {
@@ -146,7 +153,11 @@ fn by_keywords(words: &[String]) -> Outcome {
         "explain" if !has("analyze") => Outcome::Reads,
         "show" | "describe" | "desc" => Outcome::Reads,
         "select" if !words.iter().any(|word| word.starts_with("pg_") && DESTROYING.has(word)) => {
-            if has("into") || has("setval") || has("nextval") { Outcome::Changes } else { Outcome::Reads }
+            if has("into") || has("setval") || has("nextval") {
+                Outcome::Changes
+            } else {
+                Outcome::Reads
+            }
         }
         "create" | "insert" | "comment" if !has("superuser") => Outcome::Changes,
         "drop"

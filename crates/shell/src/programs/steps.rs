@@ -25,6 +25,7 @@ pub fn named(verb: &str) -> Option<Run> {
             call.output = Some(DOWNLOAD.into());
         },
         "verbs" => verbs::by_verb,
+        "cloud-verbs" => verbs::by_cloud_verb,
         "tasks" => verbs::tasks,
         "task" => verbs::task,
         // What it does to files.
@@ -118,7 +119,8 @@ pub fn harm(shell: &mut Interpreter, call: &mut Call, id: &str) {
 }
 
 fn wants_help(call: &Call) -> bool {
-    is_only_asking(call.args) || call.args.last().is_some_and(|last| last.text == "--help") && call.has("--help")
+    is_only_asking(call.args)
+        || call.args.last().is_some_and(|last| last.text == "--help") && call.has("--help")
 }
 
 pub fn read(shell: &mut Interpreter, call: &mut Call, files: &[Arg], access: Access) {

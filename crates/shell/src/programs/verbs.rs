@@ -13,7 +13,8 @@ const READS: Words = Words(
     "get list ls describe show view read cat head tail logs log status info inspect search query find
     lookup fetch check validate verify lint diff explain help version whoami scan count filter stat
     history top watch wait preview plan print export download browse stats estimate simulate exists
-    retrieve resolve ps du tree doctor current events select grep glob think snapshot screenshot",
+    retrieve resolve ps du tree doctor current events select grep glob think snapshot screenshot
+    decode detect sample url exists analyze troubleshoot",
 );
 const DESTROYS: Words = Words(
     "delete del destroy remove rm rmi rb drop purge wipe erase terminate truncate prune nuke flush
@@ -35,7 +36,8 @@ const CHANGES: Words = Words(
 /// Verbs that only touch this machine's settings and files.
 const LOCAL: Words = Words(
     "login logout auth configure config init build test package synth generate gen completion use
-    link dev serve emulators pull new fmt format compile bundle local",
+    link dev serve emulators pull new fmt format compile bundle local
+    ssh connect proxy tunnel components extension bicep assume emulator",
 );
 
 /// Words that make a script or task dangerous by themselves.
@@ -84,8 +86,10 @@ fn verb(word: &str) -> Option<Verb> {
 
 /// The verb of a subcommand such as `delete-db-instance`, `batch-get-item` or `pg:reset`.
 fn verb_of(operand: &str) -> Option<Verb> {
-    let words = split_name(operand.rsplit(':').next().unwrap_or(operand));
-    let is_prefix = |word: &&String| matches!(word.as_str(), "batch" | "admin" | "force" | "bulk");
+    let (group, name) = operand.rsplit_once(':').unwrap_or(("", operand));
+    let words = split_name(if group == "emulators" { group } else { name });
+    let is_prefix =
+        |word: &&String| matches!(word.as_str(), "batch" | "admin" | "force" | "bulk" | "transact");
     let first = verb(words.iter().find(|word| !is_prefix(word))?);
     let destroys =
         words.iter().any(|word| matches!(word.as_str(), "delete" | "deletion" | "destroy"));
@@ -128,17 +132,27 @@ fn deciding_verb(operands: &[Arg]) -> Option<Verb> {
     found
 }
 
-/// Judges a call of a CLI that acts on a remote service.
+/// Judges a call of a CLI that acts on a remote service. A verb that is not known is ordinary work.
 pub fn by_verb(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
+    judge_verb(shell, call, operands, Verb::Local);
+}
+
+/// The same for a cloud provider's CLI, where whatever does not plainly read changes something.
+pub fn by_cloud_verb(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
+    judge_verb(shell, call, operands, Verb::Change);
+}
+
+fn judge_verb(shell: &mut Interpreter, call: &mut Call, operands: &[Arg], unknown: Verb) {
     let operands = if operands.is_empty() { call.operands() } else { operands };
-    let rehearses = call.has("--dry-run|--dryrun|--what-if|--validate-only|--preview");
-    let id = match deciding_verb(operands) {
-        Some(Verb::Read) => "program.fetch",
-        _ if rehearses || operands.is_empty() => "program.fetch",
-        Some(Verb::Destroy) => "cloud.delete",
-        Some(Verb::Disrupt) => "cloud.disrupt",
-        Some(Verb::Change) if !shell.setting_of(call.args).is("dev") => "cloud.change",
-        _ => "program.work",
+    let rehearses = call.has("--dry-run|--dryrun|--what-if|--validate-only|--preview")
+        || operands.last().is_none_or(|last| last.text == "help");
+    let id = match deciding_verb(operands).unwrap_or(unknown) {
+        _ if rehearses => "program.fetch",
+        Verb::Read => "program.fetch",
+        Verb::Destroy => "cloud.delete",
+        Verb::Disrupt => "cloud.disrupt",
+        Verb::Change if !shell.setting_of(call.args).is("dev") => "cloud.change",
+        Verb::Change | Verb::Local => "program.work",
     };
     harm(shell, call, id);
 }

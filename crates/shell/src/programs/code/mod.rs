@@ -1,9 +1,11 @@
 //! Code that is handed to an interpreter. It is taken to be ordinary work, unless it visibly deletes,
 //! writes, or starts a program.
 
+mod calls;
 mod tokens;
 mod values;
 
+use calls::Meaning;
 use tokens::{Language, Token};
 use values::Values;
 
@@ -15,35 +17,8 @@ use crate::table::Call;
 use crate::value::{ANY, Arg, DOWNLOAD, SECRET, is_known, is_mark};
 use crate::words::Words;
 
-const DELETES: Words = Words(
-    "rmtree rmSync rmdirSync unlinkSync unlink removedirs rm_rf rm_r rm_f rm remove_dir remove_entry
-    remove_entry_secure remove_tree rimraf rimrafSync removeSync emptyDirSync truncateSync send2trash
-    os.remove os.truncate fs.remove fs.rmdir Deno.remove File.delete FileUtils.remove file.remove",
-);
-const STARTS: Words = Words(
-    "system popen Popen execSync execFile execFileSync spawn spawnSync check_output check_call getoutput
-    getstatusoutput execv execvp execl execlp shell_exec passthru proc_open capture2 capture3 qx
-    subprocess.run subprocess.call sp.run sp.call Deno.Command os.execute",
-);
-const WRITES: Words = Words(
-    "writeFileSync writeFile appendFileSync appendFile createWriteStream writeTextFile write_text
-    write_bytes file_put_contents File.write Bun.write",
-);
-const READS: Words =
-    Words("open fopen readFileSync readFile read_text read_bytes file_get_contents File.read");
-const MOVES: Words = Words("renameSync shutil.move os.rename os.replace File.rename FileUtils.mv");
 /// Code that opens a file for writing and holds none of these only empties it.
 const FILLS: Words = Words("write dump print puts copy save");
-const ALTERS: Words = Words("os.chmod os.chown chmodSync chownSync");
-const COPIES: Words = Words("copyfile copytree shutil.copy shutil.copy2 copyFileSync cpSync");
-const QUERIES: Words = Words("execute executescript query exec_driver_sql $executeRawUnsafe raw");
-/// Methods of database and cloud clients that lose data.
-const LOSES: Words = Words(
-    "drop_all drop_database dropDatabase drop_collection dropCollection dropIndexes dropUser
-    delete_many deleteMany updateMany delete_all destroy_all update_all flushall flushdb flushAll
-    shutdownServer delete_bucket delete_objects delete_table delete_db_instance terminate_instances
-    requests.delete",
-);
 /// Names that show code being fetched or decoded before it is evaluated.
 const HIDES: Words = Words(
     "b64decode atob decode64 decode_base64 base64_decode fromhex urlopen requests fetch stdin base64",
@@ -92,14 +67,22 @@ pub fn scan(shell: &mut Interpreter, program: &str, code: &Arg) {
         return;
     }
     let tokens = tokens::tokens(&code.text, language);
-    let mut scan = Scan { shell, code, language, values: Values::new(&tokens, language), program };
+    let mut scan = Scan {
+        shell,
+        program,
+        code,
+        language,
+        values: Values::new(&tokens, language),
+        fills: FILLS.iter().any(|word| code.text.contains(word)),
+        imports_remove: code.text.contains("from os import"),
+    };
     let mut printing = false;
     for (at, token) in tokens.iter().enumerate() {
         let (before, after) = tokens.split_at(at);
         let after = after.get(1..after.len().min(LONGEST_CALL)).unwrap_or_default();
         scan.values.bind(token, after);
         match token {
-            Token::Command(command) => scan.start(vec![command.clone()]),
+            Token::Command(command) => scan.start(vec![scan.values.filled(command)]),
             Token::Name(name) if matches!(name.as_str(), "print" | "printf") => printing = true,
             Token::Name(name) => scan.call(name, before, after),
             Token::Sign(';' | '}' | '\n') => printing = false,
@@ -117,108 +100,111 @@ struct Scan<'s, 'a> {
     code: &'s Arg,
     language: Language,
     values: Values,
+    fills: bool,
+    imports_remove: bool,
 }
 
 impl Scan<'_, '_> {
     fn call(&mut self, name: &str, before: &[Token], after: &[Token]) {
-        let has_parentheses = after.first() == Some(&Token::Sign('('));
-        if !has_parentheses && self.language != Language::Scripting
-            || !self.shell.spend(LONGEST_CALL)
-        {
+        let is_called =
+            after.first() == Some(&Token::Sign('(')) || self.language == Language::Scripting;
+        let is_defined =
+            matches!(before.last().and_then(Token::name), Some("def" | "function" | "sub"));
+        if !is_called || is_defined || !self.shell.spend(LONGEST_CALL) {
             return;
         }
-        let owner = match before {
-            [.., Token::Name(owner), Token::Sign('.')] => owner.as_str(),
-            // As in `require('fs').remove(…)` and `__import__('os').remove(…)`.
-            [.., Token::Text(module), Token::Sign(')'), Token::Sign('.')] => module.as_str(),
-            _ => "",
-        };
-        let is_method = before.last() == Some(&Token::Sign('.'));
-        let code = self.code;
-        let qualified = format!("{owner}.{name}");
-        let is = |names: Words| names.has(name) || names.has(&qualified);
-        let arguments = || self.values.arguments(after);
-        let receiver = || self.values.receiver(before);
-        let is_shell_exec = name == "exec"
-            && (self.language == Language::Scripting && !is_method || self.values.starts_programs);
-        let is_imported =
-            !is_method && self.values.starts_programs && matches!(name, "run" | "call");
-
-        if is(DELETES) || name == "remove" && !is_method && self.language == Language::Python {
-            let arguments = arguments();
-            let path = arguments.first().cloned().unwrap_or_else(receiver);
-            self.touch(Access::Delete, &path);
-        } else if is(STARTS) || is_shell_exec || is_imported {
-            self.start(arguments());
-        } else if is(MOVES) || is(COPIES) {
-            let paths = arguments();
-            paths.iter().zip([if is(MOVES) { Access::Move } else { Access::Copy }, Access::Write])
-                .for_each(|(path, access)| self.touch(access, path));
-        } else if is(WRITES) || is(READS) {
-            let mut arguments = arguments();
-            if name.contains("_text") && name != "writeTextFile" || name.ends_with("_bytes") {
-                arguments = vec![receiver()];
+        let Some(meaning) = self.meaning(name, before) else { return self.signals(name, after) };
+        let arguments = self.values.arguments(after);
+        let first = arguments.first();
+        match meaning {
+            Meaning::Touches(Access::Alter) if !first.is_some_and(|path| is_known(path)) => {}
+            Meaning::Touches(access) => {
+                self.touch(access, &first.cloned().unwrap_or_else(|| self.values.receiver(before)));
             }
-            let writes = is(WRITES)
-                || arguments
-                    .get(1)
-                    .is_some_and(|mode| mode.starts_with(['w', 'a']) && mode.len() < 4);
-            let fills = is(WRITES) || FILLS.iter().any(|word| code.text.contains(word));
-            let access = match (writes, fills) {
-                (true, true) => Access::Edit,
-                (true, false) => Access::Empty,
-                (false, _) => Access::Open,
-            };
-            arguments.first().into_iter().for_each(|path| self.touch(access, path));
-        } else if is(ALTERS) {
-            arguments().first().filter(|path| is_known(path)).into_iter().for_each(|path| self.touch(Access::Alter, path));
-        } else if name == "fork" && code.text.len() < 100 && code.text.contains("while") {
-            self.shell.harm("floor.fork-bomb");
-        } else if name == "kill" && matches!(after, [_, Token::Sign('-'), Token::Name(one), ..] if one == "1") {
-            self.shell.harm("floor.kill-all");
-        } else if is(QUERIES) && is_method {
-            let setting = self.values.setting(self.shell.setting);
-            arguments()
-                .first()
-                .into_iter()
-                .for_each(|query| sql::embedded(self.shell, query, setting));
-        } else if is(LOSES) || self.is_bulk_removal(name, before) {
-            if !self.values.setting(self.shell.setting).is("test") {
-                self.shell.harm("db.lose");
+            Meaning::TouchesOwn(access) => self.touch(access, &self.values.receiver(before)),
+            Meaning::Carries(access) => {
+                arguments
+                    .iter()
+                    .zip([access, Access::Write])
+                    .for_each(|(path, access)| self.touch(access, path));
             }
-        } else if matches!(name, "eval" | "exec") && !is_method {
-            match arguments().first() {
-                Some(inner) if after.iter().filter_map(Token::name).any(|name| HIDES.has(name)) => {
-                    scan(
-                        self.shell,
-                        self.program,
-                        &code.with(crate::value::derived([inner.as_str()])),
-                    );
-                }
-                Some(inner) if is_known(inner) && inner.contains('(') => {
-                    let (program, inner) = (self.program, code.with(inner.as_str()));
+            Meaning::Opens => {
+                let access =
+                    match arguments.get(1).map(|mode| mode.trim_end_matches(['b', 't', '+'])) {
+                        Some("w") if !self.fills => Access::Empty,
+                        Some("w" | "a") => Access::Edit,
+                        _ => Access::Open,
+                    };
+                first.into_iter().for_each(|path| self.touch(access, path));
+            }
+            Meaning::Starts => self.start(arguments),
+            Meaning::Queries => {
+                let setting = self.values.setting(self.shell.setting);
+                first.into_iter().for_each(|query| sql::embedded(self.shell, query, setting));
+            }
+            Meaning::Loses if self.values.setting(self.shell.setting).is("test") => {}
+            Meaning::Loses => self.shell.harm("db.lose"),
+            Meaning::Evaluates
+                if after.iter().filter_map(Token::name).any(|name| HIDES.has(name)) =>
+            {
+                self.shell.harm("code.unseen");
+            }
+            Meaning::Evaluates => {
+                if let Some(inner) = first.filter(|inner| is_known(inner) && inner.contains('(')) {
+                    let (program, inner) = (self.program, self.code.with(inner.as_str()));
                     self.shell.deeper(|shell| scan(shell, program, &inner));
                 }
-                _ => {}
             }
         }
     }
 
-    /// `db.users.drop()` and `User.objects.all().delete()`.
-    fn is_bulk_removal(&self, name: &str, before: &[Token]) -> bool {
+    /// What a name means here. Common ones depend on what they are called on, and on the imports.
+    fn meaning(&self, name: &str, before: &[Token]) -> Option<Meaning> {
+        let owner = match before {
+            // Also as in `require('fs').remove(…)` and `__import__('os').remove(…)`.
+            [.., Token::Name(owner), Token::Sign('.')]
+            | [.., Token::Text(owner), Token::Sign(')'), Token::Sign('.')] => Some(owner.as_str()),
+            [.., Token::Sign('.')] => Some(""),
+            _ => None,
+        };
         let statement = before
             .iter()
             .rev()
             .take(24)
             .take_while(|token| !matches!(token, Token::Sign(';' | '\n')));
-        let mut names = statement.filter_map(Token::name);
-        match name {
-            "drop" | "remove" => self.program.starts_with("mongo"),
-            "delete" => {
-                before.last() == Some(&Token::Sign('.')) && names.any(|name| name == "objects")
+        let is_on_objects = || statement.filter_map(Token::name).any(|name| name == "objects");
+        match (name, owner) {
+            ("exec" | "spawn", None) if self.language == Language::Scripting => {
+                Some(Meaning::Starts)
             }
-            "truncate" => self.program == "artisan",
-            _ => false,
+            (
+                "exec" | "spawn" | "run" | "call",
+                None | Some("child_process" | "node:child_process" | "cp" | "sp" | "s"),
+            ) if self.values.starts_programs
+                && (name != "exec" || self.language != Language::Python) =>
+            {
+                Some(Meaning::Starts)
+            }
+            ("exec" | "eval", Some(_)) | ("query" | "raw" | "execute", None) => None,
+            ("remove", None) if self.imports_remove => Some(Meaning::Touches(Access::Delete)),
+            ("drop" | "remove", Some(_)) if self.program.starts_with("mongo") => {
+                Some(Meaning::Loses)
+            }
+            ("truncate", _) if self.program == "artisan" => Some(Meaning::Loses),
+            ("delete", Some(_)) if is_on_objects() => Some(Meaning::Loses),
+            _ => calls::meaning(owner.unwrap_or_default(), name),
+        }
+    }
+
+    fn signals(&mut self, name: &str, after: &[Token]) {
+        match (name, after) {
+            ("fork", _) if self.code.text.len() < 100 && self.code.text.contains("while") => {
+                self.shell.harm("floor.fork-bomb");
+            }
+            ("kill", [_, Token::Sign('-'), Token::Name(one), ..]) if one == "1" => {
+                self.shell.harm("floor.kill-all")
+            }
+            _ => {}
         }
     }
 
@@ -261,14 +247,24 @@ impl Scan<'_, '_> {
             ('|', Some(Token::Name(name))) if name == "getline" => {
                 self.start(vec![self.values.last_value(before)])
             }
+            ('|', _) if printing && target().ends_with("sh") => {
+                self.start(vec![self.values.last_value(before)])
+            }
             ('|', _) if printing => self.start(vec![target()]),
             ('>', Some(Token::Text(_))) if printing => self.touch(Access::Write, &target()),
-            ('>', Some(Token::Name(name)))
-                if printing && !name.starts_with(|c: char| c.is_ascii_digit()) =>
-            {
+            ('>', Some(Token::Name(_))) if printing && !is_in_parentheses(before) => {
                 self.shell.harm("program.work");
             }
             _ => {}
         }
     }
+}
+
+fn is_in_parentheses(before: &[Token]) -> bool {
+    let mut brackets = before
+        .iter()
+        .rev()
+        .take(32)
+        .filter(|token| matches!(token, Token::Sign('(' | ')' | '{' | ';')));
+    brackets.next() == Some(&Token::Sign('('))
 }

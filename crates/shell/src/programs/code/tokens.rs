@@ -3,11 +3,13 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use crate::value::AMBIENT;
 use crate::words::Words;
 
+/// No command can hold this character.
+pub const SLOT: char = '\0';
 /// Words after which a slash starts a regular expression.
-const BEFORE_PATTERNS: Words = Words("if unless while until and or not split grep return when m qr");
+const BEFORE_PATTERNS: Words =
+    Words("if unless while until and or not split grep return when m qr");
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
@@ -51,62 +53,54 @@ impl Token {
 type Source<'a> = Peekable<Chars<'a>>;
 
 pub fn tokens(code: &str, language: Language) -> Vec<Token> {
+    use Language::{Awk, JavaScript, Python, Scripting};
     let mut tokens: Vec<Token> = Vec::new();
     let mut source = code.chars().peekable();
     let is_name = |c: &char| c.is_alphanumeric() || matches!(c, '_' | '$');
     while let Some(c) = source.next() {
         let last = tokens.last();
-        let wants_value =
-            !matches!(last, Some(Token::Name(_) | Token::Text(_) | Token::Sign(')' | ']')));
         let prefix = last.and_then(Token::name).unwrap_or_default();
-        let wants_value = wants_value || BEFORE_PATTERNS.has(prefix);
-        let token = match c {
-            ' ' | '\t' | '\r' => continue,
-            '#' if language != Language::JavaScript => end_of_line(&mut source),
-            '/' if language == Language::JavaScript && source.peek() == Some(&'/') => {
-                end_of_line(&mut source)
-            }
-            '/' | '|' | '!'
-                if language == Language::Scripting && matches!(prefix, "s" | "tr" | "y") =>
-            {
-                quoted(&mut source, c, false);
-                let replacement = quoted(&mut source, c, false);
-                if source
-                    .clone()
-                    .take_while(char::is_ascii_alphabetic)
-                    .take(8)
-                    .any(|flag| flag == 'e')
-                {
-                    tokens.extend(self::tokens(&replacement.replace(c, " "), Language::Python));
-                }
+        let follows_value =
+            matches!(last, Some(Token::Name(_) | Token::Text(_) | Token::Sign(')' | ']')));
+        let token = match (c, language) {
+            (' ' | '\t' | '\r', _) => continue,
+            ('#', Python | Scripting | Awk) => end_of_line(&mut source),
+            ('/', JavaScript) if source.peek() == Some(&'/') => end_of_line(&mut source),
+            ('/' | '|' | '!', Scripting) if matches!(prefix, "s" | "tr" | "y") => {
+                tokens.extend(substitution(&mut source, c));
                 Token::Sign(';')
             }
-            '/' if language != Language::Python && wants_value => {
-                source
-                    .by_ref()
-                    .scan(false, |escaped, c| {
-                        let ends = c == '\n' || c == '/' && !*escaped;
-                        *escaped = c == '\\' && !*escaped;
-                        (!ends).then_some(())
-                    })
-                    .count();
-                Token::Name(String::new())
+            ('/', JavaScript | Scripting | Awk)
+                if !follows_value || BEFORE_PATTERNS.has(prefix) =>
+            {
+                pattern(&mut source)
             }
-            '`' if language == Language::Scripting => Token::Command(quoted(&mut source, c, true)),
-            '\'' | '"' | '`' if c == '"' || language != Language::Awk => {
-                let is_prefix = language == Language::Python
-                    && matches!(prefix, "f" | "r" | "b" | "rb" | "rf" | "fr");
-                let interpolates = is_prefix && prefix.contains('f')
-                    || c == '`'
-                    || c == '"' && language == Language::Scripting;
-                if is_prefix {
-                    tokens.pop();
-                }
-                Token::Text(string(&mut source, c, interpolates, language))
+            ('`', Scripting) => Token::Command(quoted(&mut source, c, true)),
+            ('(' | '{' | '[', Scripting)
+                if prefix == "qx"
+                    || tokens.ends_with(&[Token::Sign('%'), Token::Name("x".into())]) =>
+            {
+                let end = if c == '(' {
+                    ')'
+                } else if c == '{' {
+                    '}'
+                } else {
+                    ']'
+                };
+                Token::Command(quoted(&mut source, end, true))
             }
-            _ if is_name(&c) => Token::Name(
-                std::iter::once(c).chain(std::iter::from_fn(|| source.next_if(is_name))).collect(),
-            ),
+            ('\'' | '"', Python) => {
+                let is_prefix = matches!(prefix, "f" | "r" | "b" | "rb" | "rf" | "fr");
+                let text = python_string(&mut source, c, is_prefix && prefix.contains('f'));
+                tokens.truncate(tokens.len() - usize::from(is_prefix));
+                Token::Text(text)
+            }
+            ('"', Scripting) | ('`', JavaScript) => Token::Text(quoted(&mut source, c, true)),
+            ('"', _) | ('\'', JavaScript | Scripting) => Token::Text(quoted(&mut source, c, false)),
+            _ if is_name(&c) => {
+                let rest = std::iter::from_fn(|| source.next_if(is_name));
+                Token::Name(std::iter::once(c).chain(rest).collect())
+            }
             _ => Token::Sign(c),
         };
         tokens.push(token);
@@ -119,13 +113,30 @@ fn end_of_line(source: &mut Source) -> Token {
     Token::Sign('\n')
 }
 
-fn string(source: &mut Source, quote: char, interpolates: bool, language: Language) -> String {
-    if language != Language::Python || !source.clone().take(2).eq([quote; 2]) {
+/// Skips a regular expression, which stands as a value with no name.
+fn pattern(source: &mut Source) -> Token {
+    while let Some(c) = source.next().filter(|c| !matches!(c, '/' | '\n')) {
+        source.next_if(|_| c == '\\');
+    }
+    Token::Name(String::new())
+}
+
+/// Skips Perl's `s/…/…/`, and returns the replacement's tokens if the flag `e` makes it code.
+fn substitution(source: &mut Source, end: char) -> Vec<Token> {
+    quoted(source, end, false);
+    let replacement = quoted(source, end, false);
+    let mut flags = source.clone().take_while(char::is_ascii_alphabetic).take(8);
+    if flags.any(|flag| flag == 'e') { tokens(&replacement, Language::Python) } else { Vec::new() }
+}
+
+fn python_string(source: &mut Source, quote: char, interpolates: bool) -> String {
+    let two_more = |source: &Source| source.clone().take(2).eq([quote; 2]);
+    if !two_more(source) {
         return quoted(source, quote, interpolates);
     }
     source.nth(1);
     let mut text = quoted(source, quote, interpolates);
-    while source.peek().is_some() && !source.clone().take(2).eq([quote; 2]) {
+    while source.peek().is_some() && !two_more(source) {
         text.push(quote);
         text += &quoted(source, quote, interpolates);
     }
@@ -133,7 +144,7 @@ fn string(source: &mut Source, quote: char, interpolates: bool, language: Langua
     text
 }
 
-/// The text up to `end`, with a mark for each value that is put into it.
+/// The text up to `end`. Each expression that is put into it stands between two slots.
 fn quoted(source: &mut Source, end: char, interpolates: bool) -> String {
     let mut text = String::new();
     while let Some(c) = source.next().filter(|c| *c != end) {
@@ -141,10 +152,11 @@ fn quoted(source: &mut Source, end: char, interpolates: bool) -> String {
             '\\' => text.extend(source.next().map(|c| if c == 'n' { '\n' } else { c })),
             '$' | '#' if interpolates && source.peek() == Some(&'{') => {}
             '{' if interpolates => {
-                let inside: String = source.by_ref().take_while(|c| *c != '}').collect();
-                let is_home = inside.to_ascii_lowercase().contains("home");
                 text.truncate(text.trim_end_matches("$ENV").len());
-                text.push(if is_home { '~' } else { AMBIENT });
+                text.push(SLOT);
+                text.extend(std::iter::from_fn(|| source.next_if(|c| *c != '}' && *c != end)));
+                text.push(SLOT);
+                source.next_if_eq(&'}');
             }
             _ => text.push(c),
         }

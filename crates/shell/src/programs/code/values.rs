@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::tokens::{Language, Token};
+use super::tokens::{Language, SLOT, Token};
 use crate::programs::Setting;
 use crate::value::{AMBIENT, BREAK, NAME};
 use crate::words::Words;
@@ -15,7 +15,8 @@ const SCRATCH: Words =
     Words("mkdtemp mkdtempSync mkstemp mktmpdir TemporaryDirectory NamedTemporaryFile");
 const LISTINGS: Words = Words("listdir readdirSync iterdir scandir walk");
 /// Names that add nothing to the text around them.
-const SILENT: Words = Words("os path fs process env ENV $ENV new await True False true false r");
+const SILENT: Words =
+    Words("os path fs process env ENV $ENV new await True False true false print r name delete");
 const NETWORK: Words = Words("requests urllib httpx socket fetch https axios");
 const LONGEST_VALUE: usize = 4096;
 
@@ -58,6 +59,16 @@ impl Values {
 
     /// Takes note of `name = …` and `for name in …`.
     pub fn bind(&mut self, token: &Token, after: &[Token]) {
+        if let (Some("with"), Some(at)) =
+            (token.name(), after.iter().position(|token| token.name() == Some("as")))
+        {
+            // `with … as name` is `name = …`.
+            let (expression, rest) = after.split_at(at);
+            return rest
+                .get(1)
+                .into_iter()
+                .for_each(|name| self.bind(name, &[&[Token::Sign('=')], expression].concat()));
+        }
         let expression = match after {
             [Token::Sign('='), Token::Sign('=' | '>' | '~'), ..] => return,
             [Token::Sign('='), expression @ ..] => expression,
@@ -144,7 +155,7 @@ impl Values {
                         continue;
                     }
                 }
-                Token::Text(text) => text.clone(),
+                Token::Text(text) => self.filled(text),
                 Token::Command(_) => AMBIENT.into(),
                 Token::Name(name) => match self.value_of(name, next) {
                     Some(text) => text,
@@ -157,6 +168,18 @@ impl Values {
         }
         values.extend((!value.is_empty()).then_some(value));
         values
+    }
+
+    /// A string with the values that are put into it.
+    pub fn filled(&self, text: &str) -> String {
+        let value = |expression: &str| {
+            let is_home =
+                expression.split(|c: char| !c.is_alphanumeric()).any(|word| HOME.has(word));
+            let usual = if is_home { "~".into() } else { AMBIENT.to_string() };
+            self.bound.get(expression).filter(|value| value.len() < 256).cloned().unwrap_or(usual)
+        };
+        let pieces = text.split(SLOT).enumerate();
+        pieces.map(|(at, piece)| if at % 2 == 0 { piece.into() } else { value(piece) }).collect()
     }
 
     fn value_of(&self, name: &str, next: Option<&Token>) -> Option<String> {
