@@ -13,7 +13,8 @@ const COPIES: usize = 100;
 pub fn hooks_and_batches(w: &World) {
     w.write("src/main.rs", "");
     w.git_init();
-    let fed = |mut command: Command, input: &str| time(command.stdin(File::open(w.path(input)).unwrap()));
+    let fed =
+        |mut command: Command, input: &str| time(command.stdin(File::open(w.path(input)).unwrap()));
     // By its full path, as `hook install` writes it, and like `/bin/true`.
     let pinfold = |arguments: [&str; 2]| {
         let mut command = w.command("/mnt/bin/pinfold");
@@ -23,10 +24,15 @@ pub fn hooks_and_batches(w: &World) {
 
     let command = "git status --short && cargo test --workspace 2>&1 | tail -20";
     let cwd = w.workspace.display();
-    w.write("~/call", format!(r#"{{"cwd":"{cwd}","tool_name":"Bash","tool_input":{{"command":"{command}"}}}}"#));
+    w.write(
+        "~/call",
+        format!(r#"{{"cwd":"{cwd}","tool_name":"Bash","tool_input":{{"command":"{command}"}}}}"#),
+    );
     let [hook, nothing] = medians(
         500,
-        [&mut || fed(pinfold(["hook", "claude"]), "~/call"), &mut || fed(w.command("/bin/true"), "~/call")],
+        [&mut || fed(pinfold(["hook", "claude"]), "~/call"), &mut || {
+            fed(w.command("/bin/true"), "~/call")
+        }],
     );
     compare("One `pinfold hook` process, with its ledger write", hook, "`/bin/true`", nothing, 4.0);
 

@@ -9,6 +9,7 @@
 )]
 
 mod fixtures;
+mod judging;
 mod measure;
 mod secrets;
 mod start;
@@ -21,8 +22,12 @@ use pinfold_testbed::{User, World};
 type Group = (&'static str, fn(&World));
 
 /// Each group gets a disposable machine of its own.
-const GROUPS: &[Group] =
-    &[("start", start::launches), ("work", start::work_inside), ("secret", secrets::cached_key)];
+const GROUPS: &[Group] = &[
+    ("start", start::launches),
+    ("work", start::work_inside),
+    ("secret", secrets::cached_key),
+    ("judge", judging::hooks_and_batches),
+];
 
 fn main() -> ExitCode {
     let mut arguments: Vec<String> = std::env::args().skip(1).collect();
