@@ -10,6 +10,7 @@
 
 mod fixtures;
 mod judging;
+mod ledger;
 mod measure;
 mod secrets;
 mod start;
@@ -27,6 +28,8 @@ const GROUPS: &[Group] = &[
     ("work", start::work_inside),
     ("secret", secrets::cached_key),
     ("judge", judging::hooks_and_batches),
+    ("ledger", ledger::million_events),
+    ("approval", ledger::approval),
 ];
 
 fn main() -> ExitCode {

@@ -8,7 +8,9 @@
     reason = "these are tests"
 )]
 
+mod approvals;
 mod check;
+mod console;
 mod containment;
 mod desk;
 mod doctor;
@@ -16,6 +18,7 @@ mod git_keys;
 mod hook_agents;
 mod hook_install;
 mod hooks;
+mod ledger;
 mod limits;
 mod manuals;
 mod network;

@@ -3,7 +3,7 @@
 import { badge, h, runLink, tone } from "./parts.js";
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 1));
-export const secretsOf = (event) => [event.detail?.arguments?.secrets ?? []].flat().map(asText);
+const secretsOf = (event) => [event.detail?.arguments?.secrets ?? []].flat().map(asText);
 
 function note({ kind, verdict, detail }) {
   if (kind === "approval") return [detail?.choice !== "deny" && detail?.choice, `by ${detail?.by?.user}, ${detail?.by?.via}`].filter(Boolean).join(", ");

@@ -79,8 +79,8 @@ export const project = (path) => h("span", { title: path }, path?.split("/").pop
 export const runLink = (run) => run && h("a.id", { href: `#runs/${encodeURIComponent(run)}` }, `run ${run}`);
 
 const TONES = {
-  good: ["allow", "approved", "granted", "ok", "active", "passive"],
-  warn: ["ask", "waiting", "privileged", "timeout"],
+  good: ["allow", "approved", "granted", "ok"],
+  warn: ["ask", "privileged", "timeout"],
   bad: ["deny", "denied", "failed", "revoked", "dangerous"],
 };
 export const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "plain";

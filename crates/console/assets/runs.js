@@ -1,7 +1,7 @@
 // The list of runs, and one run as a timeline.
 
 import { badge, empty, get, h, heading, lasted, paged, project, reconcile, when } from "./parts.js";
-import { eventRow, secretsOf } from "./events.js";
+import { eventRow } from "./events.js";
 import { cards } from "./inbox.js";
 
 const VIEWS = {
@@ -47,17 +47,18 @@ function streaks(events) {
   return all;
 }
 
-function tiles(events, isPartial) {
-  const allowed = (action) => events.filter((event) => event.verdict === "allow" && event.action === action);
-  const distinct = (values) => [...new Set(values)];
-  const hosts = distinct(allowed("net.connect").map((event) => event.summary.replace(/:443$/, "")));
-  const secrets = distinct(events.filter((event) => event.verdict === "allow").flatMap(secretsOf));
-  const refused = distinct(events.filter((event) => event.verdict === "deny").map((event) => event.summary));
-  const commands = allowed("shell.exec").map((event) => event.summary.split(/\s/)[0]);
-  const tile = (label, all) =>
-    h("div.tile.card", h("strong", `${all.length}${isPartial ? "+" : ""}`), h("span", label), h("small", distinct(all).join(", ") || "none"));
-  return [tile("Commands", commands), tile("Hosts", hosts), tile("Secrets used", secrets), tile("Refused", refused)];
+function tile([[one, many], { count, names, is_partial }]) {
+  const list = names.join(", ") || "none";
+  return h("div.tile.card", h("strong", `${count}${is_partial ? "+" : ""}`), h("span", count === 1 ? one : many), h("small", { title: list }, list));
 }
+
+const tiles = ({ commands, hosts, secrets, refused }) =>
+  [
+    [["command", "commands"], commands],
+    [["host", "hosts"], hosts],
+    [["secret used", "secrets used"], secrets],
+    [["refusal", "refusals"], refused],
+  ].map(tile);
 
 function changes(run) {
   const kindOf = (line) => (/^(diff|\+\+\+|---) /.test(line) ? "file" : { "+": "added", "-": "removed", "@": "hunk" }[line[0]] ?? "same");
@@ -76,9 +77,8 @@ function timeline(run) {
   const [title, summary, rows] = [h("div.heading"), h("div.tiles"), h("div.card.rows.timeline")];
   const [asks, showAsks] = cards();
   const none = empty("Nothing of this kind", "No such event is recorded for this run.");
-  const pages = paged("events", () => ({ run, ...VIEWS[view] }), "Earlier events", (events, next) => {
+  const pages = paged("events", () => ({ run, ...VIEWS[view] }), "Earlier events", (events) => {
     reconcile(rows, streaks(events), ({ event, times }) => `${event.seq} ${times}`, ({ event, times }) => eventRow(event, times));
-    if (view === "Everything") summary.replaceChildren(...tiles(events, next));
     none.hidden = events.length > 0;
   });
   const choose = (name) => {
@@ -91,7 +91,8 @@ function timeline(run) {
     element: h("section", title, summary, asks, tabs, pages.more, rows, none, changes(run)),
     async refresh(pending) {
       showAsks(pending.filter(({ ask }) => ask.run === run));
-      const [{ runs: [{ start, end } = {}] }] = await Promise.all([get("runs", { run }), pages.refresh()]);
+      const [{ start, end, ...tallies }] = await Promise.all([get("run", { run }), pages.refresh()]);
+      summary.replaceChildren(...tiles(tallies));
       title.replaceChildren(
         h("h1", h("code", start?.summary ?? `run ${run}`), start && ending(end)),
         h("p", start ? [start.workspace, " · started ", when(start.time), end && ` · took ${lasted(start.time, end.time)}`, ` · run ${run}`] : "Its start is not in the ledger."),

@@ -3,18 +3,13 @@
 use std::{collections::HashMap, fmt::Display, str::FromStr, sync::Arc, thread};
 
 use hyper::{Method, StatusCode};
-use pinfold_ledger::{
-    ApprovalError, Approver, Choice, Entry, Error, Filter, Kind, Ledger, STANDING, Timestamp,
-};
+use pinfold_ledger::{ApprovalError, Approver, Choice, Error, Filter, Ledger, STANDING, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{RunAt, Site, lock};
+use crate::{Site, lock, runs};
 
 const EVENTS_PER_PAGE: usize = 200;
-const RUNS_PER_PAGE: usize = 25;
-/// A run's refusals are counted up to this many.
-const MOST_REFUSALS: usize = 100;
 
 pub struct Failure {
     pub status: StatusCode,
@@ -91,8 +86,9 @@ pub fn answer(
         }
         ("POST", "/api/answer") => give_answer(ledger, form),
         ("GET", "/api/events") => events(ledger, form),
-        ("GET", "/api/runs") => runs(ledger, form),
-        ("GET", "/api/diff") => diff(site, &form.needed("run")?),
+        ("GET", "/api/runs") => Ok(runs::list(ledger, form.parsed("before")?)?),
+        ("GET", "/api/run") => Ok(runs::overview(ledger, &form.needed("run")?)?),
+        ("GET", "/api/diff") => runs::diff(site, &form.needed("run")?),
         ("GET", "/api/grants") => {
             let grants = ledger.grants()?;
             Ok(grants
@@ -139,37 +135,6 @@ fn events(ledger: &Ledger, form: &Form) -> Result<Value, Failure> {
     };
     let page = ledger.page(&filter, EVENTS_PER_PAGE)?;
     Ok(json!({ "events": page.entries, "next": page.next }))
-}
-
-fn of_run(ledger: &Ledger, run: Option<String>, kind: Kind) -> Result<Option<Entry>, Error> {
-    Ok(ledger.page(&Filter { kind: Some(kind), run, ..Filter::default() }, 1)?.entries.pop())
-}
-
-fn runs(ledger: &Ledger, form: &Form) -> Result<Value, Failure> {
-    let (run, before) = (form.text("run"), form.parsed("before")?);
-    let starts = ledger.page(
-        &Filter { kind: Some(Kind::Start), run, before, ..Filter::default() },
-        RUNS_PER_PAGE,
-    )?;
-    let describe = |start: &Entry| -> Result<Value, Error> {
-        let refusals =
-            Filter { run: start.run.clone(), verdict: Some("deny".into()), ..Filter::default() };
-        let refused = ledger.page(&refusals, MOST_REFUSALS)?.entries.len();
-        Ok(
-            json!({ "start": start, "end": of_run(ledger, start.run.clone(), Kind::End)?, "refused": refused }),
-        )
-    };
-    let runs: Vec<_> = starts.entries.iter().map(describe).collect::<Result<_, _>>()?;
-    Ok(json!({ "runs": runs, "next": starts.next }))
-}
-
-fn diff(site: &Site, run: &str) -> Result<Value, Failure> {
-    let start = of_run(&site.ledger, Some(run.to_owned()), Kind::Start)?;
-    let missing = |why: &str| Failure::new(StatusCode::NOT_FOUND, why);
-    let workspace =
-        start.and_then(|start| start.workspace).ok_or_else(|| missing("there is no such run"))?;
-    let diff = (site.diffs)(&RunAt { run, workspace: &workspace }).map_err(|why| missing(&why))?;
-    Ok(json!({ "diff": diff }))
 }
 
 /// Starts a verification if there has been none, or if asked `again`.

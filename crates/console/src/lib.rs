@@ -3,6 +3,7 @@
 mod api;
 mod door;
 mod http;
+mod runs;
 
 use std::{
     io,

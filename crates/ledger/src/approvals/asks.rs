@@ -279,6 +279,23 @@ impl Ledger {
         self.write(|writing| Ok(writing.db.execute(sql, [id]).map(drop)?))
     }
 
+    /// Closes the open asks about a question that a grant has since answered.
+    pub fn settle(&self, asker: &Asker, question: &Question) -> Result<(), Error> {
+        self.write(|writing| {
+            let fingerprint = asker.fingerprint(question);
+            // Another run's request may still be held, and the grant may not be for that run.
+            let is_moot = |ask: &&Ask| {
+                ask.fingerprint() == fingerprint
+                    && (ask.asker == *asker || ask.state == State::Parked)
+            };
+            for ask in about(writing.db, asker, question, "open")?.iter().filter(is_moot) {
+                let sql = "UPDATE asks SET state = 'used', answered_by = 'a grant' WHERE id = ?";
+                writing.db.execute(sql, [&ask.id])?;
+            }
+            Ok(())
+        })
+    }
+
     /// Parks a run's asks and ends its grants.
     pub fn end_run(&self, run: &str) -> Result<(), Error> {
         self.write(|writing| {

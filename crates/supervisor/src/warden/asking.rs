@@ -44,7 +44,7 @@ impl Warden {
             return Ok(None);
         }
         match decide(policy, question.request.clone(), effects, &approvals) {
-            Ruling::Allow(allowed) => Ok(Some(allowed)),
+            Ruling::Allow(allowed) => ledger.settle(asker, question).map(|()| Some(allowed)),
             _ => Ok(None),
         }
     }

@@ -125,8 +125,7 @@ impl<'a> Dialogue<'a> {
         }
         lines.push(String::new());
         let left = self.deadline.saturating_duration_since(Instant::now()).as_secs();
-        let later =
-            format!("Esc leaves it for later, as does no answer in {}:{:02}", left / 60, left % 60);
+        let later = format!("Esc leaves it for later ({}:{:02} left)", left / 60, left % 60);
         lines.push(match self.hint {
             "" => Style::DIM.paint(&later),
             hint => Style::YELLOW.paint(hint),

@@ -30,8 +30,8 @@ pub fn lines(preview: &Preview, id: &str, columns: usize, with_scope: bool) -> V
     let mut lines = vec![
         format!(
             "{} {}",
-            alarm.paint("pinfold"),
-            Style::DIM.paint(&format!("{} · {id}", preview.tier))
+            alarm.paint("pinfold asks"),
+            Style::DIM.paint(&format!("{id} · tier: {}", preview.tier))
         ),
         Style::BOLD.paint(preview.headline),
         String::new(),

@@ -33,9 +33,7 @@ impl Suggestion {
         ledger.each(&filter, |entry| {
             let Refused { reason, remedy, selectors } =
                 Refused::deserialize(entry.facts()).unwrap_or_default();
-            // Such a remedy names the file whose rule would outrank the suggested one.
-            let is_overruled = remedy.as_ref().is_some_and(|remedy| remedy.starts_with("edit "));
-            if selectors.is_empty() || is_overruled {
+            if selectors.is_empty() || remedy.as_deref().is_some_and(names_a_file) {
                 let why = remedy.map_or(reason, |remedy| format!("to allow it: {remedy}"));
                 let line = format!(
                     "{} {} ({})",
@@ -49,6 +47,13 @@ impl Suggestion {
             }
             ControlFlow::Continue(())
         })?;
+        // A program that gave up waiting was never refused, and did not get through either.
+        let open = ledger.pending()?.into_iter().filter(|ask| ask.asker.run == filter.run);
+        for question in open.map(|ask| ask.question) {
+            if question.explanation.remedy.as_deref().is_some_and(|remedy| !names_a_file(remedy)) {
+                question.selectors.into_iter().for_each(|selector| suggestion.allow(selector));
+            }
+        }
         Ok(suggestion)
     }
 
@@ -79,6 +84,11 @@ impl Suggestion {
         lines.extend(self.beyond_rules.iter().map(|line| format!("# No rule here lifts: {line}")));
         lines.join("\n")
     }
+}
+
+/// Whether the remedy is to change a file whose rule might outrank a suggested one.
+fn names_a_file(remedy: &str) -> bool {
+    remedy.starts_with("edit ")
 }
 
 /// Writes hidden characters as YAML escapes. In a rule they stand only inside double quotes.
