@@ -13,6 +13,7 @@ mod judging;
 mod ledger;
 mod measure;
 mod secrets;
+mod network;
 mod start;
 
 use std::path::Path;
@@ -30,6 +31,8 @@ const GROUPS: &[Group] = &[
     ("judge", judging::hooks_and_batches),
     ("ledger", ledger::million_events),
     ("approval", ledger::approval),
+    ("tunnel", network::tunnel),
+    ("credential", network::credential),
 ];
 
 fn main() -> ExitCode {

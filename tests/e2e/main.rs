@@ -21,6 +21,7 @@ mod hooks;
 mod ledger;
 mod limits;
 mod manuals;
+mod loopback;
 mod network;
 mod policy;
 mod pushes;

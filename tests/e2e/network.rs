@@ -1,7 +1,7 @@
 //! Which hosts a run reaches, and what it is told about the rest.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::Read;
+use std::net::TcpListener;
 use std::process::Stdio;
 
 use pinfold_testbed::{Internet, Run, wait_until};
@@ -205,21 +205,6 @@ fn the_name_dialled_the_server_name_and_the_host_header_must_agree() {
 }
 
 #[test]
-fn the_hosts_own_ports_are_reached_only_when_named() {
-    both_users(|w| {
-        let internet = Internet::start(w);
-        let script = "for host in localhost 127.0.0.1 [::1] app.localhost; do curl -fsS http://$host:8080 || exit; done";
-        w.inside(&[], script).exits(7).says("--allow-host localhost:8080");
-        w.inside(&["--allow-host", "localhost:7007,*:*"], script).exits(7);
-        assert!(internet.requests().is_empty());
-        for named in ["localhost:8080", "127.0.0.1:8080", "localhost:*"] {
-            w.inside(&["--allow-host", named], script).ok();
-        }
-        assert_eq!(internet.requests().len(), 12);
-    });
-}
-
-#[test]
 fn datagrams_go_nowhere() {
     world(|w| {
         let internet = Internet::start(w);
@@ -248,48 +233,6 @@ fn servers_inside_keep_their_ports() {
         w.inside(&flags, &format!("{}; curl -fsS ok.test:8080", serve("0.0.0.0")))
             .exits(7)
             .says("bind it to 127.0.0.1");
-    });
-}
-
-#[test]
-fn a_published_port_is_on_the_hosts_loopback_in_both_families() {
-    both_users(|w| {
-        let _internet = Internet::start(w);
-        w.write("index.html", "from inside");
-        let script = "python3 -m http.server -b 127.0.0.1 3000 & python3 -m http.server -b ::1 3001 & python3 -m http.server 3002 & read";
-        let mut run = w
-            .contained(&["--publish", "3000", "--publish", "3001"], script)
-            .stdin(Stdio::piped())
-            .spawn()
-            .unwrap();
-        for address in ["127.0.0.1:3000", "[::1]:3000", "127.0.0.1:3001", "[::1]:3001"] {
-            wait_until(address, || {
-                w.host(&format!("curl -s http://{address}")).stdout == "from inside"
-            });
-        }
-        assert!(
-            TcpStream::connect("203.0.113.10:3000").is_err()
-                && TcpStream::connect("127.0.0.1:3002").is_err()
-        );
-        run.stdin.take().unwrap().write_all(b"\n").unwrap();
-        assert!(run.wait().unwrap().success());
-        w.inside(&["--publish", "3000"], "true").ok();
-    });
-}
-
-#[test]
-fn a_port_that_cannot_be_published_stops_the_run() {
-    world(|w| {
-        let _busy = TcpListener::bind("[::1]:3000").unwrap();
-        w.inside(&["--publish", "3000"], "touch started")
-            .exits(125)
-            .says("port 3000: another program");
-        w.inside(&["--publish", "80"], "touch started").exits(125).says("from 1024");
-        w.inside(&["--publish", "3001", "--allow-host", "localhost:3001"], "touch started")
-            .exits(125)
-            .says("--publish 3001");
-        w.inside(&["--publish", "0"], "touch started").exits(2);
-        assert!(!w.exists("started"));
     });
 }
 

@@ -24,15 +24,24 @@ const FIRST_WORD: Duration = Duration::from_millis(200);
 const LAST_WORD: Duration = Duration::from_secs(2);
 const EXPLAINING: Duration = Duration::from_secs(30);
 
-pub(crate) fn spawn(shared: &Arc<Shared>, client: TcpStream, host: Host, port: u16) {
+pub(crate) fn spawn(
+    shared: &Arc<Shared>,
+    client: TcpStream,
+    host: Host,
+    port: u16,
+    admitted: Option<Route>,
+) {
     match shared.connection_slot() {
         Ok(slot) => {
             let opened = shared.opens(&host, port);
             let sniffer = Sniffer::new(opened || is_web_port(port));
             let (shared, unsent) = (Arc::clone(shared), shared.unsent());
             tokio::spawn(
-                Connection { shared, client, host, port, opened, sniffer, protocol: None }
-                    .serve(slot, unsent),
+                Connection { shared, client, host, port, opened, sniffer, protocol: None }.serve(
+                    admitted.map(Box::new),
+                    slot,
+                    unsent,
+                ),
             );
         }
         Err(error) => {
@@ -61,8 +70,13 @@ enum Plan {
 }
 
 impl Connection {
-    async fn serve(mut self, slot: OwnedSemaphorePermit, unsent: Unsent) {
-        let plan = match self.plan().await {
+    async fn serve(
+        mut self,
+        admitted: Option<Box<Route>>,
+        slot: OwnedSemaphorePermit,
+        unsent: Unsent,
+    ) {
+        let plan = match self.plan(admitted).await {
             Ok(plan) => plan,
             Err(error) => {
                 report(
@@ -121,11 +135,14 @@ impl Connection {
         reset_on_close(&client);
     }
 
-    async fn plan(&mut self) -> Result<Plan, GateError> {
+    async fn plan(&mut self, admitted: Option<Box<Route>>) -> Result<Plan, GateError> {
         let shared = Arc::clone(&self.shared);
         let proxies = &shared.config.proxies;
         let proxied = proxies.may_apply(&self.host, self.port);
-        let route = Box::new(Route::admit(shared.warden(), &self.host, self.port, proxied).await?);
+        let route = match admitted {
+            Some(route) => route,
+            None => Route::admit(shared.warden(), &self.host, self.port, proxied).await?.into(),
+        };
 
         if is_web_port(self.port) {
             self.sniff().await;

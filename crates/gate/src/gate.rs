@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use pinfold_policy::{Action, Host, HostPattern, Policy};
+use pinfold_policy::{Action, Host, HostPattern};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::http::Pools;
-use crate::inside::{Inside, Published, Sockets};
+use crate::inside::{Inside, LOOK_EVERY, Published, Sockets};
 use crate::outside::connect_request;
 use crate::{Credentials, GateError, Namespace, Proxies, SetupError, Trust, Warden};
 
@@ -51,10 +51,10 @@ impl Gate {
     /// `publish` lists the ports inside that appear on the host's loopback.
     pub fn bind(
         namespace: Arc<dyn Namespace>,
-        policy: &Policy,
+        warden: &dyn Warden,
         publish: &[u16],
     ) -> Result<Self, SetupError> {
-        let sockets = Sockets::bind(&*namespace, policy, publish)?;
+        let sockets = Sockets::bind(&*namespace, warden, publish)?;
         Ok(Self { namespace, sockets, published: Published::bind(publish)? })
     }
 
@@ -86,8 +86,7 @@ impl Gate {
             .build()?;
         let served = runtime.block_on(async {
             let shared = Arc::new(Shared::new(config));
-            let inside =
-                Inside::serve(self.namespace, self.sockets, &shared, self.published.ports())?;
+            let inside = Inside::serve(self.namespace, self.sockets, &shared)?;
             self.published.serve(&inside)?;
             tokio::spawn(Pools::sweep(Arc::clone(&shared)));
             stopped.set_nonblocking(true)?;
@@ -101,13 +100,14 @@ impl Gate {
         served
     }
 
-    /// A run that never uses the network never pays for a runtime.
+    /// A short run that does not use the network never pays for a runtime. A longer one may have started a server.
     fn wait_for_traffic(&self, stopped: &UnixStream) -> io::Result<bool> {
         let all =
             [stopped.as_fd()].into_iter().chain(self.sockets.fds()).chain(self.published.fds());
         let mut all: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        rustix::io::retry_on_intr(|| poll(&mut all, None))?;
-        Ok(all.iter().skip(1).any(|fd| !fd.revents().is_empty()))
+        let patience = LOOK_EVERY.try_into().ok();
+        let ready = rustix::io::retry_on_intr(|| poll(&mut all, patience.as_ref()))?;
+        Ok(ready == 0 || all.iter().skip(1).any(|fd| !fd.revents().is_empty()))
     }
 }
 

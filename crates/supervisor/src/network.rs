@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_gate::{Config, Decision, Gate, Namespace, Proxies, Running, SetupError, Trust};
-use pinfold_policy::{Effect, Policy, Request};
+use pinfold_policy::{Action, Effect, HostPattern, Policy, Request};
 use pinfold_sandbox::{Inside, Mount};
 use rustix::net::{AddressFamily, Protocol, SocketType};
 
@@ -47,7 +47,7 @@ impl Network {
     ) -> Result<Running, SetupError> {
         let Self { trust, proxies } = self;
         let (credentials, registries) = (lending.credentials.clone(), lending.registries.clone());
-        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), warden.policy(), publish)?;
+        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), warden, publish)?;
         gate.start(Config {
             warden: Arc::new(warden.clone()),
             trust,
@@ -79,6 +79,20 @@ impl pinfold_gate::Warden for Warden {
 
     fn decide<'a>(&'a self, request: Request, effects: &'a [Effect]) -> Decision<'a> {
         Box::pin(self.decide_async(request, effects))
+    }
+
+    fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
+        self.would_allow(request, effects)
+    }
+
+    fn granted_hosts(&self) -> Vec<HostPattern> {
+        let connections =
+            self.granted().into_iter().filter(|selector| selector.action == Action::NetConnect);
+        connections.filter_map(|selector| selector.host).collect()
+    }
+
+    fn can_ask(&self) -> bool {
+        self.can_ask()
     }
 
     fn failed(&self, request: &Request, why: &str) {

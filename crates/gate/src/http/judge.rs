@@ -102,7 +102,7 @@ impl Session {
                 }
                 _ if registry && !is_known_post(&method, head, path) => (
                     Tier::Dangerous,
-                    "net.publish",
+                    "net.registry-write",
                     ", which publishes to a package registry or changes it",
                 ),
                 _ => (Tier::Active, "net.request", ""),

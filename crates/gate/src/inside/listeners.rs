@@ -1,7 +1,7 @@
 //! Listening wherever a program inside connects.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,7 +75,7 @@ impl Inside {
                 },
                 None => syn::closed_loopback_port(packet)
                     .into_iter()
-                    .for_each(|port| self.found_closed_on_loopback(port)),
+                    .for_each(|port| self.found_closed((Ipv4Addr::LOCALHOST, port).into())),
             }
         }
     }
@@ -84,10 +84,8 @@ impl Inside {
         let mut segment = [0; 64];
         loop {
             let Ok((length, dialled)) = raw.recv_from(&mut segment).await else { continue };
-            match segment.get(..length).and_then(syn::closed_port) {
-                Some(port) if dialled.ip().is_loopback() => self.found_closed_on_loopback(port),
-                Some(port) => self.found_closed_on_ipv6((dialled.ip(), port).into()),
-                None => {}
+            if let Some(port) = segment.get(..length).and_then(syn::closed_port) {
+                self.found_closed((dialled.ip(), port).into());
             }
         }
     }
@@ -149,7 +147,8 @@ impl Inside {
     fn hand_over(&self, client: TcpStream) {
         if let Ok(dialled) = client.local_addr() {
             let host = lock(&self.names).host_at(dialled.ip());
-            connection::spawn(&self.shared, client, host, dialled.port());
+            let admitted = lock(&self.admitted).remove(&(host.clone(), dialled.port()));
+            connection::spawn(&self.shared, client, host, dialled.port(), admitted);
         }
     }
 }

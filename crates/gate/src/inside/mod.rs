@@ -3,24 +3,29 @@
 mod dns;
 mod listeners;
 mod loopback;
+mod offer;
+mod ports;
 mod publish;
 mod syn;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use pinfold_policy::Policy;
+use pinfold_policy::Host;
 use rustix::net::{AddressFamily, Protocol, SocketType, ipproto};
 use socket2::Socket;
 use tokio::net::UdpSocket;
 
 use self::dns::Names;
+pub(crate) use self::offer::LOOK_EVERY;
 pub(crate) use self::publish::Published;
-use crate::SetupError;
 use crate::gate::Shared;
+use crate::outside::Route;
+use crate::{SetupError, Warden};
 
 /// The run's network namespace.
 ///
@@ -44,23 +49,34 @@ pub(crate) struct Sockets {
     raw_ipv6: Option<Socket>,
     /// Listeners on local addresses, where the kernel would refuse a connection before the gate saw it.
     standing: Vec<Socket>,
+    taken: BTreeSet<u16>,
+    started: Instant,
 }
 
 impl Sockets {
     pub(crate) fn bind(
         namespace: &dyn Namespace,
-        policy: &Policy,
+        warden: &dyn Warden,
         published: &[u16],
     ) -> Result<Self, SetupError> {
         let dns = socket(namespace, AddressFamily::INET, SocketType::DGRAM, None)?;
         dns.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 53)).into())?;
         let raw = |family| socket(namespace, family, SocketType::RAW, Some(ipproto::TCP));
-        let mut standing = Vec::new();
-        for address in loopback::named_by(policy, published)? {
+        let (mut standing, mut taken) =
+            (Vec::new(), BTreeSet::from_iter(published.iter().copied()));
+        for address in loopback::leading_out(warden, published)? {
+            taken.extend(address.ip().is_loopback().then_some(address.port()));
             standing.extend(unless_ipv6_is_off(listeners::listen(namespace, address))?);
         }
         let raw_ipv6 = unless_ipv6_is_off(raw(AddressFamily::INET6))?;
-        Ok(Self { dns, raw_ipv4: raw(AddressFamily::INET)?, raw_ipv6, standing })
+        Ok(Self {
+            dns,
+            raw_ipv4: raw(AddressFamily::INET)?,
+            raw_ipv6,
+            standing,
+            taken,
+            started: Instant::now(),
+        })
     }
 
     pub(crate) fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -76,11 +92,15 @@ pub(crate) struct Inside {
     namespace: Arc<dyn Namespace>,
     shared: Arc<Shared>,
     names: Mutex<Names>,
-    published: Vec<u16>,
+    started: Instant,
+    /// The loopback ports that already lead in or out, or have been offered.
+    taken: Mutex<BTreeSet<u16>>,
     /// The foreign addresses that have a listener now.
     listening: Mutex<HashSet<SocketAddr>>,
     /// The closed local ports that have been looked into.
-    noticed: Mutex<HashSet<SocketAddr>>,
+    noticed: Mutex<HashSet<(Host, u16)>>,
+    /// Connections that were allowed after the kernel had refused them. Each serves one retry.
+    admitted: Mutex<HashMap<(Host, u16), Route>>,
 }
 
 impl Inside {
@@ -88,22 +108,25 @@ impl Inside {
         namespace: Arc<dyn Namespace>,
         sockets: Sockets,
         shared: &Arc<Shared>,
-        published: Vec<u16>,
     ) -> io::Result<Arc<Self>> {
-        let (names, listening, noticed) = Default::default();
+        let (started, taken) = (sockets.started, sockets.taken.into());
+        let (names, listening, noticed, admitted) = Default::default();
         let inside = Arc::new(Self {
             namespace,
             shared: Arc::clone(shared),
             names,
-            published,
+            started,
+            taken,
             listening,
             noticed,
+            admitted,
         });
         inside.watch(sockets.raw_ipv4, sockets.raw_ipv6)?;
         for listener in sockets.standing {
             inside.accept_always(listener)?;
         }
         tokio::spawn(dns::serve(UdpSocket::from_std(sockets.dns.into())?, Arc::clone(&inside)));
+        tokio::spawn(Arc::clone(&inside).offer_servers());
         Ok(inside)
     }
 }

@@ -31,10 +31,6 @@ impl Published {
         Ok(Self(listeners))
     }
 
-    pub(crate) fn ports(&self) -> Vec<u16> {
-        self.0.iter().map(|(port, _)| *port).collect()
-    }
-
     pub(crate) fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.0.iter().map(|(_, listener)| listener.as_fd())
     }

@@ -55,6 +55,10 @@ fn foreseen(policy: &Policy, host: &Host, port: u16, private: Option<IpAddr>) ->
         .verdict
 }
 
+pub(crate) fn private_address(address: IpAddr) -> Option<IpAddr> {
+    is_private(address).then_some(address)
+}
+
 pub(crate) fn is_web_port(port: u16) -> bool {
     HostPattern::WEB_PORTS.contains(&port)
 }

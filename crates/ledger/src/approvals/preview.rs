@@ -59,6 +59,7 @@ impl Ask {
                 Action::FsWrite => "The agent wants to write a file",
                 Action::NetConnect => "The agent wants to connect to a host",
                 Action::NetRequest => "The agent wants to send a request",
+                Action::NetPublish => "The agent has started a server that you could open",
                 Action::GitPush => "The agent wants to push",
                 Action::GitSign => "The agent wants a git signature from the key",
                 _ => "The agent wants to use a tool",

@@ -9,6 +9,8 @@ words! {
         FsWrite = "fs.write",
         NetConnect = "net.connect",
         NetRequest = "net.request",
+        /// Opening a port of the run on the host's loopback.
+        NetPublish = "net.publish",
         GitPush = "git.push",
         /// A signature on a commit or tag, with a key that stays outside the run.
         GitSign = "git.sign",
@@ -29,7 +31,7 @@ impl Action {
         match self {
             Self::ShellExec => &["command"],
             Self::FsRead | Self::FsWrite => &["path"],
-            Self::NetConnect | Self::DeskOpen => &["host"],
+            Self::NetConnect | Self::NetPublish | Self::DeskOpen => &["host"],
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
             Self::GitSign => &[],

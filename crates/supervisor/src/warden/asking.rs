@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use pinfold_ledger::{ApprovalError, Error, Hash, State};
-use pinfold_policy::{Allowed, Approval, Effect, Matcher, Question, Ruling, decide};
+use pinfold_ledger::{ApprovalError, Covers, Error, Hash, State};
+use pinfold_policy::{
+    Allowed, Approval, Effect, Matcher, Question, Request, Ruling, Selector, decide,
+};
 
 use super::{Ask, Shared, Step, Warden, events, events::Judged, lock};
 
@@ -29,6 +31,37 @@ pub(super) struct Held {
 }
 
 impl Warden {
+    /// Whether a question would reach a person now.
+    pub(crate) fn can_ask(&self) -> bool {
+        !matches!(self.0.ask, Ask::Never)
+    }
+
+    /// Whether a request would pass unasked. Nothing is spent or recorded, so this allows nothing.
+    pub(crate) fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
+        let Shared { policy, ledger, asker, .. } = &*self.0;
+        match decide(policy, request.clone(), effects, &[]) {
+            Ruling::Ask(question) => {
+                ledger.receipts(asker, &question).is_ok_and(|receipts| !receipts.is_empty())
+                    || ledger
+                        .standing(asker, &question, effects)
+                        .is_ok_and(|grants| !grants.is_empty())
+            }
+            ruling => matches!(ruling, Ruling::Allow(_)),
+        }
+    }
+
+    /// What this workspace's lasting grants select. They are not verified, so this allows nothing.
+    pub(crate) fn granted(&self) -> Vec<Selector> {
+        let grants = self.0.ledger.grants().unwrap_or_default().into_iter();
+        let own =
+            grants.filter(|grant| grant.workspace == self.0.asker.workspace && grant.run.is_none());
+        own.flat_map(|grant| match grant.covers {
+            Covers::Matching { selectors, .. } => selectors,
+            Covers::Exactly { .. } => Vec::new(),
+        })
+        .collect()
+    }
+
     /// Allows a question by a receipt or by standing grants, if there are any.
     pub(super) fn redeem(
         &self,

@@ -1,0 +1,80 @@
+//! Which ports have a server that the loopback leads to, as the kernel tells (`sock_diag(7)`).
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{IpAddr, Ipv6Addr};
+use std::os::fd::OwnedFd;
+
+use rustix::net::{
+    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with,
+};
+
+use super::Namespace;
+use super::loopback::LOOPBACK;
+
+const MESSAGE_HEADER: usize = 16;
+const REQUEST_LENGTH: usize = 72;
+const BY_FAMILY: u16 = 20;
+const REQUEST_DUMP: u16 = 0x301;
+const TCP: u8 = 6;
+const LISTENING: u32 = 1 << 10;
+
+/// Asks about one network namespace.
+pub(super) struct Ports(OwnedFd);
+
+impl Ports {
+    pub(super) fn inside(namespace: &dyn Namespace) -> io::Result<Self> {
+        namespace
+            .socket(AddressFamily::NETLINK, SocketType::RAW, Some(netlink::SOCK_DIAG))
+            .map(Self)
+    }
+
+    /// Empty on a kernel that does not tell, which costs only a question.
+    pub(super) fn open_on_host() -> BTreeSet<u16> {
+        let socket = socket_with(
+            AddressFamily::NETLINK,
+            SocketType::RAW,
+            SocketFlags::CLOEXEC,
+            Some(netlink::SOCK_DIAG),
+        );
+        socket.map(|socket| Self(socket).open()).unwrap_or_default()
+    }
+
+    pub(super) fn open(&self) -> BTreeSet<u16> {
+        let mut ports = BTreeSet::new();
+        for family in [AddressFamily::INET, AddressFamily::INET6] {
+            self.collect(family, &mut ports);
+        }
+        ports
+    }
+
+    /// Returns at the message that ends the list.
+    fn collect(&self, family: AddressFamily, ports: &mut BTreeSet<u16>) -> Option<()> {
+        let length = (REQUEST_LENGTH as u32).to_ne_bytes();
+        let header =
+            [&length[..], &BY_FAMILY.to_ne_bytes(), &REQUEST_DUMP.to_ne_bytes(), &[0; 8]].concat();
+        let mut request =
+            [&header[..], &[family.as_raw() as u8, TCP, 0, 0], &LISTENING.to_ne_bytes()].concat();
+        request.resize(REQUEST_LENGTH, 0);
+        send(&self.0, &request, SendFlags::empty()).ok()?;
+        let mut buffer = [0; 8192];
+        loop {
+            let (length, _) = recv(&self.0, &mut buffer, RecvFlags::DONTWAIT).ok()?;
+            let mut messages = buffer.get(..length)?;
+            while let Some(&[a, b, c, d, e, f]) = messages.first_chunk() {
+                let length = (u32::from_ne_bytes([a, b, c, d]) as usize).next_multiple_of(4);
+                let message = messages
+                    .split_off(..length)
+                    .filter(|_| u16::from_ne_bytes([e, f]) == BY_FAMILY)?;
+                let socket = message.get(MESSAGE_HEADER..)?;
+                let address = match family {
+                    AddressFamily::INET => IpAddr::from(*socket.get(8..)?.first_chunk::<4>()?),
+                    _ => Ipv6Addr::from(*socket.get(8..)?.first_chunk::<16>()?).to_canonical(),
+                };
+                if address.is_unspecified() || LOOPBACK.contains(&address) {
+                    ports.insert(u16::from_be_bytes(*socket.get(4..)?.first_chunk()?));
+                }
+            }
+        }
+    }
+}
