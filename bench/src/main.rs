@@ -12,8 +12,8 @@ mod fixtures;
 mod judging;
 mod ledger;
 mod measure;
-mod secrets;
 mod network;
+mod secrets;
 mod start;
 
 use std::path::Path;

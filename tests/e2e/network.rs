@@ -318,6 +318,16 @@ fn a_company_authority_counts_inside_and_at_the_gate() {
             w.contained(&flags, script).env(variable, &file).run().ok().lacks("PRIVATE KEY");
         }
         assert_eq!(internet.requests().len(), 6);
+        for (file, problem) in
+            [("/absent.pem", "No such file"), ("/etc/passwd", "no PEM certificate")]
+        {
+            w.contained(&[], "true")
+                .env("SSL_CERT_FILE", file)
+                .run()
+                .ok()
+                .says("from SSL_CERT_FILE")
+                .says(problem);
+        }
     });
 }
 

@@ -105,7 +105,7 @@ fn a_value_goes_only_to_its_host_and_only_where_a_secret_belongs() {
         let internet = internet_with_key(w, &["--header", "X-Own", "--query", "token"]);
         let script = format!(
             r#"for url in https://ok.test/bound https://other.test/unbound http://ok.test/plain https://ok.test:8443/port; do
-                 curl -fsS {BEARER} -H "X-Api-Key: [CREDENTIAL:KEY]" -H "X-Own: a $KEY b" -H "X-Note: $KEY" -d "$KEY" "$url?q=$KEY&token=$KEY" || exit
+                 curl -fsS {BEARER} -H "X-Api-Key: [CREDENTIAL:KEY]" -H "X-Own: a $KEY b" -H "X-Note: $KEY" -d "$KEY" "$url?X-Amz-Credential=$KEY&token=$KEY" || exit
                done; curl -fsS --location-trusted {BEARER} https://ok.test/redirect"#
         );
         with_key(w, &["--secret", "OTHER", "--allow-host", "ok.test:8443"], &script)
@@ -118,7 +118,9 @@ fn a_value_goes_only_to_its_host_and_only_where_a_secret_belongs() {
         assert_eq!(bound["headers"]["x-own"], format!("a {REAL} b"));
         assert_eq!(
             bound["path"],
-            format!("/bound?q={stand_in}&token=sk-test-Zq7%2Freal%2Bvalue%2F{TELLTALE}")
+            format!(
+                "/bound?X-Amz-Credential={stand_in}&token=sk-test-Zq7%2Freal%2Bvalue%2F{TELLTALE}"
+            )
         );
         assert_eq!([&bound["headers"]["x-note"], &bound["body"]], [&stand_in; 2]);
         for path in ["/unbound", "/plain", "/port", "/landed"] {

@@ -66,7 +66,7 @@ impl Target {
 impl Client {
     pub fn new(environment: &Environment<'_>) -> Result<Self, SetupError> {
         Ok(Self {
-            verifier: Verifier::new(Roots::read(environment, &[])?),
+            verifier: Verifier::new(Roots::read(environment, &[])),
             proxies: Proxies::from_environment(environment)?,
         })
     }

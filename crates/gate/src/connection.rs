@@ -177,6 +177,9 @@ impl Connection {
             Some(Protocol::Http2) if guarded && !server_spoke => {
                 return Ok(Plan::Serve { route, server });
             }
+            Some(Protocol::BrokenTls) if !self.host.is_localhost() => {
+                return Err(GateError::UnknownProtocol);
+            }
             Some(Protocol::Http1 | Protocol::Http2 | Protocol::BrokenTls) if guarded => {
                 return Err(GateError::UnknownProtocol);
             }

@@ -1,9 +1,8 @@
 //! What can go wrong, before the run and during it.
 
 use std::io;
-use std::path::PathBuf;
 
-use pinfold_policy::text::{visible, visible_path};
+use pinfold_policy::text::visible;
 use pinfold_policy::{Host, Refusal};
 
 use crate::git::PushError;
@@ -26,16 +25,6 @@ pub enum SetupError {
         "${0} is not a proxy's address; write one like http://user:password@proxy.example.com:3128 (https and socks5 work too), or unset it"
     )]
     Proxy(&'static str),
-    #[error(
-        "cannot read the certificates in {}, named by {origin}: {source}; correct the path or remove the setting",
-        visible_path(path)
-    )]
-    UnreadableAuthority { origin: String, path: PathBuf, source: io::Error },
-    #[error(
-        "{}, named by {origin}, holds no PEM certificate; convert it with `openssl x509 -inform der`, or remove the setting",
-        visible_path(path)
-    )]
-    NotAnAuthority { origin: String, path: PathBuf },
     #[error("cannot make the run's certificate authority: {0}")]
     Certificate(#[from] CertificateError),
     #[error("cannot set up the run's network: {0}; `pinfold doctor` shows what this machine lacks")]
@@ -52,7 +41,7 @@ pub enum GateError {
         visible(named)
     )]
     OtherHost { dialled: Host, field: &'static str, named: String },
-    #[error("only HTTP and TLS may pass on this port, and the client spoke neither")]
+    #[error("only well-formed HTTP and TLS may pass here, and the client spoke neither")]
     UnknownProtocol,
     #[error("the request cannot be judged: {0}")]
     Unjudgeable(&'static str),
@@ -76,7 +65,7 @@ pub enum GateError {
     Signature(&'static str),
     #[error("the response was withheld, because {0}")]
     Withheld(&'static str),
-    #[error("the run has too many connections open; close some")]
+    #[error("the run has too many connections or requests open; close some")]
     TooManyConnections,
 }
 

@@ -20,8 +20,10 @@ use crate::{Credentials, GateError, Namespace, Proxies, SetupError, Trust, Warde
 
 /// Counts each client's connection, and each upstream connection that the gate keeps for HTTP.
 const MAX_CONNECTIONS: usize = 4096;
-/// How many request bodies may be in memory at once, to be signed or judged.
-const MAX_BUFFERED_BODIES: usize = 8;
+/// Requests that have no response yet. HTTP/2 puts many on one connection.
+const MAX_REQUESTS: usize = 2048;
+/// The bytes of request bodies that may be in memory at once, to be signed or judged.
+const MAX_BUFFERED: usize = 256 << 20;
 /// How long the end of a run waits for the last bytes that the command wrote.
 const DRAIN: Duration = Duration::from_secs(1);
 
@@ -126,7 +128,8 @@ pub(crate) type Unsent = watch::Receiver<()>;
 pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) pools: Pools,
-    pub(crate) buffered_bodies: Semaphore,
+    pub(crate) requests: Semaphore,
+    pub(crate) buffered: Semaphore,
     connections: Arc<Semaphore>,
     unsent: watch::Sender<()>,
 }
@@ -136,7 +139,8 @@ impl Shared {
         Self {
             config,
             pools: Pools::default(),
-            buffered_bodies: Semaphore::new(MAX_BUFFERED_BODIES),
+            requests: Semaphore::new(MAX_REQUESTS),
+            buffered: Semaphore::new(MAX_BUFFERED),
             connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             unsent: watch::Sender::new(()),
         }

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_gate::{Config, Decision, Gate, Namespace, Proxies, Running, SetupError, Trust};
@@ -10,9 +9,9 @@ use pinfold_policy::{Action, Effect, HostPattern, Policy, Request};
 use pinfold_sandbox::{Inside, Mount};
 use rustix::net::{AddressFamily, Protocol, SocketType};
 
-use crate::Warden;
 use crate::credentials::Lending;
 use crate::setting::Furnishings;
+use crate::{Setting, Warden};
 
 /// How the user reaches the outside, and what the run needs to trust the gate.
 pub(crate) struct Network {
@@ -23,12 +22,14 @@ pub(crate) struct Network {
 impl Network {
     /// Call it after init is forked, which would otherwise hold a copy of the authority's key.
     pub fn prepare(
-        more_authorities: &[PathBuf],
+        setting: &Setting,
+        lending: &Lending,
         inside: &mut Furnishings,
     ) -> Result<Self, SetupError> {
         let environment = |name: &str| std::env::var_os(name);
-        let trust = Trust::new(&environment, more_authorities)?;
+        let trust = Trust::new(&environment, &lending.authorities)?;
         let needed = trust.files(&environment);
+        needed.notices.iter().for_each(|notice| setting.notice(notice));
         // A JDK's store may lie outside the view.
         inside.mounts.extend(
             needed.files.into_iter().map(|(path, bytes)| Mount::file(path, bytes).optional()),

@@ -53,8 +53,8 @@ impl Lent {
                 .is_some_and(|own| own.eq_ignore_ascii_case(name.as_str()))
     }
 
-    fn may_be_in_parameter(&self, name: &str) -> bool {
-        PRESIGNED.contains(&name)
+    fn may_be_in_parameter(&self, name: &str, signed: bool) -> bool {
+        signed && PRESIGNED.contains(&name)
             || self
                 .credential
                 .query
@@ -70,7 +70,8 @@ impl Lent {
 }
 
 /// The credentials whose stand-ins a request holds in a place where they are swapped.
-pub(crate) fn carried(bound: &[Arc<Lent>], request: &Parts) -> Vec<Arc<Lent>> {
+/// `signed` says that one of them made the request's AWS signature.
+pub(crate) fn carried(bound: &[Arc<Lent>], request: &Parts, signed: bool) -> Vec<Arc<Lent>> {
     let in_header = |lent: &Lent| {
         let mut values = request.headers.iter().filter(|(name, _)| lent.may_be_in_header(name));
         values.any(|(_, value)| {
@@ -81,7 +82,7 @@ pub(crate) fn carried(bound: &[Arc<Lent>], request: &Parts) -> Vec<Arc<Lent>> {
     let in_query = |lent: &Lent| {
         let mut values = parameters(&request.uri).filter_map(|it| it.split_once('='));
         values.any(|(name, value)| {
-            lent.may_be_in_parameter(name)
+            lent.may_be_in_parameter(name, signed)
                 && lent.find_in(&Cow::from(percent_decode_str(value))).is_some()
         })
     };
@@ -92,6 +93,7 @@ pub(crate) fn carried(bound: &[Arc<Lent>], request: &Parts) -> Vec<Arc<Lent>> {
 pub(crate) fn swap(
     loans: &[Loan],
     request: &mut Parts,
+    signed: bool,
     scrubber: &mut Scrubber,
 ) -> Result<(), GateError> {
     for (name, value) in &mut request.headers {
@@ -117,15 +119,15 @@ pub(crate) fn swap(
     }
     if request.uri.query().is_some() && !loans.is_empty() {
         let swapped = parameters(&request.uri)
-            .map(|it| swap_parameter(loans, it).map_or(Cow::from(it), Cow::from));
+            .map(|it| swap_parameter(loans, it, signed).map_or(Cow::from(it), Cow::from));
         request.uri = with_query(&request.uri, &swapped.collect::<Vec<_>>().join("&"))?;
     }
     Ok(())
 }
 
-fn swap_parameter(loans: &[Loan], parameter: &str) -> Option<String> {
+fn swap_parameter(loans: &[Loan], parameter: &str, signed: bool) -> Option<String> {
     let (name, value) = parameter.split_once('=')?;
-    let loans = loans.iter().filter(|loan| loan.lent.may_be_in_parameter(name));
+    let loans = loans.iter().filter(|loan| loan.lent.may_be_in_parameter(name, signed));
     Some(format!("{name}={}", url_encoded(&replace(&Cow::from(percent_decode_str(value)), loans)?)))
 }
 

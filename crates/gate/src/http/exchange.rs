@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode};
@@ -16,8 +16,8 @@ use crate::GateError;
 use crate::credentials::{self, Lent, Scrubber, Signature};
 use crate::warden::report;
 
-/// The largest body that is hashed for an AWS signature. S3 states the hash, so its uploads have no limit.
-const MAX_SIGNED_BODY: usize = 32 << 20;
+/// The most of a body that is held, to judge a push or to hash it for AWS. S3 states the hash, so its uploads stream.
+const MAX_BUFFERED_BODY: usize = 32 << 20;
 
 /// A request that is ready to leave.
 struct Outgoing<'a> {
@@ -35,6 +35,10 @@ enum Prepared<'a> {
 
 impl Session {
     pub(super) async fn exchange(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        let Ok(_slot) = self.shared.requests.try_acquire() else {
+            self.report(&GateError::TooManyConnections);
+            return answer::explaining(&GateError::TooManyConnections);
+        };
         let (mut head, body) = request.into_parts();
         let mut body = Replayed::from(body);
         let outgoing = match self.prepare(&mut head, &mut body).await {
@@ -69,33 +73,36 @@ impl Session {
         headers::settle_host(head, &self.route, judged)?;
         let path = Readings::of(head.uri.path());
         let bound = self.shared.config.credentials.bound_to(host, port);
-        let mut used = credentials::carried(&bound, head);
         let mut buffered = None;
 
-        let mut signature = if bound.is_empty() { None } else { Signature::of(head) };
+        let (mut signature, mut signer) =
+            (if bound.is_empty() { None } else { Signature::of(head) }, None);
         if let Some(signature) = &mut signature {
             if signature.needs_body() {
-                buffered = self.shared.buffered_bodies.acquire().await.ok();
-                let whole = body.peek_all(MAX_SIGNED_BODY).await?;
-                signature.set_body(&whole.ok_or(GateError::Signature(
-                    "its body is over 32 MiB, and it does not state the hash",
-                ))?);
+                buffered = self.room_for(body).await;
+                let too_large =
+                    GateError::Signature("its body is over 32 MiB, and it does not state the hash");
+                signature.set_body(&body.peek_all(MAX_BUFFERED_BODY).await?.ok_or(too_large)?);
             }
-            match signature.find_signer(&bound, head)? {
-                Some(signer) => used.push(signer),
-                None if used.is_empty() => {}
-                None => {
-                    return Err(GateError::Signature(
-                        "no stand-in for this host made its signature; add the secret key as a secret too",
-                    ));
-                }
-            }
+            signer = signature.find_signer(&bound, head)?;
         }
+        let signed = signer.is_some();
+        let mut used = credentials::carried(&bound, head, signed);
+        if signature.is_some() && !signed && !used.is_empty() {
+            return Err(GateError::Signature(
+                "no stand-in for this host made its signature; add the secret key as a secret too",
+            ));
+        }
+        used.extend(signer);
         if let Some(lent) = used.first().filter(|_| !self.is_private_line()) {
             let problem =
                 "it goes only over TLS or to this machine, so its stand-in was sent; use https"
                     .into();
-            self.report(&GateError::Secret { name: lent.name().into(), problem });
+            report(
+                self.shared.warden(),
+                || self.describe(head),
+                &GateError::Secret { name: lent.name().into(), problem },
+            );
             used.clear();
         }
         if judged {
@@ -106,18 +113,23 @@ impl Session {
         let upgrade = head.extensions.remove::<OnUpgrade>();
         let upgrade = if headers::strip_request(head, judged) { upgrade } else { None };
         let takes_gzip = !scrubber.is_idle() && headers::ask_for_readable(&mut head.headers);
-        credentials::swap(&loans, head, &mut scrubber)?;
+        credentials::swap(&loans, head, signed, &mut scrubber)?;
         signature.map_or(Ok(()), |signature| signature.renew(&loans, head))?;
 
         if push::is_push(head, &path) {
             if buffered.is_none() {
-                buffered = self.shared.buffered_bodies.acquire().await.ok();
+                buffered = self.room_for(body).await;
             }
             if let Some(rejection) = Box::pin(self.judge_push(head, body, &path)).await? {
                 return Ok(Prepared::Answer(rejection));
             }
         }
         Ok(Prepared::Send(Outgoing { scrubber, takes_gzip, upgrade, bound, _buffered: buffered }))
+    }
+
+    async fn room_for(&self, body: &Replayed) -> Option<SemaphorePermit<'_>> {
+        let bytes = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_BUFFERED_BODY as u64);
+        self.shared.buffered.acquire_many(bytes as u32).await.ok()
     }
 
     /// Whether nobody can listen in on the way to the host.

@@ -35,6 +35,7 @@ use crate::outside::{Route, Stream};
 
 /// Bounds a request's head, and what one connection buffers in each direction.
 const MAX_BUFFER: usize = 256 * 1024;
+const MAX_HTTP2_HEAD: u32 = 64 * 1024;
 const MAX_STREAMS: u32 = 128;
 /// HTTP/2 windows wide enough for a long, fast line.
 const STREAM_WINDOW: u32 = 2 << 20;
@@ -122,7 +123,7 @@ async fn serve<F>(
         let mut server = http2::Builder::new(TokioExecutor::new());
         server
             .max_concurrent_streams(MAX_STREAMS)
-            .max_header_list_size(MAX_BUFFER as u32)
+            .max_header_list_size(MAX_HTTP2_HEAD)
             .auto_date_header(false);
         server.serve_connection(client, service).await
     } else {

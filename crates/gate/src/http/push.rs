@@ -27,7 +27,7 @@ pub(super) fn is_push(head: &Parts, path: &Readings) -> bool {
             .trim_end_matches('/')
             .rsplit('/')
             .next()
-            .is_some_and(|last| mentions(last.as_bytes()))
+            .is_some_and(|last| last.trim().eq_ignore_ascii_case("git-receive-pack"))
             || head.headers.get_all(CONTENT_TYPE).iter().any(|it| mentions(it.as_bytes())))
 }
 

@@ -71,9 +71,9 @@ impl Names {
         let name = String::from_utf8(labels.join(&b'.'))
             .ok()
             .filter(|name| name.split('.').count() == labels.len());
-        let host = name
-            .and_then(|name| name.parse::<Host>().ok())
-            .filter(|host| !host.as_str().ends_with(".arpa"));
+        let host = name.and_then(|name| name.parse::<Host>().ok()).filter(|host| {
+            ![".in-addr.arpa", ".ip6.arpa"].iter().any(|it| host.as_str().ends_with(it))
+        });
         let (code, address) = match host {
             None => (NO_SUCH_NAME, None),
             Some(_) if !wants_address => (NO_ERROR, None),

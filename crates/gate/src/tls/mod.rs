@@ -43,6 +43,8 @@ pub struct TrustFiles {
     /// Most of these cover a file of the host, so they work in a cleared environment too.
     pub files: Vec<(PathBuf, Vec<u8>)>,
     pub variables: Vec<(&'static str, OsString)>,
+    /// The user's settings that had no effect.
+    pub notices: Vec<String>,
 }
 
 /// The gate's two sides of TLS.
@@ -57,7 +59,7 @@ impl Trust {
         environment: &Environment<'_>,
         more_authorities: &[PathBuf],
     ) -> Result<Self, SetupError> {
-        let roots = Roots::read(environment, more_authorities)?;
+        let roots = Roots::read(environment, more_authorities);
         Ok(Self { authority: Authority::new()?, verifier: Verifier::new(roots) })
     }
 
@@ -72,7 +74,7 @@ impl Trust {
         variables.extend(EXTRA_VARIABLES.map(|name| (name, EXTRA_INSIDE.into())));
         let mut files = java::stores(environment, &roots::certificates(&extra).collect::<Vec<_>>());
         files.extend([(bundle_path, bundle), (EXTRA_INSIDE.into(), extra)]);
-        TrustFiles { files, variables }
+        TrustFiles { files, variables, notices: roots.notices.clone() }
     }
 
     fn own_pem(&self) -> String {

@@ -4,11 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+use pinfold_policy::text::visible_path;
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::{Environment, SetupError};
+use crate::Environment;
 
 /// Where Debian, Fedora, SUSE and Alpine keep their bundles.
 const SYSTEM_BUNDLES: [&str; 5] = [
@@ -47,43 +48,53 @@ pub(crate) struct Roots {
     pub(super) system_path: Option<PathBuf>,
     pub(super) system: Vec<u8>,
     pub(super) extra: Vec<u8>,
+    pub(super) notices: Vec<String>,
 }
 
 impl Roots {
-    pub(crate) fn read(
-        environment: &Environment<'_>,
-        more: &[PathBuf],
-    ) -> Result<Self, SetupError> {
+    pub(crate) fn read(environment: &Environment<'_>, more: &[PathBuf]) -> Self {
         let system_path = SYSTEM_BUNDLES.iter().find_map(|path| fs::canonicalize(path).ok());
-        let system = system_path
-            .as_deref()
-            .map(|path| read("the system", path))
-            .transpose()?
-            .unwrap_or_default();
+        let system = system_path.iter().flat_map(fs::read).next().unwrap_or_default();
+        let mut roots = Self { system_path, system, extra: Vec::new(), notices: Vec::new() };
 
-        let variables = BUNDLE_VARIABLES.into_iter().chain(EXTRA_VARIABLES).chain(["SSL_CERT_DIR"]);
-        let mut named: Vec<(&str, PathBuf)> =
-            more.iter().map(|path| ("your settings", path.clone())).collect();
-        for (variable, value) in
-            variables.filter_map(|variable| Some((variable, environment(variable)?)))
-        {
-            named.extend(std::env::split_paths(&value).map(|path| (variable, path)));
-        }
-
+        let variables = BUNDLE_VARIABLES.into_iter().chain(EXTRA_VARIABLES);
+        let files = variables
+            .filter_map(|variable| Some((variable, PathBuf::from(environment(variable)?))));
         let mut seen: Vec<PathBuf> =
-            SYSTEM_DIRECTORIES.iter().map(Into::into).chain(system_path.clone()).collect();
-        seen.push(PathBuf::new());
-        let mut extra = Vec::new();
-        for (origin, path) in named {
-            if seen.contains(&path) {
-                continue;
-            }
-            if fs::canonicalize(&path).ok().is_none_or(|real| !seen.contains(&real)) {
-                append_certificates(origin, &path, &mut extra)?;
+            roots.system_path.iter().cloned().chain([PathBuf::new()]).collect();
+        for (origin, path) in files.chain(more.iter().map(|path| ("your settings", path.clone()))) {
+            if !seen.contains(&path)
+                && !fs::canonicalize(&path).is_ok_and(|real| seen.contains(&real))
+            {
+                roots.add_file(origin, &path);
             }
             seen.push(path);
         }
-        Ok(Self { system_path, system, extra })
+        let directories = environment("SSL_CERT_DIR").unwrap_or_default();
+        let directories = std::env::split_paths(&directories)
+            .filter(|path| !SYSTEM_DIRECTORIES.iter().any(|it| path == Path::new(it)));
+        let files = directories
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|it| it.is_file());
+        files.flat_map(fs::read).for_each(|text| copy_certificates(&text, &mut roots.extra));
+        roots
+    }
+
+    /// A file that cannot be used only means less trust, so the run goes on.
+    fn add_file(&mut self, origin: &str, path: &Path) {
+        let before = self.extra.len();
+        let problem = match fs::read(path).map(|text| copy_certificates(&text, &mut self.extra)) {
+            Ok(()) if self.extra.len() > before => return,
+            Ok(()) => {
+                "it holds no PEM certificate; `openssl x509 -inform der` converts a binary one"
+                    .into()
+            }
+            Err(error) => format!("{error}; correct the path or remove the setting"),
+        };
+        self.notices.push(format!("ignoring {}, from {origin}: {problem}", visible_path(path)));
     }
 
     pub(super) fn store(&self) -> RootCertStore {
@@ -96,28 +107,6 @@ impl Roots {
 
 pub(super) fn certificates(pem: &[u8]) -> impl Iterator<Item = CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem).flatten()
-}
-
-fn read(origin: &str, path: &Path) -> Result<Vec<u8>, SetupError> {
-    fs::read(path).map_err(|source| SetupError::UnreadableAuthority {
-        origin: origin.into(),
-        path: path.into(),
-        source,
-    })
-}
-
-fn append_certificates(origin: &str, path: &Path, pem: &mut Vec<u8>) -> Result<(), SetupError> {
-    if let Ok(entries) = fs::read_dir(path) {
-        let files = entries.flatten().map(|entry| entry.path()).filter(|file| file.is_file());
-        files.flat_map(fs::read).for_each(|text| copy_certificates(&text, pem));
-        return Ok(());
-    }
-    let before = pem.len();
-    copy_certificates(&read(origin, path)?, pem);
-    if pem.len() == before {
-        return Err(SetupError::NotAnAuthority { origin: origin.into(), path: path.into() });
-    }
-    Ok(())
 }
 
 /// Copies certificates alone, because the same file may hold a private key.

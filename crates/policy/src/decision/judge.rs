@@ -80,7 +80,11 @@ fn without_a_rule<'a>(policy: &'a Policy, effect: &Effect, tier: Tier) -> (Verdi
             (Verdict::Ask, Ground::Unlisted)
         }
         // Each leads out of the sandbox, as an unlisted host does.
-        _ if matches!(effect.action, Action::McpConnect | Action::DeskOpen | Action::NetPublish) => {
+        _ if matches!(
+            effect.action,
+            Action::McpConnect | Action::DeskOpen | Action::NetPublish
+        ) =>
+        {
             (Verdict::Ask, Ground::Autonomy)
         }
         // Autonomy governs tool calls: the ordinary use of an allowed host is never asked about.

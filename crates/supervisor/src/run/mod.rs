@@ -133,7 +133,7 @@ fn supervise(
         &mut services,
         &mut inside,
     );
-    let network = Network::prepare(&lending.authorities, &mut inside)?;
+    let network = Network::prepare(&setting, &lending, &mut inside)?;
 
     inside.mounts.append(&mut view.restrictions);
     sandbox.mount(&inside.mounts)?;
