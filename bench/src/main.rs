@@ -8,6 +8,7 @@
     reason = "a broken benchmark panics"
 )]
 
+mod agents;
 mod fixtures;
 mod judging;
 mod ledger;
@@ -27,6 +28,7 @@ type Group = (&'static str, fn(&World));
 const GROUPS: &[Group] = &[
     ("start", start::launches),
     ("work", start::work_inside),
+    ("agents", agents::fifty_calls),
     ("secret", secrets::cached_key),
     ("judge", judging::hooks_and_batches),
     ("ledger", ledger::million_events),

@@ -20,10 +20,12 @@ mod hook_install;
 mod hooks;
 mod ledger;
 mod limits;
+mod logins;
 mod loopback;
 mod manuals;
 mod network;
 mod policy;
+mod profiles;
 mod pushes;
 mod requests;
 mod settings;
@@ -64,7 +66,7 @@ fn as_users(users: &[User], test: impl Fn(&World)) {
             Stdio::piped(),
         ) {
             None => test(&World::new(*user)),
-            Some(output) if output.status == 0 => drop(output.prints("1 passed")),
+            Some(output) if output.status == 0 => print!("{}", output.prints("1 passed").stdout),
             Some(output) => panic!("as {user:?}:\n{}{}", output.stdout, output.stderr),
         }
     }

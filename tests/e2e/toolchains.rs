@@ -216,6 +216,7 @@ fn a_hostile_build_script_gets_nowhere() {
 #[test]
 fn maven_compiles() {
     world(|w| {
+        w.host("mkdir ~/.m2; cp -rL /usr/share/maven-repo ~/.m2/repository");
         w.write("src/main/java/App.java", "class App {}");
         let version = |plugin| {
             w.host(&format!(
@@ -229,7 +230,7 @@ fn maven_compiles() {
         );
         let project = "<modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>b</artifactId><version>1</version>";
         w.write("pom.xml", format!("<project>{project}</project>"));
-        let flags = "-o -q -s /etc/maven/settings-debian.xml -Dmaven.compiler.source=11 -Dmaven.compiler.target=11";
+        let flags = "-o -q -Dmaven.compiler.source=11 -Dmaven.compiler.target=11";
         w.inside(&[], &format!("mvn {flags} {goal}")).ok();
         assert!(w.exists("target/classes/App.class"));
     });

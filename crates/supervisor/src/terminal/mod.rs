@@ -1,5 +1,6 @@
 //! The user's terminal: relaying it to the command's pty, and lending it out for a question.
 
+mod paint;
 mod screen;
 mod sequences;
 

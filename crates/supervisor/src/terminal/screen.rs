@@ -1,10 +1,11 @@
 //! What the command has done to the screen, so that it can be undone at the end and put back after a question.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Write;
 
 use rustix::termios::Winsize;
 
+use super::paint::paint;
 use super::sequences::{Piece, Splitter};
 
 /// Private modes that are off in a shell: cursor keys, reverse video, mouse, focus, paste, held updates, reports.
@@ -15,6 +16,8 @@ const ON_BY_DEFAULT: [u16; 2] = [7, 25];
 const ALTERNATE_SCREEN: [u16; 3] = [47, 1047, 1049];
 /// Plain colours, the ordinary character set and no open link.
 const PLAIN_PEN: &str = "\x1b[m\x1b(B\x0f\x1b]8;;\x1b\\";
+const PEN_CHANGES: usize = 8;
+const LONGEST_PEN: usize = 128;
 const LARGEST_SIDE: u16 = 1000;
 
 #[derive(Default)]
@@ -34,7 +37,8 @@ struct State {
     /// The sequences that set the scrolling region and xterm's modified keys, while those are in force.
     region: Option<String>,
     modified_keys: Option<String>,
-    is_coloured: bool,
+    /// The latest sequences that set colours and styles.
+    pen: VecDeque<String>,
     /// A copy of the alternate screen while it is shown. The terminal itself keeps the main one.
     alternate: Option<avt::Terminal>,
 }
@@ -77,9 +81,14 @@ impl Screen {
     pub fn restore_after_question(&self) -> String {
         let state = &self.state;
         let keys = if state.keyboards > 0 { "\x1b[<u" } else { "" };
+        let region = state.region.as_deref().unwrap_or_default();
         let picture = match &state.alternate {
-            Some(copy) => format!("\x1b[H\x1b[2J{}", copy.dump().replace('\u{9b}', "\x1b[")),
-            None => format!("{}\x1b[?1049l", state.region.as_deref().unwrap_or_default()),
+            Some(copy) => format!(
+                "\x1b[H\x1b[2J{region}{}{}",
+                paint(copy),
+                String::from_iter(state.pen.clone())
+            ),
+            None => format!("{region}\x1b[?1049l"),
         };
         format!("{keys}\x1b[m{}{picture}", state.modes(true))
     }
@@ -92,7 +101,7 @@ impl Screen {
             when(state.keyboards > 0, "\x1b[<99u"),
             when(state.region.is_some(), "\x1b7\x1b[r\x1b8"),
             when(state.alternate.is_some(), "\x1b[?1049l"),
-            when(state.is_coloured, "\x1b[m"),
+            when(state.pen.back().is_some_and(|last| !is_reset(last)), "\x1b[m"),
             &state.modes(false),
         ]
         .concat()
@@ -133,10 +142,9 @@ impl State {
                     || bottom.is_some_and(|row| row > 0 && usize::from(row) < self.size.1);
                 self.region = is_partial.then(|| sequence.to_owned());
             }
-            // Resetting only the colour or weight that was set is as common as resetting all.
-            (None, Some('m')) => {
-                self.is_coloured =
-                    !matches!(numbers.next_back().flatten(), None | Some(0 | 22..=29 | 39 | 49))
+            (None, Some('m')) if sequence.len() < LONGEST_PEN => {
+                self.pen.push_back(sequence.to_owned());
+                self.pen.drain(..self.pen.len().saturating_sub(PEN_CHANGES));
             }
             _ => {}
         }
@@ -176,6 +184,13 @@ impl State {
         }
         sequences
     }
+}
+
+/// Resetting only the colour or style that was set is as common as resetting all.
+fn is_reset(pen: &str) -> bool {
+    let last =
+        pen.trim_end_matches('m').rsplit([';', '[']).next().and_then(|number| number.parse().ok());
+    matches!(last, None | Some(0 | 22..=29 | 39 | 49))
 }
 
 /// Whether a sequence asks the terminal for the clipboard or a file, which it would type into the sandbox.

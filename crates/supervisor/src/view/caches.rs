@@ -1,13 +1,14 @@
 //! Package caches as overlays: warm inside, and never changed outside.
 
 use std::env;
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::Dirs;
 use pinfold_sandbox::{Content, Mount};
+use pinfold_undo::disk::Dir;
 
 use crate::{RunError, Setting};
 
@@ -31,8 +32,8 @@ const CACHES: &[(&str, &str, &str)] = &[
     (".gradle/wrapper", "GRADLE_USER_HOME", "wrapper"),
 ];
 
-/// The kernel leaves this in a volatile overlay's work directory, and will not mount it again while it is there.
-const UNSYNCED: &str = "work/work/incompat/volatile";
+/// The kernel marks a volatile overlay as unsynced in this directory of its own, and will not mount it again like that.
+const IN_USE: &str = "work/work";
 
 /// One live run's layers. Two mounts of one upper directory misbehave, so each run locks a slot of its own.
 #[derive(Default)]
@@ -89,11 +90,7 @@ impl Caches {
 impl Drop for Caches {
     /// Marks the layers as fit to use again.
     fn drop(&mut self) {
-        for layer in &self.layers {
-            let _ = open_work_directory(layer);
-            let _ = fs::remove_file(layer.join(UNSYNCED).join("dirty"));
-            let _ = fs::remove_dir(layer.join(UNSYNCED));
-        }
+        self.layers.iter().for_each(|layer| drop(remove_tree(&layer.join(IN_USE))));
     }
 }
 
@@ -113,31 +110,12 @@ fn free_slot(slots: &Path) -> io::Result<(PathBuf, File)> {
 
 /// After a crash the layer may be half written. It is only a cache, so it is thrown away.
 fn prepare(layer: &Path) -> io::Result<()> {
-    if open_work_directory(layer).is_ok() {
-        if !layer.join(UNSYNCED).exists() {
-            return Ok(());
-        }
-        make_removable(layer);
-        fs::remove_dir_all(layer)?;
+    if layer.join(IN_USE).exists() {
+        remove_tree(layer)?;
     }
     ["upper", "work"].into_iter().try_for_each(|part| Dirs::create(&layer.join(part)))
 }
 
-/// The kernel makes it with no permissions at all.
-fn open_work_directory(layer: &Path) -> io::Result<()> {
-    fs::set_permissions(layer.join("work/work"), Permissions::from_mode(0o700))
-}
-
-/// Go, for one, leaves its directories read-only.
-fn make_removable(tree: &Path) {
-    let mut directories = vec![tree.to_owned()];
-    while let Some(directory) = directories.pop() {
-        let _ = fs::set_permissions(&directory, Permissions::from_mode(0o700));
-        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-        directories.extend(
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                .map(|entry| entry.path()),
-        );
-    }
+fn remove_tree(tree: &Path) -> io::Result<()> {
+    Dir::holding(tree).and_then(|(directory, name)| directory.remove_tree(name))
 }
