@@ -332,6 +332,31 @@ fn a_company_authority_counts_inside_and_at_the_gate() {
 }
 
 #[test]
+fn java_trust_stores_of_both_formats_keep_their_entries_and_gain_the_runs() {
+    world(|w| {
+        let internet = Internet::start(w);
+        w.make_directory("~/jdk/lib/security");
+        let convert = format!(
+            "openssl pkcs12 -export -nokeys -certpbe NONE -nomac -passout pass: -in {} -out ~/jdk/lib/security/cacerts",
+            internet.authority().display()
+        );
+        w.host(&convert).ok();
+        let list = |store: &str| {
+            format!("keytool -list -v -storepass changeit -keystore {store} | grep ^Owner")
+        };
+        let mut run = w.contained(&[], &list("~/jdk/lib/security/cacerts"));
+        run.env("JAVA_HOME", w.path("~/jdk")).run().prints("CN=Company").prints("Pinfold gate");
+
+        let system = list("/etc/ssl/certs/java/cacerts");
+        let outside = w.host(&system).ok().lacks("Pinfold").stdout.lines().count();
+        assert_eq!(
+            w.inside(&[], &system).prints("Pinfold gate").stdout.lines().count(),
+            outside + 1
+        );
+    });
+}
+
+#[test]
 fn a_flood_of_connections_is_served_or_turned_away_and_the_gate_lives_on() {
     world(|w| {
         let _internet = Internet::start(w);

@@ -84,6 +84,26 @@ fn no_other_protocol_slips_a_request_past_the_rules() {
 }
 
 #[test]
+fn only_a_plainly_spelt_audit_may_post_to_a_registry() {
+    world(|w| {
+        let internet = Internet::start(w);
+        w.write("~/.npmrc", "registry=https://ok.test/\n");
+        let post =
+            |path| w.inside(&[], &format!("curl -fs --path-as-is -d data 'https://ok.test{path}'"));
+        for path in [
+            "/legacy/",
+            "/legacy/;/-/npm/v1/security/audits",
+            "/-/npm/v1/security/audits/../../../../../legacy/",
+            "/git-upload-pack",
+        ] {
+            post(path).exits(22);
+        }
+        post("/-/npm/v1/security/advisories/bulk").ok();
+        assert_eq!(internet.requests().len(), 1);
+    });
+}
+
+#[test]
 fn connections_to_a_host_are_reused_and_replaced_when_it_closes_them() {
     world(|w| {
         let internet = Internet::start(w);

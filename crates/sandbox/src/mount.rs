@@ -45,6 +45,9 @@ pub enum Content {
         bytes: Vec<u8>,
         mode: u32,
     },
+    /// A read-only copy of the file that the view has there, with bytes written at these offsets. It ends with the
+    /// last of them. For a large file this is much cheaper than sending it all.
+    Amended(Vec<(u64, serde_bytes::ByteBuf)>),
     /// A symbolic link, which can cover a file.
     Link(#[serde(with = "raw_path")] PathBuf),
     /// An empty directory over a directory, and an unreadable file over anything else.
@@ -75,6 +78,13 @@ impl Mount {
     /// A read-only file.
     pub fn file(target: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>) -> Self {
         Self::new(target, Content::File { bytes: bytes.into(), mode: 0o444 })
+    }
+
+    pub fn amended(target: impl Into<PathBuf>, changes: Vec<(u64, Vec<u8>)>) -> Self {
+        Self::new(
+            target,
+            Content::Amended(changes.into_iter().map(|(at, bytes)| (at, bytes.into())).collect()),
+        )
     }
 
     pub fn hidden(target: impl Into<PathBuf>) -> Self {

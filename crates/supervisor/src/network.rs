@@ -30,9 +30,15 @@ impl Network {
         let trust = Trust::new(&environment, &lending.authorities)?;
         let needed = trust.files(&environment);
         needed.notices.iter().for_each(|notice| setting.notice(notice));
-        // A JDK's store may lie outside the view.
+        inside
+            .mounts
+            .extend(needed.files.into_iter().map(|(path, bytes)| Mount::file(path, bytes)));
+        // A JDK may lie outside the view.
         inside.mounts.extend(
-            needed.files.into_iter().map(|(path, bytes)| Mount::file(path, bytes).optional()),
+            needed
+                .amended
+                .into_iter()
+                .map(|(path, changes)| Mount::amended(path, changes).optional()),
         );
         needed.variables.into_iter().for_each(|(name, value)| inside.set(name, value));
         Ok(Self { trust, proxies: Proxies::from_environment(&environment)? })

@@ -2,13 +2,17 @@
 //!
 //! `JAVA_TOOL_OPTIONS` would also work, but makes every JVM print a line that breaks scripts.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use rustls::pki_types::CertificateDer;
 use sha1::{Digest, Sha1};
 
+use super::Changes;
 use crate::Environment;
 
 const SYSTEM_STORES: [&str; 3] = [
@@ -19,15 +23,17 @@ const SYSTEM_STORES: [&str; 3] = [
 /// The magic number and version of the JKS format, which every JDK reads whatever its default is.
 const JKS: [u8; 8] = [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2];
 const TRUSTED_CERTIFICATE: u32 = 2;
-const SEAL_LENGTH: usize = 20;
+/// The magic number, the version and the number of entries.
+const HEAD_LENGTH: usize = 12;
+const SEAL_LENGTH: u64 = 20;
 /// The object identifier that precedes each certificate in PKCS #12.
 const X509_BAG: &[u8] = b"\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01";
 
-/// The trust stores of the system, of `JAVA_HOME` and of the `java` on `PATH`, each with `added` in it.
+/// The trust stores of the system, of `JAVA_HOME` and of the `java` on `PATH`, each with the changes that add `added`.
 pub(super) fn stores(
     environment: &Environment<'_>,
     added: &[CertificateDer<'_>],
-) -> Vec<(PathBuf, Vec<u8>)> {
+) -> Vec<(PathBuf, Changes)> {
     let on_path = environment("PATH")
         .and_then(|path| {
             std::env::split_paths(&path)
@@ -36,54 +42,70 @@ pub(super) fn stores(
         })
         .and_then(|java| Some(fs::canonicalize(java).ok()?.parent()?.parent()?.to_owned()));
     let homes = environment("JAVA_HOME").map(PathBuf::from).into_iter().chain(on_path);
-    let mut paths: Vec<PathBuf> = homes
-        .flat_map(|home| {
-            ["lib/security/cacerts", "jre/lib/security/cacerts"].map(|store| home.join(store))
-        })
-        .chain(SYSTEM_STORES.map(Into::into))
-        .filter(|path| path.exists())
-        .flat_map(fs::canonicalize)
-        .collect();
-    paths.sort();
-    paths.dedup();
-    paths.into_iter().filter_map(|path| extended(&path, added).map(|store| (path, store))).collect()
-}
+    let paths = homes.flat_map(|home| {
+        ["lib/security/cacerts", "jre/lib/security/cacerts"].map(|store| home.join(store))
+    });
 
-fn extended(path: &Path, added: &[CertificateDer<'_>]) -> Option<Vec<u8>> {
-    let mut store = fs::read(path).ok()?;
-    let mut added: Vec<&[u8]> = added.iter().map(AsRef::as_ref).collect();
-    let original;
-    if store.starts_with(&JKS) {
-        store.truncate(store.len().checked_sub(SEAL_LENGTH)?);
-    } else {
-        original = std::mem::replace(&mut store, [&JKS[..], &[0; 4]].concat());
-        let own = added.len();
-        added.extend(pkcs12_certificates(&original));
-        // An encrypted store cannot be read, and replacing it would drop its entries.
-        if added.len() == own {
-            return None;
+    let (mut seen, mut stores) = (Vec::new(), Vec::new());
+    for path in SYSTEM_STORES.map(PathBuf::from).into_iter().chain(paths) {
+        // A run may have made the link that leads here, so it must end at what is plainly a trust store.
+        let Some(file) = path.metadata().ok().filter(fs::Metadata::is_file) else {
+            continue;
+        };
+        if !seen.contains(&(file.dev(), file.ino())) {
+            seen.push((file.dev(), file.ino()));
+            let real = fs::canonicalize(path)
+                .ok()
+                .filter(|real| real.as_os_str().as_bytes().ends_with(b"cacerts"));
+            stores.extend(
+                real.and_then(|real| {
+                    changes(&real, file.len(), added).map(|changes| (real, changes))
+                }),
+            );
         }
     }
-    let count = store.get_mut(JKS.len()..)?.first_chunk_mut::<4>()?;
-    let present = u32::from_be_bytes(*count);
-    *count = present.checked_add(added.len().try_into().ok()?)?.to_be_bytes();
+    stores
+}
+
+fn changes(path: &Path, length: u64, added: &[CertificateDer<'_>]) -> Option<Changes> {
+    let (mut file, mut head) = (File::open(path).ok()?, [0; HEAD_LENGTH]);
+    file.read_exact(&mut head).ok()?;
+    let mut added: Vec<&[u8]> = added.iter().map(AsRef::as_ref).collect();
+    let other_format;
+    let (present, kept) = if head.starts_with(&JKS) {
+        (
+            u32::from_be_bytes(*head.last_chunk()?),
+            length.checked_sub(HEAD_LENGTH as u64 + SEAL_LENGTH)?,
+        )
+    } else {
+        other_format = fs::read(path).ok()?;
+        // An encrypted store cannot be read, and replacing it would drop its entries.
+        pkcs12_certificates(&other_format).next()?;
+        added.extend(pkcs12_certificates(&other_format));
+        (0, 0)
+    };
+    let head =
+        [&JKS[..], &present.checked_add(added.len().try_into().ok()?)?.to_be_bytes()].concat();
+    let mut tail = Vec::new();
     for (index, certificate) in added.into_iter().enumerate() {
-        store.extend(TRUSTED_CERTIFICATE.to_be_bytes());
-        push_text(&mut store, &format!("pinfold-{present}-{index}"));
-        store.extend(0u64.to_be_bytes());
-        push_text(&mut store, "X.509");
-        store.extend(u32::try_from(certificate.len()).ok()?.to_be_bytes());
-        store.extend_from_slice(certificate);
+        tail.extend(TRUSTED_CERTIFICATE.to_be_bytes());
+        push_text(&mut tail, &format!("pinfold-{present}-{index}"));
+        tail.extend(0u64.to_be_bytes());
+        push_text(&mut tail, "X.509");
+        tail.extend(u32::try_from(certificate.len()).ok()?.to_be_bytes());
+        tail.extend_from_slice(certificate);
     }
+
     // The format's integrity check, under the password that every JDK ships with.
     let password: Vec<u8> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
-    let seal = Sha1::new()
-        .chain_update(password)
-        .chain_update("Mighty Aphrodite")
-        .chain_update(&store)
-        .finalize();
-    store.extend(seal);
-    Some(store)
+    let mut seal =
+        Sha1::new().chain_update(password).chain_update("Mighty Aphrodite").chain_update(&head);
+    let (mut entries, mut piece) = (file.take(kept), [0; 16 << 10]);
+    while let length @ 1.. = entries.read(&mut piece).ok()? {
+        seal.update(piece.get(..length)?);
+    }
+    tail.extend(seal.chain_update(&tail).finalize());
+    Some(vec![(0, head), (HEAD_LENGTH as u64 + kept, tail)])
 }
 
 fn push_text(store: &mut Vec<u8>, text: &str) {

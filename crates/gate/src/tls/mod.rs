@@ -26,7 +26,6 @@ use crate::{Environment, SetupError};
 pub(crate) const HTTP1: &[u8] = b"http/1.1";
 pub(crate) const HTTP2: &[u8] = b"h2";
 
-const BUNDLE_INSIDE: &str = "/run/pinfold/ca-bundle.pem";
 const EXTRA_INSIDE: &str = "/run/pinfold/ca-extra.pem";
 
 #[expect(
@@ -37,11 +36,15 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
+/// Bytes to write at offsets in a copy of a file, which ends with the last of them.
+type Changes = Vec<(u64, Vec<u8>)>;
+
 /// What makes programs inside trust the gate, along with everything that the user trusts.
 #[derive(Debug)]
 pub struct TrustFiles {
-    /// Most of these cover a file of the host, so they work in a cleared environment too.
     pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// The host's own stores, which work in a cleared environment too.
+    pub amended: Vec<(PathBuf, Changes)>,
     pub variables: Vec<(&'static str, OsString)>,
     /// The user's settings that had no effect.
     pub notices: Vec<String>,
@@ -66,15 +69,27 @@ impl Trust {
     pub fn files(&self, environment: &Environment<'_>) -> TrustFiles {
         let roots = &self.verifier.roots;
         let extra = [self.own_pem().as_bytes(), &roots.extra].concat();
-        let bundle = [&roots.system, b"\n".as_slice(), &extra].concat();
-        let bundle_path = roots.system_path.clone().unwrap_or_else(|| BUNDLE_INSIDE.into());
-
-        let mut variables =
-            Vec::from(BUNDLE_VARIABLES.map(|name| (name, bundle_path.clone().into())));
+        let mut amended =
+            java::stores(environment, &roots::certificates(&extra).collect::<Vec<_>>());
+        let bundle = match roots
+            .system
+            .as_ref()
+            .and_then(|path| Some((path, path.metadata().ok()?.len())))
+        {
+            Some((path, length)) => {
+                amended.push((path.clone(), vec![(length, [b"\n", extra.as_slice()].concat())]));
+                path.as_os_str()
+            }
+            None => EXTRA_INSIDE.as_ref(),
+        };
+        let mut variables = Vec::from(BUNDLE_VARIABLES.map(|name| (name, bundle.into())));
         variables.extend(EXTRA_VARIABLES.map(|name| (name, EXTRA_INSIDE.into())));
-        let mut files = java::stores(environment, &roots::certificates(&extra).collect::<Vec<_>>());
-        files.extend([(bundle_path, bundle), (EXTRA_INSIDE.into(), extra)]);
-        TrustFiles { files, variables, notices: roots.notices.clone() }
+        TrustFiles {
+            files: vec![(EXTRA_INSIDE.into(), extra)],
+            amended,
+            variables,
+            notices: roots.notices.clone(),
+        }
     }
 
     fn own_pem(&self) -> String {

@@ -43,25 +43,23 @@ const SYSTEM_DIRECTORIES: [&str; 3] =
 const BEGIN: &[u8] = b"-----BEGIN CERTIFICATE-----";
 const END: &[u8] = b"-----END CERTIFICATE-----";
 
-/// Certificates as PEM text. Nothing is parsed until the gate itself opens TLS to a host.
+/// The system's bundle, and more certificates as PEM text. Nothing is parsed until the gate itself opens TLS to a host.
 pub(crate) struct Roots {
-    pub(super) system_path: Option<PathBuf>,
-    pub(super) system: Vec<u8>,
+    pub(super) system: Option<PathBuf>,
     pub(super) extra: Vec<u8>,
     pub(super) notices: Vec<String>,
 }
 
 impl Roots {
     pub(crate) fn read(environment: &Environment<'_>, more: &[PathBuf]) -> Self {
-        let system_path = SYSTEM_BUNDLES.iter().find_map(|path| fs::canonicalize(path).ok());
-        let system = system_path.iter().flat_map(fs::read).next().unwrap_or_default();
-        let mut roots = Self { system_path, system, extra: Vec::new(), notices: Vec::new() };
+        let system = SYSTEM_BUNDLES.iter().find_map(|path| fs::canonicalize(path).ok());
+
+        let mut roots = Self { system, extra: Vec::new(), notices: Vec::new() };
 
         let variables = BUNDLE_VARIABLES.into_iter().chain(EXTRA_VARIABLES);
         let files = variables
             .filter_map(|variable| Some((variable, PathBuf::from(environment(variable)?))));
-        let mut seen: Vec<PathBuf> =
-            roots.system_path.iter().cloned().chain([PathBuf::new()]).collect();
+        let mut seen: Vec<PathBuf> = roots.system.iter().cloned().chain([PathBuf::new()]).collect();
         for (origin, path) in files.chain(more.iter().map(|path| ("your settings", path.clone()))) {
             if !seen.contains(&path)
                 && !fs::canonicalize(&path).is_ok_and(|real| seen.contains(&real))
@@ -86,7 +84,12 @@ impl Roots {
     /// A file that cannot be used only means less trust, so the run goes on.
     fn add_file(&mut self, origin: &str, path: &Path) {
         let before = self.extra.len();
-        let problem = match fs::read(path).map(|text| copy_certificates(&text, &mut self.extra)) {
+        let text = if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
+            Ok(Vec::new())
+        } else {
+            fs::read(path)
+        };
+        let problem = match text.map(|text| copy_certificates(&text, &mut self.extra)) {
             Ok(()) if self.extra.len() > before => return,
             Ok(()) => {
                 "it holds no PEM certificate; `openssl x509 -inform der` converts a binary one"
@@ -99,8 +102,8 @@ impl Roots {
 
     pub(super) fn store(&self) -> RootCertStore {
         let mut store = RootCertStore::empty();
-        store
-            .add_parsable_certificates(certificates(&self.system).chain(certificates(&self.extra)));
+        let system = self.system.iter().flat_map(fs::read).next().unwrap_or_default();
+        store.add_parsable_certificates(certificates(&system).chain(certificates(&self.extra)));
         store
     }
 }

@@ -57,11 +57,15 @@ impl Targets {
 
     /// Something that is in the view already.
     pub fn existing(&self, path: &Path) -> Result<OwnedFd> {
+        self.open(path, HANDLE)
+    }
+
+    pub fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd> {
         let relative = Path::new(".").join(path.strip_prefix("/").map_err(|_| Errno::INVAL)?);
         rustix::fs::openat2(
             &self.root,
             relative,
-            HANDLE,
+            flags,
             Mode::empty(),
             ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH,
         )

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags};
@@ -147,14 +148,26 @@ impl View {
                 )?;
                 self.ruleset.allow(self.targets.existing(target)?, WRITE_TREE)
             }
-            Content::File { bytes, mode } => {
-                self.place_made(target, mode & 0o222 != 0, |entry| make_file(entry, bytes, *mode))
+            Content::File { bytes, mode } => self.place_made(target, mode & 0o222 != 0, |entry| {
+                make_file(entry, bytes, *mode).map(drop)
+            }),
+            Content::Amended(changes) => {
+                let original =
+                    File::from(self.targets.open(target, OFlags::NONBLOCK | OFlags::CLOEXEC)?);
+                let kept = changes.last().map_or(0, |(at, _)| *at);
+                self.place_made(target, false, |entry| {
+                    let copy = make_file(entry, &[], 0o444)?;
+                    rustix::fs::sendfile(&copy, &original, None, kept as usize)?;
+                    changes.iter().try_for_each(|(at, bytes)| copy.write_all_at(bytes, *at))
+                })
             }
             Content::Link(to) => self.place_made(target, false, |entry| make_link(entry, to)),
             Content::Hidden if is_directory(self.targets.existing(target)?)? => {
                 self.place_made(target, false, |entry| Ok(entry.mount_point(true).map(drop)?))
             }
-            Content::Hidden => self.place_made(target, false, |entry| make_file(entry, &[], 0)),
+            Content::Hidden => {
+                self.place_made(target, false, |entry| make_file(entry, &[], 0).map(drop))
+            }
             Content::Pinned { writable } => {
                 let mount = clone_of(
                     self.targets.existing(target)?,
@@ -274,10 +287,11 @@ fn clone_of(place: impl AsFd, restrictions: u64) -> io::Result<OwnedFd> {
     Ok(mount)
 }
 
-fn make_file(entry: &Entry, bytes: &[u8], mode: u32) -> io::Result<()> {
+fn make_file(entry: &Entry, bytes: &[u8], mode: u32) -> io::Result<File> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    File::from(rustix::fs::openat(&entry.directory, entry.name, flags, Mode::from(mode))?)
-        .write_all(bytes)
+    let mut file =
+        File::from(rustix::fs::openat(&entry.directory, entry.name, flags, Mode::from(mode))?);
+    file.write_all(bytes).map(|()| file)
 }
 
 fn make_link(entry: &Entry, to: &Path) -> io::Result<()> {
