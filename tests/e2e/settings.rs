@@ -64,7 +64,7 @@ fn pip_and_uv_log_in_from_files_variables_and_netrc() {
         w.write("~/.netrc", "machine other.test login me password Telltale\nmachine no.test\n login me\n password Telltale-2\n");
         std::fs::write(
             "/etc/pip.conf",
-            "[download]\nfind-links = https://me:Telltale@b.ok.test/system/\n",
+            "[download]\rfind-links = https://me:Telltale@b.ok.test/system/\r[list]\rindex-url = 'https://me:Telltale@b.ok.test/'\r",
         )
         .unwrap();
         w.write("~/.config/uv/uv.toml", "[[index]]\nname = \"our-own\"\nurl = \"https://c.ok.test/uv/\"\ndefault = true\nauthenticate = \"always\"\n");

@@ -16,7 +16,7 @@ pub use error::Error;
 pub use keyring::Keyring;
 pub use recognise::{
     Url, credential_parts, holds_private_key, is_secret_name, known_hosts, looks_random, mask,
-    may_hold_secrets, redact,
+    may_hold_secrets, redact, urls,
 };
 pub use recovery::RecoveryCode;
 pub use secret::{MAX_VALUE_BYTES, Name, Secret, Secrets, Value};

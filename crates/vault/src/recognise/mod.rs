@@ -11,7 +11,7 @@ pub use known::known_hosts;
 pub use names::{is_secret_name, may_hold_secrets};
 pub use text::{holds_private_key, looks_random, redact};
 pub(crate) use text::{merged, replace, unmistakable, words};
-pub use url::Url;
+pub use url::{Url, urls};
 pub(crate) use url::{is_local, percent_decode};
 
 use crate::{is_stand_in, stand_in};
@@ -22,14 +22,18 @@ use crate::{is_stand_in, stand_in};
 /// that leads to this machine.
 pub fn credential_parts(name: &str, value: &str) -> Vec<Range<usize>> {
     let mut parts = unmistakable(value);
-    if let Some(url) = Url::parse(value) {
-        if !is_local(url.host()) {
-            parts.extend(url_parts(name, value, &url));
-        }
-    } else if let Some(found) = connection_string_parts(value) {
-        parts.extend(found);
-    } else if is_credential(name, value) {
-        parts.push(0..value.len());
+    // All of the value too, since a password may hold what would end a URL in other text.
+    for (at, text) in urls(value).chain([(0, value)]) {
+        let url = Url::parse(text).filter(|url| !is_local(url.host()));
+        let found = url.map(|url| url_parts(name, text, &url)).unwrap_or_default();
+        parts.extend(found.into_iter().map(|part| at + part.start..at + part.end));
+    }
+    if Url::parse(value).is_none() {
+        parts.extend(match connection_string_parts(value) {
+            Some(passwords) => passwords,
+            None if is_credential(name, value) => std::iter::once(0..value.len()).collect(),
+            None => json_parts(value),
+        });
     }
     parts.retain(|part| value.get(part.clone()).is_some_and(|part| !is_placeholder(part)));
     merged(parts)
@@ -109,6 +113,16 @@ fn connection_string_parts(value: &str) -> Option<Vec<Range<usize>>> {
     Some(if is_local(host.trim()) { Vec::new() } else { secret_fields(value, &[separator]) })
 }
 
+/// The secret members of a JSON object, whose quotes may be escaped.
+fn json_parts(value: &str) -> Vec<Range<usize>> {
+    let pieces: Vec<_> =
+        words(value, |c| c != '"').map(|(at, piece)| (at, piece.trim_end_matches('\\'))).collect();
+    let members = pieces.array_windows().filter(|[(_, key), (_, between), (_, text)]| {
+        between.trim() == ":" && is_secret_name(key) && is_credential(key, text)
+    });
+    members.map(|[.., (at, text)]| *at..at + text.len()).collect()
+}
+
 fn secret_fields(text: &str, separators: &[char]) -> Vec<Range<usize>> {
     let fields = words(text, |c| !separators.contains(&c));
     let found = fields.filter_map(|(at, field)| {
@@ -139,6 +153,9 @@ mod tests {
             ("DATABASE_URL", "postgres://app:«p@ss»@db.example.com:5432/app"),
             ("DATABASE_URL", "postgres://app:«p/s#s»@db.example.com/app"),
             ("DATABASE_URL", "jdbc:mysql://db.example.com/app?user=a&password=«pw»"),
+            ("BROKERS", "amqp://a:«one»@a.example.com,amqp://b:«two»@b.example.com"),
+            ("FLAGS", "--fast --db=postgres://app:«pw»@db.example.com"),
+            ("SETTINGS", r#"{"user": "me", "password": "«a b»"}"#),
             ("REDIS_URL", "redis://:«pw»@cache.example.com"),
             ("SENTRY_DSN", "https://«0123456789abcdef01234567»@o1.example.com/2"),
             ("SLACK_WEBHOOK_URL", "https://hooks.example.com/T0/B0/«abcdefghijklmnopqrstuvwx»"),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Url, known};
+use super::{Url, known, urls};
 use crate::is_stand_in;
 
 /// The longest runs of characters that `belongs` accepts, with their offsets.
@@ -84,7 +84,7 @@ pub fn looks_random(text: &str) -> bool {
 /// Free text, such as a command line, with its evident secrets replaced by `[redacted]`.
 pub fn redact(text: &str) -> Cow<'_, str> {
     let mut found = unmistakable(text);
-    for (at, word) in words(text, |c| !c.is_whitespace() && !"\"'=".contains(c)) {
+    for (at, word) in urls(text) {
         let password =
             Url::parse(word).filter(|url| url.has_password).and_then(|url| url.credential);
         found.extend(password.map(|part| at + part.start..at + part.end));

@@ -22,8 +22,7 @@ pub struct Url<'a> {
 impl<'a> Url<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let (scheme, after) = text.split_once("://")?;
-        let is_scheme = |c: char| c.is_ascii_alphanumeric() || "+-.:".contains(c);
-        if scheme.is_empty() || !scheme.chars().all(is_scheme) {
+        if scheme.is_empty() || !scheme.chars().all(is_in_scheme) {
             return None;
         }
         let end_of_authority = |text: &str| text.find(['/', '?', '#']).unwrap_or(text.len());
@@ -61,6 +60,23 @@ impl<'a> Url<'a> {
     pub fn decoded_credential(&self) -> Option<Zeroizing<Vec<u8>>> {
         Some(percent_decode(self.text.get(self.credential.clone()?)?))
     }
+}
+
+/// With `:`, as in `jdbc:mysql`.
+fn is_in_scheme(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "+-.:".contains(c)
+}
+
+/// The URLs in a text, with their offsets. Each ends at white space, a quote or the next.
+pub fn urls(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let start_of =
+        |(at, _)| text.get(..at).map_or(0, |before| before.trim_end_matches(is_in_scheme).len());
+    let mut starts = text.match_indices("://").map(start_of).peekable();
+    std::iter::from_fn(move || {
+        let start = starts.next()?;
+        let url = text.get(start..starts.peek().copied().unwrap_or(text.len()))?;
+        Some((start, url.split(|c: char| c.is_whitespace() || "\"'".contains(c)).next()?))
+    })
 }
 
 /// Whether `host`, with or without a port, is this machine.

@@ -54,7 +54,7 @@ pub(super) fn carry(carrier: &mut Carrier) {
     carrier.variables("CARGO_", |carrier, key, value| {
         let registry = key.strip_prefix("REGISTRIES_").and_then(|key| key.rsplit_once('_'));
         match registry {
-            Some((_, "INDEX")) => Some(carrier.registries(value, &[])),
+            Some((_, "INDEX")) => Some(carrier.registries(value)),
             Some((_, "PROTOCOL")) => Some(value.into()),
             Some((name, "TOKEN")) => {
                 let host = host_named(carrier, name, &hosts)?;
@@ -94,7 +94,7 @@ fn child<'a>(table: &'a mut Table, key: &str) -> Option<&'a mut Table> {
 
 fn setting(carrier: &mut Carrier, key: &str, value: &str) -> Option<String> {
     match key {
-        "index" | "registry" => Some(carrier.registries(value, &[])),
+        "index" | "registry" => Some(carrier.registries(value)),
         "cainfo" => carrier.authority(value),
         _ if KEYS_LEFT_OUT.contains(&key) => None,
         _ => carrier.plain(key, value),

@@ -11,7 +11,7 @@ use pinfold_policy::text::visible_path;
 use pinfold_policy::{Host, HostPattern, Policy};
 use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::disk;
-use pinfold_vault::{Url, credential_parts, looks_random, stand_in};
+use pinfold_vault::{Url, credential_parts, looks_random, redact, stand_in, urls};
 
 use crate::credentials::outside::{Outside, Place};
 use crate::setting::Furnishings;
@@ -191,7 +191,7 @@ impl<'a> Carrier<'a> {
 
     /// A setting of no special meaning, unless it looks like a credential.
     pub fn plain(&mut self, key: &str, value: &str) -> Option<String> {
-        let has_login = Url::parse(value).is_some_and(|url| url.has_password);
+        let has_login = redact(value) != value;
         if has_login || !credential_parts(key, value).is_empty() {
             self.withhold()
         } else {
@@ -225,21 +225,14 @@ impl<'a> Carrier<'a> {
         self.registries.iter().map(allow).collect()
     }
 
-    /// Allows the registries in a list of URLs and other words, and lends the logins in them.
-    pub fn registries(&mut self, list: &str, separators: &[char]) -> String {
-        let convert = |piece: &str| {
-            let word = piece.trim_end_matches(separators);
-            // uv writes `name=URL`.
-            let url = word
-                .split_once('=')
-                .filter(|(name, _)| !name.contains(':'))
-                .map_or(word, |(_, url)| url);
-            if let Some(host) = host_of(url) {
-                self.allow(host);
-            }
-            piece.replacen(url, &self.url(url), 1)
-        };
-        list.split_inclusive(separators).map(convert).collect()
+    /// Allows the registries whose URLs are in a value, and lends the logins in them.
+    pub fn registries(&mut self, value: &str) -> String {
+        let mut shown = value.to_owned();
+        for (_, url) in urls(value) {
+            host_of(url).into_iter().for_each(|host| self.allow(host));
+            shown = shown.replacen(url, &self.url(url), 1);
+        }
+        shown
     }
 
     /// A URL with stand-ins for its login, which are lent to its host.

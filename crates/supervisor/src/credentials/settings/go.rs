@@ -21,17 +21,17 @@ pub(super) fn carry(carrier: &mut Carrier) {
 fn setting(carrier: &mut Carrier, key: &str, value: &str) -> Option<String> {
     match key {
         "PROXY" => {
-            // A proxy with no scheme is an HTTPS one.
-            let bare = value
-                .split([',', '|'])
-                .filter(|proxy| proxy.contains('.') && !proxy.contains(":/"));
-            let spelled = bare.fold(value.to_owned(), |all, proxy| {
-                all.replacen(proxy, &format!("https://{proxy}"), 1)
-            });
-            Some(carrier.registries(&spelled, &[',', '|']))
+            Some(value.split_inclusive([',', '|']).map(|entry| proxy(carrier, entry)).collect())
         }
-        "SUMDB" => Some(carrier.registries(value, &[' '])),
+        "SUMDB" => Some(carrier.registries(value)),
         _ if CARRIED.contains(&key) => carrier.plain(key, value),
         _ => None,
     }
+}
+
+/// One entry of `GOPROXY`, with the separator after it. A host with no scheme is reached by HTTPS.
+fn proxy(carrier: &mut Carrier, entry: &str) -> String {
+    let url = entry.trim_end_matches([',', '|']);
+    let scheme = if url.contains('.') && !url.contains(":/") { "https://" } else { "" };
+    entry.replacen(url, &carrier.registries(&format!("{scheme}{url}")), 1)
 }

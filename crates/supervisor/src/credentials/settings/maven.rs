@@ -71,7 +71,7 @@ fn value(carrier: &mut Carrier, node: Node, hosts: &[HostPattern]) -> Option<Str
     let value = text(carrier, node);
     let parent = node.parent_element()?;
     match name(node) {
-        "url" if REPOSITORIES.contains(&name(parent)) => Some(carrier.registries(&value, &[])),
+        "url" if REPOSITORIES.contains(&name(parent)) => Some(carrier.registries(&value)),
         tag if hosts.is_empty() => {
             // An activation's `<property>` has its name beside its value.
             carrier.plain(

@@ -57,14 +57,14 @@ pub(super) fn carry(carrier: &mut Carrier) {
     });
     for name in REGISTRY_VARIABLES {
         carrier.variables(name, |carrier, rest, value| {
-            rest.is_empty().then(|| carrier.registries(value, &[]))
+            rest.is_empty().then(|| carrier.registries(value))
         });
     }
 }
 
 fn file(carrier: &mut Carrier, text: &str) -> Result<String, String> {
     let lines = text
-        .lines()
+        .split(['\r', '\n'])
         .map(str::trim)
         .filter(|line| !line.is_empty() && !line.starts_with([';', '#', '[']));
     let expand = |text| expand_variables(text, |name| carrier.variable(name.trim_end_matches('?')));
@@ -111,7 +111,7 @@ fn setting(
     };
     let hosts = host.as_slice();
     let login = match name.to_ascii_lowercase().as_str() {
-        "registry" => return Some(carrier.registries(value, &[])),
+        "registry" => return Some(carrier.registries(value)),
         "cafile" => return carrier.authority(value),
         name if LEFT_OUT.contains(&name) => return carrier.withhold(),
         // Its variable is not set here, though a run may be lent it.

@@ -35,7 +35,7 @@ const LEFT_OUT: &[&str] = &[
 fn setting(carrier: &mut Carrier, key: &str, value: &str) -> Option<String> {
     match key.trim_start_matches('-').to_ascii_lowercase().replace('_', "-").as_str() {
         "cert" => carrier.authority(value),
-        key if REGISTRY_KEYS.contains(&key) => Some(carrier.registries(value, &[' ', '\t', '\n'])),
+        key if REGISTRY_KEYS.contains(&key) => Some(carrier.registries(value)),
         key if LEFT_OUT.contains(&key) || (key.ends_with("-dir") && !key.starts_with("no-")) => {
             carrier.withhold()
         }
@@ -69,7 +69,9 @@ fn pip_file(carrier: &mut Carrier, text: &str) -> Result<String, String> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let has_content =
         |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']);
-    let mut lines = text.lines().zip(1..).filter(|(line, _)| has_content(line)).peekable();
+    let text = text.replace("\r\n", "\n");
+    let mut lines =
+        text.split(['\r', '\n']).zip(1..).filter(|(line, _)| has_content(line)).peekable();
     let mut carried = String::new();
     while let Some((line, number)) = lines.next() {
         if let Some((section, _)) =
