@@ -23,8 +23,9 @@ pub struct Args {
 }
 
 pub fn main(Args { port, json }: Args) -> Outcome {
-    let diffs =
-        Box::new(|_: &pinfold_console::RunAt| Err("No changes are kept for this run.".into()));
+    let diffs = Box::new(|run: &pinfold_console::RunAt| {
+        super::diff::as_text(run).map_err(|error| error.to_string())
+    });
     let console = Arc::new(Console::bind(open_ledger()?, diffs, port.unwrap_or(0))?);
     let print_link = move |console: &Console| {
         let link = console.link()?;

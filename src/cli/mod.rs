@@ -5,6 +5,7 @@ mod audit;
 mod check;
 mod console;
 mod desk;
+mod diff;
 mod doctor;
 mod grants;
 mod hook;
@@ -13,8 +14,10 @@ mod manuals;
 mod output;
 mod policy;
 mod relay;
+mod review;
 mod run;
 mod secret;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -48,6 +51,12 @@ enum Command {
     Hook(hook::Command),
     #[command(hide = true)]
     Relay(relay::Args),
+    /// Show what a run changed
+    Diff(diff::Args),
+    /// Take back what a run changed
+    Undo(undo::Args),
+    /// Accept or reject a run's changes to files that the host would run
+    Review(review::Args),
     /// List the requests that wait for your approval
     Pending(approvals::Pending),
     /// Read a request and approve it
@@ -85,6 +94,9 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::main(*args),
         Command::Hook(command) => hook::main(command),
         Command::Relay(args) => relay::main(args),
+        Command::Diff(args) => diff::main(args),
+        Command::Undo(args) => undo::main(args),
+        Command::Review(args) => review::main(args),
         Command::Pending(args) => approvals::pending(args),
         Command::Approve(args) => approvals::approve(args),
         Command::Deny(args) => approvals::deny(args),

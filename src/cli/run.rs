@@ -9,6 +9,7 @@ use clap::ValueEnum;
 use pinfold_policy::text::{parse_duration, parse_size};
 use pinfold_policy::{Autonomy, HostPattern, Network, PolicyFile, Safety, SandboxSection};
 use pinfold_supervisor::{Asking, Options, say};
+use pinfold_undo::Mode;
 
 use super::Outcome;
 
@@ -26,6 +27,12 @@ pub struct Args {
     /// Where questions go [default: terminal if there is one, else never]
     #[arg(long, value_name = "WHERE")]
     ask: Option<Ask>,
+    /// Run on a copy-on-write view, show the diff, and change the workspace only if you approve
+    #[arg(long)]
+    preview: bool,
+    /// Take no snapshots, so that the run cannot be undone
+    #[arg(long, conflicts_with = "preview")]
+    no_undo: bool,
     /// Print no notices and no closing summary
     #[arg(long, short)]
     quiet: bool,
@@ -130,14 +137,13 @@ pub fn main(args: Args) -> Outcome {
         Ask::Wait => Asking::Wait,
         Ask::Never => Asking::Never,
     });
-    let options = Options {
-        command: args.command,
-        policy,
-        flags,
-        ask,
-        publish: args.publish,
-        quiet: args.quiet,
+    let undo = match (args.preview, args.no_undo) {
+        (true, _) => Mode::Preview,
+        (_, true) => Mode::NoUndo,
+        _ => Mode::Undo,
     };
+    let Args { command, publish, quiet, .. } = args;
+    let options = Options { command, policy, flags, ask, publish, quiet, undo };
     let status = pinfold_supervisor::run(options).unwrap_or_else(|error| {
         say(&error);
         error.exit_status()

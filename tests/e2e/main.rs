@@ -19,6 +19,7 @@ mod hook_agents;
 mod hook_install;
 mod hooks;
 mod ledger;
+mod held;
 mod limits;
 mod logins;
 mod loopback;
@@ -33,6 +34,7 @@ mod streams;
 mod swapping;
 mod terminal;
 mod toolchains;
+mod undo;
 mod vault;
 
 use std::path::Path;

@@ -57,6 +57,13 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// "a, b, c and 2 more".
+pub fn listed(names: &[String], most: usize) -> String {
+    let (shown, rest) = names.split_at(most.min(names.len()));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    shown.join(", ") + &more
+}
+
 /// A word that is not among the known ones, with the nearest of them.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("unknown {noun} `{}`; {advice}", visible(word))]

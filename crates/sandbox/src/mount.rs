@@ -54,6 +54,8 @@ pub enum Content {
     Hidden,
     /// What the view has there already, as a mount point: it can then be neither renamed nor removed.
     Pinned { writable: bool },
+    /// What the view has at this other path.
+    Again(#[serde(with = "raw_path")] PathBuf),
     /// A read-only directory, entry by entry, so that later steps can add entries to it.
     Unfolded,
 }

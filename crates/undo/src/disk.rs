@@ -18,6 +18,9 @@ use rustix::io::Errno;
 const QUIETLY: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW);
 const LIST: OFlags = QUIETLY.union(OFlags::DIRECTORY);
 
+/// How the name of a file starts while it is being written.
+pub const DRAFT: &str = ".pinfold-";
+
 /// An open directory.
 pub struct Dir {
     fd: OwnedFd,
@@ -40,7 +43,7 @@ impl AsFd for Dir {
 }
 
 /// A path by which calls that take no handle reach the very file that `fd` holds.
-pub fn handle_path(fd: impl AsFd) -> String {
+pub fn handle_path(fd: &impl AsFd) -> String {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())
 }
 
@@ -200,7 +203,7 @@ impl Dir {
 
     /// The draft's name follows from `name`, so a second try clears away what a killed one left.
     pub fn put(&self, name: &OsStr, make: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<()> {
-        let draft = format!(".pinfold-{:.16}", blake3::hash(name.as_bytes()).to_hex());
+        let draft = format!("{DRAFT}{:.16}", blake3::hash(name.as_bytes()).to_hex());
         let discard = || drop(self.remove(draft.as_ref()));
         discard();
         let made = make(draft.as_ref());
@@ -237,7 +240,7 @@ impl Dir {
             for entry in dir.names()? {
                 match dir.remove(&entry) {
                     Err(error) if is_full(&error) => {
-                        let moved = format!(".pinfold-{}", dir.stat(&entry)?.st_ino);
+                        let moved = format!("{DRAFT}{}", dir.stat(&entry)?.st_ino);
                         dir.set_mode(&entry, 0o700)?;
                         fs::renameat(&dir, &entry, &top, &moved)?;
                         waiting.push(moved.into());
@@ -259,6 +262,28 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 pub fn stat(path: &Path) -> io::Result<Stat> {
     let (dir, name) = Dir::holding(path)?;
     dir.stat(name)
+}
+
+/// A handle that keeps an inode's number from being used again, so that [`is_pinned`] cannot be fooled.
+pub fn pin(path: &Path) -> Option<OwnedFd> {
+    let how = QUIETLY | OFlags::PATH;
+    fs::openat2(CWD, path, how, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()
+}
+
+/// Whether `path` still leads to what was pinned.
+pub fn is_pinned(pinned: Option<&OwnedFd>, path: &Path) -> bool {
+    let identity = |fd: &OwnedFd| fs::fstat(fd).ok().map(|stat| (stat.st_dev, stat.st_ino));
+    pinned.and_then(identity).is_some_and(|was| pin(path).as_ref().and_then(identity) == Some(was))
+}
+
+pub fn make_directories(path: &Path) -> io::Result<()> {
+    let start = path.ancestors().find_map(|start| Some((start, Dir::open(start).ok()?)));
+    let (start, dir) = start.ok_or(Errno::NOENT)?;
+    let make = |dir: Dir, name| {
+        fs::mkdirat(&dir, name, Mode::from_raw_mode(0o777))?;
+        dir.child(name)
+    };
+    path.iter().skip(start.iter().count()).try_fold(dir, make).map(drop)
 }
 
 pub fn names(path: &Path) -> io::Result<Vec<OsString>> {

@@ -1,6 +1,32 @@
 //! Snapshots, diffs, restoring and held files.
+//!
+//! A [`Session`] stands by one run: it takes the snapshots, and keeps from the host whatever the host would
+//! run. A [`Project`] is a workspace between runs, with their diffs, their undoing and the files to review.
 
+mod clock;
 pub mod disk;
+mod error;
+mod format;
 pub mod git;
+mod held;
+mod project;
+mod restore;
+mod run;
+mod show;
+mod snapshot;
+mod store;
 #[cfg(test)]
 mod testing;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use error::{Error, Result};
+pub use held::{HeldFile, Mask};
+pub use project::{Limits, Project, RunSummary};
+pub use restore::{Plan, Undone, Wish};
+pub use run::{Cover, Mode, Mounter, Preview, Report, Session, Setup};
+pub use show::{Diff, Item, Style, write_patch};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -25,6 +25,7 @@ pub struct PolicyFile {
     pub ask_timeout: Option<Duration>,
     #[serde(deserialize_with = "or_blank")]
     pub sandbox: SandboxSection,
+    pub undo: UndoSection,
     /// Names of vault secrets that a run is lent.
     #[serde(deserialize_with = "or_blank")]
     pub secrets: Vec<String>,
@@ -60,6 +61,13 @@ fn or_blank<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UndoSection {
+    pub max_file_mb: Option<NonZeroU64>,
+    pub max_store_mb: Option<NonZeroU64>,
 }
 
 fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

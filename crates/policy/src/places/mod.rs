@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 pub use credentials::{HOME_CREDENTIALS, SYSTEM_CREDENTIALS, is_credential};
 pub use dirs::{Dirs, NoHome};
 pub use held::{is_held, is_held_setting, settings_directories};
-pub use rebuildable::{in_rebuildable_tree, is_rebuildable};
+pub use rebuildable::{in_rebuildable_tree, is_rebuildable, rebuildable_tree};
 pub use workspace::{workspace_id, workspace_of};
 
 /// Makes a path absolute, with `~` as `home`, and follows the links in as much of it as exists.

@@ -48,6 +48,9 @@ const VIRTUAL_ENVIRONMENT: &[&str] = &[
     "CACHEDIR.TAG",
 ];
 
+/// A tree that is known by what is in it has few entries at its top.
+const MOST_ENTRIES: usize = 200;
+
 /// Whether a directory with this name and these entries is the top of a rebuildable tree.
 pub fn is_rebuildable<'a>(name: &OsStr, entries: impl Iterator<Item = &'a OsStr> + Clone) -> bool {
     let among = |names: &[&str], name: &OsStr| names.iter().any(|known| name == *known);
@@ -59,10 +62,17 @@ pub fn is_rebuildable<'a>(name: &OsStr, entries: impl Iterator<Item = &'a OsStr>
 
 /// Whether a resolved path is, or lies in, a rebuildable tree beneath `root`. Reads the directories between.
 pub fn in_rebuildable_tree(path: &Path, root: &Path) -> bool {
+    rebuildable_tree(path, root).is_some()
+}
+
+/// The top of the outermost such tree.
+pub fn rebuildable_tree<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     let beneath = |directory: &&Path| *directory != root && directory.starts_with(root);
-    path.ancestors().take_while(beneath).any(|directory| {
+    let directories: Vec<_> = path.ancestors().take_while(beneath).collect();
+    let is_directory = |path: &&Path| path.symlink_metadata().map_or(true, |found| found.is_dir());
+    directories.into_iter().rev().take_while(is_directory).find(|directory| {
         let entries = directory.read_dir().into_iter().flatten().flatten();
-        let entries: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+        let entries: Vec<_> = entries.take(MOST_ENTRIES).map(|entry| entry.file_name()).collect();
         is_rebuildable(directory.file_name().unwrap_or_default(), entries.iter().map(AsRef::as_ref))
     })
 }

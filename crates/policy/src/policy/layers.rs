@@ -24,12 +24,10 @@ impl Policy {
         layer.raise(&mut self.autonomy, file.autonomy);
         layer.raise(&mut self.safety, file.safety);
         let number = |value: Option<NonZeroU64>| value.map(NonZeroU64::get);
+        let bytes = |megabytes| number(megabytes).map(|mb| mb.saturating_mul(1 << 20));
         layer.cap(&mut self.ask_timeout, file.ask_timeout);
         layer.cap(&mut self.max_runtime, sandbox.max_runtime);
-        layer.cap(
-            &mut self.max_memory,
-            number(sandbox.max_memory_mb).map(|mb| mb.saturating_mul(1 << 20)),
-        );
+        layer.cap(&mut self.max_memory, bytes(sandbox.max_memory_mb));
         layer.cap(&mut self.max_processes, number(sandbox.max_processes));
         layer.add(&mut self.hidden, sandbox.hide.iter().map(resolve));
         layer.add(
@@ -43,6 +41,8 @@ impl Policy {
                 layer.add(&mut self.writable, sandbox.allow_fs_write.iter().map(resolve));
                 layer.add(&mut self.env, sandbox.env);
                 layer.add(&mut self.secrets, file.secrets);
+                layer.cap(&mut self.undo_max_file, bytes(file.undo.max_file_mb));
+                layer.cap(&mut self.undo_max_store, bytes(file.undo.max_store_mb));
             }
             Authority::Tighten => {
                 let grants = [
@@ -51,6 +51,7 @@ impl Policy {
                     ("allow_fs_write", !sandbox.allow_fs_write.is_empty()),
                     ("env", !sandbox.env.is_empty()),
                     ("secrets", !file.secrets.is_empty()),
+                    ("undo", file.undo.max_file_mb.or(file.undo.max_store_mb).is_some()),
                 ];
                 let ignored = grants.into_iter().filter(|(_, present)| *present);
                 let origin = &layer.origin;

@@ -67,6 +67,9 @@ pub struct Policy {
     /// In bytes.
     pub max_memory: Option<Sourced<u64>>,
     pub max_processes: Option<Sourced<u64>>,
+    /// The largest file in a snapshot, and the budget of a workspace's snapshots, in bytes.
+    pub undo_max_file: Option<Sourced<u64>>,
+    pub undo_max_store: Option<Sourced<u64>>,
     /// By tool name, in lower case with underscores.
     pub tool_overrides: BTreeMap<String, Sourced<ToolOverride>>,
     pub dangerous_tools: Vec<Sourced<String>>,

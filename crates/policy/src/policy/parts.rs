@@ -43,6 +43,8 @@ impl Policy {
         parts.each("ask_timeout_seconds", &self.ask_timeout, |limit| limit.as_secs_f64());
         parts.each("max_memory_mb", &self.max_memory, |bytes| bytes >> 20);
         parts.each("max_processes", &self.max_processes, |count| count);
+        parts.each("undo.max_file_mb", &self.undo_max_file, |bytes| bytes >> 20);
+        parts.each("undo.max_store_mb", &self.undo_max_store, |bytes| bytes >> 20);
         for (tool, Sourced { value, origin }) in &self.tool_overrides {
             let settings = [
                 value.permission.map(|tier| tier.to_string()),

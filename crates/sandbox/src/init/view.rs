@@ -175,6 +175,9 @@ impl View {
                 )?;
                 self.attach(&mount, target)
             }
+            Content::Again(source) => {
+                self.attach(&clone_of(self.targets.existing(source)?, INERT)?, target)
+            }
             Content::Unfolded => self.unfold(target),
         }
     }

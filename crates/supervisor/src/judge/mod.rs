@@ -19,16 +19,6 @@ pub(crate) trait Undo: Send + Sync + 'static {
     fn step(&self, label: &str) -> bool;
 }
 
-impl Undo for () {
-    fn covers(&self, _: &Path) -> bool {
-        false
-    }
-
-    fn step(&self, _: &str) -> bool {
-        false
-    }
-}
-
 #[derive(Clone)]
 pub struct Judge {
     setting: Setting,

@@ -19,6 +19,7 @@ use crate::agent::{Agent, Outfit};
 use crate::control::{Control, Services};
 use crate::credentials::Lending;
 use crate::desk::Desk;
+use crate::history::History;
 use crate::network::Network;
 use crate::setting::Furnishings;
 use crate::terminal::Terminal;
@@ -40,6 +41,7 @@ pub struct Options {
     /// Ports of the run that appear on the host's loopback.
     pub publish: Vec<u16>,
     pub quiet: bool,
+    pub undo: pinfold_undo::Mode,
 }
 
 /// Where a run's questions go.
@@ -60,17 +62,18 @@ pub fn run(options: Options) -> Result<u8, RunError> {
 /// Like [`run`], with a surface in the place of this process's standard streams.
 pub fn run_for(surface: Option<Surface>, options: Options) -> Result<u8, RunError> {
     let (streams, surface) = surface.map(Surface::split).unzip();
-    // The view is declared first so that it is dropped last, when nothing has its overlays mounted.
-    let mut view = None;
+    // These are declared first so that they are dropped last, when nothing runs or has their overlays mounted.
+    let (mut view, mut history) = (None, None);
     let sandbox = Sandbox::begin_with(streams)?;
     // A failure that only says that init is gone has its cause in init's last words.
-    supervise(&sandbox, &mut view, options, surface)
+    supervise(&sandbox, &mut view, &mut history, options, surface)
         .map_err(|error| sandbox.failure().map_or(error, RunError::from))
 }
 
 fn supervise(
     sandbox: &Sandbox,
     view: &mut Option<View>,
+    history: &mut Option<History>,
     options: Options,
     surface: Option<Attached>,
 ) -> Result<u8, RunError> {
@@ -108,21 +111,24 @@ fn supervise(
     let program = options.command.first().cloned().unwrap_or_default();
     let view = view.insert(View::plan(&setting, &policy, &program, &agent.wishes, &mut inside)?);
     sandbox.mount(&std::mem::take(&mut inside.mounts))?;
+    let (id, line) = (new_id()?, command_line(&options.command));
+    let run = (id.as_str(), line.as_str(), options.undo);
+    let history = history.insert(History::prepare(&setting, &policy, view, run, sandbox)?);
     let requested_env = environment::requested(&policy)?;
+    history.begin(&setting, sandbox.inside())?;
 
     let lending =
         Lending::prepare(&setting, &view.writable, credentials, &mut policy, &mut inside)?;
-    let id = new_id()?;
     inside.set("PINFOLD_RUN", &id);
     let policy = Arc::new(policy);
     let ledger = Arc::new(Ledger::of_user(&setting.dirs)?);
     let warden = Warden::new(
         policy.clone(),
         ledger,
-        Post { run: Some(id), workspace: setting.workspace.clone(), ask },
+        Post { run: Some(id), workspace: setting.workspace.clone(), ask: ask.clone() },
     );
     let mut services = Services::default();
-    let judge = Judge::new(&setting, &warden, ());
+    let judge = Judge::new(&setting, &warden, history.session.clone());
     lending.offer(&warden, &mut services);
     hook::offer(&mut services, judge.clone());
     let desk = Desk::prepare(
@@ -135,16 +141,12 @@ fn supervise(
     );
     let network = Network::prepare(&setting, &lending, &mut inside)?;
 
+    history.keep_up(&view.restrictions, &sandbox.inside());
     inside.mounts.append(&mut view.restrictions);
     sandbox.mount(&inside.mounts)?;
     let gate = network.start(sandbox.inside(), &warden, &options.publish, &lending)?;
-    let words: Vec<_> = options
-        .command
-        .iter()
-        .map(|word| shell_word(&word.to_string_lossy()).into_owned())
-        .collect();
     let facts = json!({ "directory": setting.directory.to_string_lossy(), "writable": view.writable.iter().map(|root| root.to_string_lossy()).collect::<Vec<_>>() });
-    warden.record(Event::new(Kind::Start, "run", words.join(" ")).detail(&facts))?;
+    warden.record(Event::new(Kind::Start, "run", line).detail(&facts))?;
 
     inside.set("PWD", &setting.directory);
     inside.env.extend(requested_env);
@@ -174,6 +176,12 @@ fn supervise(
 
     drop(gate);
     view.file_grants.carry_back()?;
+    // Short of an ending, something may still run inside.
+    let (ending, files) =
+        match ending.and_then(|ending| Ok((ending, history.finish(&warden, &ask)?))) {
+            Ok((ending, files)) => (Ok(ending), files),
+            Err(error) => (Err(error), Vec::new()),
+        };
     let summary = warden.close();
     let (verdict, status) = match &ending {
         Ok(Ending::Exited(0)) => ("ok", 0),
@@ -187,14 +195,20 @@ fn supervise(
     if status == 0 && !desk.was_briefed() {
         agent.warn_of_missing_hook();
     }
-    let headline = summary.headline();
+    let headline = [files, summary.headline()].concat();
     if !headline.is_empty() {
         setting.notice([vec![headline.join(" · ")], summary.details()].concat().join("\n"));
     }
     ending.map(|_| status)
 }
 
-pub(crate) fn new_id() -> Result<String, RunError> {
+fn command_line(command: &[OsString]) -> String {
+    let words = command.iter().map(|word| shell_word(&word.to_string_lossy()).into_owned());
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// An id for a run, or for anything else that is listed beside runs.
+pub fn new_id() -> Result<String, RunError> {
     let mut bytes = [0; 8];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
         .map_err(RunError::system("name the run"))?;

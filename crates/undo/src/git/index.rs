@@ -9,8 +9,6 @@ use sha1::{Digest, Sha1};
 
 use crate::disk;
 
-const MAX_BYTES: u64 = 512 << 20;
-
 /// The entries of an index, without the stat data that any `git status` may refresh.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Index {
@@ -26,12 +24,14 @@ struct Entry {
 }
 
 impl Index {
+    pub(crate) const MAX_BYTES: u64 = 512 << 20;
+
     /// The checkout that holds a resolved `path`, at or beneath `workspace`, and its index.
     /// An index that is missing or malformed tracks nothing.
     pub fn holding(path: &Path, workspace: &Path) -> Option<(PathBuf, Self)> {
         let mut above = path.ancestors().take_while(|top| top.starts_with(workspace));
         let (top, git) = above.find_map(|top| Some((top, super::directory_of(top)?)))?;
-        let read = |name: &OsStr| disk::read(&git.join(name), MAX_BYTES).ok();
+        let read = |name: &OsStr| disk::read(&git.join(name), Self::MAX_BYTES).ok();
         let mut index = read("index".as_ref()).and_then(|bytes| Self::parse(&bytes));
         // A split index keeps most of its entries in a shared file.
         let names = disk::names(&git).unwrap_or_default();
@@ -70,7 +70,7 @@ impl Index {
             }
             // Shared prefixes let a small file spell out gigabytes.
             path_bytes += path.len() as u64;
-            (path.len().min(0xfff) as u64 == flags & 0xfff && path_bytes < MAX_BYTES)
+            (path.len().min(0xfff) as u64 == flags & 0xfff && path_bytes < Self::MAX_BYTES)
                 .then_some(())?;
             entries.push(Entry { path: path.clone(), mode, id });
         }

@@ -1,27 +1,57 @@
 //! Git's own files, read without running git: whatever a run could write is hostile input.
 
+mod checkout;
 pub mod config;
+mod harmless;
 mod index;
+mod objects;
+mod past;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+pub(crate) use checkout::{Checkout, Unconfirmed};
+pub(crate) use harmless::{Surroundings, is_harmless};
 pub use index::Index;
+pub(crate) use past::{Past, ids_in};
 use pinfold_policy::places;
 
 use crate::disk;
 
 /// The most that git reads of a file that names a directory.
 const MAX_POINTER_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_REFS_BYTES: u64 = 64 << 20;
+
+/// The entries by which git knows a git directory, whatever it is called.
+pub(crate) const MARKS: [&str; 5] = ["HEAD", "commondir", "objects", "refs", "worktrees"];
+
+pub(crate) fn is_git_directory(name: &OsStr, entries: &[OsString]) -> bool {
+    let [head, commondir, objects, refs, worktrees] =
+        MARKS.map(|mark| move || entries.iter().any(|entry| entry.eq_ignore_ascii_case(mark)));
+    name.eq_ignore_ascii_case(".git")
+        || (commondir() && head())
+        || (objects() && refs() && (head() || worktrees()))
+}
 
 /// The git directory that a checkout's `.git` is or names. Nothing is granted on its word alone.
 pub fn directory_of(checkout: &Path) -> Option<PathBuf> {
     let git = checkout.join(".git");
-    if git.is_dir() {
-        return git.canonicalize().ok();
+    match git.symlink_metadata().ok()?.file_type() {
+        kind if kind.is_dir() => Some(git),
+        kind if kind.is_symlink() => git.canonicalize().ok(),
+        _ => follow(&git),
     }
-    pointed_at(&git, &disk::read(&git, MAX_POINTER_BYTES).ok()?)
+}
+
+/// A linked worktree's git directory is `worktrees/NAME` in the common one.
+pub(crate) fn common_directory(git: &Path) -> PathBuf {
+    let above = git.parent().filter(|above| above.ends_with("worktrees")).and_then(Path::parent);
+    above.filter(|_| git.join("commondir").exists()).unwrap_or(git).to_owned()
+}
+
+fn follow(file: &Path) -> Option<PathBuf> {
+    pointed_at(file, &disk::read(file, MAX_POINTER_BYTES).ok()?)
 }
 
 /// Where a `.git`, `commondir` or `gitdir` file with this text leads.
@@ -31,8 +61,20 @@ pub fn pointed_at(file: &Path, text: &[u8]) -> Option<PathBuf> {
     while let [rest @ .., b'\r' | b'\n'] = text {
         text = rest;
     }
-    let path = file.parent()?.join(OsStr::from_bytes(text));
-    (!text.contains(&0)).then(|| places::resolve(&path, file, file))
+    resolve(file.parent()?, text)
+}
+
+/// Where a path in one of git's files leads from `base`.
+pub(crate) fn resolve(base: &Path, path: &[u8]) -> Option<PathBuf> {
+    let is_a_path = path.len() < 4096 && !path.contains(&0);
+    is_a_path.then(|| places::resolve(&base.join(OsStr::from_bytes(path)), base, base))
+}
+
+/// The ref that the text of a `HEAD` names.
+fn branch_in(head: &[u8]) -> Option<&Path> {
+    let branch = Path::new(OsStr::from_bytes(head.strip_prefix(b"ref: ")?.trim_ascii()));
+    let is_plain = branch.components().all(|part| matches!(part, Component::Normal(_)));
+    (is_plain && branch.starts_with("refs/heads") && branch.iter().count() > 2).then_some(branch)
 }
 
 /// Splits off a big-endian number of `N` bytes.

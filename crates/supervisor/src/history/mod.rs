@@ -1,0 +1,167 @@
+//! Joins snapshots and held files to a run.
+
+mod preview;
+mod progress;
+
+use std::io::{self, BufRead, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use pinfold_ledger::{Event, Kind};
+use pinfold_policy::Policy;
+use pinfold_policy::text::{counted, listed};
+use pinfold_sandbox::{Content, Inside, Mount, Sandbox};
+use pinfold_undo::{Cover, Diff, Limits, Mode, Project, Report, Session, Setup};
+use progress::Progress;
+use serde_json::json;
+
+use crate::judge::Undo;
+use crate::view::View;
+use crate::{Ask, RunError, Setting, Warden, say};
+
+/// How many paths an event names.
+const RECORDED_PATHS: usize = 200;
+
+/// Drop it after the sandbox: if the run broke off, that sees to what it left.
+pub(crate) struct History {
+    pub session: Arc<Session>,
+    project: Project,
+    mode: Mode,
+}
+
+impl Setting {
+    /// This workspace's runs and held files.
+    pub fn project(&self, policy: &Policy) -> Project {
+        let usual = Limits::default();
+        let limits = Limits {
+            max_file: policy.undo_max_file.as_ref().map_or(usual.max_file, |set| set.value),
+            max_store: policy.undo_max_store.as_ref().map_or(usual.max_store, |set| set.value),
+        };
+        Project::new(&self.dirs, &self.workspace, limits)
+    }
+}
+
+fn mount_for(cover: Cover) -> Mount {
+    match cover {
+        Cover::Directory { source, at } => Mount::new(at, Content::Host { source, writable: true }),
+        Cover::Pinned { at, writable } => Mount::new(at, Content::Pinned { writable }),
+        Cover::Link { at, to } => Mount::new(at, Content::Link(to)),
+        Cover::Again { source, at } => Mount::new(at, Content::Again(source)),
+        Cover::Overlay { at, upper, work } => {
+            Mount::new(at.clone(), Content::Overlay { lower: at, upper, work })
+        }
+    }
+}
+
+impl History {
+    /// Adds the mounts that guard git, and those of a preview. They must follow the writable roots.
+    pub fn prepare(
+        setting: &Setting,
+        policy: &Policy,
+        view: &View,
+        (id, command, mode): (&str, &str, Mode),
+        sandbox: &Sandbox,
+    ) -> Result<Self, RunError> {
+        let project = setting.project(policy);
+        let (session, covers) = Session::prepare(Setup {
+            project: project.clone(),
+            id: id.to_owned(),
+            command: command.chars().take(500).collect(),
+            writable: view.writable.clone(),
+            mode,
+            wanted: pinfold_vault::may_hold_secrets,
+            mask: pinfold_vault::mask,
+        })?;
+        sandbox.mount(&covers.into_iter().map(mount_for).collect::<Vec<_>>())?;
+        Ok(Self { session, project, mode })
+    }
+
+    /// Takes the first snapshot and starts to watch. Mounts that hide things must be sent after this.
+    pub fn begin(&self, setting: &Setting, inside: Inside) -> Result<(), RunError> {
+        let mounter = move |cover| inside.mount(&mount_for(cover)).map_err(io::Error::other);
+        let progress = Progress::new(setting.quiet);
+        let begun =
+            self.session.begin(Arc::new(mounter), &|files, bytes| progress.show(files, bytes));
+        drop(progress);
+        begun.map_err(|error| match self.mode {
+            Mode::Undo => RunError::NoSnapshot(error),
+            Mode::NoUndo | Mode::Preview => error.into(),
+        })?;
+        self.session.take_notices().into_iter().for_each(|notice| setting.notice(notice));
+        Ok(())
+    }
+
+    /// Makes each of these mounts again whenever the host replaces what it covers, which takes it away.
+    pub fn keep_up(&self, mounts: &[Mount], inside: &Inside) {
+        for mount in mounts {
+            let (again, inside) = (mount.clone(), inside.clone());
+            self.session.on_replaced(&mount.target, move || _ = inside.mount(&again));
+        }
+    }
+
+    /// Call it when no process of the run is left. Returns the first parts of the closing summary.
+    pub fn finish(&self, warden: &Warden, ask: &Ask) -> Result<Vec<String>, RunError> {
+        let previewed = match self.mode {
+            Mode::Preview => preview::put_to_user(&self.session, warden, ask),
+            Mode::Undo | Mode::NoUndo => Ok(()),
+        };
+        let Report { diff, held, notes } = self.session.finish();
+        // These are said even to a quiet run, or a change would be gone with no word.
+        notes.iter().take(20).for_each(say);
+        let mut closing = Vec::new();
+        let items = diff.iter().flat_map(Diff::items).collect::<Vec<_>>();
+        if let Some(headline) = Diff::headline(&items) {
+            let files = items.iter().filter(|item| item.is_listed());
+            let files: Vec<_> = files.map(pinfold_undo::Item::line).take(RECORDED_PATHS).collect();
+            let event = Event::new(Kind::Files, "files.changed", &headline);
+            warden.record(event.detail(&json!({ "files": files })))?;
+            closing.push(format!("{headline} (pinfold diff, pinfold undo)"));
+        }
+        if !held.is_empty() {
+            let names: Vec<_> = held.iter().map(|path| self.project.name(path)).collect();
+            let summary = format!("{} held for review", counted(held.len(), "file"));
+            let files: Vec<_> = names.iter().take(RECORDED_PATHS).collect();
+            let event = Event::new(Kind::Files, "files.held", &summary);
+            warden.record(event.detail(&json!({ "files": files })))?;
+            closing.push(format!("{} held (pinfold review)", listed(&names, 3)));
+        }
+        previewed.map(|()| closing)
+    }
+}
+
+impl Drop for History {
+    fn drop(&mut self) {
+        self.session.finish().notes.iter().take(20).for_each(say);
+    }
+}
+
+impl Undo for Arc<Session> {
+    fn covers(&self, path: &Path) -> bool {
+        Session::covers(self, path)
+    }
+
+    fn step(&self, label: &str) -> bool {
+        Session::step(self, label).is_ok()
+    }
+}
+
+/// Puts a question at the terminal, and returns the answer in lower case.
+/// What was typed ahead, or sent by the terminal in reply to a run, does not count.
+pub fn prompt(question: &str) -> io::Result<String> {
+    let terminal = std::fs::File::options().read(true).write(true).open("/dev/tty")?;
+    rustix::termios::tcflush(&terminal, rustix::termios::QueueSelector::IFlush)?;
+    write!(&terminal, "{question} ")?;
+    let mut answer = String::new();
+    io::BufReader::new(terminal).read_line(&mut answer)?;
+    Ok(answer.trim().to_lowercase())
+}
+
+/// Asks for a yes at the terminal.
+pub fn confirm(question: &str) -> io::Result<bool> {
+    Ok(matches!(prompt(&format!("{question} [y/N]"))?.as_str(), "y" | "yes"))
+}
+
+/// Whether output to this stream may be coloured.
+pub fn has_colour(stream: &impl io::IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

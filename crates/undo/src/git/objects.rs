@@ -1,0 +1,201 @@
+//! Reading git objects, loose or packed. Each is checked against its id, since a run can write them all.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit as inflate;
+use sha2::Digest;
+
+use super::{take_number, take_offset, take_until};
+use crate::disk::{self, Dir};
+
+const MAX_OBJECT: usize = 16 << 20;
+const MAX_DELTA_DEPTH: usize = 1000;
+const MAX_PACKS: usize = 200;
+const MAX_CACHED: usize = 8 << 20;
+
+/// SHA-1 or SHA-256.
+pub type Id = Vec<u8>;
+type Object = (&'static str, Rc<[u8]>);
+
+pub struct Objects<'a> {
+    directory: PathBuf,
+    /// Each pack's index and data.
+    packs: Vec<(File, File)>,
+    /// Bases of deltas, by pack and offset.
+    cache: HashMap<(usize, u64), Object>,
+    cached: usize,
+    /// How many more bytes may be unpacked. When they are spent, nothing more is found.
+    budget: &'a mut usize,
+}
+
+pub fn id_of(kind: &str, bytes: &[u8], id_length: usize) -> Id {
+    let header = format!("{kind} {}\0", bytes.len());
+    match id_length {
+        20 => sha1::Sha1::new().chain_update(header).chain_update(bytes).finalize().to_vec(),
+        _ => sha2::Sha256::new().chain_update(header).chain_update(bytes).finalize().to_vec(),
+    }
+}
+
+fn read_at(file: &File, offset: u64, len: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; len];
+    let count = file.read_at(&mut bytes, offset).ok()?;
+    bytes.truncate(count);
+    Some(bytes)
+}
+
+fn number_at<const N: usize>(file: &File, offset: u64) -> Option<u64> {
+    take_number::<N>(&mut read_at(file, offset, N)?.as_slice())
+}
+
+/// Seven bits a byte, the low ones first.
+fn take_size(bytes: &mut &[u8]) -> Option<usize> {
+    let length = bytes.iter().take(8).position(|byte| byte & 0x80 == 0)? + 1;
+    Some(
+        bytes.split_off(..length)?.iter().rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f)),
+    )
+}
+
+/// Where an object lies in a pack, by a version 2 index.
+fn locate(index: &File, id: &[u8]) -> Option<u64> {
+    const FANOUT: u64 = 8;
+    const IDS: u64 = FANOUT + 256 * 4;
+    let (count, width) = (number_at::<4>(index, IDS - 4)?, id.len() as u64);
+    let (mut low, mut high) = (0, count);
+    while low < high {
+        let middle = low.midpoint(high);
+        match read_at(index, IDS + middle * width, id.len())?.as_slice().cmp(id) {
+            std::cmp::Ordering::Less => low = middle + 1,
+            std::cmp::Ordering::Greater => high = middle,
+            std::cmp::Ordering::Equal => {
+                let offsets = IDS + count * (width + 4);
+                let offset = number_at::<4>(index, offsets + middle * 4)?;
+                return match offset.checked_sub(1 << 31) {
+                    Some(large) => number_at::<8>(index, offsets + count * 4 + large * 8),
+                    None => Some(offset),
+                };
+            }
+        }
+    }
+    None
+}
+
+fn apply_delta(base: &[u8], mut delta: &[u8]) -> Option<Vec<u8>> {
+    take_size(&mut delta)?;
+    let size = take_size(&mut delta).filter(|size| *size <= MAX_OBJECT)?;
+    let mut result = Vec::with_capacity(size);
+    while let Some(&operation) = delta.split_off_first() {
+        let mut field = |bits: std::ops::Range<u8>| {
+            let mut present = bits.enumerate().filter(|(_, bit)| operation >> bit & 1 == 1);
+            present.try_fold(0, |sum, (n, _)| {
+                Some(sum | usize::from(*delta.split_off_first()?) << (8 * n))
+            })
+        };
+        result.extend(if operation & 0x80 == 0 {
+            delta.split_off(..usize::from(operation))?
+        } else {
+            let (offset, len) = (field(0..4)?, field(4..7)?);
+            base.get(offset..offset + if len == 0 { 0x10000 } else { len })?
+        });
+        (result.len() <= size).then_some(())?;
+    }
+    Some(result)
+}
+
+impl<'a> Objects<'a> {
+    pub fn open(common: &Path, budget: &'a mut usize) -> Self {
+        let directory = common.join("objects");
+        let packs = Dir::open(&directory.join("pack")).ok().and_then(|dir| {
+            let names = dir.names().ok()?;
+            let indexes =
+                names.iter().map(Path::new).filter(|n| n.extension().is_some_and(|e| e == "idx"));
+            let open = |name: &Path| Some(dir.file(name.as_os_str()).ok()?.0);
+            let pairs =
+                indexes.filter_map(|index| open(index).zip(open(&index.with_extension("pack"))));
+            Some(pairs.take(MAX_PACKS).collect())
+        });
+        Self {
+            directory,
+            packs: packs.unwrap_or_default(),
+            cache: HashMap::new(),
+            cached: 0,
+            budget,
+        }
+    }
+
+    /// The content of the object with this id, if it is of this kind.
+    pub fn read(&mut self, kind: &str, id: &[u8]) -> Option<Rc<[u8]>> {
+        self.spend(1024)?;
+        let located =
+            self.packs.iter().enumerate().find_map(|(n, (index, _))| Some((n, locate(index, id)?)));
+        let bytes = match located {
+            Some((pack, offset)) => self.packed(pack, offset, id.len()).filter(|o| o.0 == kind)?.1,
+            None => self.loose(id)?,
+        };
+        (id_of(kind, &bytes, id.len()) == id).then_some(bytes)
+    }
+
+    fn spend(&mut self, bytes: usize) -> Option<()> {
+        *self.budget = self.budget.saturating_sub(bytes);
+        (*self.budget > 0).then_some(())
+    }
+
+    fn loose(&mut self, id: &[u8]) -> Option<Rc<[u8]>> {
+        let (first, rest) = id.split_at_checked(1)?;
+        let path = self.directory.join(hex::encode(first)).join(hex::encode(rest));
+        let packed = disk::read(&path, MAX_OBJECT as u64).ok()?;
+        let bytes = inflate(&packed, MAX_OBJECT);
+        self.spend(packed.len() + bytes.as_ref().map_or(MAX_OBJECT, Vec::len))?;
+        let mut content = bytes.as_deref().ok()?;
+        take_until(&mut content, 0)?;
+        Some(content.into())
+    }
+
+    fn packed(&mut self, pack: usize, mut offset: u64, id_length: usize) -> Option<Object> {
+        let mut deltas = Vec::new();
+        let (kind, mut bytes) = loop {
+            if let Some(cached) = self.cache.get(&(pack, offset)) {
+                break cached.clone();
+            }
+            let (index, data) = self.packs.get(pack)?;
+            let header = read_at(data, offset, 64)?;
+            let (first, mut rest) = header.split_first()?;
+            let high = if first & 0x80 == 0 { 0 } else { take_size(&mut rest)? };
+            let size =
+                Some(high << 4 | usize::from(first & 15)).filter(|size| *size <= MAX_OBJECT)?;
+            let (kind, base) = match first >> 4 & 7 {
+                1 => ("commit", None),
+                2 => ("tree", None),
+                3 => ("blob", None),
+                4 => ("tag", None),
+                6 => ("", Some(offset.checked_sub(take_offset(&mut rest)?)?)),
+                7 => ("", Some(locate(index, rest.split_off(..id_length)?)?)),
+                _ => return None,
+            };
+            let start = offset.checked_add((header.len() - rest.len()) as u64)?;
+            let packed = read_at(data, start, size + size / 8 + 128)?;
+            self.spend(packed.len())?;
+            let bytes = inflate(&packed, size + 1).ok()?;
+            let Some(base) = base else { break self.keep(pack, offset, (kind, bytes.into())) };
+            deltas.push((std::mem::replace(&mut offset, base), bytes));
+            (deltas.len() < MAX_DELTA_DEPTH).then_some(())?;
+        };
+        for (offset, delta) in deltas.into_iter().rev() {
+            bytes = self.keep(pack, offset, (kind, apply_delta(&bytes, &delta)?.into())).1;
+            self.spend(bytes.len())?;
+        }
+        Some((kind, bytes))
+    }
+
+    fn keep(&mut self, pack: usize, offset: u64, object: Object) -> Object {
+        self.cached += object.1.len();
+        if self.cached > MAX_CACHED {
+            (self.cache, self.cached) = (HashMap::new(), object.1.len());
+        }
+        self.cache.insert((pack, offset), object.clone());
+        object
+    }
+}

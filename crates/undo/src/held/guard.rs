@@ -1,0 +1,306 @@
+//! Deciding which changes the host may have, and moving the others aside.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::places;
+use pinfold_policy::text::size;
+use serde::{Deserialize, Serialize};
+
+use super::role::{Leads, destination};
+use super::{Content, Findings, HeldFile, Role, Survey, Suspect};
+use crate::disk::Dir;
+use crate::format::AnyPath;
+use crate::git::config::Edits;
+use crate::git::{self, Past, Surroundings};
+use crate::snapshot::{Place, Walk};
+use crate::{Project, Result};
+
+/// How many links and includes in a row are followed.
+const MAX_LEADS: usize = 8;
+
+/// The held files as the host had them when a run began.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Baseline {
+    files: BTreeMap<AnyPath, Content>,
+    /// Where each pointer led.
+    destinations: BTreeMap<AnyPath, AnyPath>,
+    pub leads: Leads,
+    special: BTreeSet<(u64, i64)>,
+    too_deep: BTreeSet<u64>,
+    past: Past,
+}
+
+impl Baseline {
+    pub fn of(
+        findings: &mut Findings,
+        project: &Project,
+        roots: &[PathBuf],
+        watches: Option<&super::Watches>,
+    ) -> Self {
+        let mut baseline = Self {
+            special: findings.special.iter().map(|(_, file)| *file).collect(),
+            too_deep: findings.too_deep.iter().map(|(_, inode)| *inode).collect(),
+            past: Past::new(std::mem::take(&mut findings.tips)),
+            ..Self::default()
+        };
+        let mut suspects = std::mem::take(&mut findings.suspects);
+        for _ in 0..MAX_LEADS {
+            let followed = baseline.leads.paths().count();
+            suspects.iter().for_each(|(suspect, _)| baseline.add(suspect, project));
+            let survey = Survey::new(project).for_held_files(&baseline.leads, watches);
+            for path in baseline.leads.paths().skip(followed) {
+                let root = roots.iter().find(|root| path.starts_with(root) && path != *root);
+                if let Some(((root, parent), name)) = root.zip(path.parent()).zip(path.file_name())
+                    && !places::in_rebuildable_tree(path, root)
+                {
+                    Walk::new(&survey, None).revisit(&Place::spelt(parent, root, None), name);
+                }
+            }
+            suspects = survey.take().suspects;
+        }
+        if let Some(watches) = watches {
+            watches.reconsider(&baseline.leads);
+        }
+        baseline
+    }
+
+    fn add(&mut self, suspect: &Suspect, project: &Project) {
+        let Some(content) = Content::at(&suspect.path) else { return };
+        self.leads.follow(suspect, &content, &project.workspace, &project.dirs.home);
+        if suspect.role == Role::Pointer {
+            let leads_to = destination(&suspect.path, &content).map(AnyPath);
+            self.destinations.extend(leads_to.map(|to| (suspect.path.clone(), to)));
+        }
+        self.files.insert(suspect.path.clone(), content);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    /// The writer may not be done, so what is harmless as it stands is left for now.
+    Running,
+    Ended,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Guard {
+    pub run: String,
+    /// The clock's tick when the command started.
+    pub started: i64,
+    pub roots: Vec<AnyPath>,
+    pub baseline: Baseline,
+    /// What the host has rightly come to have since.
+    #[serde(skip)]
+    adopted: BTreeMap<PathBuf, Option<Content>>,
+    #[serde(skip)]
+    pub held: BTreeSet<PathBuf>,
+    #[serde(skip)]
+    pub notes: BTreeSet<String>,
+    /// Whether anything in the roots was changed here.
+    #[serde(skip)]
+    pub has_acted: bool,
+}
+
+impl Guard {
+    pub fn new(run: String, roots: &[PathBuf]) -> Self {
+        Self { run, roots: roots.iter().map(AnyPath::from).collect(), ..Self::default() }
+    }
+
+    fn root_of(&self, path: &Path) -> Option<&Path> {
+        self.roots.iter().map(|root| &**root).find(|root| path.starts_with(root))
+    }
+
+    /// What the host may have at a path, whatever the run does.
+    fn known(&self, path: &Path) -> Option<Content> {
+        self.adopted.get(path).cloned().unwrap_or_else(|| self.baseline.files.get(path).cloned())
+    }
+
+    /// Takes what is at a path as the host's own doing.
+    pub fn adopt(&mut self, path: &Path) {
+        self.adopted.insert(path.to_owned(), Content::at(path));
+    }
+
+    /// Judges a real file, and moves aside what the host may not have. Returns that.
+    pub fn inspect(
+        &mut self,
+        project: &Project,
+        suspect: &Suspect,
+        moment: Moment,
+    ) -> Option<Content> {
+        let (found, known) = (Content::at(&suspect.path)?, self.known(&suspect.path));
+        let is_inert = match &found {
+            Content::File { bytes, .. } if bytes.is_empty() => true,
+            Content::File { mode, .. } => suspect.role == Role::Hook && mode & 0o111 == 0,
+            _ => false,
+        };
+        if is_inert && moment == Moment::Running {
+            return None;
+        } else if self.permits(project, suspect, Some(&found), known.as_ref()) {
+            // Config that passes is still judged against the start next time, as its paths may lead elsewhere by then.
+            if suspect.role == Role::Setting
+                || project.shelf().was_accepted(&suspect.path, Some(&found), self.started)
+            {
+                self.adopted.insert(suspect.path.0.clone(), Some(found));
+            }
+            return None;
+        }
+        let keep = self.hold(project, suspect, Some(found.clone()), known);
+        // If the old content cannot be put back, the new must still go.
+        let put_back = Content::write(keep.as_ref(), &suspect.path);
+        self.note(put_back.inspect_err(|_| _ = Content::write(None, &suspect.path)));
+        Some(found)
+    }
+
+    pub fn would_pass(&mut self, project: &Project, suspect: &Suspect, content: &Content) -> bool {
+        self.permits(project, suspect, Some(content), self.known(&suspect.path).as_ref())
+    }
+
+    /// Whether the host may go from `current` to `proposed` with no review.
+    pub fn permits(
+        &mut self,
+        project: &Project,
+        Suspect { path, role }: &Suspect,
+        proposed: Option<&Content>,
+        current: Option<&Content>,
+    ) -> bool {
+        let root = self.root_of(path).unwrap_or(path).to_owned();
+        let is_guarded = |path: &Path| self.root_of(path).is_some() && !project.dirs.holds(path);
+        let is_as_before = [current, self.baseline.files.get(&**path)]
+            .into_iter()
+            .any(|known| Content::is_same(known, proposed));
+        let is_harmless = match (role, proposed) {
+            (Role::Pointer, Some(content)) => {
+                destination(path, content).map_or(is_as_before, |to| {
+                    let is_as_before =
+                        self.baseline.destinations.get(&**path).is_some_and(|was| was.0 == to);
+                    // A common directory needs no `HEAD`, and is known for one only by its `worktrees`.
+                    let is_own_common = || {
+                        path.parent()
+                            .is_some_and(|git| git != to && git::common_directory(git) == to)
+                    };
+                    let is_commondir =
+                        !path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
+                    is_as_before || (is_guarded(&to) && (!is_commondir || is_own_common()))
+                })
+            }
+            _ if is_as_before => true,
+            (Role::Config, _) => self
+                .split(project, path, proposed, current)
+                .is_some_and(|[_, risky]| risky.values().all(Vec::is_empty)),
+            (Role::Setting, Some(new)) => {
+                self.baseline.past.has(&root, path, new.git_mode(), new.bytes())
+            }
+            (Role::Setting, None) => {
+                let past = &mut self.baseline.past;
+                current.is_some_and(|old| past.has(&root, path, old.git_mode(), old.bytes()))
+                    && past.lacks(&root, path)
+            }
+            _ => false,
+        };
+        is_harmless || project.shelf().was_accepted(path, proposed, self.started)
+    }
+
+    /// The harmless edits of a change to git config, and the others.
+    pub fn split(
+        &self,
+        project: &Project,
+        path: &Path,
+        proposed: Option<&Content>,
+        current: Option<&Content>,
+    ) -> Option<[Edits; 2]> {
+        let edits =
+            Content::config(current).unwrap_or_default().edits_to(&Content::config(proposed)?);
+        let around = Surroundings {
+            git: path.parent()?,
+            is_guarded: &|path| self.root_of(path).is_some(),
+            is_private: &|path| project.dirs.holds(path),
+        };
+        let parts =
+            edits.into_iter().partition(|(key, values)| git::is_harmless(key, values, &around));
+        Some(<[Edits; 2]>::from(parts))
+    }
+
+    /// Shelves a change, and returns what the host is to have meanwhile.
+    pub fn hold(
+        &mut self,
+        project: &Project,
+        suspect: &Suspect,
+        proposed: Option<Content>,
+        current: Option<Content>,
+    ) -> Option<Content> {
+        let path = &*suspect.path;
+        let split = || self.split(project, path, proposed.as_ref(), current.as_ref());
+        let keep = match (suspect.role == Role::Config).then(split).flatten() {
+            Some([harmless, _]) if !harmless.is_empty() => {
+                let old = Content::config(current.as_ref()).unwrap_or_default();
+                Some(Content::file_like(proposed.as_ref(), old.edited(&harmless)))
+            }
+            // The same pointer can come to lead elsewhere, through a link.
+            _ => current.filter(|current| !Content::is_same(Some(current), proposed.as_ref())),
+        };
+        self.has_acted = true;
+        if let Some(Content::Unread { .. }) = proposed {
+            let (path, most) = (project.name(path), size(Content::MAX_BYTES));
+            self.notes.insert(format!("dropped the new {path}: only an ordinary file of up to {most} can be held for review"));
+            return keep;
+        }
+        let held = HeldFile {
+            suspect: suspect.clone(),
+            run: self.run.clone(),
+            base: keep.clone(),
+            proposed,
+        };
+        if self.note(project.shelf().put(held)).is_some() {
+            self.held.insert(path.to_owned());
+        }
+        keep
+    }
+
+    pub fn note<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.notes.insert(error.to_string())).ok()
+    }
+
+    /// Holds the removal of a setting at the top of the workspace. Deeper ones go with their directories.
+    pub fn inspect_removals(&mut self, project: &Project, is_hosts: impl Fn(&Path) -> bool) {
+        let is_at_top = |path: &Path| {
+            let top =
+                path.strip_prefix(&project.workspace).ok().and_then(|within| within.iter().next());
+            top.is_some_and(|top| places::is_held_setting(top.as_ref()))
+        };
+        let paths = self.baseline.files.keys().filter(|path| is_at_top(path) && !is_hosts(path));
+        for path in paths.cloned().collect::<Vec<_>>() {
+            let (known, suspect) = (self.known(&path), Suspect { path, role: Role::Setting });
+            let is_gone =
+                Dir::holding(&suspect.path).is_ok_and(|(dir, name)| dir.stat(name).is_err());
+            if is_gone && !self.permits(project, &suspect, None, known.as_ref()) {
+                let keep = self.hold(project, &suspect, None, known);
+                self.note(Content::write(keep.as_ref(), &suspect.path));
+            }
+        }
+    }
+
+    /// Takes off the setuid and setgid bits that the run set, and shuts what it buried too deep to inspect.
+    pub fn disarm(&mut self, project: &Project, findings: &Findings) {
+        let (started, baseline) = (self.started, &self.baseline);
+        let special = findings
+            .special
+            .iter()
+            .filter(|(_, file)| file.1 >= started && !baseline.special.contains(file));
+        let special =
+            special.map(|(path, _)| (path, 0o1777, "took the setuid and setgid bits off"));
+        let deep = findings.too_deep.iter().filter(|(_, inode)| !baseline.too_deep.contains(inode));
+        let deep = deep
+            .map(|(path, _)| (path, 0, "nested too deep to inspect, so took all permissions off"));
+        for (path, kept_bits, did) in special.chain(deep).collect::<Vec<_>>() {
+            let change = || {
+                let (dir, name) = Dir::holding(path)?;
+                dir.set_mode(name, dir.stat(name)?.st_mode & kept_bits)
+            };
+            if self.note(change().map_err(crate::Error::at(path))).is_some() {
+                self.notes.insert(format!("{did} {:.200}", project.name(path)));
+                self.has_acted = true;
+            }
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! What a walk looks out for on its way.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use pinfold_policy::places;
+use rustix::fs::{self, FileType, Stat};
+
+use super::role::Leads;
+use super::{Suspect, Watches};
+use crate::disk::{self, Dir};
+use crate::snapshot::Place;
+use crate::{Project, clock, git, lock};
+
+/// Reading more loose refs than this would slow every start.
+const MAX_REF_FILES: usize = 2000;
+
+pub struct Survey<'a> {
+    project: &'a Project,
+    leads: Option<&'a Leads>,
+    watches: Option<&'a Watches>,
+    /// Picks, by name, the files to report.
+    wanted: Option<fn(&[u8]) -> bool>,
+    /// At the start of a run: note what the refs name.
+    reads_refs: bool,
+    /// At the end of one: look into rebuildable trees too, for what changed since this time.
+    since: Option<i64>,
+    findings: Mutex<Findings>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// Each with the time of its last change.
+    pub suspects: Vec<(Suspect, i64)>,
+    pub wanted: Vec<PathBuf>,
+    pub git_directories: Vec<PathBuf>,
+    /// What the refs name.
+    pub tips: Vec<Vec<u8>>,
+    ref_files: usize,
+    /// Setuid and setgid files, with inode and change time.
+    pub special: Vec<(PathBuf, (u64, i64))>,
+    /// With their inodes.
+    pub too_deep: Vec<(PathBuf, u64)>,
+    /// The rebuildable trees that were written in.
+    pub rebuilt: BTreeSet<PathBuf>,
+    /// What a snapshot would lack, and is not rebuildable.
+    pub gaps: Vec<PathBuf>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(project: &'a Project) -> Self {
+        let findings = Mutex::default();
+        Self {
+            project,
+            leads: None,
+            watches: None,
+            wanted: None,
+            reads_refs: false,
+            since: None,
+            findings,
+        }
+    }
+
+    pub fn for_held_files(self, leads: &'a Leads, watches: Option<&'a Watches>) -> Self {
+        Self { leads: Some(leads), watches, ..self }
+    }
+
+    pub fn wanting(self, wanted: fn(&[u8]) -> bool) -> Self {
+        Self { wanted: Some(wanted), ..self }
+    }
+
+    pub fn at_start(self) -> Self {
+        Self { reads_refs: true, ..self }
+    }
+
+    pub fn since(self, time: i64) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    pub fn take(&self) -> Findings {
+        std::mem::take(&mut lock(&self.findings))
+    }
+
+    /// Pinfold's own directories can lie in a writable root. No run sees them.
+    pub(crate) fn is_private(&self, path: &Path) -> bool {
+        let dirs = &self.project.dirs;
+        [&dirs.data, &dirs.config].iter().any(|own| own.as_os_str() == path.as_os_str())
+    }
+
+    /// Whether a whole root is a cache.
+    pub(crate) fn is_cache(&self, root: &Path, names: &[OsString]) -> bool {
+        let name = root.file_name().unwrap_or_default();
+        root != self.project.workspace
+            && (names.iter().any(|name| name == "CACHEDIR.TAG")
+                || root.iter().any(|name| name == ".cache")
+                || places::is_rebuildable(name, names.iter().map(AsRef::as_ref)))
+    }
+
+    /// Comes before a directory is listed, so that nothing appears between the two unseen.
+    pub(crate) fn watch(&self, place: &Place, dir: &Dir) -> Option<i32> {
+        let in_git = place.git.as_ref().and_then(|git| place.path.strip_prefix(git).ok());
+        // These are many and busy, and git takes no orders from them.
+        let is_data = |within: &Path| {
+            ["objects", "refs", "logs", "lfs"].iter().any(|data| within.starts_with(data))
+        };
+        self.watches.filter(|_| !in_git.is_some_and(is_data))?.add_directory(dir)
+    }
+
+    /// Returns whether to go in.
+    pub(crate) fn directory(&self, place: &mut Place, dir: &Dir, watch: Option<i32>) -> bool {
+        place.is_near_held = self.leads.is_some_and(|leads| leads.are_near(place));
+        if let Some((watches, watch)) = self.watches.zip(watch) {
+            watches.settle(watch, place);
+        }
+        if place.is_git_directory() {
+            lock(&self.findings).git_directories.push(place.path.clone());
+        }
+        if place.tree.as_deref() == Some(&place.path) {
+            self.note_change_in_tree(place, fs::fstat(dir).ok().as_ref());
+        }
+        place.tree.is_none() || self.since.is_some()
+    }
+
+    pub(crate) fn too_deep(&self, path: &Path, stat: &Stat) {
+        lock(&self.findings).too_deep.push((path.to_owned(), stat.st_ino));
+        self.gap(path.to_owned());
+    }
+
+    pub(crate) fn gap(&self, path: PathBuf) {
+        lock(&self.findings).gaps.push(path);
+    }
+
+    fn is_recent(&self, stat: Option<&Stat>) -> bool {
+        stat.zip(self.since).is_some_and(|(stat, since)| clock::changed(stat) >= since)
+    }
+
+    fn note_change_in_tree(&self, place: &Place, stat: Option<&Stat>) {
+        if let Some(tree) = place.tree.as_deref().filter(|_| self.is_recent(stat)) {
+            let rebuilt = &mut lock(&self.findings).rebuilt;
+            if !rebuilt.contains(tree) {
+                rebuilt.insert(tree.to_owned());
+            }
+        }
+    }
+
+    pub(crate) fn entry(&self, place: &Place, dir: &Dir, name: &OsStr, stat: &Stat) {
+        self.note_change_in_tree(place, Some(stat));
+        let (kind, path) = (disk::kind(stat), || place.path.join(name));
+        match kind {
+            FileType::Directory => return,
+            FileType::RegularFile => self.file(place, dir, name, stat),
+            FileType::Symlink => self.note_if_wanted(place, dir, name),
+            _ => {}
+        }
+        // A single file that is granted by name is meant to be written.
+        let leads = self.leads.filter(|_| !place.is_above_root());
+        let Some(role) = leads.and_then(|leads| leads.role(place, name, kind == FileType::Symlink))
+        else {
+            return;
+        };
+        // What a rebuildable tree held before the run is not known, so only what is new there counts.
+        let git = || place.git.as_deref().and_then(|git| disk::stat(git).ok());
+        if place.tree.is_none() || self.is_recent(Some(stat)) || self.is_recent(git().as_ref()) {
+            if let Some(watches) = self.watches {
+                watches.add_file(place, dir, name);
+            }
+            let suspect = Suspect { path: (&path()).into(), role };
+            lock(&self.findings).suspects.push((suspect, clock::changed(stat)));
+        }
+    }
+
+    fn file(&self, place: &Place, dir: &Dir, name: &OsStr, stat: &Stat) {
+        if stat.st_mode & 0o6000 != 0 {
+            let special = (place.path.join(name), (stat.st_ino, clock::changed(stat)));
+            lock(&self.findings).special.push(special);
+        }
+        if place.tree.is_some() {
+            return;
+        }
+        let is_shut = stat.st_mode & 0o004 == 0 && ![0, stat.st_uid].contains(&self.project.user);
+        if is_shut || stat.st_size as u64 > self.project.limits.max_file {
+            self.gap(place.path.join(name));
+        }
+        let git = place.git.as_ref().filter(|_| self.reads_refs);
+        match git.and_then(|git| place.path.strip_prefix(git).ok()) {
+            Some(within) if within.starts_with("refs") => self.read_tips(dir, name, MAX_REF_FILES),
+            Some(_) if place.is_git_directory() && (name == "HEAD" || name == "packed-refs") => {
+                self.read_tips(dir, name, usize::MAX);
+            }
+            _ => self.note_if_wanted(place, dir, name),
+        }
+    }
+
+    fn note_if_wanted(&self, place: &Place, dir: &Dir, name: &OsStr) {
+        if place.tree.is_none() && self.wanted.is_some_and(|wanted| wanted(name.as_bytes())) {
+            if let Some(watches) = self.watches {
+                watches.add_file(place, dir, name);
+            }
+            lock(&self.findings).wanted.push(place.path.join(name));
+        }
+    }
+
+    fn read_tips(&self, dir: &Dir, name: &OsStr, most_files: usize) {
+        if lock(&self.findings).ref_files < most_files {
+            let text = dir.read(name, git::MAX_REFS_BYTES).unwrap_or_default();
+            let mut findings = lock(&self.findings);
+            findings.tips.extend(git::ids_in(&text));
+            findings.ref_files += 1;
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Taking a run back.
+
+mod apply;
+mod plan;
+mod repositories;
+
+use std::path::PathBuf;
+
+pub use apply::{Source, apply};
+pub use plan::Plan;
+
+use crate::held::Survey;
+use crate::store::{Record, RecordKind};
+use crate::{Error, Project, Result, clock};
+
+/// What the user wants taken back.
+#[derive(Clone, Debug, Default)]
+pub struct Wish {
+    /// The start of a run's or an undo's id. The default is the latest run.
+    pub run: Option<String>,
+    /// Take back the latest undo instead.
+    pub redo: bool,
+    /// Go back only to this step.
+    pub step: Option<usize>,
+    /// Only what is at or beneath these resolved paths.
+    pub paths: Vec<PathBuf>,
+    /// Also what was changed after the run.
+    pub force: bool,
+    /// Also remove what the run wrote and no snapshot holds.
+    pub clean: bool,
+}
+
+pub struct Undone {
+    /// The id under which the undo is on record.
+    pub id: String,
+    /// What could not be put back, and why.
+    pub failures: Vec<(PathBuf, String)>,
+}
+
+impl Project {
+    /// Carries out a plan, between two snapshots of its own. If it is killed, the next plan finishes the job.
+    pub fn undo(&self, plan: &Plan, id: String) -> Result<Undone> {
+        let (mut store, survey) = (self.open_store()?, Survey::new(self));
+        let before = self.snapshot(&mut store, &survey, &plan.after)?;
+        let (kind, command) =
+            (RecordKind::Undo(plan.run.id.clone()), format!("undo {}", plan.run.id));
+        let record = Record::begin(id.clone(), kind, command, before);
+        store.catalog.open.push(record.clone());
+        store.commit()?;
+
+        let failures = apply(plan.diff.changes(), &plan.moves, &Source::Store(&store.pack));
+        let is_damage =
+            |error: &std::io::Error| error.get_ref().is_some_and(|cause| cause.is::<Error>());
+        if failures.iter().any(|(_, error)| is_damage(error)) {
+            store.distrust();
+        }
+        let after = self.snapshot(&mut store, &survey, &record.before)?;
+        store.close(Record { after, ended: clock::now(), ..record })?;
+        let failures =
+            failures.into_iter().map(|(path, error)| (path, error.to_string())).collect();
+        Ok(Undone { id, failures })
+    }
+}

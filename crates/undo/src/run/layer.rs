@@ -1,0 +1,99 @@
+//! A private directory that stands in for a real one, as an overlay's upper layer does.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, FileType};
+use serde::{Deserialize, Serialize};
+
+use crate::disk::{self, Dir};
+use crate::format::AnyPath;
+use crate::snapshot::{Change, Entry, MAX_DEPTH, Node};
+use crate::store::hash_of;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layer {
+    pub real: AnyPath,
+    pub upper: AnyPath,
+}
+
+impl Layer {
+    /// Where the layer keeps its version of a real path.
+    pub fn version_of(&self, path: &Path) -> Option<PathBuf> {
+        path.strip_prefix(&*self.real).ok().map(|within| self.upper.join(within))
+    }
+
+    pub fn is_used(&self) -> bool {
+        disk::names(&self.upper).is_ok_and(|names| !names.is_empty())
+    }
+
+    /// What the real directory would have to do to look as the run left it. Sorted by path.
+    pub fn changes(&self) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        // Each with whether the layer replaces it whole, and its depth.
+        let mut waiting = vec![(self.real.0.clone(), false, 0)];
+        while let Some((directory, is_replaced, depth)) = waiting.pop() {
+            let mut compare = || {
+                if depth > MAX_DEPTH {
+                    return Err(io::Error::other("it is nested too deep"));
+                }
+                let upper = self.version_of(&directory).map_or(Ok(None), |upper| open(&upper))?;
+                let is_replaced = is_replaced || upper.as_ref().is_none_or(is_opaque);
+                let real = open(&directory)?;
+                let mut names = BTreeSet::new();
+                for dir in upper.iter().chain(real.iter().filter(|_| is_replaced)) {
+                    names.extend(dir.names()?);
+                }
+                for name in names {
+                    let find =
+                        |dir: Option<&Dir>| dir.map_or(Ok(None), |dir| Entry::on_disk(dir, &name));
+                    let is_whiteout = |dir: &&Dir| {
+                        dir.stat(&name)
+                            .is_ok_and(|stat| disk::kind(&stat) == FileType::CharacterDevice)
+                    };
+                    let (old, new) = (
+                        find(real.as_ref())?,
+                        find(upper.as_ref().filter(|dir| !is_whiteout(dir)))?,
+                    );
+                    let change = Change { path: directory.join(&name), old, new };
+                    if change.old.iter().chain(&change.new).any(Entry::is_dir) {
+                        waiting.push((change.path.clone(), is_replaced, depth + 1));
+                    }
+                    let hash = |dir: &Option<Dir>, size| {
+                        hash_of(&dir.as_ref()?.file(&name).ok()?.0, size).ok()
+                    };
+                    let is_same = match (&change.old, &change.new) {
+                        (Some(old), Some(new))
+                            if let Some((a, b)) = old.stamp().zip(new.stamp()) =>
+                        {
+                            (old.mode, a.size) == (new.mode, b.size)
+                                && hash(&real, a.size) == hash(&upper, a.size)
+                        }
+                        (_, Some(Entry { node: Node::Special, .. })) => true,
+                        _ => change.is_none(),
+                    };
+                    changes.extend((!is_same).then_some(change));
+                }
+                Ok(())
+            };
+            compare().map_err(Error::at(&directory))?;
+        }
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(changes)
+    }
+}
+
+fn open(directory: &Path) -> io::Result<Option<Dir>> {
+    match Dir::open(directory) {
+        Err(error) if disk::is_absent(&error) => Ok(None),
+        dir => dir.map(Some),
+    }
+}
+
+/// How an overlay marks a directory that was removed and made again.
+fn is_opaque(dir: &Dir) -> bool {
+    let mut value = [0];
+    fs::fgetxattr(dir, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
+}

@@ -1,0 +1,165 @@
+//! `pinfold diff`.
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use pinfold_ledger::Timestamp;
+use pinfold_policy::text::visible;
+use pinfold_policy::{PolicyFile, places};
+use pinfold_supervisor::history::has_colour;
+use pinfold_supervisor::warden::brief;
+use pinfold_supervisor::{Setting, say};
+use pinfold_undo::{Diff, Project, RunSummary, Style};
+use serde_json::json;
+
+use super::log::local_time;
+use super::{Outcome, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only these files and directories
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// A run or an undo, by the start of its id [default: the latest run]
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// Only what changed from this step on
+    #[arg(long, value_name = "N")]
+    step: Option<usize>,
+    /// List the files, without their patches
+    #[arg(long, visible_alias = "stat", group = "what")]
+    summary: bool,
+    /// List this workspace's runs and their steps
+    #[arg(long, group = "what", conflicts_with_all = ["paths", "run", "step"])]
+    list: bool,
+    /// List what the snapshots leave out
+    #[arg(long, group = "what", conflicts_with_all = ["paths", "step"])]
+    left_out: bool,
+    /// Show git's own files one by one
+    #[arg(long)]
+    git: bool,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+/// The workspace that this process is in, once any run that was cut off there has been seen to.
+pub fn open_project() -> Result<(Setting, Project), Box<dyn Error>> {
+    if pinfold_supervisor::control::is_inside_a_run() {
+        return Err(
+            "a run cannot see its own snapshots or held files; use this command outside it".into(),
+        );
+    }
+    let setting = Setting::here()?;
+    // A policy that no longer loads must not stand between the user and undo.
+    let project = setting.project(&setting.policy(None, PolicyFile::default()).unwrap_or_default());
+    project.recover()?.iter().for_each(say);
+    Ok((setting, project))
+}
+
+/// Paths as the user typed them. The last name is not followed, since a link is a file like any other here.
+pub fn locate(setting: &Setting, paths: &[PathBuf]) -> Vec<PathBuf> {
+    let resolve = |path| places::resolve(path, &setting.directory, &setting.dirs.home);
+    let locate = |path| {
+        let spelt: PathBuf = setting.directory.join(path).components().collect();
+        // Or a link that the run put in place of a directory would lead the name astray.
+        let is_plain =
+            spelt.starts_with(&setting.workspace) && !spelt.iter().any(|name| name == "..");
+        if is_plain { spelt } else { resolve(path) }
+    };
+    paths.iter().map(PathBuf::as_path).map(locate).collect()
+}
+
+pub fn describe(run: &RunSummary) -> String {
+    let started = local_time(Timestamp::from_second(run.started).unwrap_or_default());
+    let note = if run.crashed { " (cut off)" } else { "" };
+    format!("{}  {started}  {}{note}", run.id, brief(&run.command))
+}
+
+pub fn main(args: Args) -> Outcome {
+    let ((setting, project), mut out) = (open_project()?, output::stdout());
+    if args.list {
+        list(&project, args.json, &mut out)?;
+    } else if args.left_out {
+        for (path, why) in project.left_out(args.run.as_deref())? {
+            if args.json {
+                let path = project.relative(&path).to_string_lossy();
+                output::json_line(&mut out, &json!({ "path": path, "why": why }))?;
+            } else {
+                writeln!(out, "{} ({why})", project.name(&path))?;
+            }
+        }
+    } else {
+        let (run, diff) = project.diff(args.run.as_deref(), args.step)?;
+        changes(&args, &locate(&setting, &args.paths), &run, &diff, &mut out)?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(project: &Project, as_json: bool, out: &mut impl Write) -> Result<(), Box<dyn Error>> {
+    for run in project.runs()? {
+        if as_json {
+            output::json_line(out, &run)?;
+            continue;
+        }
+        writeln!(out, "{}", describe(&run))?;
+        for (number, step) in (1..).zip(&run.steps) {
+            writeln!(out, "  step {number}, before: {}", visible(step))?;
+        }
+    }
+    Ok(())
+}
+
+fn changes(
+    args: &Args,
+    paths: &[PathBuf],
+    run: &RunSummary,
+    diff: &Diff,
+    out: &mut impl Write,
+) -> Result<(), Box<dyn Error>> {
+    let mut items = diff.items();
+    items.retain(|item| {
+        paths.is_empty() || paths.iter().any(|path| item.location.starts_with(path))
+    });
+    let git = args.git || paths.iter().any(|path| path.iter().any(|name| name == ".git"));
+    if args.json {
+        for item in items.iter().filter(|item| git || !item.git) {
+            let mut line = serde_json::to_value(item)?;
+            if let Some(fields) = line.as_object_mut().filter(|_| !args.summary) {
+                fields.insert("patch".into(), diff.patch(item)?.into());
+            }
+            output::json_line(out, &line)?;
+        }
+        return Ok(());
+    }
+    let headline = Diff::headline(&items).unwrap_or_else(|| match paths {
+        [] => "nothing changed; `pinfold diff --list` shows the other runs".into(),
+        _ => "nothing changed there".into(),
+    });
+    say(format!("run {}\n{headline}", describe(run)));
+    let style = Style { colour: has_colour(&io::stdout()), patches: !args.summary, git };
+    Ok(diff.write(out, &items, style)?)
+}
+
+/// A run's changes as plain text, for the console.
+pub fn as_text(run: &pinfold_console::RunAt) -> Result<String, Box<dyn Error>> {
+    const MOST_BYTES: usize = 4 << 20;
+    let setting = Setting { workspace: run.workspace.into(), ..Setting::here()? };
+    let project = setting.project(&setting.policy(None, PolicyFile::default()).unwrap_or_default());
+    project.recover()?;
+    let (_, diff) = project.diff(Some(run.run), None)?;
+    let mut room = io::Cursor::new(vec![0; MOST_BYTES].into_boxed_slice());
+    let written =
+        diff.write(&mut room, &diff.items(), Style { colour: false, patches: true, git: false });
+    let text =
+        String::from_utf8_lossy(room.get_ref().get(..room.position() as usize).unwrap_or_default());
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::WriteZero => {
+            Ok(format!("{text}\n… `pinfold diff --run {}` has the rest", run.run))
+        }
+        written => Ok(written.map(|()| text.into_owned())?),
+    }
+}

@@ -1,0 +1,131 @@
+//! `pinfold undo`.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use pinfold_ledger::{Event, Kind};
+use pinfold_policy::text::{counted, listed};
+use pinfold_supervisor::history::{confirm, has_colour};
+use pinfold_supervisor::{new_id, say};
+use pinfold_undo::{Diff, Item, Plan, Project, Style, Wish};
+use serde_json::json;
+
+use super::diff::{describe, locate, open_project};
+use super::log::open_ledger;
+use super::{Outcome, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only these files and directories
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// A run or an undo, by the start of its id [default: the latest run]
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// Go back only to this step; `pinfold diff --list` shows them
+    #[arg(long, value_name = "N")]
+    step: Option<usize>,
+    /// Take back the latest undo
+    #[arg(long, conflicts_with_all = ["run", "step"])]
+    redo: bool,
+    /// Also take back files that were changed after the run
+    #[arg(long)]
+    force: bool,
+    /// Also remove the rebuildable trees and oversized files that the run wrote, for good
+    #[arg(long)]
+    clean: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Only show what would be done
+    #[arg(long, short = 'n', conflicts_with = "yes")]
+    dry_run: bool,
+    /// Print the plan as one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: Args) -> Outcome {
+    let (setting, project) = open_project()?;
+    let Args { run, step, redo, force, clean, .. } = args;
+    let mut wish = Wish { run, redo, step, paths: locate(&setting, &args.paths), force, clean };
+    let mut plan = project.plan(&wish)?;
+    say(format!("to undo {}", describe(&plan.run)));
+    show(&project, &plan, args.json)?;
+    if args.dry_run {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let offered = |plan: &Plan| {
+        listed(&plan.offered.iter().map(|path| project.name(path)).collect::<Vec<_>>(), 5)
+    };
+    if !args.yes && io::stdin().is_terminal() {
+        if !plan.is_empty() && !confirm("Undo that?")? {
+            return Err("nothing was undone".into());
+        }
+        if !plan.offered.is_empty()
+            && confirm(&format!("Remove {} too? No snapshot can bring that back.", offered(&plan)))?
+        {
+            wish.clean = true;
+            plan = project.plan(&wish)?;
+        }
+    } else if !args.yes && !plan.is_empty() {
+        return Err("nothing was undone, as there is no terminal to ask in; add --yes".into());
+    } else if !plan.offered.is_empty() {
+        say(format!("the run also wrote {}; add --clean to remove that for good", offered(&plan)));
+    }
+    if plan.is_empty() {
+        say(
+            "nothing is left to undo; `pinfold diff --list` shows the other runs, and `pinfold undo --redo` takes an undo back",
+        );
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let (id, items) = (new_id()?, plan.diff.items());
+    let done = Diff::headline(&items).unwrap_or_else(|| "files changed".into());
+    let files: Vec<_> =
+        items.iter().filter(|item| item.is_listed()).map(Item::line).take(200).collect();
+    let event = Event::new(Kind::Files, "files.undo", format!("undo: {done}")).run(&plan.run.id);
+    open_ledger()?
+        .append(event.workspace(&project.workspace).detail(&json!({ "id": id, "files": files })))?;
+    let undone = project.undo(&plan, id)?;
+    for (path, why) in &undone.failures {
+        say(format!("could not restore {}: {why}", project.name(path)));
+    }
+    let again = if redo { "pinfold undo" } else { "pinfold undo --redo" };
+    if !undone.failures.is_empty() {
+        let failed = counted(undone.failures.len(), "path");
+        return Err(format!("undone, but for {failed}; `{again}` takes that back").into());
+    }
+    say(format!("undone; `{again}` takes that back"));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(project: &Project, plan: &Plan, as_json: bool) -> io::Result<()> {
+    let (mut out, items) = (output::stdout(), plan.diff.items());
+    let moved = plan
+        .moves
+        .iter()
+        .map(|(from, to)| ("move", to, format!("back from {}", project.name(from))));
+    let kept = plan.kept.iter().map(|(path, why)| ("keep", path, (*why).to_owned()));
+    let lost = plan.lost.iter().map(|(path, why)| ("cannot restore", path, (*why).to_owned()));
+    let others = moved.chain(kept).chain(lost);
+    if as_json {
+        items.iter().try_for_each(|item| output::json_line(&mut out, item))?;
+        let offered = plan.offered.iter().map(|path| ("offer", path, "needs --clean".to_owned()));
+        for (change, path, why) in others.chain(offered) {
+            let path = project.relative(path).to_string_lossy();
+            output::json_line(&mut out, &json!({ "path": path, "change": change, "why": why }))?;
+        }
+        return out.flush();
+    }
+    plan.diff.write(
+        &mut out,
+        &items,
+        Style { colour: has_colour(&io::stdout()), patches: false, git: false },
+    )?;
+    for (what, path, why) in others {
+        writeln!(out, "{what} {}: {why}", project.name(path))?;
+    }
+    out.flush()
+}
