@@ -8,6 +8,7 @@
     reason = "a broken benchmark panics"
 )]
 
+mod admin;
 mod agents;
 mod fixtures;
 mod judging;
@@ -35,6 +36,7 @@ const GROUPS: &[Group] = &[
     ("approval", ledger::approval),
     ("tunnel", network::tunnel),
     ("credential", network::credential),
+    ("admin", admin::daemon),
 ];
 
 fn main() -> ExitCode {

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file, which reads its arguments and prints; the work is done in the crates.
 
+mod admin;
 mod approvals;
 mod audit;
 mod check;
@@ -74,6 +75,9 @@ enum Command {
     /// Show, check or suggest a policy
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Operate this machine as root, through typed actions that a person approves
+    #[command(subcommand)]
+    Admin(admin::Command),
     /// Try each promise on this machine, and say how to fix what does not hold
     Doctor(doctor::Args),
     /// Print a shell's completions for pinfold
@@ -105,6 +109,7 @@ pub fn main() -> ExitCode {
         Command::Log(args) => log::main(*args),
         Command::Audit(args) => audit::main(args),
         Command::Policy(command) => policy::main(command),
+        Command::Admin(command) => admin::main(command),
         Command::Doctor(args) => doctor::main(args),
         Command::Completions { shell } => manuals::completions(shell),
         Command::Manpages { directory } => manuals::manpages(&directory),

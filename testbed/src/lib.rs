@@ -14,6 +14,7 @@ mod agents;
 mod internet;
 mod machine;
 mod output;
+mod root;
 mod tmux;
 mod world;
 
@@ -23,6 +24,7 @@ pub use agents::{Headless, ScriptedModel};
 pub use internet::Internet;
 pub use machine::{TOOLS, is_isolated, isolated};
 pub use output::{Output, Run};
+pub use root::Root;
 pub use tmux::Tmux;
 pub use world::{User, World};
 

@@ -51,7 +51,7 @@ pub fn isolated(pinfold: &Path, arguments: &[impl AsRef<OsStr>], stdout: Stdio) 
     )
 }
 
-fn target_directory() -> PathBuf {
+pub(crate) fn target_directory() -> PathBuf {
     let target = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target");
     fs::create_dir_all(target.join("test-tools")).unwrap();
     target

@@ -8,6 +8,7 @@
     reason = "these are tests"
 )]
 
+mod admin;
 mod approvals;
 mod check;
 mod console;
@@ -15,11 +16,11 @@ mod containment;
 mod desk;
 mod doctor;
 mod git_keys;
+mod held;
 mod hook_agents;
 mod hook_install;
 mod hooks;
 mod ledger;
-mod held;
 mod limits;
 mod logins;
 mod loopback;

@@ -12,7 +12,7 @@ const FILE: &str = "~/.local/share/pinfold/vault/secrets";
 const GITHUB: &str = "ghp_Real0123456789abcdefghijABCDEFGHIJ01";
 
 /// `pinfold secret …`, with this passphrase in a file.
-fn with_passphrase(w: &World, passphrase: &str, arguments: &[&str]) -> Command {
+pub fn with_passphrase(w: &World, passphrase: &str, arguments: &[&str]) -> Command {
     let mut command = w.command("pinfold");
     command.arg("secret").args(arguments);
     command.env("PINFOLD_PASSPHRASE_FILE", w.write(w.outside.join("passphrase"), passphrase));

@@ -124,6 +124,7 @@ fn refusal(entry: &Entry) -> Vec<u8> {
         ("PINFOLD_TARGET", Some(&entry.summary)),
         ("PINFOLD_RULE", fact("rule")),
         ("PINFOLD_REASON", fact("reason")),
+        ("PINFOLD_PLAN", fact("plan")),
     ])
 }
 

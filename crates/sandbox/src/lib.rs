@@ -19,6 +19,7 @@ pub use error::{SandboxError, Stage};
 pub use handle::{Inside, Sandbox};
 pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY};
 pub use kernel::landlock::{LANDLOCK_GUARDS_SOCKETS, landlock_version};
+pub use kernel::pam::pam_accepts;
 pub use kernel::signals::Signals;
 pub use mount::{Content, Mount};
 pub use protocol::{Ending, Event, Launch, Limits, Terminal};

@@ -1,5 +1,6 @@
 //! One run: joins the parts of Pinfold.
 
+pub mod admin;
 mod agent;
 pub mod control;
 mod credentials;

@@ -22,6 +22,8 @@ words! {
         DeskOpen = "desk.open",
         /// A call of one of an agent's own tools that is none of the above.
         ToolCall = "tool.call",
+        /// A typed root action. Its name, such as `service.restart`, is the tool.
+        Admin = "admin",
     }
 }
 
@@ -35,7 +37,7 @@ impl Action {
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
             Self::GitSign => &[],
-            Self::McpCall | Self::McpConnect | Self::ToolCall => &["tool"],
+            Self::McpCall | Self::McpConnect | Self::ToolCall | Self::Admin => &["tool"],
         }
     }
 }

@@ -223,6 +223,10 @@ impl TryFrom<WrittenRule> for Rule {
             (None, None, Some(action)) => (Verdict::Deny, action),
             _ => return Err(RuleError::Verdict),
         };
+        let (action, tool) = match action.strip_prefix("admin.") {
+            Some(name) if tool.is_none() => ("admin", Some(name.to_owned().into())),
+            _ => (action.as_str(), tool),
+        };
         let action: Action = action.replace('_', ".").parse()?;
         let method = method.map(|method| method.to_ascii_uppercase());
         let selector = Selector { action, host, method, path, git_ref, command, tool };

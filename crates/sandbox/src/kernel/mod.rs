@@ -2,6 +2,7 @@
 
 pub mod landlock;
 pub mod mounts;
+pub mod pam;
 pub mod process;
 pub mod seccomp;
 pub mod signals;

@@ -131,6 +131,7 @@ fn supervise(
     let judge = Judge::new(&setting, &warden, history.session.clone());
     lending.offer(&warden, &mut services);
     hook::offer(&mut services, judge.clone());
+    crate::admin::offer(&mut services, warden.clone());
     let desk = Desk::prepare(
         &setting,
         &warden,

@@ -1,0 +1,60 @@
+//! What the admin daemon adds to an action, and what it holds while idle.
+
+use std::path::Path;
+use std::time::Duration;
+
+use pinfold_testbed::{Root, World};
+
+use crate::measure::{Target, medians, report};
+
+/// Runs `prepare`, and times `command`, from inside the root.
+fn time(root: &Root, prepare: &str, command: &str) -> Duration {
+    let script = format!(
+        "{prepare}\nstart=$EPOCHREALTIME; {command} >/dev/null; echo $start $EPOCHREALTIME"
+    );
+    let printed = root.sh(&script).ok().stdout;
+    let times: Vec<f64> = printed.split_whitespace().map(|time| time.parse().unwrap()).collect();
+    Duration::from_secs_f64(times[1] - times[0])
+}
+
+pub fn daemon(_: &World) {
+    let root = Root::boot(Path::new(&std::env::args().nth(1).unwrap()));
+    let approved = |action: &str| {
+        format!(
+            "pinfold admin approve --yes $(pinfold admin preview {action} 2>&1 >/dev/null | cut -d' ' -f2)"
+        )
+    };
+    // The client's own start is in each figure.
+    for (what, prepare, action, bare) in [
+        ("Admin daemon: added to a read", String::new(), "system.uptime", "uptime"),
+        (
+            "Admin daemon: added to an approved change",
+            approved("dns.flush"),
+            "dns.flush",
+            "resolvectl flush-caches",
+        ),
+    ] {
+        let through = format!("pinfold admin run {action}");
+        let [ours, theirs] = medians(
+            100,
+            [&mut || time(&root, &prepare, &through), &mut || time(&root, &prepare, bare)],
+        );
+        let detail = format!("{ours:.2?} for `{through}` against {theirs:.2?} for `{bare}`");
+        report(
+            what,
+            ours.saturating_sub(theirs).as_secs_f64() * 1e3,
+            " ms",
+            Target::AtMost(5.0),
+            &detail,
+        );
+    }
+    let resident = root.sh("ps -o rss= $(systemctl show pinfold-admind -P MainPID)").ok().stdout;
+    let megabytes = resident.trim().parse::<f64>().unwrap() / 1024.0;
+    report(
+        "Admin daemon: memory when idle",
+        megabytes,
+        " MB",
+        Target::AtMost(10.0),
+        "resident, after those calls",
+    );
+}

@@ -1,0 +1,14 @@
+//! Calling the daemon.
+
+use std::io::ErrorKind;
+use std::os::unix::net::UnixStream;
+
+use crate::{Call, Error, Reply, SOCKET};
+
+pub fn call(call: &Call, run: Option<&str>) -> Result<Reply, Error> {
+    let stream = UnixStream::connect(SOCKET).map_err(|error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::ConnectionRefused => Error::NoDaemon,
+        _ => Error::at(SOCKET)(error),
+    })?;
+    call.exchange(stream, run)
+}

@@ -1,0 +1,82 @@
+//! Who may ask for what.
+
+use std::fmt;
+
+use pinfold_policy::Tier;
+use serde::{Deserialize, Serialize};
+
+/// Each role may do all that those before it may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[serde(alias = "Observer", alias = "OBSERVER")]
+    Observer,
+    #[serde(alias = "Dev", alias = "DEV")]
+    Dev,
+    #[serde(alias = "Admin", alias = "ADMIN")]
+    Admin,
+    /// Automation and root. No action needs it unless the settings say so.
+    #[serde(alias = "Boot", alias = "BOOT")]
+    Boot,
+}
+
+impl Role {
+    pub(crate) fn of_group(name: &str) -> Option<Self> {
+        match name {
+            "pinfold-observer" => Some(Self::Observer),
+            "pinfold-dev" => Some(Self::Dev),
+            "pinfold-admin" | "sudo" | "wheel" => Some(Self::Admin),
+            "pinfold-boot" => Some(Self::Boot),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Observer => "observer",
+            Self::Dev => "dev",
+            Self::Admin => "admin",
+            Self::Boot => "boot",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Risk {
+    /// Changes nothing.
+    Read,
+    Medium,
+    /// Can give away access, cut it off, or lose data.
+    High,
+}
+
+impl Risk {
+    pub fn least_role(self) -> Role {
+        match self {
+            Self::Read => Role::Observer,
+            Self::Medium => Role::Dev,
+            Self::High => Role::Admin,
+        }
+    }
+
+    pub(crate) fn tier(self) -> Tier {
+        match self {
+            Self::Read => Tier::Passive,
+            Self::Medium => Tier::Privileged,
+            Self::High => Tier::Dangerous,
+        }
+    }
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Read => "read",
+            Self::Medium => "medium",
+            Self::High => "high",
+        })
+    }
+}
