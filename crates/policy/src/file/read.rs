@@ -9,6 +9,13 @@ use serde::de::DeserializeOwned;
 
 use crate::text::{UnknownWord, visible, visible_path};
 
+/// The parser's words for the commonest slips, and ours.
+const PLAINER: [(&str, &str); 4] = [
+    ("invalid u64", "expected a whole number above zero, with no quotes and no unit"),
+    ("nonzero u64", "expected a whole number above zero; leave the key out for no limit"),
+    ("expected mapping start", "expected keys with values, as in `key: value`"),
+    ("expected sequence start", "expected a list, as in [one, two]"),
+];
 const LARGEST_FILE: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,10 +66,10 @@ pub fn parse_yaml<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Res
             }
             other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
         };
-        let problem = problem
-            .rsplit_once(" at line ")
-            .map_or(problem.as_str(), |(problem, _)| problem)
-            .to_owned();
+        let problem =
+            problem.rsplit_once(" at line ").map_or(problem.as_str(), |(problem, _)| problem);
+        let plainer = PLAINER.iter().find(|(jargon, _)| problem.contains(jargon));
+        let problem = plainer.map_or(problem, |(_, plain)| plain).to_owned();
         FileError::Invalid {
             path: path.to_owned(),
             line: error.location().map_or(1, |at| at.line()),
