@@ -124,7 +124,7 @@ pub fn approval(w: &World) {
     let host = TcpListener::bind("203.0.113.7:80").unwrap();
     let console = Console::start(w);
     let mut run = w.contained(&["--ask", "wait"], "while :; do curl -s http://held.test; done");
-    let mut run = run.stderr(Stdio::null()).spawn().unwrap();
+    let mut run = run.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let mut approve = || {
         wait_until("the request is held", || console.call("GET", "pending", "")[0].is_object());
         let ask = console.call("GET", "pending", "")[0]["ask"]["id"].take();

@@ -162,7 +162,7 @@ fn the_runs_terminal_asks_once_and_gives_the_screen_back() {
         let internet = Internet::start(world);
         let agent = format!(
             "#!/bin/bash\nprintf '\\e[?1049h\\e[5;10HAGENT SCREEN\\n'\nuntil [ -e go ]; do sleep 0.05; done\n\
-             for n in 1 2 3; do {FETCH} > got$n & done; wait; echo DONE; read\n"
+             for n in 1 2 3; do {FETCH} > got$n & done; wait; echo DONE; sleep 600\n"
         );
         world.write("agent", agent);
         let terminal = Tmux::open(world, "run");
@@ -176,13 +176,15 @@ fn the_runs_terminal_asks_once_and_gives_the_screen_back() {
         terminal.tmux(&["send-keys", "-l", "\x1b[200~y\r\x1b[201~"]);
         the_ask(world);
         assert_eq!(internet.requests().len(), 0);
-        while !terminal.screen().contains("DONE") {
+        wait_until("the agent has its screen back", || {
             // Keys that come too soon after the paste are discarded with it.
             std::thread::sleep(std::time::Duration::from_millis(500));
             if terminal.screen().contains(QUESTION) {
                 terminal.enter("r");
             }
-        }
+            let screen = terminal.screen();
+            screen.contains("DONE") && screen.lines().nth(4) == Some("         AGENT SCREEN")
+        });
         assert_eq!(internet.requests().len(), 3);
         assert_eq!(log(world, &["--verdict", "ask"]).len(), 1);
         assert_eq!(log(world, &["--verdict", "approved"])[0]["detail"]["choice"], "run");
@@ -218,6 +220,25 @@ fn the_runs_terminal_denies_defers_and_yields_to_an_answer_from_elsewhere() {
         terminal.wait_for("ended 5 with 0");
         world.inside(&[], FETCH).ok();
         assert_eq!(internet.requests().len(), 4);
+    });
+}
+
+#[test]
+fn a_run_that_ends_during_a_question_gives_the_terminal_back() {
+    world(|world| {
+        let terminal = Tmux::open(world, "run");
+        let script =
+            format!("{FETCH} & until [ -e stop ]; do sleep 0.05; done; echo LAST $((6 * 7))");
+        terminal.enter(&format!("pinfold run -- bash -c '{script}'; echo ended $?"));
+        terminal.wait_for(QUESTION);
+        world.write("stop", "");
+        let screen = terminal.wait_for("ended 0");
+        let advice = format!("pinfold approve {}", the_ask(world));
+        assert!(screen.contains("LAST 42") && screen.contains(&advice), "{screen}");
+        world.pinfold(&["policy", "suggest"]).ok().prints("no.test");
+
+        terminal.enter(&format!("clear; pinfold run --timeout 1s -- {FETCH}; echo ended $?"));
+        terminal.wait_for("ended 124");
     });
 }
 

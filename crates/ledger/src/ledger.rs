@@ -21,7 +21,7 @@ use crate::{
     key::{PublicKey, SecretKey},
     settings::Settings,
     store::{
-        Store,
+        Store, index,
         query::{self, Filter, Order, Page},
         rows,
         write::{self, Writing},
@@ -183,9 +183,11 @@ impl Ledger {
             let mut select = db.prepare("SELECT * FROM events ORDER BY seq")?;
             let entries = select.query_map([], |row| Ok(rows::entry(row).ok()))?;
             let entries = entries.map(|item| item.map_err(|it| Fault::from(it).at(&self.dir)));
+            let mut audit = index::Audit::new(db, head.last);
+            let entries =
+                entries.inspect(|item| item.iter().flatten().for_each(|it| audit.check(it)));
             let intact = verify(&head, &rotations, trust, entries)?;
-            query::check_index(db, &head)?;
-            Ok(intact)
+            audit.hidden.map_or(Ok(intact), |hidden| Err(Error::from(hidden).into()))
         })
     }
 
@@ -215,12 +217,12 @@ impl Ledger {
         rows::now().checked_sub(self.retention?).ok()
     }
 
-    /// Prunes a little if the oldest event is a day past retention, so about once a day.
+    /// Prunes if the oldest event is a day past retention, so about once a day.
     pub fn apply_retention(&self) -> Result<(), Error> {
         let Some(cutoff) = self.retention_cutoff() else { return Ok(()) };
         let oldest = self.read(|db| Ok(rows::oldest_time(db)?))?;
         if oldest.is_some_and(|time| cutoff.duration_since(time).as_hours() >= 24) {
-            self.write(|writing| write::prune(writing, cutoff, PRUNE_STEP))?;
+            self.prune(cutoff)?;
         }
         Ok(())
     }

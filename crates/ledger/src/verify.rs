@@ -67,8 +67,8 @@ pub enum Break {
         "the chain was rewritten or replaced: up to event {seq} it is not what a checkpoint saw"
     )]
     Rewritten { seq: u64 },
-    #[error("the search index was changed to hide some of events {seq} to {until}")]
-    Hidden { seq: u64, until: u64 },
+    #[error("the search index was changed to hide event {seq}")]
+    Hidden { seq: u64 },
 }
 
 struct Events(u64, u64);

@@ -246,8 +246,8 @@ fn filters_agree_with_a_plain_scan() {
         assert!(found.is_empty());
     }
     ledger.verify(&trust(&ledger)).unwrap();
-    tamper(&ledger, "DELETE FROM facets WHERE verdict = 'deny' AND block = 1");
-    assert_eq!(broken(ledger.verify(&trust(&ledger))), Break::Hidden { seq: 257, until: 512 });
+    tamper(&ledger, "DELETE FROM facets WHERE verdict = 'deny' AND first > 256");
+    assert_eq!(broken(ledger.verify(&trust(&ledger))), Break::Hidden { seq: 291 });
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! once, and a power cut after the kernel's next write-back. Only moving the log into the database
 //! syncs, which is what keeps a power cut from corrupting it.
 
+pub mod index;
 pub mod query;
 pub mod rows;
 pub mod write;
@@ -45,7 +46,8 @@ impl Store {
         let path = dir.join(DATABASE);
         let metadata = match fs::metadata(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                create(dir)?;
+                // The user may have made it a link to an empty directory on another disk.
+                create(&dir.canonicalize().unwrap_or_else(|_| dir.to_owned()))?;
                 fs::metadata(&path).map_err(|_| Fault::Damaged(format!("{DATABASE} is missing")))?
             }
             other => other?,

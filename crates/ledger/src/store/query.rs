@@ -1,24 +1,18 @@
-//! Finding events.
-//!
-//! An index on each column would cost every commit a page apiece. Instead, when a block of events
-//! fills, `facets` gets one row for each combination of filterable values in it. A search reads
-//! only the blocks that hold a match, and the unfinished one.
+//! Finding events. A search reads the places that the index names, and the unfinished block.
 
 use std::ops::{ControlFlow, RangeInclusive};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, params_from_iter, types::Value};
 
-use super::rows;
-use crate::{
-    chain::Head,
-    error::{Error, Fault},
-    event::{Entry, Kind},
-    verify::Break,
+use super::{
+    index::{BLOCK, Places, block_of, events_of},
+    rows,
 };
-
-/// Block `n` holds events `n * BLOCK + 1` to `(n + 1) * BLOCK`.
-pub const BLOCK: u64 = 256;
+use crate::{
+    error::Fault,
+    event::{Entry, Kind},
+};
 
 /// Text has no index, so one page of a search looks at no more blocks than this.
 const BLOCKS_PER_PAGE: usize = 400;
@@ -109,34 +103,47 @@ pub fn scan(
     }
     let direction = if order == Order::NewestFirst { "DESC" } else { "ASC" };
     let (conditions, values) = filter.conditions(true);
-    let mut blocks = db.prepare(&format!(
-        "SELECT DISTINCT block FROM facets WHERE block BETWEEN ?1 AND ?2 {conditions} \
-         ORDER BY block {direction}"
+    let mut facets = db.prepare_cached(&format!(
+        "SELECT first, places FROM facets WHERE first BETWEEN ?1 AND ?2 {conditions} \
+         ORDER BY first {direction}"
     ))?;
-    let range = filter.after / BLOCK..=(last - 1) / BLOCK;
-    let unfinished = Some(head.last / BLOCK).filter(|block| range.contains(block));
+    let blocks = block_of(filter.after + 1)..=block_of(last);
+    let firsts = *events_of(*blocks.start()).start()..=*events_of(*blocks.end()).end();
+    let facet = |row: &rusqlite::Row| Ok((block_of(row.get(0)?), Places(row.get(1)?)));
+    let indexed = facets.query_map(bind(firsts, &values), facet)?;
+    let unfinished =
+        blocks.contains(&(head.last / BLOCK)).then_some((head.last / BLOCK, Places::ALL));
     let (ahead, behind) =
         if order == Order::NewestFirst { (unfinished, None) } else { (None, unfinished) };
-    let indexed =
-        blocks.query_map(bind(range, &values), |row| row.get::<_, u32>(0).map(u64::from))?;
-    let blocks = ahead.map(Ok).into_iter().chain(indexed).chain(behind.map(Ok));
+    let mut found = ahead.map(Ok).into_iter().chain(indexed).chain(behind.map(Ok)).peekable();
 
     let (conditions, values) = filter.conditions(false);
-    let mut events = db.prepare(&format!(
+    let mut events = db.prepare_cached(&format!(
         "SELECT * FROM events WHERE seq BETWEEN ?1 AND ?2 {conditions} ORDER BY seq {direction}"
     ))?;
-    for (read, block) in (1..).zip(blocks) {
-        let start = block? * BLOCK;
-        let range = start.max(filter.after) + 1..=last.min(start + BLOCK);
-        for entry in events.query_map(bind(range, &values), rows::entry)? {
-            let entry = entry?;
-            let seq = entry.seq;
-            if visit(entry).is_break() {
-                return Ok(Some(seq));
+    for read in 1.. {
+        let Some((block, mut places)) = found.next().transpose()? else { break };
+        while let Some(Ok((_, more))) =
+            found.next_if(|it| it.as_ref().is_ok_and(|it| it.0 == block))
+        {
+            places = places.union(more);
+        }
+        let mut ranges =
+            places.ranges(events_of(block).filter(|seq| filter.after < *seq && *seq <= last));
+        if order == Order::NewestFirst {
+            ranges.reverse();
+        }
+        for range in ranges {
+            for entry in events.query_map(bind(range, &values), rows::entry)? {
+                let entry = entry?;
+                let seq = entry.seq;
+                if visit(entry).is_break() {
+                    return Ok(Some(seq));
+                }
             }
         }
         if read == most_blocks {
-            return Ok(Some(start + 1));
+            return Ok(Some(*events_of(block).start()));
         }
     }
     Ok(None)
@@ -151,49 +158,4 @@ pub fn page(db: &Connection, filter: &Filter, limit: usize) -> Result<Page, Faul
     })?;
     entries.truncate(limit);
     Ok(Page { entries, next })
-}
-
-/// Indexes the blocks that filled up as the chain grew from `was` events to `now`.
-pub fn index_blocks(db: &Connection, was: u64, now: u64) -> rusqlite::Result<()> {
-    for block in was / BLOCK..now / BLOCK {
-        db.prepare_cached(
-            "INSERT INTO facets SELECT ?1, kind, run, workspace, action, verdict, min(time), \
-             max(time) FROM events WHERE seq > ?1 * ?2 AND seq <= (?1 + 1) * ?2 \
-             GROUP BY 2, 3, 4, 5, 6",
-        )?
-        .execute([block, BLOCK])?;
-    }
-    Ok(())
-}
-
-/// The index is not signed, so check that a search would find every event.
-pub fn check_index(db: &Connection, head: &Head) -> Result<(), Fault> {
-    type Facet = ([Option<String>; 5], RangeInclusive<i64>);
-    let mut facets = db.prepare(
-        "SELECT kind, run, workspace, action, verdict, earliest, latest FROM facets WHERE block = ?",
-    )?;
-    let mut events = db.prepare(
-        "SELECT kind, run, workspace, action, verdict, min(time), max(time) FROM events \
-         WHERE seq BETWEEN ? AND ? GROUP BY 1, 2, 3, 4, 5",
-    )?;
-    let facet = |row: &rusqlite::Row| -> rusqlite::Result<Facet> {
-        let values = [row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?];
-        Ok((values, row.get(5)?..=row.get(6)?))
-    };
-    for block in head.pruned / BLOCK..head.last / BLOCK {
-        let (seq, until) = (block * BLOCK + 1, (block + 1) * BLOCK);
-        let stored: rusqlite::Result<std::collections::HashMap<_, _>> =
-            facets.query_map([block], facet)?.collect();
-        let stored = stored?;
-        for needed in events.query_map([seq, until], facet)? {
-            let (values, times) = needed?;
-            let covers = |span: &RangeInclusive<i64>| {
-                span.contains(times.start()) && span.contains(times.end())
-            };
-            if !stored.get(&values).is_some_and(covers) {
-                return Err(Error::from(Break::Hidden { seq, until }).into());
-            }
-        }
-    }
-    Ok(())
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 use serde_json::json;
 
-use super::{Store, query, rows};
+use super::{Store, index, rows};
 use crate::{
     bytes::Hash,
     chain::{Head, Rotation, key_at, seal_statement},
@@ -97,7 +97,7 @@ impl Store {
         if head != *signed {
             head.signature = successor.as_ref().unwrap_or(key).sign(&head.statement());
             rows::put_entries(db, &entries)?;
-            query::index_blocks(db, signed.last, head.last)?;
+            index::extend(db, signed.last, head.last)?;
             rows::put_head(db, &head)?;
         }
         db.prepare_cached("COMMIT")?.execute([])?;
@@ -153,7 +153,7 @@ pub(crate) fn prune(writing: &mut Writing, cutoff: Timestamp, most: u64) -> Resu
     }
     check_vouched(db, &writing.head, pruned, anchor)?;
     db.execute("DELETE FROM events WHERE seq <= ?", [pruned])?;
-    db.execute("DELETE FROM facets WHERE block < ?", [pruned / query::BLOCK])?;
+    index::prune(db, pruned)?;
     (writing.head.pruned, writing.head.anchor) = (pruned, anchor);
     let summary = format!("pruned events {} to {pruned}, from before {cutoff}", before + 1);
     let detail = json!({ "from": before + 1, "until": pruned, "before": cutoff });

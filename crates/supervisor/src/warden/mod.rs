@@ -222,6 +222,10 @@ impl Warden {
         ticket: Result<Ticket, Error>,
     ) -> Result<Allowed, Refusal> {
         let recorded = ticket.and_then(|ticket| self.0.ledger.commit(ticket));
+        // A hook on a bare host has no end of a run to do this at.
+        if self.0.asker.run.is_none() {
+            let _ = self.0.ledger.apply_retention();
+        }
         let mut summary = lock(&self.0.summary);
         let refusal = match (judged, &recorded) {
             (Judged::Allowed(allowed), Ok(_)) => {
