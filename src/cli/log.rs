@@ -11,6 +11,7 @@ use jiff::{civil::DateTime, tz::TimeZone};
 use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp};
 use pinfold_policy::text::{UnknownWord, parse_duration, visible};
 use pinfold_policy::{Dirs, places};
+use pinfold_supervisor::history::has_colour;
 use pinfold_supervisor::warden::screen::Style;
 use pinfold_supervisor::{Setting, control, say};
 
@@ -121,7 +122,7 @@ pub fn main(args: Args) -> Outcome {
     let mut filter = filter(&ledger, &args)?;
     let watch = args.follow.then(|| ledger.watch()).transpose()?;
     let is_terminal = io::stdout().is_terminal();
-    let in_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    let in_colour = has_colour(&io::stdout());
     let mut out = output::stdout();
     let mut limit = (!args.all).then(|| args.limit.unwrap_or(if is_terminal { 50 } else { 1000 }));
     let mut printed = false;

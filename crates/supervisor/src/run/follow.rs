@@ -41,6 +41,8 @@ pub(super) fn follow(
     let relay =
         terminal.zip(master).map(|(terminal, master)| terminal.relay(master, launch.terminal));
     let mut relay = relay.transpose().map_err(RunError::system("take over the terminal"))?;
+    // Dropped before the relay, which would otherwise wait for an open question to be answered.
+    let mut questions = Some(warden.share_terminal());
     let mut asked_to_suspend = false;
     let mut is_dismissed = false;
     loop {
@@ -71,6 +73,7 @@ pub(super) fn follow(
         }
         let event = sandbox.next_event()?;
         if let Event::Ended(_) = event {
+            drop(questions.take());
             relay = None;
         }
         if let Some((limit, message)) = limits::reached(&event, limits) {

@@ -99,6 +99,19 @@ impl Warden {
         if self.0.asker.run.is_none() { send() } else { drop(room.spawn(send)) }
     }
 
+    /// Until the guard is dropped, questions may take the terminal. After that they are parked.
+    pub(crate) fn share_terminal(&self) -> impl Drop {
+        struct Sharing<'a>(&'a Warden);
+        impl Drop for Sharing<'_> {
+            fn drop(&mut self) {
+                if matches!(self.0.0.ask, Ask::Terminal(_)) {
+                    self.0.empty_room();
+                }
+            }
+        }
+        Sharing(self)
+    }
+
     /// Sends every held request away, and returns once the terminal has been given back.
     pub(super) fn empty_room(&self) {
         let threads = {
