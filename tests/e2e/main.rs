@@ -25,6 +25,7 @@ mod limits;
 mod logins;
 mod loopback;
 mod manuals;
+mod masks;
 mod network;
 mod policy;
 mod profiles;

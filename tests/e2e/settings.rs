@@ -176,10 +176,11 @@ fn git_keeps_the_users_identity_and_habits() {
              [includeIf \"gitdir:~/project/\"]\npath = work.gitconfig\n[includeIf \"gitdir:~/play/\"]\npath = ~/play.gitconfig\n",
         );
         let script = format!(
-            "set -e; touch a.scratch b; git add -A; git commit -qm b; git last; git ls-files; git config --global x.y z; set +e; {}",
+            "set -e; export GIT_CONFIG_NOSYSTEM=1; touch a.scratch b; git add -A; git commit -qm b; git last; git ls-files; git config --global x.y z; set +e; {}",
             search_for("Telltale")
         );
         w.inside(&[], &script).ok().prints("A Person work@example.com\nb\n").lacks("Telltale");
         w.inside(&[], "git config x.y").ok().prints("z");
+        w.inside(&["--read", "~/.config"], "git last").ok().prints("A Person");
     });
 }

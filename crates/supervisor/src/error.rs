@@ -46,6 +46,11 @@ pub enum RunError {
         visible_path(path)
     )]
     State { path: PathBuf, source: io::Error },
+    #[error(
+        "the list of masked files, {}, is damaged or from a newer Pinfold; upgrade, or remove it",
+        visible_path(.0)
+    )]
+    MaskList(PathBuf),
     #[error("cannot {step}: {source}")]
     System { step: &'static str, source: io::Error },
 }

@@ -19,6 +19,7 @@ use tokio_rustls::{TlsAcceptor, server};
 use self::authority::Authority;
 pub use self::authority::CertificateError;
 pub(crate) use self::roots::Roots;
+pub use self::roots::SYSTEM_BUNDLES;
 use self::roots::{BUNDLE_VARIABLES, EXTRA_VARIABLES};
 pub(crate) use self::verifier::Verifier;
 use crate::{Environment, SetupError};

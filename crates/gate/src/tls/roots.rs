@@ -12,7 +12,7 @@ use rustls::pki_types::pem::PemObject;
 use crate::Environment;
 
 /// Where Debian, Fedora, SUSE and Alpine keep their bundles.
-const SYSTEM_BUNDLES: [&str; 5] = [
+pub const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
     "/etc/pki/tls/certs/ca-bundle.crt",

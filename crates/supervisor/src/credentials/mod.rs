@@ -1,6 +1,7 @@
 //! Everything that a run is lent: it holds stand-ins, and the real values stay here.
 
 mod git;
+mod masks;
 mod outside;
 pub mod relay;
 mod settings;
@@ -11,13 +12,15 @@ use std::sync::Arc;
 
 use pinfold_gate::Credentials;
 use pinfold_policy::{HostPattern, Policy};
-use pinfold_sandbox::Mount;
+use pinfold_sandbox::{Inside, Mount};
 use pinfold_vault::Vault;
 
 use crate::control::Services;
+use crate::history::History;
 use crate::setting::Furnishings;
 use crate::{RunError, Setting, Warden};
 use git::Git;
+use masks::Masks;
 use outside::Outside;
 use settings::Carrier;
 use settings::git::GitSettings;
@@ -48,13 +51,35 @@ impl Lending {
         let Carrier { authorities, problems, .. } = carrier;
         problems.iter().for_each(|problem| setting.notice(problem));
         let git =
-            Git::furnish(git_settings, outside, credentials.clone(), &setting.workspace, inside);
+            Git::furnish(git_settings, outside, credentials.clone(), setting, policy, inside)?;
 
         let vault = Vault::among(&setting.dirs.data);
         let passphrase_file = vault.passphrase_file().and_then(|file| file.canonicalize().ok());
         inside.mounts.extend(passphrase_file.filter(|file| file.is_file()).map(Mount::hidden));
         vault::lend(vault, policy, &credentials, inside)?;
         Ok(Self { credentials, registries, authorities, git: Arc::new(git) })
+    }
+
+    /// Masks the secrets in what the run can write, and keeps them masked.
+    pub fn mask(
+        &self,
+        setting: &Setting,
+        policy: &Policy,
+        history: &History,
+        sandbox: Inside,
+        inside: &mut Furnishings,
+    ) -> Result<Arc<Masks>, RunError> {
+        let files = (self.git.outside.writable.as_slice(), history.session.found());
+        let masks = Arc::new(Masks::prepare(
+            setting,
+            policy,
+            files,
+            &self.git.settings,
+            history.mode,
+            inside,
+        )?);
+        masks.keep_up(&history.session, sandbox);
+        Ok(masks)
     }
 
     pub fn offer(&self, warden: &Warden, services: &mut Services) {

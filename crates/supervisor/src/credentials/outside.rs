@@ -5,6 +5,9 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+
 const MOST_LINKS: usize = 40;
 
 #[derive(Clone)]
@@ -24,12 +27,28 @@ pub(super) enum Place {
 impl Outside {
     /// `None` if nothing is there.
     pub fn locate(&self, path: &Path) -> Option<Place> {
-        if !path.is_absolute() || !path.exists() {
-            return None;
+        let is_writable = |path: &Path| self.writable.iter().any(|root| path.starts_with(root));
+        let (how, no_links) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+        // Nearly every path is absent or plain, and one call tells.
+        match openat2(
+            CWD,
+            Some(path).filter(|path| path.is_absolute())?,
+            how,
+            Mode::empty(),
+            no_links,
+        ) {
+            Ok(_)
+                if !is_writable(path)
+                    && !path.components().any(|it| it == Component::ParentDir) =>
+            {
+                return Some(Place::Trusted(path.into()));
+            }
+            Ok(_) | Err(Errno::LOOP) if path.exists() => {}
+            _ => return None,
         }
         let (mut done, mut left, mut links) = (PathBuf::new(), path.to_owned(), 0);
         loop {
-            if self.writable.iter().any(|root| done.starts_with(root)) {
+            if is_writable(&done) {
                 done.extend(&left);
                 return Some(Place::Writable(done));
             }

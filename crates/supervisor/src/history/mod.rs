@@ -26,7 +26,7 @@ const RECORDED_PATHS: usize = 200;
 pub(crate) struct History {
     pub session: Arc<Session>,
     project: Project,
-    mode: Mode,
+    pub mode: Mode,
 }
 
 impl Setting {

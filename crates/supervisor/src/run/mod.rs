@@ -119,6 +119,7 @@ fn supervise(
 
     let lending =
         Lending::prepare(&setting, &view.writable, credentials, &mut policy, &mut inside)?;
+    let masks = lending.mask(&setting, &policy, history, sandbox.inside(), &mut inside)?;
     inside.set("PINFOLD_RUN", &id);
     let policy = Arc::new(policy);
     let ledger = Arc::new(Ledger::of_user(&setting.dirs)?);
@@ -176,6 +177,7 @@ fn supervise(
         });
 
     drop(gate);
+    masks.finish()?;
     view.file_grants.carry_back()?;
     // Short of an ending, something may still run inside.
     let (ending, files) =

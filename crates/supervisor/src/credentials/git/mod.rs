@@ -4,27 +4,28 @@ mod login;
 mod signing;
 mod ssh;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use pinfold_gate::Credentials;
-use pinfold_policy::HostPattern;
+use pinfold_policy::{HostPattern, Policy};
 use pinfold_sandbox::{Content, Mount};
 
 use super::outside::Outside;
 use super::relay::{self, Call, Served};
 use super::settings::git::{GitSettings, remotes};
 use super::settings::{DIRECTORY, host_of};
-use crate::Warden;
 use crate::control::{BINARY, Services};
 use crate::setting::Furnishings;
+use crate::view::PrivateHome;
+use crate::{RunError, Setting, Warden};
 
+const GLOBAL_CONFIG: &str = ".config/git/config";
 /// More settings, which exist only while files are masked.
 pub(super) const MASKS_CONFIG: &str = "/run/pinfold/settings/masks.gitconfig";
 
 pub(super) struct Git {
     pub settings: GitSettings,
-    outside: Outside,
+    pub outside: Outside,
     credentials: Credentials,
     /// The hosts of the workspace's remotes when the run began.
     remotes: Vec<HostPattern>,
@@ -36,21 +37,23 @@ impl Git {
         mut settings: GitSettings,
         outside: Outside,
         credentials: Credentials,
-        workspace: &Path,
+        setting: &Setting,
+        policy: &Policy,
         inside: &mut Furnishings,
-    ) -> Self {
+    ) -> Result<Self, RunError> {
         let has_helper = login::settings(&settings).any(|(key, _)| key.ends_with(".helper"));
-        let remotes = if has_helper { remotes(workspace) } else { Vec::new() };
+        let remotes = if has_helper { remotes(&setting.workspace) } else { Vec::new() };
         if has_helper {
-            settings.set("credential.helper", &format!("!{BINARY} relay git-login"));
+            // The empty value ends the system's helpers.
+            settings.set("credential.helper", &["", &format!("!{BINARY} relay git-login")]);
         }
         // As variables, these outrank a repository's own `core.sshCommand`.
         inside.set("GIT_SSH_COMMAND", format!("{BINARY} relay git-ssh"));
         inside.set("GIT_SSH_VARIANT", "ssh");
 
         let signer = format!("{DIRECTORY}/git-sign");
-        settings.set("gpg.program", &signer);
-        settings.set("gpg.ssh.program", &signer);
+        settings.set("gpg.program", &[&signer]);
+        settings.set("gpg.ssh.program", &[&signer]);
         inside.mounts.push(Mount::new(
             signer,
             Content::File { bytes: include_bytes!("sign.sh").into(), mode: 0o555 },
@@ -60,13 +63,23 @@ impl Git {
         let text =
             [settings.text(), format!("[include]\n\tpath = {MASKS_CONFIG}\n").into()].concat();
         inside.mounts.push(Mount::file(&file, text));
-        inside.set("GIT_CONFIG_SYSTEM", file);
-        Self {
+        let global = outside.home.join(GLOBAL_CONFIG);
+        if policy
+            .readable
+            .iter()
+            .chain(&policy.writable)
+            .any(|granted| global.starts_with(&granted.value))
+        {
+            inside.set("GIT_CONFIG_SYSTEM", file);
+        } else {
+            include_globally(&PrivateHome::open(setting)?, &file)?;
+        }
+        Ok(Self {
             settings,
             outside,
             credentials,
             remotes: remotes.iter().filter_map(|url| host_of(url)).collect(),
-        }
+        })
     }
 
     pub fn offer(self: &Arc<Self>, warden: &Warden, services: &mut Services) {
@@ -80,6 +93,17 @@ impl Git {
             });
         }
     }
+}
+
+/// Includes a file from the run's own global settings, which `git config --global` can still change.
+/// Some agents switch the system's settings off.
+fn include_globally(home: &PrivateHome, file: &str) -> Result<(), RunError> {
+    let include = format!("[include]\n\tpath = {file}\n");
+    let own = home.read(GLOBAL_CONFIG.as_ref()).unwrap_or_default();
+    if String::from_utf8_lossy(&own).contains(&include) {
+        return Ok(());
+    }
+    home.write(GLOBAL_CONFIG.as_ref(), &[include.into_bytes(), own].concat())
 }
 
 /// Waits for one of the gate's judgements, on a service's own thread.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use pinfold_gate::{Credential, Credentials, Source, Value};
+use pinfold_gate::{Credential, Credentials, SYSTEM_BUNDLES, Source, Value};
 use pinfold_policy::text::visible_path;
 use pinfold_policy::{Host, HostPattern, Policy};
 use pinfold_sandbox::{Content, Mount};
@@ -201,6 +201,10 @@ impl<'a> Carrier<'a> {
 
     /// A file of certificates. The gate trusts them; inside, they would displace the gate's own.
     pub fn authority(&mut self, path: &str) -> Option<String> {
+        // The system's holds the gate's own inside.
+        if SYSTEM_BUNDLES.contains(&path) {
+            return Some(path.into());
+        }
         if let Some(Place::Trusted(real)) =
             self.outside.locate(&self.outside.expand(path)).filter(|_| self.trusted)
         {

@@ -1,4 +1,4 @@
-//! The user's git settings. They are git's system file inside, so `git config --global` works there.
+//! The user's git settings.
 
 use std::path::{Path, PathBuf};
 
@@ -112,7 +112,7 @@ impl GitSettings {
                 path.and_then(|path| carrier.read(&path, |_, text| Ok(text.to_owned())))
             {
                 let place = Path::new(DIRECTORY).join(key);
-                settings.set(key, &place.to_string_lossy());
+                settings.set(key, &[&place.to_string_lossy()]);
                 carrier.inside.mounts.push(Mount::file(place, text.as_str()));
                 settings.files.push((key, text));
             }
@@ -126,19 +126,18 @@ impl GitSettings {
     }
 
     /// The text of the file that a key names.
-    #[expect(dead_code, reason = "for the masks")]
     pub fn file(&self, key: &str) -> &str {
         self.files.iter().find(|(known, _)| *known == key).map_or("", |(_, text)| text)
     }
 
     /// Sets a key inside.
-    pub fn set(&mut self, dotted: &str, value: &str) {
+    pub fn set(&mut self, dotted: &str, values: &[&str]) {
         let (section, rest) = dotted.split_once('.').unwrap_or_default();
         let (subsection, name) =
             rest.rsplit_once('.').map_or((None, rest), |(sub, name)| (Some(sub.into()), name));
         self.carried.insert(
             Key { section: section.into(), subsection, name: name.into() },
-            vec![Some(value.into())],
+            values.iter().map(|&value| Some(value.into())).collect(),
         );
     }
 
