@@ -6,11 +6,10 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 
+use pinfold::{Call, Checker, Explanation, Guard, Verdict};
 use pinfold_policy::text::{shell_word, visible};
-use pinfold_policy::{Action, Effect, Explanation, Policy, Request, Verdict, decide};
 use pinfold_shell::syntax::MAX_BYTES;
-use pinfold_shell::{Context, analyse_command};
-use pinfold_supervisor::{Setting, Site, say};
+use pinfold_supervisor::say;
 use serde::Deserialize;
 
 use super::run::JudgingFlags;
@@ -38,18 +37,16 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Outcome {
-    let setting = Setting::here()?;
     let (named, flags) = args.flags.into_layers();
-    let policy = setting.policy(named.as_deref(), flags)?;
-    policy.notices.iter().for_each(say);
-    let site = Site::bare(&setting, &policy);
-    let context = site.context(&setting.directory);
+    let guard = Guard::with_flags(named.as_deref(), flags)?;
+    guard.policy().notices.iter().for_each(say);
+    let checker = guard.checker();
     if args.batch {
-        batch(&policy, &context)?;
+        batch(&checker)?;
         return Ok(ExitCode::SUCCESS);
     }
     let command = command_text(args.command)?;
-    let explanation = judge(&policy, &context, command.as_deref().map_err(|why| why.to_string()));
+    let explanation = judge(&checker, command.as_deref().map_err(|why| why.to_string()));
     let text = explained(command.as_deref().unwrap_or_default(), &explanation);
     // The status is the verdict, even if nobody reads the rest.
     if let Err(error) = output::result(args.json, &explanation, &text)
@@ -79,20 +76,11 @@ fn command_text(words: Vec<OsString>) -> io::Result<Result<String, &'static str>
     }))
 }
 
-fn judge(policy: &Policy, context: &Context, command: Result<&str, String>) -> Explanation {
-    let effects = match &command {
-        Ok(command) => analyse_command(command, context).effects,
-        Err(why) => vec![Effect::floor(
-            Action::ShellExec,
-            "floor.malformed",
-            format!("cannot be read: {why}"),
-        )],
-    };
-    let request = Request::new(Action::ShellExec, command.unwrap_or_default());
-    decide(policy, request, &effects, &[]).explanation().clone()
+fn judge(checker: &Checker, command: Result<&str, String>) -> Explanation {
+    checker.check(&command.map_or_else(Call::Unreadable, |command| Call::Shell(command.into())))
 }
 
-fn batch(policy: &Policy, context: &Context) -> io::Result<()> {
+fn batch(checker: &Checker) -> io::Result<()> {
     #[derive(Deserialize)]
     struct Line {
         command: String,
@@ -119,7 +107,7 @@ fn batch(policy: &Policy, context: &Context) -> io::Result<()> {
             serde_json::from_slice::<Line>(text).map_err(|error| format!("{wanted} ({error})"))
         };
         let command = parsed.as_ref().map(|line| line.command.as_str()).map_err(String::clone);
-        output::json_line(&mut out, &judge(policy, context, command))?;
+        output::json_line(&mut out, &judge(checker, command))?;
     }
 }
 

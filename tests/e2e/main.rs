@@ -21,6 +21,7 @@ mod hook_agents;
 mod hook_install;
 mod hooks;
 mod ledger;
+mod library;
 mod limits;
 mod logins;
 mod loopback;

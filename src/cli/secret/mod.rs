@@ -8,14 +8,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use pinfold_ledger::{Event, Kind, Ledger, Timestamp};
+use pinfold_ledger::Timestamp;
+use pinfold_policy::HostPattern;
 use pinfold_policy::text::visible;
-use pinfold_policy::{Dirs, HostPattern};
 use pinfold_supervisor::{control, say};
 use pinfold_vault::terminal::Terminal;
 use pinfold_vault::{
     Asking, Keyring, MAX_VALUE_BYTES, Name, Passphrase, RecoveryCode, Secret, Secrets, Unlocked,
-    Value, Vault, known_hosts, stand_in,
+    Value, known_hosts, stand_in,
 };
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use serde_json::json;
@@ -109,8 +109,7 @@ pub fn main(command: Command) -> Outcome {
         return Err("the vault cannot be reached from inside a run".into());
     }
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let dirs = Dirs::from_env()?;
-    let keeper = Keeper { vault: Vault::among(&dirs.data), dirs };
+    let keeper = Keeper(pinfold::Keeper::new()?);
     match command {
         Command::Set(args) => keeper.set(args),
         Command::List { json } => keeper.list(json),
@@ -137,36 +136,20 @@ pub fn main(command: Command) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-struct Keeper {
-    dirs: Dirs,
-    vault: Vault,
+/// The commands, on top of the library's keeper.
+struct Keeper(pinfold::Keeper);
+
+impl std::ops::Deref for Keeper {
+    type Target = pinfold::Keeper;
+
+    fn deref(&self) -> &pinfold::Keeper {
+        &self.0
+    }
 }
 
 impl Keeper {
-    /// `None` before the first secret is stored.
-    fn open(&self) -> Result<Option<Unlocked>> {
-        Ok(self.vault.exists().then(|| self.vault.unlock(Asking::Allowed)).transpose()?)
-    }
-
-    fn record(&self, action: &str, summary: String) -> Result {
-        Ledger::of_user(&self.dirs)?.append(Event::new(Kind::Admin, action, summary))?;
-        Ok(())
-    }
-
     fn store(&self, open: Option<Unlocked>, new: Secrets) -> Result {
-        let record = || {
-            new.iter().try_for_each(|(name, secret)| {
-                self.record("secret.set", format!("{name} for {}", secret.hosts.join(", ")))
-            })
-        };
-        let Some(open) = open else {
-            let passphrase =
-                Passphrase::choose(self.vault.passphrase_file(), "$PINFOLD_PASSPHRASE_FILE")?;
-            record()?;
-            return show_new_key(self.vault.create(&new, &passphrase)?);
-        };
-        record()?;
-        Ok(open.update(|secrets| secrets.extend(new))?)
+        self.0.store(open, new)?.map_or(Ok(()), show_new_key)
     }
 
     fn set(&self, args: Set) -> Result {

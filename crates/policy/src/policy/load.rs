@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::{Authority, Origin, Policy};
 use crate::text::{visible, visible_path};
 use crate::{Dirs, FileError, PolicyFile, parse_yaml, read_settings};
@@ -29,12 +31,13 @@ pub enum PolicyError {
 pub struct Sources<'a> {
     pub dirs: &'a Dirs,
     pub workspace: &'a Path,
-    /// The name or file given with `--policy`.
+    /// What was given with `--policy`.
     pub named: Option<&'a str>,
     pub flags: PolicyFile,
 }
 
 type Found = (PathBuf, PolicyFile);
+type Layer = (Origin, PolicyFile);
 
 impl Policy {
     pub fn load(sources: Sources<'_>) -> Result<Self, PolicyError> {
@@ -43,20 +46,15 @@ impl Policy {
         let mut policy = Self::default();
 
         let default = by_name(&directory, "default")?;
-        let named = named.map(|name| find(name, Path::new(""), &directory)).transpose()?;
+        let mut layers =
+            default.map_or(Ok(Vec::new()), |found| with_ancestors(found, &directory))?;
+        layers.extend(named.map_or(Ok(Vec::new()), |named| layers_of(named, &directory))?);
         let mut applied = Vec::new();
-        for found in [default, named].into_iter().flatten() {
-            for (path, file) in with_ancestors(found, &directory)?.into_iter().rev() {
-                if !applied.contains(&path) {
-                    policy.apply(
-                        file,
-                        Origin::File(path.as_path().into()),
-                        Authority::Overlay,
-                        workspace,
-                        &dirs.home,
-                    );
-                    applied.push(path);
-                }
+        for (origin, file) in layers {
+            // Two policies may extend the same one.
+            if !applied.contains(&origin) {
+                applied.push(origin.clone());
+                policy.apply(file, origin, Authority::Overlay, workspace, &dirs.home);
             }
         }
         policy.apply(flags, Origin::Flags, Authority::Overlay, workspace, &dirs.home);
@@ -77,8 +75,26 @@ impl Policy {
     }
 }
 
-/// A file, then the one that it extends, and so on.
-fn with_ancestors(found: Found, directory: &Path) -> Result<Vec<Found>, PolicyError> {
+/// What `--policy` comes to: a name or a file, or a JSON list of those and of policies written in place.
+fn layers_of(named: &str, directory: &Path) -> Result<Vec<Layer>, PolicyError> {
+    let stored = |name: &str| with_ancestors(find(name, Path::new(""), directory)?, directory);
+    let Ok(items) = serde_json::from_str::<Vec<Value>>(named) else { return stored(named) };
+    let mut layers = Vec::new();
+    for (number, item) in (1..).zip(items) {
+        if let Some(name) = item.as_str() {
+            layers.extend(stored(name)?);
+        } else {
+            let origin = format!("layer {number}");
+            let file: PolicyFile = parse_yaml(Path::new(&origin), &item.to_string())?;
+            layers.extend(file.extends.as_deref().map_or(Ok(Vec::new()), stored)?);
+            layers.push((Origin::Named(origin.into()), file));
+        }
+    }
+    Ok(layers)
+}
+
+/// A file, after all that it extends.
+fn with_ancestors(found: Found, directory: &Path) -> Result<Vec<Layer>, PolicyError> {
     let mut chain = vec![found];
     while let Some((path, PolicyFile { extends: Some(parent), .. })) = chain.last() {
         if chain.len() > LONGEST_CHAIN {
@@ -89,7 +105,7 @@ fn with_ancestors(found: Found, directory: &Path) -> Result<Vec<Found>, PolicyEr
         let parent = sibling.map_or_else(|| find(parent, beside, directory), Ok)?;
         chain.push(parent);
     }
-    Ok(chain)
+    Ok(chain.into_iter().rev().map(|(path, file)| (Origin::File(path.into()), file)).collect())
 }
 
 /// Finds a policy by its name in `directory`, or by its path from `base`.

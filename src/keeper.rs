@@ -1,0 +1,86 @@
+//! The user's vault, with each change and use recorded in the ledger.
+
+use pinfold_ledger::{Event, Kind, Ledger};
+use pinfold_policy::{Dirs, HostPattern};
+use pinfold_supervisor::RunError;
+use pinfold_vault::{Asking, Passphrase, Secret, Secrets, Unlocked, Value, Vault};
+
+use crate::{Error, Keyring, RecoveryCode};
+
+/// The vault that `pinfold secret` keeps. Its key comes from the keyring, `$PINFOLD_PASSPHRASE_FILE` or a prompt.
+pub struct Keeper {
+    dirs: Dirs,
+    /// The vault itself, for all else that it can do.
+    pub vault: Vault,
+}
+
+/// A new vault's recovery code, to be shown once, and the keyring that its key is cached in.
+type NewKey = (RecoveryCode, Option<Keyring>);
+
+impl Keeper {
+    /// Opens nothing yet.
+    pub fn new() -> Result<Self, Error> {
+        let dirs = Dirs::from_env().map_err(RunError::from)?;
+        Ok(Self { vault: Vault::among(&dirs.data), dirs })
+    }
+
+    /// Stores one secret. A sandbox that is lent it can send it only to `hosts`.
+    pub fn set(&self, name: &str, value: &str, hosts: &[String]) -> Result<Option<NewKey>, Error> {
+        hosts.iter().try_for_each(|host| host.parse::<HostPattern>().map(drop))?;
+        let secret = Secret {
+            value: Value::new(value.as_bytes())?,
+            hosts: hosts.to_vec(),
+            header: None,
+            query: None,
+        };
+        self.store(self.open()?, [(name.parse()?, secret)].into())
+    }
+
+    /// Puts a secret's value in the place of `$CREDENTIAL` and `[CREDENTIAL:name]` in each text.
+    /// The results hold the real value, so they are for an HTTP client and never for the model.
+    pub fn inject<'a>(
+        &self,
+        name: &str,
+        texts: impl IntoIterator<Item = &'a mut String>,
+    ) -> Result<(), Error> {
+        let open = self.vault.unlock(Asking::Allowed)?;
+        let parsed = name.parse()?;
+        let value = open.get(&parsed)?.value.expose();
+        self.record("secret.inject", name.to_owned())?;
+        self.vault.note_use(&parsed);
+        let marker = format!("[CREDENTIAL:{name}]");
+        texts.into_iter().for_each(|text| {
+            *text = text.replace(&marker, "$CREDENTIAL").replace("$CREDENTIAL", value)
+        });
+        Ok(())
+    }
+
+    /// `None` before the first secret is stored.
+    pub fn open(&self) -> Result<Option<Unlocked>, Error> {
+        Ok(self.vault.exists().then(|| self.vault.unlock(Asking::Allowed)).transpose()?)
+    }
+
+    /// Adds secrets to what [`open`](Self::open) gave, and makes the vault if that was `None`.
+    pub fn store(&self, open: Option<Unlocked>, new: Secrets) -> Result<Option<NewKey>, Error> {
+        let record = || {
+            new.iter().try_for_each(|(name, secret)| {
+                self.record("secret.set", format!("{name} for {}", secret.hosts.join(", ")))
+            })
+        };
+        let Some(open) = open else {
+            let passphrase =
+                Passphrase::choose(self.vault.passphrase_file(), "$PINFOLD_PASSPHRASE_FILE")?;
+            record()?;
+            return Ok(Some(self.vault.create(&new, &passphrase)?));
+        };
+        record()?;
+        open.update(|secrets| secrets.extend(new))?;
+        Ok(None)
+    }
+
+    /// Notes a change in the ledger, before it is made.
+    pub fn record(&self, action: &str, summary: String) -> Result<(), Error> {
+        Ledger::of_user(&self.dirs)?.append(Event::new(Kind::Admin, action, summary))?;
+        Ok(())
+    }
+}
