@@ -171,6 +171,7 @@ fn root_cannot_use_what_root_owns() {
                 .prints("public")
                 .lacks("CANARY");
         }
+        w.inside(&[], "stat -c %u /etc/app/open").ok().prints("65534");
         // Both write back what is there already.
         w.inside(&[], "chmod --reference=/dev/null /dev/null").fails();
         w.inside(&[], "chmod --reference=/proc/version /proc/version").fails();

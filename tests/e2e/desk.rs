@@ -7,9 +7,10 @@ use crate::world;
 #[test]
 fn a_url_opens_on_the_host_only_with_a_yes() {
     world(|w| {
+        w.write("bin/xdg-open", "#!/bin/sh\necho planted >> ~/opened");
         w.write("~/bin/xdg-open", "#!/bin/sh\necho \"$@\" >> ~/opened");
         let open = |flags: &str, url: &str| {
-            w.host(&format!("PATH=~/bin:$PATH pinfold run {flags} xdg-open '{url}'"))
+            w.host(&format!("PATH=$PWD/bin:~/bin:$PATH pinfold run {flags} xdg-open '{url}'"))
         };
         open("--autonomy loose", "https://docs.test/page").fails().says("waiting for you");
         w.write("open.yaml", "rules: [{allow: desk.open, host: docs.test}]");

@@ -314,3 +314,23 @@ fn a_user_can_add_a_profile() {
         run().exits(125).says("helper.yaml:1").says("did you mean `hosts`");
     });
 }
+
+#[test]
+fn settings_that_a_run_can_change_are_not_carried() {
+    world(|w| {
+        let secret = w.write("~/notes", "CANARY");
+        w.write("claude", "#!/bin/sh\ncat ~/.claude/CLAUDE.md");
+        w.host(&format!(
+            "mkdir dotfiles; ln -s $PWD/dotfiles ~/.claude; ln -s {} dotfiles/CLAUDE.md",
+            secret.display()
+        ))
+        .ok();
+        w.host("./claude").prints("CANARY");
+        w.command("pinfold")
+            .args(["run", "./claude"])
+            .envs(CLAUDE.variables())
+            .run()
+            .exits(1)
+            .lacks("CANARY");
+    });
+}

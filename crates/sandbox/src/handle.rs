@@ -1,6 +1,7 @@
 //! The supervisor's side of a sandbox.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -19,7 +20,8 @@ use crate::{Event, Launch, Limits, Mount, SandboxError, Stage, init, public_tree
 /// death of this process. It is readable when it has an [`Event`].
 #[derive(Debug)]
 pub struct Sandbox {
-    init: Pid,
+    /// Until it has been waited for.
+    init: Cell<Option<Pid>>,
     orders: Channel,
     inside: Inside,
 }
@@ -38,9 +40,11 @@ impl Sandbox {
         let user = (rustix::process::geteuid(), rustix::process::getegid());
         match fork_into_namespaces().during(Stage::Namespaces, "create the sandbox's namespaces")? {
             Forked::Child => init::run(user, streams, inits_orders, inits_calls),
-            Forked::Parent(init) => {
-                Ok(Self { init, orders, inside: Inside(Arc::new(Mutex::new(calls))) })
-            }
+            Forked::Parent(init) => Ok(Self {
+                init: Cell::new(Some(init)),
+                orders,
+                inside: Inside(Arc::new(Mutex::new(calls))),
+            }),
         }
     }
 
@@ -91,6 +95,16 @@ impl Sandbox {
         let _ = self.orders.send(&Order::Signal(signal.as_raw()), None);
     }
 
+    /// Ends whatever still runs inside, and waits until that and the mounts are gone.
+    pub fn end(&self) {
+        if let Some(init) = self.init.take() {
+            self.orders.hang_up();
+            let _ = rustix::io::retry_on_intr(|| {
+                rustix::process::waitpid(Some(init), WaitOptions::empty())
+            });
+        }
+    }
+
     /// Why init gave up, if it has and that has not been heard yet.
     pub fn failure(&self) -> Option<SandboxError> {
         let waiting = rustix::io::ioctl_fionread(&self.orders).is_ok_and(|bytes| bytes > 0);
@@ -123,10 +137,7 @@ impl AsFd for Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.orders.hang_up();
-        let _ = rustix::io::retry_on_intr(|| {
-            rustix::process::waitpid(Some(self.init), WaitOptions::empty())
-        });
+        self.end();
     }
 }
 

@@ -21,10 +21,9 @@ pub(crate) fn disowned(tree: &Path) -> io::Result<OwnedFd> {
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE;
     let mount = rustix::mount::open_tree(CWD, tree, flags)?;
-    let namespace = process::new_user_namespace(|| {
-        let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
-        crate::init::map_ids((NOBODYS_ID, NOBODYS_ID), (user, group))
-    })?;
+    let caller = (rustix::process::geteuid(), rustix::process::getegid());
+    let namespace =
+        process::new_user_namespace(|| crate::init::map_ids((NOBODYS_ID, NOBODYS_ID), caller))?;
     mounts::map_owners(&mount, &namespace)?;
     Ok(mount)
 }

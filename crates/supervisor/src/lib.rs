@@ -13,6 +13,7 @@ pub mod hook;
 mod host;
 mod judge;
 mod network;
+mod outside;
 mod run;
 mod setting;
 mod terminal;

@@ -44,10 +44,10 @@ pub(super) fn text_at<'a>(file: &'a serde_json::Value, path: &str) -> Option<&'a
 
 impl Fitting<'_> {
     pub(super) fn lend_login(&mut self, login: &profile::Login) -> Result<(), RunError> {
-        let file = self.on_host(&login.file);
         // Whatever an earlier run left in this file is replaced, even if the user has since logged out.
         self.login_files.entry(login.file.clone()).or_default();
-        let Some(stored) = read_document(&file)? else { return Ok(()) };
+        let Some(file) = self.users_own(&login.file) else { return Ok(()) };
+        let stored = read_document(&file)?;
         let Some(token) = text_at(&stored, &login.token) else { return Ok(()) };
         let name = format!("{} login {}", self.profile.name, login.token);
         // An agent reads an expiry out of a token that looks like a JWT.
@@ -120,8 +120,7 @@ impl Login {
 
     fn read(&self) -> Result<(serde_json::Value, Known), String> {
         let file_changed = self.file_changed();
-        let stored =
-            read_document(&self.file).map_err(|error| error.to_string())?.unwrap_or_default();
+        let stored = read_document(&self.file).map_err(|error| error.to_string())?;
         let token = text_at(&stored, &self.token)
             .ok_or_else(|| format!("{} has been logged out on the host", self.agent))?;
         let written = self.renewal.as_ref().and_then(|renewal| renewal.refresh.expires.as_ref());

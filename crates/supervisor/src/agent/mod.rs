@@ -17,10 +17,11 @@ use std::sync::Arc;
 use pinfold_agents::profile::{Profile, document};
 use pinfold_gate::Credentials;
 use pinfold_policy::text::visible_path;
-use pinfold_policy::{FileError, HostPattern, Policy, places};
+use pinfold_policy::{FileError, HostPattern, Policy};
 use pinfold_sandbox::Mount;
 use serde_json::Value;
 
+use crate::outside::Outside;
 use crate::setting::Furnishings;
 use crate::view::{PrivateHome, Wishes};
 use crate::{Ask, RunError, Setting};
@@ -77,6 +78,7 @@ struct Fitting<'a> {
     run: Outfit<'a>,
     profile: &'a Profile,
     program: PathBuf,
+    outside: Outside,
     private_home: PrivateHome,
     variables: Variables,
     /// What `${NAME}` stands for in the profile.
@@ -116,6 +118,7 @@ impl Agent {
         ];
         let mut fitting = Fitting {
             program: crate::view::locate(program).ok_or_else(not_installed)?,
+            outside: Outside::new(run.setting, run.policy),
             private_home: PrivateHome::open(run.setting)?,
             variables: Variables::of(run.policy, &arguments),
             names: names.map(|(name, value)| (name.to_owned(), value)).into(),
@@ -159,7 +162,9 @@ impl Fitting<'_> {
             profile.quiet_hosts.iter().cloned(),
         );
         for source in &profile.variables_in {
-            self.variables.read(&self.on_host(&source.file), &source.at)?;
+            if let Some(file) = self.users_own(&source.file) {
+                self.variables.read(&file, &source.at)?;
+            }
         }
         self.pass_variables();
         profile.keys.iter().try_for_each(|keys| self.lend_keys(keys))?;
@@ -178,9 +183,7 @@ impl Fitting<'_> {
     }
 
     fn carry(&mut self, path: &Path) -> Result<(), RunError> {
-        let (Ok(relative), Ok(real)) =
-            (path.strip_prefix("~"), fs::canonicalize(self.on_host(path)))
-        else {
+        let (Ok(relative), Some(real)) = (path.strip_prefix("~"), self.users_own(path)) else {
             return Ok(());
         };
         if !real.is_dir() {
@@ -193,10 +196,17 @@ impl Fitting<'_> {
         // Skills are often links to wherever they are developed.
         let entries = fs::read_dir(&real).into_iter().flatten().flatten().map(|entry| entry.path());
         self.agent.wishes.readable.extend(
-            entries.filter(|entry| entry.is_symlink()).filter_map(|link| link.canonicalize().ok()),
+            entries
+                .filter(|entry| entry.is_symlink())
+                .filter_map(|link| self.outside.trusted(&link)),
         );
         self.agent.wishes.overlays.push((relative.to_owned(), real));
         Ok(())
+    }
+
+    /// A path of the profile, if it is on the host and the run cannot change what it holds or where it leads.
+    fn users_own(&self, path: &Path) -> Option<PathBuf> {
+        self.outside.trusted(&self.on_host(path))
     }
 
     /// Where a path of the profile is on the host.
@@ -209,8 +219,7 @@ impl Fitting<'_> {
                 Path::new(&place).iter().chain(path.strip_prefix(usual).ok()?).collect::<PathBuf>(),
             )
         });
-        let Setting { directory, dirs, .. } = self.run.setting;
-        places::resolve(moved.as_deref().unwrap_or(path), directory, &dirs.home)
+        moved.unwrap_or_else(|| self.outside.expand(&path.to_string_lossy()))
     }
 
     fn name(&self, name: &str) -> Option<String> {

@@ -111,10 +111,7 @@ impl Fitting<'_> {
         each_string(entry, &mut Vec::new(), &mut |keys, text| {
             let is_argument =
                 keys.first().is_some_and(|key| ["command", "args", "cwd"].contains(&key.as_str()));
-            if is_argument
-                && Path::new(text).is_absolute()
-                && let Ok(path) = fs::canonicalize(text)
-            {
+            if is_argument && let Some(path) = self.outside.trusted(Path::new(text)) {
                 let is_project =
                     |above: &&Path| PROJECT_FILES.iter().any(|file| above.join(file).exists());
                 let project = path
@@ -125,9 +122,7 @@ impl Fitting<'_> {
                 paths.push(project.filter(|_| path.is_file()).unwrap_or(&path).to_owned());
             }
         });
-        paths.retain(|path| {
-            !path.starts_with(&self.run.setting.workspace) && !crate::view::shows(path)
-        });
+        paths.retain(|path| !crate::view::shows(path));
         paths.dedup();
         paths
     }

@@ -88,7 +88,11 @@ impl Fitting<'_> {
 
     /// The user's settings on the host, with stand-ins for their secrets.
     fn users(&mut self, settings: &Settings) -> Result<Value, RunError> {
-        let mut users = read_document(&self.on_host(&settings.file))?.unwrap_or_default();
+        let mut users = self
+            .users_own(&settings.file)
+            .map(|file| read_document(&file))
+            .transpose()?
+            .unwrap_or_default();
         if let Some(only) = &settings.only {
             let whole = std::mem::take(&mut users);
             for steps in only.iter().filter_map(|path| self.steps(path)) {

@@ -49,7 +49,8 @@ impl Variables {
                 .into_iter()
                 .flatten()
                 .for_each(|entry| add(entry.name, &entry.value()));
-        } else if let Some(settings) = read_document(path)? {
+        } else {
+            let settings = read_document(path)?;
             let table =
                 document::get(&settings, at.split_terminator('.')).and_then(Value::as_object);
             table
@@ -70,13 +71,13 @@ impl Variables {
     }
 }
 
-/// One of the user's own files on the host, or `None` if there is none.
-pub(super) fn read_document(path: &Path) -> Result<Option<Value>, AgentError> {
+/// One of the user's own files on the host, or null if it is gone.
+pub(super) fn read_document(path: &Path) -> Result<Value, AgentError> {
     let failed = |problem| AgentError::Settings { path: path.to_owned(), problem };
     let bytes = match pinfold_undo::disk::read(path, LARGEST_SETTINGS) {
-        Err(error) if pinfold_undo::disk::is_absent(&error) => return Ok(None),
+        Err(error) if pinfold_undo::disk::is_absent(&error) => return Ok(Value::Null),
         read => read.map_err(|error| failed(error.to_string()))?,
     };
     let text = str::from_utf8(&bytes).map_err(|_| failed("it is not UTF-8 text".into()))?;
-    document::parse(path, text).map(Some).map_err(failed)
+    document::parse(path, text).map_err(failed)
 }

@@ -2,7 +2,6 @@
 
 mod git;
 mod masks;
-mod outside;
 pub mod relay;
 mod settings;
 mod vault;
@@ -17,11 +16,11 @@ use pinfold_vault::Vault;
 
 use crate::control::Services;
 use crate::history::History;
+use crate::outside::Outside;
 use crate::setting::Furnishings;
 use crate::{RunError, Setting, Warden};
 use git::Git;
-use masks::Masks;
-use outside::Outside;
+pub(crate) use masks::Masks;
 use settings::Carrier;
 use settings::git::GitSettings;
 
@@ -38,12 +37,12 @@ impl Lending {
     /// Puts settings and stand-ins inside, and allows the hosts that they are for.
     pub fn prepare(
         setting: &Setting,
-        writable: &[PathBuf],
+
         credentials: Credentials,
         policy: &mut Policy,
         inside: &mut Furnishings,
     ) -> Result<Self, RunError> {
-        let outside = Outside { home: setting.dirs.home.clone(), writable: writable.to_vec() };
+        let outside = Outside::new(setting, policy);
         let mut carrier = Carrier::new(&outside, &credentials, inside);
         settings::carry_package_managers(&mut carrier);
         let git_settings = GitSettings::read(&mut carrier, &setting.workspace);

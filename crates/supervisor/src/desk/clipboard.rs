@@ -1,19 +1,20 @@
 //! Pasting an image. Agents fetch it from the clipboard themselves, so a run may do that just after the paste key.
 
 use std::io::Read;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::dropped::{LARGEST_IMAGE, image_type};
+use crate::outside::Outside;
 
 const WINDOW: Duration = Duration::from_secs(3);
 /// Ctrl-V and Alt-V: plain, in kitty's keyboard protocol and as xterm's modified keys.
 const PASTE_KEYS: [&[u8]; 6] =
     [b"\x16", b"\x1bv", b"\x1b[118;5u", b"\x1b[118;3u", b"\x1b[27;5;118~", b"\x1b[27;3;118~"];
-const READERS: [(&str, &str, &[&str]); 2] = [
-    ("WAYLAND_DISPLAY", "wl-paste", &["--type", "image/png"]),
-    ("DISPLAY", "xclip", &["-selection", "clipboard", "-t", "image/png", "-o"]),
+const READERS: [(&str, &str); 2] = [
+    ("WAYLAND_DISPLAY", "wl-paste --type image/png"),
+    ("DISPLAY", "xclip -selection clipboard -t image/png -o"),
 ];
 
 #[derive(Default)]
@@ -30,12 +31,15 @@ impl Clipboard {
     }
 
     /// Answers `xclip` or `wl-paste`, given its arguments. Text is never delivered: the terminal pastes that.
-    pub fn paste(&self, arguments: &str) -> Result<Vec<u8>, String> {
+    pub fn paste(&self, outside: &Outside, arguments: &str) -> Result<Vec<u8>, String> {
         let pressed = *self.pressed.lock().unwrap_or_else(PoisonError::into_inner);
         if pressed.is_none_or(|at| at.elapsed() > WINDOW) {
             return Err("the clipboard can be read only just after the user presses Ctrl-V".into());
         }
-        let image = READERS.iter().find_map(read_image).ok_or("the clipboard holds no image")?;
+        let image = READERS
+            .into_iter()
+            .find_map(|reader| read_image(outside, reader))
+            .ok_or("the clipboard holds no image")?;
         let mut words = arguments.split(' ');
         if words.clone().any(|word| ["TARGETS", "-l", "--list-types"].contains(&word)) {
             Ok(b"image/png\n".into())
@@ -48,16 +52,9 @@ impl Clipboard {
     }
 }
 
-fn read_image((display, program, arguments): &(&str, &str, &[&str])) -> Option<Vec<u8>> {
+fn read_image(outside: &Outside, (display, reader): (&str, &str)) -> Option<Vec<u8>> {
     std::env::var_os(display)?;
-    let mut reader = Command::new(program);
-    let mut reader = reader
-        .args(*arguments)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .ok()?;
+    let mut reader = outside.command(reader).stderr(Stdio::null()).spawn().ok()?;
     let mut image = Vec::new();
     let read = reader.stdout.take()?.take(LARGEST_IMAGE).read_to_end(&mut image);
     // Asked for an image, some programs hand over the text that they hold.

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use pinfold_sandbox::{Inside, Mount, OWN_DIRECTORY};
 
+use crate::outside::Outside;
+
 pub(super) const LARGEST_IMAGE: u64 = 32 << 20;
 const PASTE: (&str, &str) = ("\x1b[200~", "\x1b[201~");
 const SIGNATURES: [(&[u8], &str); 4] =
@@ -17,7 +19,7 @@ pub(super) fn image_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 /// If what was typed is just an image's path, copies the image in and puts the copy's path in its place.
-pub(super) fn copy_in(typed: &mut Vec<u8>, workspace: &Path, sandbox: &Inside) -> Option<()> {
+pub(super) fn copy_in(typed: &mut Vec<u8>, outside: &Outside, sandbox: &Inside) -> Option<()> {
     let pasted = str::from_utf8(typed).ok()?.strip_prefix(PASTE.0)?.strip_suffix(PASTE.1)?.trim();
     let path = match pasted.strip_prefix("file://") {
         Some(encoded) => {
@@ -26,9 +28,8 @@ pub(super) fn copy_in(typed: &mut Vec<u8>, workspace: &Path, sandbox: &Inside) -
         None => pasted.trim_matches(['\'', '"']).replace('\\', ""),
     };
     // In the workspace it can be seen already, and might be a link that the run made.
-    let path =
-        Some(Path::new(&path)).filter(|path| path.is_absolute() && !path.starts_with(workspace))?;
-    let image = pinfold_undo::disk::read(&path.canonicalize().ok()?, LARGEST_IMAGE).ok()?;
+    let image =
+        pinfold_undo::disk::read(&outside.trusted(Path::new(&path))?, LARGEST_IMAGE).ok()?;
     let copy =
         format!("{OWN_DIRECTORY}/dropped/{}.{}", crate::run::new_id().ok()?, image_type(&image)?);
     sandbox.mount(&Mount::file(&copy, image)).ok()?;

@@ -1,14 +1,14 @@
 //! Offering a URL from the run to the user's browser.
 
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use pinfold_policy::{Action, Effect, HostPattern, Kind, Request, Subject, Tier};
 use pinfold_vault::Url;
 
+use crate::outside::Outside;
 use crate::{Warden, say};
 
-pub(super) fn open(warden: &Warden, home: &Path, url: &str) -> Result<(), String> {
+pub(super) fn open(warden: &Warden, outside: &Outside, url: &str) -> Result<(), String> {
     let subject =
         subject_of(url).ok_or("only http and https URLs can be opened from inside a run")?;
     let effect = Effect::new(
@@ -22,18 +22,15 @@ pub(super) fn open(warden: &Warden, home: &Path, url: &str) -> Result<(), String
     let url =
         &allowed.as_ref().map_err(|refusal| refusal.explanation.reason.clone())?.request().target;
 
-    let mut browser = Command::new("xdg-open");
-    browser
-        .arg(url)
-        .current_dir(home)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    match browser.spawn() {
-        // It may last as long as the browser does.
-        Ok(mut browser) => drop(std::thread::Builder::new().spawn(move || browser.wait())),
-        Err(_) => say(format_args!("no browser could be started; open this yourself: {url}")),
-    }
+    let (mut browser, url) = (outside.command("xdg-open"), url.clone());
+    browser.arg(&url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // It may last as long as the browser does.
+    let mut browser = browser.spawn().map_err(|error| error.to_string())?;
+    let _ = std::thread::Builder::new().spawn(move || {
+        if !browser.wait().is_ok_and(|status| status.success()) {
+            say(format_args!("no browser could be started; open this yourself: {url}"));
+        }
+    });
     Ok(())
 }
 

@@ -10,9 +10,11 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use pinfold_policy::text::shell_word;
 use pinfold_sandbox::{Content, Inside, Mount};
 
 use crate::control::{self, BINARY, Services};
+use crate::outside::Outside;
 use crate::setting::Furnishings;
 use crate::terminal::Terminal;
 use crate::{Setting, Warden, view};
@@ -40,14 +42,8 @@ pub(crate) struct Desk {
 }
 
 impl Desk {
-    pub fn prepare(
-        setting: &Setting,
-        warden: &Warden,
-        terminal: Option<&Arc<Terminal>>,
-        sandbox: Inside,
-        services: &mut Services,
-        inside: &mut Furnishings,
-    ) -> Self {
+    /// Puts the programs that stand in for the desk's own first on `PATH`.
+    pub fn furnish(has_terminal: bool, inside: &mut Furnishings) {
         let mut shim = |name: &str, script: String| {
             let path = std::path::Path::new(BINARY).with_file_name(name);
             inside
@@ -57,6 +53,10 @@ impl Desk {
         let calling =
             |service: &str| format!("#!/bin/sh\nexec {BINARY} desk {service} -- \"$@\"\n");
         shim("docker", NO_DOCKER.into());
+        shim("xdg-open", calling("open"));
+        for name in ["xclip", "wl-paste"].into_iter().filter(|_| has_terminal) {
+            shim(name, calling("paste"));
+        }
         // Chromium's own sandbox needs a user namespace, which a run cannot create.
         for (name, real) in
             BROWSERS.iter().filter_map(|name| Some((name, view::locate(name.as_ref())?)))
@@ -65,28 +65,37 @@ impl Desk {
                 name,
                 format!(
                     "#!/bin/sh\nexec {} --no-sandbox \"$@\"\n",
-                    pinfold_policy::text::shell_word(&real.to_string_lossy())
+                    shell_word(&real.to_string_lossy())
                 ),
             );
         }
+        inside.set("PUPPETEER_DANGEROUS_NO_SANDBOX", "true");
+    }
 
-        shim("xdg-open", calling("open"));
-        let (warden, home) = (warden.clone(), setting.dirs.home.clone());
+    pub fn offer(
+        setting: &Setting,
+        warden: &Warden,
+        terminal: Option<&Arc<Terminal>>,
+        sandbox: Inside,
+        services: &mut Services,
+    ) -> Self {
+        let outside = Outside::new(setting, warden.policy());
+        let (warden, browser) = (warden.clone(), outside.clone());
         services.offer("open", move |stream| {
-            answer(stream, |url| links::open(&warden, &home, url).map(|()| Vec::new()))
+            answer(stream, |url| links::open(&warden, &browser, url).map(|()| Vec::new()))
         });
 
         if let Some(terminal) = terminal {
-            ["xclip", "wl-paste"].into_iter().for_each(|name| shim(name, calling("paste")));
             let clipboard = Arc::new(Clipboard::default());
-            let (keys, workspace) = (clipboard.clone(), setting.workspace.clone());
+            let (keys, files) = (clipboard.clone(), outside.clone());
             terminal.filter_keys(Box::new(move |typed| {
                 keys.note(typed);
-                dropped::copy_in(typed, &workspace, &sandbox);
+                dropped::copy_in(typed, &files, &sandbox);
             }));
-            services.offer("paste", move |stream| answer(stream, |wanted| clipboard.paste(wanted)));
+            services.offer("paste", move |stream| {
+                answer(stream, |wanted| clipboard.paste(&outside, wanted))
+            });
         }
-        inside.set("PUPPETEER_DANGEROUS_NO_SANDBOX", "true");
 
         let was_briefed = Arc::new(AtomicBool::new(false));
         let briefed = was_briefed.clone();

@@ -2,16 +2,16 @@
 
 use std::io::PipeReader;
 use std::os::fd::AsFd;
-use std::sync::Arc;
 
 use pinfold_ledger::Kind;
-use pinfold_sandbox::{Ending, Event, Launch, Limits, Sandbox, Signals};
+use pinfold_sandbox::{Ending, Event, Launch, Signals};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
+use super::layout::Layout;
 use super::limits;
 use crate::control::Control;
-use crate::terminal::Terminal;
+
 use crate::warden::Warden;
 use crate::{RunError, say};
 
@@ -28,14 +28,13 @@ const CAUGHT: [Signal; 8] = [
 ];
 
 pub(super) fn follow(
-    sandbox: &Sandbox,
+    layout: &Layout<'_>,
     launch: &Launch,
-    limits: Limits,
-    terminal: Option<&Arc<Terminal>>,
     mut surface: Option<PipeReader>,
     control: &Control,
     warden: &Warden,
 ) -> Result<Ending, RunError> {
+    let (sandbox, limits, terminal) = (layout.sandbox, layout.limits, layout.terminal.as_ref());
     let signals = Signals::catch(&CAUGHT).map_err(RunError::system("catch signals"))?;
     let master = sandbox.launch(launch)?;
     let relay =

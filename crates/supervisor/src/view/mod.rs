@@ -17,6 +17,7 @@ pub(crate) use private_home::PrivateHome;
 pub(crate) use system::{mount_system, shows};
 pub(crate) use toolchains::locate;
 
+use crate::outside::Outside;
 use crate::setting::Furnishings;
 use crate::{RunError, Setting};
 use caches::Caches;
@@ -56,7 +57,7 @@ impl View {
         writable.extend(grants::checked(setting, &policy.writable, &protected)?);
         let mut readable = grants::checked(setting, &policy.readable, &protected)?;
         readable.extend(
-            toolchains::find(setting, program, &writable, inside)
+            toolchains::find(setting, program, &Outside::new(setting, policy), inside)
                 .filter(|tool| !protected.holds(tool)),
         );
 

@@ -11,6 +11,7 @@ use pinfold_sandbox::{Content, Mount};
 use super::system;
 use crate::Setting;
 use crate::control::BINARY;
+use crate::outside::Outside;
 use crate::setting::Furnishings;
 
 /// Where version managers and installers keep toolchains, below the home directory.
@@ -74,11 +75,11 @@ const MARKS_OF_A_PREFIX: &[&str] = &["conda-meta", "Cellar", "VERSION", "release
 pub(super) fn find(
     setting: &Setting,
     program: &OsStr,
-    writable: &[PathBuf],
+    outside: &Outside,
     inside: &mut Furnishings,
 ) -> impl Iterator<Item = PathBuf> + use<> {
     let home = &setting.dirs.home;
-    let mut found = Found { home, writable, paths: Vec::new() };
+    let mut found = Found { home, outside, paths: Vec::new() };
     for toolchain in TOOLCHAINS.iter().map(|name| home.join(name)).filter(|path| path.exists()) {
         if let Some(real) = found.real(&toolchain) {
             if real != toolchain {
@@ -130,7 +131,7 @@ fn is_program(path: &Path) -> bool {
 
 struct Found<'a> {
     home: &'a Path,
-    writable: &'a [PathBuf],
+    outside: &'a Outside,
     paths: Vec<PathBuf>,
 }
 
@@ -138,14 +139,9 @@ impl Found<'_> {
     /// Where a path leads, if that is not in the view already. What a run can write decides nothing here, since it
     /// could be a link to anywhere.
     fn real(&self, path: &Path) -> Option<PathBuf> {
-        let in_view = |path: &Path| {
-            system::shows(path) || self.writable.iter().any(|root| path.starts_with(root))
-        };
-        Some(path)
-            .filter(|path| path.is_absolute() && !in_view(path))?
-            .canonicalize()
-            .ok()
-            .filter(|real| !in_view(real))
+        self.outside
+            .trusted(Some(path).filter(|path| !system::shows(path))?)
+            .filter(|real| !system::shows(real))
     }
 
     fn add(&mut self, path: PathBuf) {

@@ -9,10 +9,10 @@ use pinfold_vault::{credential_parts, stand_in};
 
 use super::{Git, block_on};
 use crate::Warden;
-use crate::credentials::outside::output_for;
 use crate::credentials::relay::{Call, STDOUT, Served};
 use crate::credentials::settings::git::GitSettings;
 use crate::credentials::settings::host_of;
+use crate::outside::output_for;
 
 const LONGEST_QUESTION: u64 = 64 * 1024;
 /// A name that no helper has a login for, unless it gives one to every host.

@@ -10,11 +10,11 @@ use pinfold_gate::Credentials;
 use pinfold_policy::{HostPattern, Policy};
 use pinfold_sandbox::{Content, Mount};
 
-use super::outside::Outside;
 use super::relay::{self, Call, Served};
 use super::settings::git::{GitSettings, remotes};
 use super::settings::{DIRECTORY, host_of};
 use crate::control::{BINARY, Services};
+use crate::outside::Outside;
 use crate::setting::Furnishings;
 use crate::view::PrivateHome;
 use crate::{RunError, Setting, Warden};

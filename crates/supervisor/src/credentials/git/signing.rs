@@ -9,8 +9,8 @@ use pinfold_policy::{Action, Effect, Kind, Request, Tier};
 
 use super::Git;
 use crate::Warden;
-use crate::credentials::outside::output_for;
 use crate::credentials::relay::{Call, STDERR, STDOUT, Served};
+use crate::outside::output_for;
 
 const LARGEST_OBJECT: u64 = 4 << 20;
 

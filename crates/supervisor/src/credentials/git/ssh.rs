@@ -13,8 +13,8 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use super::{Git, block_on};
 use crate::Warden;
-use crate::credentials::outside::{Place, output_for};
 use crate::credentials::relay::{self, Call, STDERR, STDOUT, Served};
+use crate::outside::{Place, output_for};
 
 const FETCH: &str = "git-upload-pack";
 const PUSH: &str = "git-receive-pack";

@@ -9,7 +9,7 @@ use pinfold_policy::text::shell_word;
 
 use super::toml::{self, Table};
 use super::{Carrier, host_of};
-use crate::credentials::outside::{Outside, output_for};
+use crate::outside::{Outside, output_for};
 
 /// These lead to places, programs or proxies outside.
 const SECTIONS_LEFT_OUT: &[&str] = &["credential-alias", "include", "install", "patch", "paths"];

@@ -13,7 +13,7 @@ use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::disk;
 use pinfold_vault::{Url, credential_parts, looks_random, redact, stand_in, urls};
 
-use crate::credentials::outside::{Outside, Place};
+use crate::outside::{Outside, Place};
 use crate::setting::Furnishings;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;

@@ -5,26 +5,37 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
+use pinfold_policy::Policy;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
+
+use crate::Setting;
 
 const MOST_LINKS: usize = 40;
 
 #[derive(Clone)]
-pub(super) struct Outside {
+pub(crate) struct Outside {
     pub home: PathBuf,
     /// What the run can write.
     pub writable: Vec<PathBuf>,
 }
 
 /// Where a path leads.
-pub(super) enum Place {
+pub(crate) enum Place {
     Trusted(PathBuf),
     /// Into what the run can write. No link is followed from there on.
     Writable(PathBuf),
 }
 
 impl Outside {
+    pub fn new(setting: &Setting, policy: &Policy) -> Self {
+        let granted = policy.writable.iter().map(|root| root.value.clone());
+        Self {
+            home: setting.dirs.home.clone(),
+            writable: [setting.workspace.clone()].into_iter().chain(granted).collect(),
+        }
+    }
+
     /// `None` if nothing is there.
     pub fn locate(&self, path: &Path) -> Option<Place> {
         let is_writable = |path: &Path| self.writable.iter().any(|root| path.starts_with(root));
@@ -67,6 +78,14 @@ impl Outside {
         }
     }
 
+    /// Where a path leads, if something is there that no run could have put there.
+    pub fn trusted(&self, path: &Path) -> Option<PathBuf> {
+        match self.locate(path)? {
+            Place::Trusted(real) => Some(real),
+            Place::Writable(_) => None,
+        }
+    }
+
     /// A path from the user's settings, which may begin with `~`.
     pub fn expand(&self, path: &str) -> PathBuf {
         path.strip_prefix("~/").map_or_else(|| path.into(), |rest| self.home.join(rest))
@@ -76,8 +95,7 @@ impl Outside {
     /// program in the workspace, and does not ask on the terminal, which the run is using.
     pub fn command(&self, shell_text: &str) -> Command {
         let search = env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
-        let trusted = env::split_paths(&search)
-            .filter(|entry| matches!(self.locate(entry), Some(Place::Trusted(_))));
+        let trusted = env::split_paths(&search).filter(|entry| self.trusted(entry).is_some());
         let mut command = Command::new("/bin/sh");
         command.args(["-c", &format!("{shell_text} \"$@\""), "sh"]).current_dir("/");
         // An empty `PATH` would mean the current directory, which holds no programs.
@@ -89,7 +107,7 @@ impl Outside {
 }
 
 /// Runs a command to its end on this input.
-pub(super) fn output_for(command: &mut Command, input: &[u8]) -> io::Result<Output> {
+pub(crate) fn output_for(command: &mut Command, input: &[u8]) -> io::Result<Output> {
     let mut child = command.spawn()?;
     let stdin = child.stdin.take();
     std::thread::scope(|scope| {

@@ -1,0 +1,103 @@
+//! Where a run takes place: its policy, its limits and its files. Init builds each part while the next is worked out.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use pinfold_gate::Credentials;
+use pinfold_policy::Policy;
+use pinfold_policy::text::shell_word;
+use pinfold_sandbox::{Limits, Sandbox};
+use rustix::process::DumpableBehavior;
+
+use super::surface::Attached;
+use super::{Asking, Options, limits, new_id};
+use crate::agent::{Agent, Outfit};
+use crate::history::History;
+use crate::setting::Furnishings;
+use crate::terminal::Terminal;
+use crate::view::{View, mount_system};
+use crate::{Ask, RunError, Setting, environment};
+
+pub(super) struct Layout<'a> {
+    pub sandbox: &'a Sandbox,
+    pub setting: Setting,
+    pub id: String,
+    /// The command as the user gave it.
+    pub line: String,
+    pub limits: Limits,
+    pub terminal: Option<Arc<Terminal>>,
+    pub ask: Ask,
+    pub agent: Agent,
+    pub history: History,
+    pub view: View,
+}
+
+/// What later parts still add to.
+pub(super) struct Draft {
+    pub command: Vec<OsString>,
+    pub policy: Policy,
+    pub inside: Furnishings,
+    pub credentials: Credentials,
+    pub publish: Vec<u16>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn make(
+        sandbox: &'a Sandbox,
+        options: Options,
+        surface: Option<&Attached>,
+    ) -> Result<(Self, Draft), RunError> {
+        let Options { mut command, policy, flags, ask, publish, quiet, undo } = options;
+        let tenant = surface.and_then(|surface| surface.tenant.clone());
+        let setting = Setting { quiet, tenant, ..Setting::here()? };
+        let mut policy = setting.policy(policy.as_deref(), flags)?;
+        policy.notices.iter().for_each(|notice| setting.notice(notice));
+        let limits = limits::of(&policy);
+        sandbox.limit(limits)?;
+        let mut inside = Furnishings { mounts: Vec::new(), env: environment::passed().collect() };
+        mount_system(sandbox, &setting.dirs.home, &mut inside)?;
+
+        // Secrets are read from here on, and must reach neither a debugger nor a core dump.
+        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .map_err(RunError::system("forbid tracing"))?;
+        let terminal =
+            Terminal::attach().map_err(RunError::system("read the terminal's settings"))?;
+        let terminal = terminal.filter(|_| surface.is_none());
+        let ask = match (ask, &terminal) {
+            (None | Some(Asking::Terminal), Some(terminal)) => Ask::Terminal(terminal.clone()),
+            (Some(Asking::Wait | Asking::Terminal), _) => Ask::Wait,
+            (None | Some(Asking::Never), _) => Ask::Never,
+        };
+        let (id, line, credentials) = (new_id()?, command_line(&command), Credentials::default());
+        let program = command.first().cloned().unwrap_or_default();
+        let agent = if let Some(surface) = surface {
+            command.clone_from(&surface.command);
+            Agent::default()
+        } else {
+            let (setting, credentials, ask) = (&setting, &credentials, &ask);
+            Agent::prepare(
+                &mut command,
+                Outfit { setting, policy: &mut policy, inside: &mut inside, credentials, ask },
+            )?
+        };
+
+        let view = View::plan(&setting, &policy, &program, &agent.wishes, &mut inside)?;
+        sandbox.mount(&std::mem::take(&mut inside.mounts))?;
+        let history = History::prepare(&setting, &policy, &view, (&id, &line, undo), sandbox)?;
+        let layout =
+            Self { sandbox, setting, id, line, limits, terminal, ask, agent, history, view };
+        Ok((layout, Draft { command, policy, inside, credentials, publish }))
+    }
+}
+
+impl Drop for Layout<'_> {
+    /// The history and the view may be let go only when nothing runs or has their overlays mounted.
+    fn drop(&mut self) {
+        self.sandbox.end();
+    }
+}
+
+fn command_line(command: &[OsString]) -> String {
+    let words = command.iter().map(|word| shell_word(&word.to_string_lossy()).into_owned());
+    words.collect::<Vec<_>>().join(" ")
+}
