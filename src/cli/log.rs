@@ -10,7 +10,7 @@ use clap::builder::PossibleValuesParser;
 use jiff::{civil::DateTime, tz::TimeZone};
 use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp};
 use pinfold_policy::text::{UnknownWord, parse_duration, visible};
-use pinfold_policy::{Dirs, places};
+use pinfold_policy::{Action, Dirs, places};
 use pinfold_supervisor::history::has_colour;
 use pinfold_supervisor::warden::screen::Style;
 use pinfold_supervisor::{Setting, control, say};
@@ -159,11 +159,12 @@ pub fn main(args: Args) -> Outcome {
 
 /// No match for a misspelt action must not pass for "that never happened".
 fn nothing_found(action: Option<&str>) -> String {
-    let mut known: Vec<_> = pinfold_policy::Action::ALL.iter().map(|it| it.as_str()).collect();
-    known.extend(["run", "files", "secret", "ledger"]);
+    let known: Vec<_> = Action::ALL.iter().map(|action| action.as_str()).collect();
+    // Only a request's action is one of a fixed list.
     let is_known = |action: &&str| {
-        known.iter().any(|name| name.split('.').next() == Some(action) || name == action)
-            || ["files.", "secret.", "ledger."].iter().any(|family| action.starts_with(family))
+        let family = action.split('.').next().unwrap_or_default();
+        known.iter().any(|name| name == action || name.split('.').next() == Some(action))
+            || ["run", "files", "secret", "ledger", "limit", "admin"].contains(&family)
     };
     match action.filter(|action| !is_known(action)) {
         Some(action) => format!("no event matches: {}", UnknownWord::new("action", action, &known)),

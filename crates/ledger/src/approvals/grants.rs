@@ -43,13 +43,22 @@ pub enum Covers {
 }
 
 impl Covers {
-    /// What a lasting yes to `ask` covers. A selector for a command or a tool would leave its input,
-    /// redirections and arguments free, so those are covered only exactly as they were shown.
+    /// What a lasting yes to `ask` covers. A selector says all that matters of a place. Of a command,
+    /// a tool or a server it would leave the input, arguments or program free, so whatever is not a
+    /// place is covered only exactly as it was shown.
     pub fn of(ask: &Ask) -> Self {
         let Question { request, selectors, show_whole_body, .. } = &ask.question;
-        let has_free_arguments =
-            matches!(request.action, Action::ShellExec | Action::McpCall | Action::ToolCall);
-        if has_free_arguments || *show_whole_body || ask.is_dangerous() || selectors.is_empty() {
+        let is_about_a_place = matches!(
+            request.action,
+            Action::FsRead
+                | Action::FsWrite
+                | Action::NetConnect
+                | Action::NetRequest
+                | Action::NetPublish
+                | Action::GitPush
+                | Action::DeskOpen
+        );
+        if !is_about_a_place || *show_whole_body || ask.is_dangerous() || selectors.is_empty() {
             let fingerprint = ask.asker.fingerprint(&ask.question);
             Self::Exactly { action: request.action, target: ask.summary.clone(), fingerprint }
         } else {

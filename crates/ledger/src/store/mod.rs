@@ -31,7 +31,7 @@ const DATABASE: &str = "ledger.db";
 pub(crate) const WRITE_AHEAD_LOG: &str = "ledger.db-wal";
 
 /// A process that finds the database closed reads the whole log first, so it must stay short.
-const TIDY_LOG_BYTES: u64 = 384 * 1024;
+const TIDY_LOG_BYTES: u64 = 192 * 1024;
 
 pub(crate) struct Store {
     dir: PathBuf,

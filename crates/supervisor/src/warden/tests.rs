@@ -201,6 +201,25 @@ fn a_yes_to_a_tool_covers_no_other_arguments_and_no_higher_tier() {
 }
 
 #[test]
+fn a_yes_to_a_server_does_not_cover_another_program_of_that_name() {
+    let desk = Desk::new();
+    let warden = desk.warden("1", "/a", Ask::Never);
+    let connect = |program: &str| {
+        let subject = Subject { tool: Some("notes".into()), ..Subject::default() };
+        let effect =
+            Effect::new(Action::McpConnect, Kind::Tool, Tier::Privileged, "mcp.connect", "uses it");
+        let request = Request::new(Action::McpConnect, "notes").with("command", program);
+        rule(warden.decide(request, &[effect.about(subject)]))
+    };
+    connect("notes-server");
+    desk.answer(Choice::Always);
+    assert_eq!(
+        [connect("notes-server"), connect("notes-server"), connect("sh")],
+        ["allowed", "allowed", PARKED]
+    );
+}
+
+#[test]
 fn a_yes_to_a_private_address_carries_the_retry_through_both_questions() {
     let desk = Desk::new();
     let warden = desk.warden("1", "/a", Ask::Never);
