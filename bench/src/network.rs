@@ -46,13 +46,13 @@ pub fn tunnel(w: &World) {
         Target::AtLeast(0.9),
         &detail,
     );
-    let peak = peak_memory(w.contained(&flags, &format!("echo; {DOWNLOAD}; read")));
+    let [peak, own] = peak_memory(w.contained(&flags, &format!("echo; {DOWNLOAD}; read")));
     report(
         "Supervisor's resident memory",
         peak,
         " MB",
         Target::AtMost(10.0),
-        "peak, with a 1 GB download",
+        &format!("the peak in a 1 GB download; {own:.1} MB is its own, the rest shared code"),
     );
 }
 
@@ -123,7 +123,7 @@ pub fn credential(w: &World) {
     );
 
     let [small, large] = ["-r 0-9999999", ""]
-        .map(|part| peak_memory(with_key(&format!("echo; {DOWNLOAD} {LOGIN} {part}; read"))));
+        .map(|part| peak_memory(with_key(&format!("echo; {DOWNLOAD} {LOGIN} {part}; read")))[0]);
     let detail = format!("a peak of {large:.1} MB against {small:.1} MB for 10 MB");
     report("Memory to scrub a 1 GB response", large / small, "×", Target::AtMost(1.1), &detail);
 }
@@ -141,7 +141,8 @@ fn latency(output: Output) -> Duration {
 }
 
 /// The supervisor's peak in megabytes, between the two lines that its command prints before it reads its input.
-fn peak_memory(mut run: Command) -> f64 {
+/// Also what is not mapped from files, at the end.
+fn peak_memory(mut run: Command) -> [f64; 2] {
     let mut run = run.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(run.stdout.take().unwrap()).lines();
     // The vault's key derivation, if it ran, is not the gate's.
@@ -150,9 +151,9 @@ fn peak_memory(mut run: Command) -> f64 {
     lines.next().unwrap().unwrap();
     let status = fs::read_to_string(format!("/proc/{}/status", run.id())).unwrap();
     run.wait().unwrap();
-    let kibibytes = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"))
-        .unwrap();
-    kibibytes.parse::<f64>().unwrap() * 1.024 / 1000.0
+    ["VmHWM:", "RssAnon:"].map(|label| {
+        let kibibytes =
+            status.lines().find_map(|line| line.strip_prefix(label)?.trim().strip_suffix(" kB"));
+        kibibytes.unwrap().parse::<f64>().unwrap() * 1.024 / 1000.0
+    })
 }

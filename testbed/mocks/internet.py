@@ -168,6 +168,12 @@ class Web(BaseHTTPRequestHandler):
         self.reply(b"once\n")
         self.close_connection = True
 
+    def serve_unframed(self) -> None:
+        """Ends the body by closing, with no TLS farewell. `/unframed/short` has promised more."""
+        self.begin(**({"Content_Length": "99"} if self.path.endswith("short") else {}))
+        self.wfile.write(b"all of it\n")
+        self.close_connection = True
+
     def serve_socket(self) -> None:
         """A WebSocket that sends the login in two fragments around a ping, and then echoes."""
         key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
@@ -229,8 +235,8 @@ class Echo(socketserver.BaseRequestHandler):
     def handle(self) -> None:
         record("raw", port=self.request.getsockname()[1])
         while data := self.request.recv(65536):
+            record("raw-data", size=len(data))
             self.request.sendall(data)
-        record("raw-end")
         self.request.sendall(b"bye\n")
 
 

@@ -107,7 +107,9 @@ fn what_a_command_writes_just_before_it_exits_is_delivered() {
     world(|w| {
         let internet = Internet::start(w);
         w.inside(&["--allow-host", "ok.test:7007"], "echo last words >/dev/tcp/ok.test/7007").ok();
-        wait_until("the host has it all", || internet.seen("raw-end").len() == 1);
+        wait_until("the host has it", || {
+            internet.seen("raw-data").iter().any(|it| it["size"] == 11)
+        });
     });
 }
 

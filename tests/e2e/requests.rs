@@ -78,6 +78,9 @@ fn no_other_protocol_slips_a_request_past_the_rules() {
 
         w.inside(&flags, "curl -fs --http2 http://ok.test/upgrade").ok();
         assert!(internet.request("/upgrade")["headers"]["upgrade"].is_null());
+        // A server that skips the body of a GET would read it as the next request.
+        w.inside(&flags, "curl -fs -X GET -d 'DELETE /x HTTP/1.1' http://ok.test/body").ok();
+        assert_eq!(internet.request("/body")["headers"]["connection"], "close");
         w.inside(&flags, r"exec 3<>/dev/tcp/ok.test/7007; printf '*1\r\n' >&3; head -1 <&3")
             .prints("*1");
     });
@@ -113,6 +116,8 @@ fn connections_to_a_host_are_reused_and_replaced_when_it_closes_them() {
         assert_eq!(internet.request("/1")["connection"], internet.request("/3")["connection"]);
         let output = w.inside(&flags, "curl -fsS --http1.1 'https://ok.test/once?[1-30]'").ok();
         assert_eq!(output.stdout, "once\n".repeat(30));
+        w.inside(&flags, "curl -fsS https://ok.test/unframed").ok().prints("all of it");
+        w.inside(&flags, "curl -fsS https://ok.test/unframed/short").fails();
     });
 }
 

@@ -99,7 +99,7 @@ impl Client {
             None => Box::new(dial_by_name(&host, port).await?),
         };
         if tls {
-            stream = Box::new(self.verifier.connect(&host, false, stream).await?);
+            stream = self.verifier.connect(&host, false, stream).await?.0;
         }
         let (mut sender, connection) =
             http1::handshake(TokioIo::new(stream)).await.map_err(GateError::from)?;

@@ -73,6 +73,16 @@ pub(super) fn strip_request(request: &mut Parts, judged: bool) -> bool {
         .filter(|it| request.version == Version::HTTP_11 && may_pass(it.as_bytes()));
     strip_connection(headers);
     headers.remove(PROXY_AUTHORIZATION);
+    // No server may read the end of the body differently, and take the rest for a request that nobody judged.
+    let is_chunked = headers.contains_key(TRANSFER_ENCODING);
+    if is_chunked {
+        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    let has_body = is_chunked || headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0");
+    if has_body && request.method.is_safe() {
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        return false;
+    }
     let Some(protocol) = upgrade else { return false };
     headers.insert(UPGRADE, protocol);
     headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));

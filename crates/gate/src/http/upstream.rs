@@ -17,7 +17,7 @@ use super::body::{self, Body};
 use super::{CONNECTION_WINDOW, MAX_BUFFER, STREAM_WINDOW, Session, headers};
 use crate::gate::Shared;
 use crate::outside::{Proxy, Route, Stream};
-use crate::{GateError, lock, tls};
+use crate::{GateError, lock};
 
 /// Shorter than servers and routers keep an idle connection.
 const IDLE: Duration = Duration::from_secs(20);
@@ -224,9 +224,7 @@ impl Session {
         if !self.tls {
             return Ok((stream, self.http2));
         }
-        let stream = verifier.connect(host, self.http2, stream).await?;
-        let http2 = stream.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
-        Ok((Box::new(stream), http2))
+        verifier.connect(host, self.http2, stream).await
     }
 }
 

@@ -174,9 +174,7 @@ impl Proxy {
         let connect = async {
             let stream = dial_by_name(&self.host, self.port).await?;
             Ok(match self.scheme {
-                Scheme::Https => {
-                    Box::new(verifier.connect(&self.host, false, stream).await?) as Box<dyn Stream>
-                }
+                Scheme::Https => verifier.connect(&self.host, false, stream).await?.0,
                 Scheme::Http | Scheme::Socks => Box::new(stream),
             })
         };

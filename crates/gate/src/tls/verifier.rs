@@ -1,17 +1,19 @@
 //! TLS to hosts, checked against the authorities that the user trusts.
 
 use std::io;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
 use pinfold_policy::Host;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, ReadBuf};
 use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 
 use super::{HTTP1, HTTP2, Roots, provider};
 use crate::GateError;
+use crate::outside::Stream;
 
 pub(crate) struct Verifier {
     pub(super) roots: Roots,
@@ -29,15 +31,13 @@ impl Verifier {
         Self { roots, connectors: OnceLock::new() }
     }
 
-    pub(crate) async fn connect<S>(
+    /// Returns the stream, and whether HTTP/2 runs on it.
+    pub(crate) async fn connect(
         &self,
         host: &Host,
         offer_http2: bool,
-        server: S,
-    ) -> Result<TlsStream<S>, GateError>
-    where
-        S: AsyncRead + AsyncWrite + Unpin,
-    {
+        server: impl Stream + 'static,
+    ) -> Result<(Box<dyn Stream>, bool), GateError> {
         let connect = async {
             let name = ServerName::try_from(host.to_string()).map_err(io::Error::other)?;
             let connectors = self.connectors.get_or_init(|| self.connectors());
@@ -47,7 +47,11 @@ impl Verifier {
                 .connect(name, server)
                 .await
         };
-        connect.await.map_err(|source| GateError::Tls { host: host.clone(), source })
+        let stream =
+            connect.await.map_err(|source| GateError::Tls { host: host.clone(), source })?;
+        let http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
+        let (reader, writer) = tokio::io::split(stream);
+        Ok((Box::new(tokio::io::join(Unceremonious(reader), writer)), http2))
     }
 
     fn connectors(&self) -> Result<Connectors, rustls::Error> {
@@ -61,5 +65,22 @@ impl Verifier {
             TlsConnector::from(Arc::new(config))
         };
         Ok(Connectors { http1: offering(&[HTTP1]), either: offering(&[HTTP2, HTTP1]) })
+    }
+}
+
+/// Many servers close without TLS's farewell, and clients take that for the end. HTTP still notices a body that falls
+/// short of its framing.
+struct Unceremonious<R>(R);
+
+impl<R: AsyncRead + Unpin> AsyncRead for Unceremonious<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(cx, buffer).map(|read| match read {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+            other => other,
+        })
     }
 }
