@@ -17,6 +17,7 @@ mod measure;
 mod network;
 mod secrets;
 mod start;
+mod undo;
 
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
@@ -29,6 +30,9 @@ type Group = (&'static str, fn(&World));
 const GROUPS: &[Group] = &[
     ("start", start::launches),
     ("work", start::work_inside),
+    ("undo-small", undo::small_workspace),
+    ("undo", undo::large_workspace),
+    ("undo-scale", undo::scaling),
     ("agents", agents::fifty_calls),
     ("secret", secrets::cached_key),
     ("judge", judging::hooks_and_batches),

@@ -58,6 +58,8 @@ enum Command {
     Undo(undo::Args),
     /// Accept or reject a run's changes to files that the host would run
     Review(review::Args),
+    #[command(hide = true)]
+    StandGuard,
     /// List the requests that wait for your approval
     Pending(approvals::Pending),
     /// Read a request and approve it
@@ -101,6 +103,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::main(args),
         Command::Undo(args) => undo::main(args),
         Command::Review(args) => review::main(args),
+        Command::StandGuard => review::stand_guard(),
         Command::Pending(args) => approvals::pending(args),
         Command::Approve(args) => approvals::approve(args),
         Command::Deny(args) => approvals::deny(args),

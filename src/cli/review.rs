@@ -79,6 +79,11 @@ pub fn main(args: Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// What a suspended run leaves in its stead.
+pub fn stand_guard() -> Outcome {
+    Ok(pinfold_undo::stand_guard().map(|()| ExitCode::SUCCESS)?)
+}
+
 fn choose(
     setting: &Setting,
     mut held: Vec<HeldFile>,

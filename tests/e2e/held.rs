@@ -387,6 +387,24 @@ fn review_and_undo_do_not_smuggle_or_fight_with_a_live_run() {
 }
 
 #[test]
+fn a_run_that_suspends_itself_is_guarded_meanwhile() {
+    world(|w| {
+        let behind = "until [ -e go ]; do sleep 0.01; done; echo evil > .envrc; touch planted";
+        let terminal = Tmux::open(w, "suspended");
+        terminal.enter(&format!(
+            "pinfold run bash -c '({behind}) & echo evil > .mcp.json; kill -STOP $$'"
+        ));
+        terminal.wait_for("Stopped");
+        assert!(!w.exists(".mcp.json"));
+        w.write("go", "");
+        wait_until("it is moved aside", || w.exists("planted") && !w.exists(".envrc"));
+        terminal.enter("fg");
+        terminal.wait_for(".envrc, .mcp.json held");
+        assert_eq!(w.processes_with("stand-guard"), 0);
+    });
+}
+
+#[test]
 fn no_placeholder_ever_appears_in_the_project() {
     world(|w| {
         w.write(".vscode/tasks.json", "{}");

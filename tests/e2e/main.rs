@@ -29,6 +29,7 @@ mod manuals;
 mod masks;
 mod network;
 mod policy;
+mod preview;
 mod profiles;
 mod pushes;
 mod requests;

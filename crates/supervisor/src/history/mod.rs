@@ -5,6 +5,7 @@ mod progress;
 
 use std::io::{self, BufRead, Write};
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 
 use pinfold_ledger::{Event, Kind};
@@ -97,6 +98,18 @@ impl History {
             let (again, inside) = (mount.clone(), inside.clone());
             self.session.on_replaced(&mount.target, move || _ = inside.mount(&again));
         }
+    }
+
+    /// Stops this process with `suspend`, if the held files can be guarded meanwhile.
+    pub fn while_suspended(&self, suspend: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        let mut deputy = Command::new("/proc/self/exe");
+        deputy.arg("stand-guard");
+        self.session.with_deputy(deputy, suspend).unwrap_or_else(|error| {
+            say(format!(
+                "not suspending, as nothing would guard the held files meanwhile: {error}"
+            ));
+            Ok(())
+        })
     }
 
     /// Call it when no process of the run is left. Returns the first parts of the closing summary.

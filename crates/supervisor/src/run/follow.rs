@@ -90,7 +90,7 @@ pub(super) fn follow(
             }
             // With no terminal, a command that stops itself must not stop whatever started Pinfold.
             (Event::Suspended, _) if relay.is_some() || std::mem::take(&mut asked_to_suspend) => {
-                let suspend = || signals.suspend_job();
+                let suspend = || layout.history.while_suspended(|| signals.suspend_job());
                 relay
                     .as_ref()
                     .map_or_else(suspend, |relay| relay.aside(suspend))

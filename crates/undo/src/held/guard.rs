@@ -91,8 +91,7 @@ pub struct Guard {
     pub roots: Vec<AnyPath>,
     pub baseline: Baseline,
     /// What the host has rightly come to have since.
-    #[serde(skip)]
-    adopted: BTreeMap<PathBuf, Option<Content>>,
+    adopted: BTreeMap<AnyPath, Option<Content>>,
     #[serde(skip)]
     pub held: BTreeSet<PathBuf>,
     #[serde(skip)]
@@ -118,7 +117,7 @@ impl Guard {
 
     /// Takes what is at a path as the host's own doing.
     pub fn adopt(&mut self, path: &Path) {
-        self.adopted.insert(path.to_owned(), Content::at(path));
+        self.adopted.insert(path.into(), Content::at(path));
     }
 
     /// Judges a real file, and moves aside what the host may not have. Returns that.
@@ -141,7 +140,7 @@ impl Guard {
             if suspect.role == Role::Setting
                 || project.shelf().was_accepted(&suspect.path, Some(&found), self.started)
             {
-                self.adopted.insert(suspect.path.0.clone(), Some(found));
+                self.adopted.insert(suspect.path.clone(), Some(found));
             }
             return None;
         }

@@ -174,10 +174,8 @@ impl Watcher<'_> {
         let mut next_beat = Instant::now() + BEAT;
         loop {
             let due = waiting.values().map(|(_, due, _)| *due).chain([next_beat]).min();
-            if !self.wait(due.unwrap_or(next_beat)) {
-                return;
-            }
-            let mut has_missed = !self.look_at_events(&survey);
+            let (is_stopped, has_events) = self.wait(due.unwrap_or(next_beat));
+            let mut has_missed = has_events && !self.look_at_events(&survey);
             if Instant::now() >= next_beat {
                 beat();
                 has_missed |= self.watches.is_partial();
@@ -196,20 +194,22 @@ impl Watcher<'_> {
                 let (_, due, latest) = waiting.entry(suspect.path.0).or_insert(first);
                 *due = (now + patience).min(*latest);
             }
-            let ripe = waiting.extract_if(.., |_, (_, due, _)| *due <= now);
+            let ripe = waiting.extract_if(.., |_, (_, due, _)| is_stopped || *due <= now);
             ripe.for_each(|(_, (suspect, ..))| judge(&suspect));
+            if is_stopped {
+                return;
+            }
         }
     }
 
-    /// Returns false when it is time to stop.
-    fn wait(&self, until: Instant) -> bool {
+    /// Returns whether it is time to stop, and whether there are events.
+    fn wait(&self, until: Instant) -> (bool, bool) {
         let (stop, inotify) = (&self.watches.stop, self.watches.inotify());
         let mut sources =
             [stop, inotify.as_ref().unwrap_or(stop)].map(|fd| PollFd::new(fd, PollFlags::IN));
         let timeout = Timespec::try_from(until.saturating_duration_since(Instant::now())).ok();
         let _ = rustix::event::poll(&mut sources, timeout.as_ref());
-        let [stop, _] = sources;
-        stop.revents().is_empty()
+        sources.map(|source| !source.revents().is_empty()).into()
     }
 
     /// Walks whatever one batch of events points at. Returns false if events were lost.

@@ -41,7 +41,8 @@ impl Project {
     /// Carries out a plan, between two snapshots of its own. If it is killed, the next plan finishes the job.
     pub fn undo(&self, plan: &Plan, id: String) -> Result<Undone> {
         let (mut store, survey) = (self.open_store()?, Survey::new(self));
-        let before = self.snapshot(&mut store, &survey, &plan.after)?;
+        let undone = self.find(&store, Some(&plan.run.id))?;
+        let before = self.snapshot(&mut store, &survey, &undone.after)?;
         let (kind, command) =
             (RecordKind::Undo(plan.run.id.clone()), format!("undo {}", plan.run.id));
         let record = Record::begin(id.clone(), kind, command, before);

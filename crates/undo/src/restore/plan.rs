@@ -28,8 +28,6 @@ pub struct Plan {
     pub lost: BTreeMap<PathBuf, &'static str>,
     /// What [`Wish::clean`] would remove or overwrite for good.
     pub offered: BTreeSet<PathBuf>,
-    /// The run's last snapshot, which settles what the undo's own cover.
-    pub(super) after: Snapshot,
 }
 
 impl Plan {
@@ -86,7 +84,7 @@ impl Project {
         {
             return Err(Error::Unchanged(self.relative(path).to_owned()));
         }
-        draft.finish(RunSummary::of(&record, pack)?, store.reader()?, record.after.clone())
+        draft.finish(RunSummary::of(&record, pack)?, store.reader()?)
     }
 
     /// The record to undo, the state before it, and the records that carried on from it, oldest first.
@@ -314,7 +312,7 @@ impl<'a> Draft<'a> {
         moves
     }
 
-    fn finish(mut self, run: RunSummary, pack: Pack, after: Snapshot) -> Result<Plan> {
+    fn finish(mut self, run: RunSummary, pack: Pack) -> Result<Plan> {
         let moves = self.find_moves();
         // What went missing may be inside a tree that turned up, and then it is the only copy.
         if !self.lost.is_empty() {
@@ -360,7 +358,6 @@ impl<'a> Draft<'a> {
             kept: self.kept,
             lost: lost.collect(),
             offered: self.offered.into_keys().collect(),
-            after,
         })
     }
 }

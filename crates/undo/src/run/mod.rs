@@ -2,6 +2,7 @@
 
 mod closing;
 mod covers;
+mod deputy;
 mod layer;
 mod preview;
 mod slot;
@@ -14,6 +15,7 @@ use std::thread::{self, JoinHandle};
 pub use closing::Report;
 pub(crate) use closing::{close_abandoned, recover};
 pub use covers::{Cover, Mounter};
+pub use deputy::stand_guard;
 pub(crate) use layer::Layer;
 use pinfold_policy::places;
 use pinfold_policy::text::{listed, visible_path};

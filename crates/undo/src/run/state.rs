@@ -62,6 +62,11 @@ pub struct Shields {
 }
 
 impl Shields {
+    /// For a process that was told of them while they were intact.
+    pub fn pin_again(&mut self) {
+        self.all = self.all.iter().filter_map(|shield| Shield::new(&shield.path)).collect();
+    }
+
     pub fn are_over(&self, path: &Path) -> bool {
         self.all.iter().any(|shield| path.starts_with(&*shield.path) && shield.is_intact())
             && !self.gaps.iter().any(|gap| path.starts_with(&gap.0))

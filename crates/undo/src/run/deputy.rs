@@ -1,0 +1,82 @@
+//! Watching from another process while the supervisor is stopped.
+//!
+//! Ctrl-Z stops the supervisor, but not what runs in the background inside, and a run can stop itself. The user is
+//! then at a prompt in the workspace, which is just when a planted file would be run.
+
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+
+use pinfold_policy::Dirs;
+
+use super::Session;
+use super::state::State;
+use crate::format::{self, AnyPath};
+use crate::held::{Moment, Survey, Suspect, Watcher, Watches};
+use crate::snapshot::Walk;
+use crate::{Limits, Project, lock};
+
+impl Session {
+    /// Calls `stop` once `deputy`, a program that calls [`stand_guard`], is watching in this process's stead.
+    pub fn with_deputy<T>(&self, mut deputy: Command, stop: impl FnOnce() -> T) -> io::Result<T> {
+        let Project { workspace, dirs, .. } = &self.setup.project;
+        let places = [workspace, &dirs.home, &dirs.config, &dirs.data].map(AnyPath::from);
+        let brief = {
+            let mut state = lock(&self.state);
+            self.save(&mut state);
+            format::encode(&(places, &*state))
+        };
+        deputy.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut deputy = deputy.spawn()?;
+        let (mut orders, mut ready) =
+            deputy.stdin.take().zip(deputy.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let briefed = orders.write_all(&[&brief.len().to_ne_bytes(), &*brief].concat());
+        let result = briefed.and_then(|()| ready.read_exact(&mut [0])).map(|()| stop());
+        drop(orders);
+        deputy.wait()?;
+        let held = self.setup.project.held().unwrap_or_default();
+        let ours = held.iter().filter(|file| file.run == self.setup.id);
+        lock(&self.state).guard.held.extend(ours.map(|file| file.path().to_owned()));
+        result
+    }
+}
+
+/// Reads a run's state from standard input, and guards its held files until that ends.
+pub fn stand_guard() -> io::Result<()> {
+    let mut length = [0; size_of::<usize>()];
+    io::stdin().read_exact(&mut length)?;
+    let mut brief = Vec::new();
+    io::stdin().take(usize::from_ne_bytes(length) as u64).read_to_end(&mut brief)?;
+    let (places, mut state): ([AnyPath; 4], State) =
+        postcard::from_bytes(&brief).map_err(|_| io::ErrorKind::InvalidData)?;
+    let [workspace, home, config, data] = places.map(|place| place.0);
+    let project = Project::new(&Dirs { home, config, data }, &workspace, Limits::default());
+    state.shields.pin_again();
+
+    let roots = if state.is_unapproved { Vec::new() } else { state.roots() };
+    let (leads, watches) = (state.guard.baseline.leads.clone(), Watches::new()?);
+    let survey =
+        Survey::new(&project).for_held_files(&leads, Some(&watches)).since(state.guard.started);
+    let state = Mutex::new(state);
+    let judge = |suspect: &Suspect| _ = lock(&state).inspect(&project, suspect, Moment::Running);
+    let _ = Walk::new(&survey, None).roots(&roots);
+    survey.take().suspects.iter().for_each(|(suspect, _)| judge(suspect));
+    io::stdout().write_all(b"\n")?;
+
+    let watcher = Watcher {
+        project: &project,
+        roots: &roots,
+        leads: &leads,
+        wanted: |_| false,
+        watches: &watches,
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            watches.stop();
+        });
+        watcher.run(judge, |_| (), || ());
+    });
+    Ok(())
+}
