@@ -13,6 +13,7 @@ mod agents;
 mod fixtures;
 mod judging;
 mod ledger;
+mod mcp;
 mod measure;
 mod network;
 mod secrets;
@@ -41,6 +42,8 @@ const GROUPS: &[Group] = &[
     ("tunnel", network::tunnel),
     ("credential", network::credential),
     ("admin", admin::daemon),
+    ("mcp", mcp::calls),
+    ("grep", mcp::search),
 ];
 
 fn main() -> ExitCode {

@@ -12,7 +12,9 @@ mod grants;
 mod hook;
 mod log;
 mod manuals;
+mod mcp;
 mod output;
+mod package;
 mod policy;
 mod relay;
 mod review;
@@ -80,6 +82,12 @@ enum Command {
     /// Operate this machine as root, through typed actions that a person approves
     #[command(subcommand)]
     Admin(admin::Command),
+    /// Give any MCP client guarded tools, or guard another MCP server
+    #[command(subcommand)]
+    Mcp(mcp::Command),
+    /// Add and review WebAssembly packages, whose functions become tools
+    #[command(subcommand)]
+    Package(package::Command),
     /// Try each promise on this machine, and say how to fix what does not hold
     Doctor(doctor::Args),
     /// Print a shell's completions for pinfold
@@ -113,6 +121,8 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => audit::main(args),
         Command::Policy(command) => policy::main(command),
         Command::Admin(command) => admin::main(command),
+        Command::Mcp(command) => mcp::main(command),
+        Command::Package(command) => package::main(command),
         Command::Doctor(args) => doctor::main(args),
         Command::Completions { shell } => manuals::completions(shell),
         Command::Manpages { directory } => manuals::manpages(&directory),

@@ -148,6 +148,11 @@ class Web(BaseHTTPRequestHandler):
     def serve_empty(self) -> None:
         self.reply(b"")
 
+    def serve_v1(self) -> None:
+        """An API that answers with what the test has put in `v1.json`."""
+        with open("v1.json", "rb") as answer:
+            self.reply(answer.read())
+
     def serve_redirect(self) -> None:
         self.reply(b"", 302, Location="https://other.test/landed")
 

@@ -13,7 +13,7 @@ const NGINX: &str = "203.0.113.20";
 const ADDRESSES: [&str; 5] = ["203.0.113.10", NGINX, "10.9.9.9", "2001:db8::10", "2001:db8::11"];
 /// `wrong.test` resolves too, but is not among them.
 const CERTIFIED: &str = "DNS:ok.test,DNS:*.ok.test,DNS:no.test,DNS:other.test,DNS:six.test,DNS:half.test,\
-    DNS:nginx.test,DNS:localhost,IP:127.0.0.1,IP:203.0.113.10,IP:2001:db8::10";
+    DNS:nginx.test,DNS:api.osv.dev,DNS:localhost,IP:127.0.0.1,IP:203.0.113.10,IP:2001:db8::10";
 
 pub struct Internet {
     /// It belongs to the world's user, and no run can see it.

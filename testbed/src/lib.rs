@@ -13,6 +13,7 @@
 mod agents;
 mod internet;
 mod machine;
+mod mcp;
 mod output;
 mod root;
 mod tmux;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 pub use agents::{Headless, ScriptedModel};
 pub use internet::Internet;
 pub use machine::{TOOLS, is_isolated, isolated};
+pub use mcp::{Answer, McpClient};
 pub use output::{Output, Run};
 pub use root::Root;
 pub use tmux::Tmux;

@@ -12,8 +12,8 @@ pub mod text;
 
 pub use decision::{Allowed, Explanation, Question, Refusal, Ruling, decide};
 pub use file::{
-    FileError, Network, PolicyFile, SandboxSection, ToolOverride, Version, parse_yaml,
-    read_settings,
+    FileError, Network, PolicyFile, SandboxSection, ToolOverride, ToolsSection, Version,
+    parse_yaml, read_settings,
 };
 pub use model::action::Action;
 pub use model::approval::{Approval, Matcher};

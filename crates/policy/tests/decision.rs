@@ -227,6 +227,11 @@ fn matches_slowly(pattern: &[u8], text: &[u8]) -> bool {
     let rests = |limit: usize| (0..=limit).filter_map(|skipped| text.get(skipped..));
     match pattern {
         [] => text.is_empty(),
+        [b'/', b'*', b'*', after @ ..]
+            if after.starts_with(b"/") && matches_slowly(after, text) =>
+        {
+            true
+        }
         [b'*', b'*', after @ ..] => rests(text.len()).any(|rest| matches_slowly(after, rest)),
         [b'*', after @ ..] => rests(text.iter().take_while(|byte| **byte != b'/').count())
             .any(|rest| matches_slowly(after, rest)),

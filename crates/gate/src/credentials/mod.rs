@@ -6,6 +6,7 @@ mod swap;
 
 use std::sync::{Arc, Mutex};
 
+use hyper::http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_encode};
 use pinfold_policy::{Host, HostPattern};
 use tokio::sync::watch;
@@ -86,6 +87,24 @@ impl Credentials {
                 known,
             }));
         });
+    }
+
+    /// The names of those that the gate would put into a request to this host.
+    pub fn carried_by(&self, host: &Host, port: u16, request: &Parts) -> Vec<String> {
+        carried(&self.bound_to(host, port), request, true)
+            .iter()
+            .map(|lent| lent.name().into())
+            .collect()
+    }
+
+    /// A function that turns every value at hand into its stand-in, and gives `None` for clean text.
+    pub fn scrubber(&self) -> impl Fn(&[u8]) -> Option<Vec<u8>> + use<> {
+        let mut scrubber = Scrubber::default();
+        for lent in self.0.borrow().iter() {
+            lent.credential.source.current().map(|value| lent.remember(value));
+            scrubber.add(lock(&lent.known).patterns.iter().cloned());
+        }
+        move |text| scrubber.whole(text)
     }
 
     pub(crate) fn bound_to(&self, host: &Host, port: u16) -> Vec<Arc<Lent>> {

@@ -61,6 +61,7 @@ impl Ask {
                 Action::NetRequest => "The agent wants to send a request",
                 Action::NetPublish => "The agent has started a server that you could open",
                 Action::GitPush => "The agent wants to push",
+                Action::McpAccept => "An MCP server has changed since you accepted it",
                 Action::GitSign => "The agent wants a git signature from the key",
                 Action::McpConnect => "The agent is set up to use an MCP server",
                 Action::DeskOpen => "The agent wants to open a page in your browser",

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::{Autonomy, HostPattern, Rule, Safety, Tier};
+use crate::{Autonomy, HostPattern, Pattern, Rule, Safety, Tier};
 
 /// One layer of policy, as written. Command-line flags are a layer of this shape too.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -30,6 +30,7 @@ pub struct PolicyFile {
     #[serde(deserialize_with = "or_blank")]
     pub secrets: Vec<String>,
     #[serde(deserialize_with = "or_blank")]
+    pub tools: ToolsSection,
     pub tool_overrides: BTreeMap<String, ToolOverride>,
     #[serde(deserialize_with = "or_blank")]
     pub dangerous_tools_extra: Vec<String>,
@@ -68,6 +69,14 @@ fn or_blank<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 pub struct UndoSection {
     pub max_file_mb: Option<NonZeroU64>,
     pub max_store_mb: Option<NonZeroU64>,
+}
+
+/// Which tools `pinfold mcp serve` exposes. Each layer can only take more away.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolsSection {
+    pub allow: Option<Vec<Pattern>>,
+    pub deny: Vec<Pattern>,
 }
 
 fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

@@ -18,6 +18,10 @@ words! {
         McpCall = "mcp.call",
         /// Letting an agent use an MCP server at all.
         McpConnect = "mcp.connect",
+        /// Accepting a change in a wrapped MCP server's command or descriptions.
+        McpAccept = "mcp.accept",
+        /// The review of a package, for which no rule stands in.
+        PackageEnable = "package.enable",
         /// Opening a URL from a run in the user's browser.
         DeskOpen = "desk.open",
         /// A call of one of an agent's own tools that is none of the above.
@@ -36,8 +40,10 @@ impl Action {
             Self::NetConnect | Self::NetPublish | Self::DeskOpen => &["host"],
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
-            Self::GitSign => &[],
-            Self::McpCall | Self::McpConnect | Self::ToolCall | Self::Admin => &["tool"],
+            Self::GitSign | Self::PackageEnable => &[],
+            Self::McpCall | Self::McpConnect | Self::McpAccept | Self::ToolCall | Self::Admin => {
+                &["tool"]
+            }
         }
     }
 }

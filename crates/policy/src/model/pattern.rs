@@ -67,24 +67,36 @@ impl Pattern {
 
 /// Follows every possible match at once, so that no input can force backtracking.
 fn matches(pieces: &[Piece], text: &str, separator: Option<u8>) -> bool {
-    let add = |states: &mut Vec<usize>, from: usize| {
+    // In a path, `/**/` also matches a lone `/`.
+    let closes_empty_tree = |state: usize, fresh: usize| {
+        let tree = [Piece::Byte(b'/'), Piece::DoubleStar, Piece::Byte(b'/')];
+        separator.is_some()
+            && state > fresh
+            && pieces.get(..=state).is_some_and(|it| it.ends_with(&tree))
+    };
+    // `fresh` is the first piece that has matched nothing yet.
+    let add = |states: &mut Vec<usize>, from: usize, fresh: usize| {
         for state in from..=pieces.len() {
             if states.last().is_none_or(|last| *last < state) {
                 states.push(state);
             }
-            if !matches!(pieces.get(state), Some(Piece::Star | Piece::DoubleStar)) {
+            if !matches!(pieces.get(state), Some(Piece::Star | Piece::DoubleStar))
+                && !closes_empty_tree(state, fresh)
+            {
                 break;
             }
         }
     };
     let (mut states, mut next) = (Vec::new(), Vec::new());
-    add(&mut states, 0);
+    add(&mut states, 0, 0);
     for byte in text.bytes() {
         for state in states.drain(..) {
             match pieces.get(state) {
-                Some(Piece::Byte(expected)) if *expected == byte => add(&mut next, state + 1),
-                Some(Piece::Star) if separator != Some(byte) => add(&mut next, state),
-                Some(Piece::DoubleStar) => add(&mut next, state),
+                Some(Piece::Byte(expected)) if *expected == byte => {
+                    add(&mut next, state + 1, state + 1)
+                }
+                Some(Piece::Star) if separator != Some(byte) => add(&mut next, state, state + 1),
+                Some(Piece::DoubleStar) => add(&mut next, state, state + 1),
                 _ => {}
             }
         }

@@ -31,6 +31,10 @@ const METHODS: &[&str] = &[
 #[derive(Debug, thiserror::Error)]
 pub enum RuleError {
     #[error(
+        "no rule stands in for a package's review; hide its tools with `tools: {{ deny: [NAME_*] }}`"
+    )]
+    Review,
+    #[error(
         "a rule needs exactly one of `allow`, `ask` and `deny`, as in {{ deny: net.connect, host: example.com }}"
     )]
     Verdict,
@@ -228,6 +232,9 @@ impl TryFrom<WrittenRule> for Rule {
             _ => (action.as_str(), tool),
         };
         let action: Action = action.replace('_', ".").parse()?;
+        if action == Action::PackageEnable {
+            return Err(RuleError::Review);
+        }
         let method = method.map(|method| method.to_ascii_uppercase());
         let selector = Selector { action, host, method, path, git_ref, command, tool };
 

@@ -29,6 +29,8 @@ impl Policy {
         layer.cap(&mut self.max_runtime, sandbox.max_runtime);
         layer.cap(&mut self.max_memory, bytes(sandbox.max_memory_mb));
         layer.cap(&mut self.max_processes, number(sandbox.max_processes));
+        layer.add(&mut self.tool_lists, file.tools.allow);
+        layer.add(&mut self.hidden_tools, file.tools.deny);
         layer.add(&mut self.hidden, sandbox.hide.iter().map(resolve));
         layer.add(
             &mut self.dangerous_tools,

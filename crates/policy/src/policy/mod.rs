@@ -14,7 +14,9 @@ pub use load::{PolicyError, Sources};
 pub use parts::Part;
 
 use crate::text::visible_path;
-use crate::{Action, Autonomy, HostPattern, Rule, Safety, Selector, ToolOverride, Verdict};
+use crate::{
+    Action, Autonomy, HostPattern, Pattern, Rule, Safety, Selector, ToolOverride, Verdict,
+};
 
 /// Where a part of the policy came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -70,6 +72,9 @@ pub struct Policy {
     /// The largest file in a snapshot, and the budget of a workspace's snapshots, in bytes.
     pub undo_max_file: Option<Sourced<u64>>,
     pub undo_max_store: Option<Sourced<u64>>,
+    /// A tool is exposed if it is on each of these lists, and is not hidden.
+    pub tool_lists: Vec<Sourced<Vec<Pattern>>>,
+    pub hidden_tools: Vec<Sourced<Pattern>>,
     /// By tool name, in lower case with underscores.
     pub tool_overrides: BTreeMap<String, Sourced<ToolOverride>>,
     pub dangerous_tools: Vec<Sourced<String>>,
@@ -102,6 +107,11 @@ impl Policy {
     /// Every rule of every layer.
     pub fn rules(&self) -> impl Iterator<Item = (&Rule, &Origin)> {
         self.layers.iter().flat_map(|layer| layer.all().map(|rule| (rule, &layer.origin)))
+    }
+
+    pub fn exposes(&self, tool: &str) -> bool {
+        self.tool_lists.iter().all(|list| list.value.iter().any(|name| name.matches(tool)))
+            && !self.hidden_tools.iter().any(|name| name.value.matches(tool))
     }
 
     /// Allows hosts that the user named somewhere else, beneath every layer of policy.

@@ -54,6 +54,10 @@ impl Policy {
             let settings: Vec<_> = settings.into_iter().flatten().collect();
             parts.add("tool_overrides", format!("{tool}: {}", settings.join(", ")), origin);
         }
+        parts.each("tools", &self.tool_lists, |list| {
+            format!("only [{}]", Vec::from_iter(list.iter().map(|name| name.as_str())).join(", "))
+        });
+        parts.each("tools", &self.hidden_tools, |name| format!("not {name}"));
         parts.each("dangerous_tools_extra", &self.dangerous_tools, |name| name);
         for layer in &self.layers {
             layer.rules.iter().for_each(|rule| parts.add("rules", rule, &layer.origin));

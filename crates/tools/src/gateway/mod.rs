@@ -1,0 +1,217 @@
+//! `pinfold mcp wrap`: another MCP server, in a sandbox of its own, with each call of its tools decided.
+//!
+//! [`relay`] is one client's conversation, [`server`] the process behind it, [`catalogue`] what its tools may look
+//! like, and [`pins`] what they looked like when they were accepted.
+
+mod catalogue;
+mod naming;
+mod pins;
+mod relay;
+mod scrub;
+mod server;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::Uri;
+use pinfold_policy::text::shell_word;
+use pinfold_policy::{Action, Dirs, HostPattern, Network, Request};
+use pinfold_supervisor::{Asking, Options, RunError, Setting};
+
+use crate::crew::{Crew, with_crew};
+use crate::error::SetupError;
+use crate::jobs::{Headers, Job};
+use crate::mcp::Front;
+use crate::plain::Plain;
+use pins::Pins;
+use scrub::Scrubber;
+
+/// The log starts again when it reaches this.
+const LOG_BYTES: u64 = 1 << 20;
+
+/// The server to wrap.
+#[derive(Clone)]
+pub enum Upstream {
+    Command(Vec<OsString>),
+    Url { url: Uri, headers: Headers },
+}
+
+pub struct Wrapped {
+    pub upstream: Upstream,
+    /// By default it is taken from the command or the URL.
+    pub name: Option<String>,
+    /// Whether the server gets the current project, or else an empty directory.
+    pub has_workspace: bool,
+    /// How long the server may leave a request with neither an answer nor progress.
+    pub call_timeout: Duration,
+}
+
+/// What every conversation with one wrapped server shares.
+struct Gateway {
+    crew: Crew,
+    name: String,
+    upstream: Upstream,
+    call_timeout: Duration,
+    /// Whether a decision may wait for a person.
+    waits: bool,
+    pins: Pins,
+    scrubber: Scrubber,
+    log: PathBuf,
+}
+
+impl Upstream {
+    /// A lone word that starts with `http://` or `https://` is a URL.
+    pub fn new(command: Vec<OsString>, headers: &[String]) -> Result<Self, SetupError> {
+        let first = command.first().and_then(|word| word.to_str()).unwrap_or_default();
+        if !first.starts_with("http://") && !first.starts_with("https://") {
+            return if headers.is_empty() {
+                Ok(Self::Command(command))
+            } else {
+                Err(SetupError::Header)
+            };
+        }
+        let refuse = |why| SetupError::Url { url: pinfold_vault::redact(first).into(), why };
+        let url: Uri = first.parse().map_err(|_| refuse("it is not a valid URL"))?;
+        if command.len() > 1 {
+            return Err(refuse("a URL takes no arguments; put Pinfold's options before it"));
+        } else if address(&url).is_none() {
+            return Err(refuse(
+                "it needs a host, and no user or password; send those with --header",
+            ));
+        }
+        let header = |text: &String| {
+            let (name, value) = text.split_once(':')?;
+            hyper::Request::builder().header(name, value).body(()).ok()?;
+            Some((name.to_owned(), value.trim().to_owned()))
+        };
+        Ok(Self::Url {
+            url,
+            headers: headers.iter().map(header).collect::<Option<_>>().ok_or(SetupError::Header)?,
+        })
+    }
+
+    /// As it is shown and recorded. A URL's query may hold a key.
+    fn words(&self) -> Vec<OsString> {
+        match self {
+            Self::Command(command) => command.clone(),
+            Self::Url { url, .. } => {
+                Vec::from_iter(url.to_string().split('?').next().map(Into::into))
+            }
+        }
+    }
+
+    fn line(&self) -> String {
+        Vec::from_iter(
+            self.words().iter().map(|word| shell_word(&word.to_string_lossy()).into_owned()),
+        )
+        .join(" ")
+    }
+
+    fn job(&self) -> Job {
+        match self.clone() {
+            Self::Command(command) => Job::Serve(command),
+            Self::Url { url, headers } => Job::Bridge { url: url.to_string(), headers },
+        }
+    }
+}
+
+fn address(url: &Uri) -> Option<HostPattern> {
+    let host = url.authority().filter(|it| !it.as_str().contains('@'))?.host().parse().ok()?;
+    Some(HostPattern::exactly(
+        host,
+        url.port_u16().unwrap_or(if url.scheme_str() == Some("http") { 80 } else { 443 }),
+    ))
+}
+
+/// Serves until the client leaves. The process must be the `pinfold` binary, and must not have started a thread.
+pub fn wrap(mut options: Options, wrapped: Wrapped, front: Front) -> Result<(), SetupError> {
+    let Wrapped { upstream, name, mut has_workspace, call_timeout } = wrapped;
+    let name = name.map_or_else(|| Ok(naming::guess(&upstream)), naming::checked)?;
+    options.command = upstream.words();
+    if let Upstream::Url { url, .. } = &upstream {
+        // The user has just named it.
+        if let Network::Hosts(hosts) =
+            options.flags.sandbox.allow_network.get_or_insert(Network::Hosts(Vec::new()))
+        {
+            hosts.extend(address(url));
+        }
+        has_workspace = false;
+    }
+    let here = Setting::here()?;
+    // Desktop clients start their servers in the home directory, or in `/`.
+    if !has_workspace || here.dirs.home.starts_with(&here.workspace) {
+        leave(&here, &name, &mut options)?;
+    }
+    let waits = options.ask.is_some_and(|ask| ask != Asking::Never);
+    with_crew(options, Some(format!("mcp-{name}")), move |crew, errors| {
+        let own = crew.live.setting.private();
+        let log = own.join("stderr.log");
+        let file = File::create(&log)?;
+        std::thread::Builder::new().spawn(move || keep_log(errors, file))?;
+        let (pins, scrubber) =
+            (Pins::new(&own, &name, upstream.line()), Scrubber::new(&crew.live, &upstream));
+        let gateway =
+            Arc::new(Gateway { crew, name, upstream, call_timeout, waits, pins, scrubber, log });
+        let shared = gateway.clone();
+        front.serve(&gateway.crew, move |client| relay::converse(shared.clone(), client))
+    })?
+}
+
+/// Moves to a directory that is the server's alone. Paths among the options still start where the user was.
+fn leave(here: &Setting, name: &str, options: &mut Options) -> Result<(), SetupError> {
+    let sandbox = &mut options.flags.sandbox;
+    for path in sandbox.allow_fs_read.iter_mut().chain(&mut sandbox.allow_fs_write) {
+        *path = pinfold_policy::places::resolve(path, &here.directory, &here.dirs.home);
+    }
+    let absolute = |word: &str| Some(here.directory.join(word)).filter(|path| path.is_file());
+    if let Some(file) =
+        options.policy.as_deref().filter(|it| it.contains(['/', '.'])).and_then(absolute)
+    {
+        options.policy = Some(file.to_string_lossy().into());
+    }
+    let empty = here.dirs.home.join(Path::new(".cache/pinfold/mcp")).join(name);
+    let entered = Dirs::create(&empty).and_then(|()| std::env::set_current_dir(&empty));
+    Ok(entered.map_err(|source| RunError::State { path: empty, source })?)
+}
+
+/// The server's stderr goes to a file that no sandbox can see, and nowhere else.
+fn keep_log(mut errors: PipeReader, mut file: File) -> io::Result<()> {
+    let (mut chunk, mut plain) = (vec![0; 16 << 10], Plain::default());
+    while let count @ 1.. = errors.read(&mut chunk)? {
+        let mut text = Vec::new();
+        plain.push(chunk.get(..count).unwrap_or_default(), &mut text);
+        if file.stream_position().is_ok_and(|size| size >= LOG_BYTES) {
+            let _ = file.set_len(0).and_then(|()| file.rewind());
+        }
+        // A full disk must not stall the server.
+        let _ = file.write_all(&text);
+    }
+    Ok(())
+}
+
+impl Gateway {
+    /// A host that it could not reach is the likeliest reason for a server to die, as when `npx` cannot fetch it.
+    fn parked_hosts(&self) -> String {
+        let warden = &self.crew.live.warden;
+        let mut asks = warden.ledger().pending().unwrap_or_default();
+        asks.retain(|ask| {
+            ask.asker.run.as_deref() == warden.run()
+                && ask.question.request.action == Action::NetConnect
+        });
+        let line = |ask: &pinfold_ledger::Ask| {
+            let (host, id) = (&ask.question.request.target, &ask.id);
+            format!(" It was refused {host}, which `pinfold approve {id} --always` allows.")
+        };
+        asks.iter().take(3).map(line).collect()
+    }
+
+    /// Tells the user, now and in the ledger and the closing summary.
+    fn report(&self, trouble: &str) {
+        self.crew.live.setting.notice(trouble);
+        self.crew.live.warden.failed(&Request::new(Action::McpCall, &self.name), trouble);
+    }
+}

@@ -1,0 +1,29 @@
+//! Guarded tools for any MCP client: Pinfold's own, those of other servers, and those of WebAssembly packages.
+//!
+//! Every call is decided and recorded out here, in the supervisor, and carried out by a [`worker`] in a live sandbox.
+
+mod crew;
+mod error;
+mod gateway;
+mod jobs;
+mod mcp;
+pub mod packages;
+mod plain;
+mod toolbox;
+pub mod worker;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use crew::Cancel;
+pub use error::{SetupError, ToolError};
+pub use gateway::{Upstream, Wrapped, wrap};
+pub use mcp::{Front, Listener, serve};
+pub use toolbox::{
+    Arguments, Definition, Image, Reply, Router, Tool, Toolbox, native_tools, parse_arguments,
+    with_toolbox,
+};
+
+/// No update under these locks can be left half done, so a poisoned one is still good.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

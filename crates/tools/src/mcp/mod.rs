@@ -1,0 +1,58 @@
+//! The Model Context Protocol. A front carries frames between clients and a service, which is either Pinfold's own
+//! server or the gateway.
+
+pub mod frame;
+pub mod headers;
+mod http;
+pub mod json;
+pub mod lines;
+mod server;
+mod stdio;
+
+use frame::Frame;
+pub use http::Listener;
+pub use server::serve;
+use tokio::sync::mpsc;
+
+use crate::crew::Crew;
+use crate::error::SetupError;
+
+const QUEUED_FRAMES: usize = 64;
+
+/// Where clients reach a service.
+pub enum Front {
+    Stdio,
+    Http(Listener),
+}
+
+/// One end of a conversation. Dropping it ends that.
+pub struct Peer {
+    pub to: mpsc::Sender<Frame>,
+    pub from: mpsc::Receiver<Frame>,
+}
+
+impl Front {
+    /// Serves until the client leaves or the sandbox ends. `converse` is given each conversation's client.
+    pub(crate) fn serve<F: Future<Output = ()> + Send + 'static>(
+        self,
+        crew: &Crew,
+        converse: impl Fn(Peer) -> F + Send + Sync + 'static,
+    ) -> Result<(), SetupError> {
+        let connect = move || {
+            let ((to_service, from_client), (to_client, from_service)) =
+                (mpsc::channel(QUEUED_FRAMES), mpsc::channel(QUEUED_FRAMES));
+            tokio::spawn(converse(Peer { to: to_client, from: from_client }));
+            Peer { to: to_service, from: from_service }
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let served = runtime.block_on(async {
+            match self {
+                Self::Stdio => stdio::serve(connect(), crew.ended()).await,
+                Self::Http(listener) => listener.serve(Box::new(connect), crew.ended()).await,
+            }
+        });
+        // Calls that are still at work end with the sandbox.
+        runtime.shutdown_background();
+        Ok(served?)
+    }
+}

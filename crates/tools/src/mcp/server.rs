@@ -1,0 +1,153 @@
+//! `pinfold mcp serve`: a toolbox behind the official SDK.
+
+use std::io;
+use std::sync::Arc;
+
+use pinfold_policy::text::visible_path;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ClientJsonRpcMessage, ContentBlock,
+    Implementation, ListToolsResult, MetaObject, PaginatedRequestParams, ServerCapabilities,
+    ServerConfig, ServerJsonRpcMessage, Tool, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tokio::sync::Semaphore;
+
+use super::frame::{Frame, INVALID_PARAMS, error};
+use super::{Front, Peer};
+use crate::crew::Cancel;
+use crate::error::SetupError;
+use crate::toolbox::{Reply, Toolbox};
+
+/// Further calls wait their turn.
+const MOST_CALLS_AT_ONCE: usize = 32;
+/// In a result's `_meta`. Some clients would show the model `structuredContent` in place of the output.
+const STATUS_KEY: &str = "pinfold/status";
+
+#[derive(Clone)]
+struct Server {
+    toolbox: Arc<Toolbox>,
+    turns: Arc<Semaphore>,
+}
+
+pub fn serve(toolbox: Toolbox, front: Front) -> Result<(), SetupError> {
+    toolbox.check_tool_names()?;
+    let toolbox = Arc::new(toolbox);
+    let server =
+        Server { toolbox: toolbox.clone(), turns: Semaphore::new(MOST_CALLS_AT_ONCE).into() };
+    front.serve(&toolbox.crew, move |client| {
+        let server = server.clone();
+        async move {
+            if let Ok(running) = rmcp::serve_server(server, client).await {
+                let _ = running.waiting().await;
+            }
+        }
+    })
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let instructions = format!(
+            "These tools work in a sandbox, whose working directory is {}. Only the workspace and /tmp can be \
+             written, and only allowed hosts can be reached. If a call is parked for approval, tell the user its \
+             id and go on with other work. Only the user can approve it.",
+            visible_path(&self.toolbox.live().setting.directory)
+        );
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("pinfold", env!("CARGO_PKG_VERSION")))
+            .with_instructions(instructions)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.toolbox.definitions().into_iter().map(|tool| {
+            Tool::new(tool.name, tool.description, tool.schema)
+                .annotate(ToolAnnotations::new().read_only(tool.read_only))
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let _turn = self.turns.acquire().await;
+        let (toolbox, cancel) = (self.toolbox.clone(), Cancel::default());
+        if context.ct.is_cancelled() {
+            cancel.cancel();
+        }
+        let mut call = tokio::task::spawn_blocking({
+            let cancel = cancel.clone();
+            move || {
+                toolbox.call_known(&request.name, request.arguments.unwrap_or_default(), &cancel)
+            }
+        });
+        let reply = match context.ct.run_until_cancelled(&mut call).await {
+            Some(reply) => reply,
+            None => {
+                cancel.cancel();
+                call.await
+            }
+        };
+        let reply = reply.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        Ok(result(reply.map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?)
+            .into())
+    }
+}
+
+fn result(reply: Reply) -> CallToolResult {
+    let image = reply.image.map(|image| ContentBlock::image(image.base64, image.media_type));
+    let content = [ContentBlock::text(reply.text)].into_iter().chain(image).collect();
+    let mut result = if reply.is_error {
+        CallToolResult::error(content)
+    } else {
+        CallToolResult::success(content)
+    };
+    result.meta = reply
+        .status
+        .map(|status| MetaObject([(STATUS_KEY.into(), status.into())].into_iter().collect()));
+    result
+}
+
+impl Transport<RoleServer> for Peer {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let client = self.to.clone();
+        async move {
+            let frame = Frame::parse(&serde_json::to_vec(&message)?).map_err(io::Error::other)?;
+            client.send(frame).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        loop {
+            let frame = self.from.recv().await?;
+            match (serde_json::from_slice(&frame.line()), frame) {
+                // This server asks nothing, and the SDK would end a conversation that starts with an answer.
+                (_, Frame::Response { .. }) | (Err(_), Frame::Notification { .. }) => {}
+                (Ok(message), _) => return Some(message),
+                (Err(why), Frame::Request(request)) => {
+                    let answer = Frame::answer(
+                        request.id,
+                        Err(error(INVALID_PARAMS, format!("bad parameters: {why}"))),
+                    );
+                    let client = self.to.clone();
+                    tokio::spawn(async move { client.send(answer).await });
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,359 @@
+//! The guarded tools of one live sandbox, called by name. Nothing here knows of a transport.
+
+mod files;
+mod history;
+mod shell;
+mod web;
+
+use std::io;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use pinfold_ledger::{Event, clipped};
+use pinfold_policy::text::UnknownWord;
+use pinfold_policy::{Action, Allowed, Effect, Kind, Origin, Request, Subject, Tier};
+use pinfold_shell::{Analysis, Context};
+use pinfold_supervisor::{Live, Options};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::crew::{Cancel, Crew, with_crew};
+use crate::error::{SetupError, ToolError};
+use crate::jobs::{Job, SHOWN_BYTES};
+use crate::packages;
+use crate::plain::plain;
+
+/// The tools that a [`Router`] can take elsewhere.
+const ROUTED: [&str; 8] = ["read", "write", "edit", "delete", "grep", "find", "ls", "bash"];
+/// Two streams, each of which may have grown threefold in becoming UTF-8, and the notes about them.
+const LONGEST_REPLY: usize = 7 * SHOWN_BYTES;
+
+pub type Arguments = Map<String, Value>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub schema: Map<String, Value>,
+    #[serde(default)]
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    pub image: Option<Image>,
+    /// A command's exit status as a shell gives it, with 124 for a time-out.
+    pub status: Option<u8>,
+    pub is_error: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl From<String> for Reply {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+impl From<ToolError> for Reply {
+    fn from(error: ToolError) -> Self {
+        Self { is_error: true, ..error.to_string().into() }
+    }
+}
+
+/// A tool that another part of Pinfold adds. It has its own call decided.
+pub trait Tool: Send + Sync {
+    fn definition(&self) -> Definition;
+    fn call(
+        &self,
+        toolbox: &Toolbox,
+        arguments: Arguments,
+        cancel: &Cancel,
+    ) -> Result<Reply, ToolError>;
+}
+
+/// Takes a call whose `target` names another machine.
+pub trait Router: Send + Sync {
+    fn call(&self, target: &str, tool: &str, arguments: Arguments, cancel: &Cancel) -> Reply;
+}
+
+pub struct Toolbox {
+    pub(crate) crew: Crew,
+    added: Vec<Box<dyn Tool>>,
+    router: Option<Box<dyn Router>>,
+    /// Held while a file is changed, so that edits that are sent together do not fail each other.
+    changing: Mutex<()>,
+}
+
+/// Starts a sandbox, and ends it when `drive`, which gets a thread of its own, returns.
+/// The process must be the `pinfold` binary, and must not have started a thread.
+pub fn with_toolbox<T: Send + 'static>(
+    options: Options,
+    drive: impl FnOnce(Toolbox) -> T + Send + 'static,
+) -> Result<T, SetupError> {
+    let options =
+        Options { command: ["pinfold", "mcp", "serve"].map(Into::into).into(), ..options };
+    with_crew(options, None, |crew, mut errors| {
+        let _ = std::thread::Builder::new().spawn(move || io::copy(&mut errors, &mut io::sink()));
+        if let Ok(worker) = crew.hire(None) {
+            crew.release(worker, &Cancel::default());
+        }
+        drive(Toolbox { crew, added: Vec::new(), router: None, changing: Mutex::default() })
+    })
+}
+
+pub fn native_tools() -> Vec<Definition> {
+    serde_json::from_str(include_str!("tools.json")).unwrap_or_default()
+}
+
+/// An argument that is null counts as left out.
+pub fn parse_arguments<T: DeserializeOwned>(mut arguments: Arguments) -> Result<T, ToolError> {
+    arguments.retain(|_, value| !value.is_null());
+    serde_json::from_value(arguments.into())
+        .map_err(|error| ToolError::Arguments(format!("{:.500}", error.to_string())))
+}
+
+impl Toolbox {
+    pub fn live(&self) -> &Live {
+        &self.crew.live
+    }
+
+    pub fn add(&mut self, tool: Box<dyn Tool>) {
+        self.added.push(tool);
+    }
+
+    pub fn route(&mut self, router: Box<dyn Router>) {
+        self.router = Some(router);
+    }
+
+    /// The tools that the flags and the policy expose.
+    pub fn definitions(&self) -> Vec<Definition> {
+        self.all().into_iter().filter(|tool| self.exposes(&tool.name)).collect()
+    }
+
+    /// A misspelt name would leave exposed a tool that was meant to be hidden.
+    pub(crate) fn check_tool_names(&self) -> Result<(), SetupError> {
+        let (policy, all) = (self.live().warden.policy(), self.all());
+        let known = Vec::from_iter(all.iter().map(|tool| &*tool.name));
+        let listed = policy
+            .tool_lists
+            .iter()
+            .flat_map(|list| list.value.iter().map(|name| (name, &list.origin)));
+        for (name, origin) in
+            listed.chain(policy.hidden_tools.iter().map(|it| (&it.value, &it.origin)))
+        {
+            if !known.iter().any(|tool| name.matches(tool)) {
+                let unknown = UnknownWord::new("tool", name.as_str(), &known);
+                // A policy serves many machines, which may not all have the same packages.
+                if *origin == Origin::Flags || !name.as_str().contains(['_', '*']) {
+                    return Err(SetupError::UnknownTool { origin: origin.clone(), unknown });
+                }
+                self.live().setting.notice(format_args!("{origin}: {unknown}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn all(&self) -> Vec<Definition> {
+        let mut all = native_tools();
+        for tool in
+            all.iter_mut().filter(|tool| self.router.is_some() && ROUTED.contains(&&*tool.name))
+        {
+            if let Some(Value::Object(properties)) = tool.schema.get_mut("properties") {
+                let description = "The device to do it on (default: this machine)";
+                properties.insert(
+                    "target".into(),
+                    json!({ "type": "string", "description": description }),
+                );
+            }
+        }
+        all.extend(self.added.iter().map(|tool| tool.definition()));
+        all.extend(packages::definitions(self.live()));
+        all
+    }
+
+    /// A refusal or a failure is a reply like any other, for the model to read.
+    pub fn call(&self, name: &str, arguments: Arguments, cancel: &Cancel) -> Reply {
+        self.call_known(name, arguments, cancel)
+            .unwrap_or_else(|unknown| ToolError::from(unknown).into())
+    }
+
+    pub(crate) fn call_known(
+        &self,
+        name: &str,
+        arguments: Arguments,
+        cancel: &Cancel,
+    ) -> Result<Reply, UnknownWord> {
+        let mut reply = match self.dispatch(&Call { toolbox: self, tool: name, cancel }, arguments)
+        {
+            Some(reply) => reply.unwrap_or_else(Reply::from),
+            None => {
+                let known = self.definitions();
+                return Err(UnknownWord::new(
+                    "tool",
+                    name,
+                    &Vec::from_iter(known.iter().map(|tool| &*tool.name)),
+                ));
+            }
+        };
+        reply.text.truncate(reply.text.floor_char_boundary(LONGEST_REPLY));
+        Ok(Reply { text: plain(reply.text), ..reply })
+    }
+
+    fn exposes(&self, tool: &str) -> bool {
+        self.live().warden.policy().exposes(tool)
+    }
+
+    fn dispatch(
+        &self,
+        call: &Call<'_>,
+        mut arguments: Arguments,
+    ) -> Option<Result<Reply, ToolError>> {
+        let Call { tool, cancel, .. } = *call;
+        if !self.exposes(tool) {
+            return None;
+        }
+        if let Some(router) = self.router.as_ref().filter(|_| ROUTED.contains(&tool)) {
+            match arguments.remove("target") {
+                Some(Value::String(target)) => {
+                    return Some(Ok(router.call(&target, tool, arguments, cancel)));
+                }
+                Some(Value::Null) | None => {}
+                Some(_) => {
+                    return Some(Err(ToolError::Arguments("`target` is a device's name".into())));
+                }
+            }
+        }
+        let native = match tool {
+            "read" => files::read,
+            "write" => files::write,
+            "edit" => files::edit,
+            "delete" => files::delete,
+            "grep" => files::grep,
+            "find" => files::find,
+            "ls" => files::list,
+            "bash" => shell::bash,
+            "wait" => shell::wait,
+            "fetch" => web::fetch,
+            "history_search" => history::search,
+            "history_read" => history::read,
+            _ => {
+                return match self.added.iter().find(|added| added.definition().name == tool) {
+                    Some(added) => Some(added.call(self, arguments, cancel)),
+                    None => packages::call(call, arguments),
+                };
+            }
+        };
+        Some(native(call, arguments))
+    }
+}
+
+/// One call of one tool.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub toolbox: &'a Toolbox,
+    /// The name by which the policy can speak of it.
+    pub tool: &'a str,
+    pub cancel: &'a Cancel,
+}
+
+impl Call<'_> {
+    pub fn live(&self) -> &Live {
+        self.toolbox.live()
+    }
+
+    pub fn decide(
+        &self,
+        cwd: &str,
+        describe: impl Fn(&Context) -> (Request, Analysis),
+    ) -> Result<Allowed, ToolError> {
+        Ok(self.live().judge.decide(Path::new(cwd), Duration::MAX, |context| {
+            let (request, mut analysis) = describe(context);
+            analysis
+                .effects
+                .iter_mut()
+                .for_each(|effect| effect.subject.tool = Some(self.tool.into()));
+            (request.with("tool", self.tool), analysis)
+        })?)
+    }
+
+    /// Decides a call that is neither a command, a file's nor a request to a host.
+    pub fn decide_own(
+        &self,
+        tier: Tier,
+        does: &str,
+        arguments: &Arguments,
+    ) -> Result<Allowed, ToolError> {
+        let mut request = Request::new(Action::ToolCall, self.tool);
+        request.arguments.extend(arguments.clone());
+        let effect = Effect::new(Action::ToolCall, Kind::Tool, tier, "tool.own", does.to_owned());
+        let subject = Subject { tool: Some(self.tool.into()), ..Subject::default() };
+        Ok(self.live().warden.decide(request, &[effect.about(subject)])?)
+    }
+
+    /// Records a refusal that no policy lifts.
+    pub fn refuse(
+        &self,
+        action: Action,
+        target: &str,
+        rule: &'static str,
+        reason: String,
+    ) -> ToolError {
+        let effects = vec![Effect::floor(action, rule, reason.clone())];
+        let decided = self.decide(".", |_| (Request::new(action, target), effects.clone().into()));
+        decided.err().unwrap_or(ToolError::Failed(reason))
+    }
+
+    /// Has a worker carry out what was allowed, and records it if that fails.
+    pub fn perform<T: DeserializeOwned>(
+        &self,
+        allowed: Allowed,
+        job: &Job,
+        limit: Duration,
+    ) -> Result<T, ToolError> {
+        let done = self.toolbox.crew.work(job, limit, self.cancel);
+        done.inspect_err(|error| self.record_failure(&allowed, error))
+    }
+
+    pub fn record_failure(&self, allowed: &Allowed, error: &ToolError) {
+        self.record(allowed, "failed", json!({ "reason": clipped(&error.to_string()) }));
+    }
+
+    /// If the ledger fails now, the call has happened all the same, and the next decision is refused.
+    pub fn record(&self, allowed: &Allowed, verdict: &str, detail: Value) {
+        let Request { action, target, .. } = allowed.request();
+        let summary = clipped(target);
+        let event = Event::new(pinfold_ledger::Kind::Outcome, action.as_str(), summary);
+        let _ = self.live().warden.record(event.verdict(verdict).detail(&detail));
+    }
+}
+
+/// Checks a count that the model chose.
+fn within(name: &str, count: usize, most: usize) -> Result<usize, ToolError> {
+    if (1..=most).contains(&count) {
+        Ok(count)
+    } else {
+        Err(ToolError::Arguments(format!("`{name}` must be from 1 to {most}")))
+    }
+}
+
+fn seconds(name: &str, seconds: f64, most: u32) -> Result<Duration, ToolError> {
+    let time = Duration::try_from_secs_f64(seconds)
+        .ok()
+        .filter(|_| seconds > 0.0 && seconds <= most.into());
+    time.ok_or_else(|| {
+        ToolError::Arguments(format!("`{name}` is in seconds: above 0, and at most {most}"))
+    })
+}
+
+fn time_limit(timeout_seconds: Option<f64>) -> Result<Duration, ToolError> {
+    seconds("timeout_seconds", timeout_seconds.unwrap_or(30.0), 600)
+}
