@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use pinfold_gate::Running;
 use pinfold_ledger::{Event, Kind, Ledger};
 use pinfold_sandbox::{Ending, Launch};
 use serde_json::json;
@@ -21,10 +20,12 @@ pub(super) struct Attended<'a> {
     layout: &'a Layout<'a>,
     live: Live,
     launch: Launch,
-    gate: Running,
+    network: Network,
+    lending: Lending,
+    publish: Vec<u16>,
     masks: Arc<Masks>,
     desk: Desk,
-    control: Control,
+    services: Services,
 }
 
 impl<'a> Attended<'a> {
@@ -59,10 +60,6 @@ impl<'a> Attended<'a> {
             sandbox.inside(),
             &mut services,
         );
-        let control = Control::listen(&sandbox.inside(), services)
-            .map_err(RunError::system("open the control socket"))?;
-        let gate = network.start(sandbox.inside(), &warden, &publish, &lending)?;
-
         inside.set("PINFOLD_RUN", &layout.id);
         inside.set("PWD", &setting.directory);
         inside.env.extend(requested_env);
@@ -71,26 +68,38 @@ impl<'a> Attended<'a> {
         let (setting, writable, credentials) =
             (setting.clone(), view.writable.clone(), lending.credentials.clone());
         let live = Live { setting, warden, writable, judge, credentials };
-        Ok(Self { layout, live, launch, gate, masks, desk, control })
+        Ok(Self { layout, live, launch, network, lending, publish, masks, desk, services })
     }
 
     /// Returns the status to exit with.
     pub fn run(self, surface: Option<Attached>) -> Result<u8, RunError> {
-        let Self { layout, live, launch, gate, masks, desk, control } = self;
+        let Self { layout, live, launch, network, lending, publish, masks, desk, services } = self;
         let Live { setting, warden, writable, .. } = &live;
         let writable: Vec<_> = writable.iter().map(|root| root.to_string_lossy()).collect();
         let facts =
             json!({ "directory": setting.directory.to_string_lossy(), "writable": writable });
         warden.record(Event::new(Kind::Start, "run", &layout.line).detail(&facts))?;
 
-        let surface = surface.map(|surface| surface.start(live.clone())).transpose();
-        let ending = surface
-            .map_err(RunError::system("start a thread"))
-            .and_then(|surface| follow(layout, &launch, surface, &control, warden));
+        // The sockets come last, since init makes them only when it has finished the view.
+        let attend = || {
+            let inside = layout.sandbox.inside();
+            let control = Control::listen(&inside, services)
+                .map_err(RunError::system("open the control socket"))?;
+            let _gate = network.start(inside, warden, &publish, &lending)?;
+            let surface = surface.map(|surface| surface.start(live.clone())).transpose();
+            follow(
+                layout,
+                &launch,
+                surface.map_err(RunError::system("start a thread"))?,
+                &control,
+                warden,
+            )
+        };
+        let ending =
+            attend().map_err(|error| layout.sandbox.failure().map_or(error, RunError::from));
         if ending.is_err() {
             layout.sandbox.end();
         }
-        drop(gate);
 
         // Each of these is seen to even if another fails.
         let saved = masks.finish().and(layout.view.file_grants.carry_back());
