@@ -46,10 +46,13 @@ fn the_command_has_a_terminal_of_its_own_that_follows_a_resize() {
 fn ctrl_z_suspends_and_fg_resumes() {
     both_users(|w| {
         let terminal = open(w);
-        terminal.enter("pinfold run sh -c 'echo st\"\"arted; read line; echo \"got $line\"'");
+        terminal.enter("pinfold run sh -c 'setsid sleep 9008 & until pgrep -x sleep; do :; done; echo st\"\"arted; read line; echo \"got $line\"'");
         terminal.wait_for("started");
         terminal.press("C-z");
         terminal.wait_for("Stopped");
+        wait_until("its daemon is stopped too", || {
+            w.host("ps -o stat= -C sleep").stdout.starts_with('T')
+        });
         assert_sane(&terminal, w);
         terminal.enter("fg; echo status $?");
         terminal.enter("more");

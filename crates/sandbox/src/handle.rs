@@ -95,6 +95,11 @@ impl Sandbox {
         let _ = self.orders.send(&Order::Signal(signal.as_raw()), None);
     }
 
+    /// Signals every process inside.
+    pub fn signal_all(&self, signal: Signal) {
+        let _ = self.orders.send(&Order::SignalAll(signal.as_raw()), None);
+    }
+
     /// Ends whatever still runs inside, and waits until that and the mounts are gone.
     pub fn end(&self) {
         if let Some(init) = self.init.take() {

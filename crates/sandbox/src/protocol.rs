@@ -67,6 +67,7 @@ pub(crate) enum Order<'a> {
     Attach(#[serde(with = "raw_path")] PathBuf),
     Launch(Cow<'a, Launch>),
     Signal(i32),
+    SignalAll(i32),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -141,8 +141,12 @@ impl Init {
                 }
                 self.report(&Report::Event(event), None)?;
             }
-            if ordered && let (Order::Signal(signal), _) = self.next_order()? {
-                command.signal(signal);
+            match ordered.then(|| self.next_order()).transpose()? {
+                Some((Order::Signal(signal), _)) => command.signal(signal),
+                Some((Order::SignalAll(signal), _)) => Signal::from_named_raw(signal)
+                    .into_iter()
+                    .for_each(process::signal_everyone_else),
+                _ => {}
             }
             if called {
                 self.answer_call(&mut view)?;

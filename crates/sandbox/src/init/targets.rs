@@ -76,9 +76,9 @@ impl Targets {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
             return Err(Errno::INVAL);
         };
-        let directory = match self.existing(parent) {
-            Ok(found) if is_directory(&found)? => found,
-            _ => self.entry(parent)?.mount_point(true)?,
+        let directory = match self.open(parent, HANDLE | OFlags::DIRECTORY) {
+            Ok(found) => found,
+            Err(_) => self.entry(parent)?.mount_point(true)?,
         };
         let id = mount_id(&directory)?;
         let owner = self

@@ -139,14 +139,14 @@ impl View {
             }
             Content::Scratch => {
                 let directory = self.targets.entry(target)?;
-                directory.mount_point(true)?;
+                let made = directory.mount_point(true)?;
                 rustix::fs::chmodat(
                     &directory.directory,
                     directory.name,
                     Mode::from(0o1777),
                     AtFlags::empty(),
                 )?;
-                self.ruleset.allow(self.targets.existing(target)?, WRITE_TREE)
+                self.ruleset.allow(made, WRITE_TREE)
             }
             Content::File { bytes, mode } => self.place_made(target, mode & 0o222 != 0, |entry| {
                 make_file(entry, bytes, *mode).map(drop)

@@ -90,12 +90,14 @@ pub(super) fn follow(
             }
             // With no terminal, a command that stops itself must not stop whatever started Pinfold.
             (Event::Suspended, _) if relay.is_some() || std::mem::take(&mut asked_to_suspend) => {
+                // Nothing inside should go on while the gate is stopped.
+                sandbox.signal_all(Signal::STOP);
                 let suspend = || layout.history.while_suspended(|| signals.suspend_job());
                 relay
                     .as_ref()
                     .map_or_else(suspend, |relay| relay.aside(suspend))
                     .map_err(RunError::system("suspend"))?;
-                sandbox.signal(Signal::CONT);
+                sandbox.signal_all(Signal::CONT);
             }
             _ => {}
         }
