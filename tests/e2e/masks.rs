@@ -132,13 +132,14 @@ fn a_file_saved_from_outside_is_masked_again() {
         project(w);
         w.write("id_rsa", KEY);
         let script = "touch step0; for n in 1 2 3; do until grep -qs ^STEP=$n .env && grep -qs KEY=.pinfold .env && [ -e saved$n ]; do sleep 0.02; done
-            cat .env; touch step$n; done; while grep -qs BEGIN id_rsa; do sleep 0.02; done";
+            cat .env; touch step$n; done; while grep -qs 'BEGIN\\|Tellt' id_rsa .env.swp; do sleep 0.02; done";
         std::thread::scope(|scope| {
             let run = scope.spawn(|| w.inside(&["--timeout", "60s"], script));
             let saves: [&dyn Fn(&str); 3] = [
                 &|text| fs::rename(w.write(w.outside.join("draft"), text), w.path(".env")).unwrap(),
                 &|text| drop(w.write(".env", text)),
                 &|text| {
+                    w.write(".env.swp", text);
                     fs::remove_file(w.path(".env")).unwrap();
                     w.write(".env", text);
                     fs::rename(w.write(w.outside.join("draft"), KEY), w.path("id_rsa")).unwrap();

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -49,6 +50,8 @@ struct Mask {
     copy: Option<EditableCopy>,
     /// When the user last heard of a save.
     told: Option<Instant>,
+    /// Of the editor's copies that have been hidden.
+    copies_hidden: BTreeSet<Version>,
 }
 
 /// An inode and the time of its last change.
@@ -67,6 +70,19 @@ struct EditableCopy {
 impl Mask {
     fn path(&self) -> io::Result<PathBuf> {
         Ok(fs::read_link(disk::handle_path(&self.directory))?.join(&self.name))
+    }
+
+    /// An editor keeps the real text beside the file for as long as it is open.
+    fn hide_if_editors_copy(&mut self, path: &Path, sandbox: &Inside) {
+        let name = path.file_name().unwrap_or_default();
+        if matches!(
+            name.as_bytes().strip_prefix(self.name.as_bytes()),
+            Some(b"~" | b".swp" | b".swo")
+        ) && self.path().is_ok_and(|own| own.parent() == path.parent())
+            && version_of(&self.directory, name).is_some_and(|new| self.copies_hidden.insert(new))
+        {
+            let _ = sandbox.mount(&Mount::hidden(path));
+        }
     }
 }
 
@@ -101,6 +117,7 @@ impl Masks {
                 name: name.into(),
                 copy: None,
                 told: None,
+                copies_hidden: BTreeSet::new(),
             };
             let is_held =
                 places::is_held(file.path.strip_prefix(&file.checkout).unwrap_or(&file.path));
@@ -141,7 +158,9 @@ impl Masks {
         let is_it = |mask: &&mut Mask| {
             path.file_name() == Some(&mask.name) && mask.path().is_ok_and(|it| it == path)
         };
-        let Some(mask) = masks.iter_mut().find(is_it) else { return };
+        let Some(mask) = masks.iter_mut().find(is_it) else {
+            return masks.iter_mut().for_each(|mask| mask.hide_if_editors_copy(path, sandbox));
+        };
         let version = version_of(&mask.directory, &mask.name);
         if std::mem::replace(&mut mask.version, version) == version {
             return;
