@@ -19,6 +19,7 @@ fn time(root: &Root, prepare: &str, command: &str) -> Duration {
 
 pub fn daemon(_: &World) {
     let root = Root::boot(Path::new(&std::env::args().nth(1).unwrap()));
+    root.sh("systemctl start demo").ok();
     let approved = |action: &str| {
         format!(
             "pinfold admin approve --yes $(pinfold admin preview {action} 2>&1 >/dev/null | cut -d' ' -f2)"
@@ -33,12 +34,16 @@ pub fn daemon(_: &World) {
             "dns.flush",
             "resolvectl flush-caches",
         ),
+        (
+            "Admin daemon: added to a change, beyond the look that checks its state",
+            approved("service.reload demo"),
+            "service.reload demo",
+            "systemctl show demo --property=Id >/dev/null; systemctl reload demo",
+        ),
     ] {
         let through = format!("pinfold admin run {action}");
-        let [ours, theirs] = medians(
-            100,
-            [&mut || time(&root, &prepare, &through), &mut || time(&root, &prepare, bare)],
-        );
+        let [ours, theirs] =
+            medians(100, [&mut || time(&root, &prepare, &through), &mut || time(&root, "", bare)]);
         let detail = format!("{ours:.2?} for `{through}` against {theirs:.2?} for `{bare}`");
         report(
             what,

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use pinfold_ledger::{Approver, Ask, Choice, STANDING, State};
-use pinfold_policy::text::{parse_duration, visible};
+use pinfold_policy::text::{counted, parse_duration, visible};
 use pinfold_supervisor::say;
 use pinfold_supervisor::warden::{brief, screen};
 
@@ -54,8 +54,13 @@ pub fn pending(args: Pending) -> Outcome {
         }
     }
     out.flush()?;
-    if asks.is_empty() && !args.json {
-        say("nothing is waiting for you");
+    match (!args.json).then(super::admin::count_pending) {
+        Some(0) if asks.is_empty() => say("nothing is waiting for you"),
+        Some(count @ 1..) => say(format!(
+            "`pinfold admin pending` lists {} to approve",
+            counted(count, "root action")
+        )),
+        _ => {}
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,6 +5,11 @@ use std::os::unix::net::UnixStream;
 
 use crate::{Call, Error, Reply, SOCKET};
 
+/// Whether this machine has the daemon.
+pub fn is_installed() -> bool {
+    std::path::Path::new(SOCKET).exists()
+}
+
 pub fn call(call: &Call, run: Option<&str>) -> Result<Reply, Error> {
     let stream = UnixStream::connect(SOCKET).map_err(|error| match error.kind() {
         ErrorKind::NotFound | ErrorKind::ConnectionRefused => Error::NoDaemon,

@@ -3,24 +3,30 @@
 use std::fmt;
 
 use pinfold_policy::Tier;
+use pinfold_policy::text::UnknownWord;
 use serde::{Deserialize, Serialize};
 
 /// Each role may do all that those before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "lowercase", try_from = "String")]
 pub enum Role {
-    #[serde(alias = "Observer", alias = "OBSERVER")]
     Observer,
-    #[serde(alias = "Dev", alias = "DEV")]
     Dev,
-    #[serde(alias = "Admin", alias = "ADMIN")]
     Admin,
     /// Automation and root. No action needs it unless the settings say so.
-    #[serde(alias = "Boot", alias = "BOOT")]
     Boot,
 }
 
 impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Observer => "observer",
+            Self::Dev => "dev",
+            Self::Admin => "admin",
+            Self::Boot => "boot",
+        }
+    }
+
     pub(crate) fn of_group(name: &str) -> Option<Self> {
         match name {
             "pinfold-observer" => Some(Self::Observer),
@@ -32,14 +38,19 @@ impl Role {
     }
 }
 
+impl TryFrom<String> for Role {
+    type Error = UnknownWord;
+
+    fn try_from(text: String) -> Result<Self, UnknownWord> {
+        let all = [Self::Observer, Self::Dev, Self::Admin, Self::Boot];
+        let found = all.into_iter().find(|role| role.name().eq_ignore_ascii_case(&text));
+        found.ok_or_else(|| UnknownWord::new("role", &text, &all.map(Self::name)))
+    }
+}
+
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Observer => "observer",
-            Self::Dev => "dev",
-            Self::Admin => "admin",
-            Self::Boot => "boot",
-        })
+        f.pad(self.name())
     }
 }
 

@@ -110,8 +110,8 @@ fn converse(
         rate::count_request(dirs)?;
         let (text, calls) = conversation.hear(model.ask(&conversation)?)?;
         if calls.is_empty() {
-            let reason =
-                format!("it answered with no plan: {}", text.chars().take(300).collect::<String>());
+            let start: Vec<_> = text.split_whitespace().take(30).collect();
+            let reason = format!("it answered with no plan: {:.300}", start.join(" "));
             record.rejection(&reason, &text)?;
             rejections.push(reason);
             return Err(Error::Rejected(rejections));

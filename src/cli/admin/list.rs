@@ -30,14 +30,10 @@ pub fn main(Args { word, json, markdown }: Args) -> Outcome {
         out.write_all(catalogue::reference().as_bytes())?;
     }
     for action in actions.into_iter().filter(|_| !markdown) {
-        let (role, summary) = (action.risk.least_role(), action.summary);
         if json {
             output::json_line(&mut out, &action.listing())?;
-        } else if word.is_none() {
-            writeln!(out, "{:24} {role:9} {summary}", action.name)?;
         } else {
-            writeln!(out, "{}\n    {summary}. Role: {role}.", action.usage())?;
-            action.parameters.iter().try_for_each(|it| writeln!(out, "    {}", it.describe()))?;
+            writeln!(out, "{}", action.describe(word.is_some()))?;
         }
     }
     out.flush()?;

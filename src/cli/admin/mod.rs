@@ -127,6 +127,14 @@ pub fn main(command: Command) -> Outcome {
     }
 }
 
+/// None, where there is no daemon or the user has no role.
+pub fn count_pending() -> usize {
+    match call(&Call::Pending) {
+        Ok(Reply::Waiting { pending }) => pending.len(),
+        _ => 0,
+    }
+}
+
 /// A refusal is an error.
 fn call(call: &Call) -> Result<Reply, Failure> {
     match pinfold_supervisor::admin::call(call)? {

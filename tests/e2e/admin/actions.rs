@@ -187,6 +187,7 @@ const PACKAGES_AND_SYSTEM: &[Case] = &[
     Read("disk.usage", "8.0M"),
     Read("disk.inodes", "/mnt/deep/scratch"),
     Read("disk.largest /usr over_mb=5", "/usr/lib"),
+    Read("disk.devices", "FSTYPE"),
     Read("swap.list", "Filename"),
     Undone("mount.remove /mnt/deep/scratch", "! findmnt /mnt/deep/scratch && ! grep scratch /etc/fstab"),
     Given("mkdir -p /run/tmpfiles.d; echo 'd /srv/old - - - m:1d' >/run/tmpfiles.d/old.conf

@@ -231,6 +231,7 @@ fn a_receipt_is_for_one_run_of_one_request_in_one_state(server: &Server) {
     let id = server.preview("ada", "group.create denied");
     server.admin("olga", &format!("deny {id}")).exits(1);
     server.admin("dave", "pending").ok().prints("group.create group=denied");
+    server.by("dave", "pinfold pending").ok().says("root actions to approve");
     server.admin("dave", &format!("deny {id}")).ok();
     server.admin("root", &format!("approve --yes {id}")).exits(1);
     server.admin("ada", &format!("run {id}")).exits(1).says("was denied");

@@ -226,7 +226,9 @@ fn unlock(p: &mut Plan) -> Planned {
     if shadow(p)?.starts_with("!$") {
         p.run("usermod --unlock {user}").undo("usermod --lock {user}");
     }
-    if p.get("expires") != "-1" {
+    // An end date that is still to come is no lock.
+    let today = pinfold_ledger::Timestamp::now().as_second() / 86_400;
+    if p.get("expires").parse().is_ok_and(|day: i64| (0..=today).contains(&day)) {
         p.run("chage --expiredate=-1 {user}").undo("chage --expiredate={expires} {user}");
     }
     Ok(())

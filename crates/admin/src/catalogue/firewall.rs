@@ -71,6 +71,7 @@ fn is_on(p: &mut Plan) -> Planned<bool> {
 
 fn rule(p: &mut Plan, verb: &[&str]) -> Planned {
     if !is_on(p)? {
+        p.work.is_provisional = false;
         p.warn("The firewall is off, so this has no effect until firewall.enable.");
     }
     if !p.has("from") {

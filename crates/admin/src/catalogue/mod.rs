@@ -140,6 +140,17 @@ impl Action {
         self.parameters.iter().fold(self.name.into(), |line, it| line + " " + &it.usage())
     }
 
+    /// Its name and summary on one line, or else with its parameters too.
+    pub fn describe(&self, in_full: bool) -> String {
+        let (role, summary) = (self.risk.least_role(), self.summary);
+        if !in_full {
+            return format!("{:24} {role:9} {summary}", self.name);
+        }
+        let parameters: String =
+            self.parameters.iter().map(|it| format!("\n    {}", it.describe())).collect();
+        format!("{}\n    {summary}. Role: {role}.{parameters}", self.usage())
+    }
+
     pub fn listing(&self) -> Value {
         json!({
             "action": self.name,

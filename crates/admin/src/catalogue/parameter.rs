@@ -219,7 +219,7 @@ impl Parameter {
         if self.is_required { format!("{name}={value}") } else { format!("[{name}={value}]") }
     }
 
-    pub fn describe(&self) -> String {
+    pub(super) fn describe(&self) -> String {
         let default = self.default.map(|default| format!(" (default: {default})"));
         format!("{}: {}{}", self.name, self.kind.describe(), default.unwrap_or_default())
     }

@@ -120,7 +120,7 @@ struct Unit(String);
 
 impl Unit {
     fn find(p: &mut Plan) -> Planned<Self> {
-        let unit = Self(p.look("systemctl show {unit} --property=Id,Names,LoadState,ActiveState,UnitFileState,RequiredBy,BoundBy,ConsistsOf,Triggers")?);
+        let unit = Self(p.look("systemctl show {unit} --property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,RequiredBy,BoundBy,ConsistsOf,Triggers")?);
         if unit.get("LoadState") == "not-found" {
             return p.unfit("there is no unit {unit}; service.list shows the services");
         }
@@ -131,10 +131,11 @@ impl Unit {
 
     fn observe(p: &mut Plan) -> Planned<Self> {
         let unit = Self::find(p)?;
-        p.observe(
-            "The unit now",
-            "systemctl show {unit} --property=Description,ActiveState,SubState,UnitFileState",
-        )?;
+        let shown = ["Description", "ActiveState", "SubState", "UnitFileState"];
+        let shown = shown.map(|key| format!("{key}={}", unit.get(key))).join("\n");
+        let again =
+            "systemctl show {unit} --property=Description,ActiveState,SubState,UnitFileState";
+        p.observed("The unit now", again, &shown);
         Ok(unit)
     }
 

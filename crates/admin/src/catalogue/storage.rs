@@ -28,7 +28,7 @@ pub const STORAGE: Family = family("Disks and mounts", Locks::MOUNTS, &[
     read("disk.largest", "Show which directories under a path take much disk space",
         &[preset("path", PATH, "/"), preset("over_mb", MEGABYTES, "100")],
         "du --one-file-system --human-readable --max-depth=3 --threshold={over_mb}M {path}"),
-    read("disk.devices", "List the block devices", &[], "lsblk --fs").untested(),
+    read("disk.devices", "List the block devices", &[], "lsblk --fs"),
     action("disk.clean-temporary", Medium, "Delete the temporary files that systemd-tmpfiles counts as old, to free disk space", &[], |p| {
         let rules = p.look("systemd-tmpfiles --cat-config")?;
         let aged = |line: &&str| !line.starts_with('#') && line.split_whitespace().nth(5).is_some_and(|age| age != "-");

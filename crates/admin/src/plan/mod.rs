@@ -106,7 +106,7 @@ impl Plan {
             role,
             facts: self.facts.clone(),
             steps: self.work.steps.iter().map(Step::in_full).collect::<Planned<_>>()?,
-            undo: self.work.undo.iter().map(Step::headline).collect(),
+            undo: self.work.undo.iter().map(Step::as_undoing).collect(),
             warnings: self.warnings.clone(),
             confirm_seconds: self.work.is_provisional.then_some(confirm_seconds),
             state: self.state(),
@@ -187,6 +187,12 @@ impl Plan {
     /// Shows what a command prints, which is nothing if it fails. If that changes, the approval no longer fits.
     pub fn observe(&mut self, label: &str, template: &'static str) -> Planned<String> {
         self.probe(Probe { label: label.into(), argv: self.argv(template) })
+    }
+
+    /// Like [`observe`](Self::observe), where what the command would print is known already.
+    pub fn observed(&mut self, label: &str, template: &'static str, text: &str) {
+        self.fact(label, text);
+        self.work.probes.push(Probe { label: label.into(), argv: self.argv(template) });
     }
 
     pub fn probe(&mut self, probe: Probe) -> Planned<String> {

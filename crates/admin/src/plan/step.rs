@@ -55,7 +55,14 @@ impl Step {
         .map(|()| String::new())
     }
 
-    pub fn headline(&self) -> String {
+    pub fn as_undoing(&self) -> String {
+        match self {
+            Self::Write { path, file: Some(_) } => format!("restore {}", path.display()),
+            other => other.headline(),
+        }
+    }
+
+    fn headline(&self) -> String {
         match self {
             Self::Run { argv, .. } => format!("$ {}", command::line(argv)),
             Self::Write { path, file: Some(_) } => format!("write {}", path.display()),
