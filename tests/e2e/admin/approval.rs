@@ -1,5 +1,6 @@
 //! Who may ask, who may approve, and what a receipt is good for.
 
+use pinfold_testbed::McpClient;
 use serde_json::{Value, json};
 
 use super::{LEDGER, Server, assert_same};
@@ -41,6 +42,7 @@ fn roles_receipts_and_protected_things() {
     a_receipt_is_for_one_run_of_one_request_in_one_state(&server);
     bad_calls_and_protected_things_change_nothing(&server);
     an_agent_in_a_run_previews_and_executes_but_never_approves(&server);
+    so_does_an_agent_with_mcp_tools(&server);
     super::planner::a_plan_is_previewed_and_approved_step_by_step(&server);
 }
 
@@ -341,4 +343,26 @@ fn an_agent_in_a_run_previews_and_executes_but_never_approves(server: &Server) {
         server.by(user, "echo 'rules: [{ deny: admin.user.* }]' >project/.pinfold.yaml").ok();
         inside("pinfold admin run user.show olga").exits(1).says(".pinfold.yaml");
     }
+}
+
+fn so_does_an_agent_with_mcp_tools(server: &Server) {
+    let mut mcp =
+        McpClient::connect(&mut server.command("ada", "cd project; exec pinfold mcp serve"));
+    let tools: Vec<_> = mcp.tools().into_iter().filter(|name| name.starts_with("admin")).collect();
+    assert_eq!(tools, ["admin_list", "admin_preview", "admin_run", "admin_history"]);
+    mcp.call("admin_list", json!({ "word": "group" })).ok().says("group.create group=NAME");
+    mcp.call("admin_run", json!({ "action": "group.list" })).ok().says("pinfold-dev");
+    mcp.call("admin_run", json!({ "action": "user.list" })).fails(".pinfold.yaml");
+    mcp.call("admin_run", json!({ "action": "approve" })).fails("unknown action");
+
+    let change = |group: &str, id: Option<&str>| json!({ "action": "group.create", "parameters": { "group": group }, "id": id });
+    mcp.call("admin_preview", change("tooled", None)).ok().says("$ groupadd tooled");
+    mcp.call("admin_run", change("tooled", None)).fails("waits for approval");
+    let id = server.approved("group.create tooled");
+    mcp.call("admin_run", change("other", Some(&id))).fails("other parameters");
+    mcp.call("admin_run", change("tooled", Some(&id))).ok().says("succeeded");
+    mcp.call("admin_run", change("tooled", Some(&id))).fails("has been used");
+    mcp.call("admin_history", json!({ "limit": 1 })).ok().says("group.create group=tooled");
+    assert!(server.holds("getent group tooled"));
+    mcp.close().ok();
 }

@@ -152,6 +152,7 @@ impl Manifest {
     fn objection_to(&self, tool: &ToolEntry) -> Option<String> {
         let full_name = self.full_name(tool);
         let is_taken = self.tools.iter().filter(|other| other.name == tool.name).count() > 1
+            || full_name.starts_with("admin_")
             || native_tools().iter().any(|native| native.name == full_name);
         Some(if !is_name(&tool.name, '_') {
             format!(

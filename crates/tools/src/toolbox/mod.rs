@@ -1,5 +1,6 @@
 //! The guarded tools of one live sandbox, called by name. Nothing here knows of a transport.
 
+mod admin;
 mod files;
 mod history;
 mod shell;
@@ -175,6 +176,7 @@ impl Toolbox {
                 );
             }
         }
+        all.extend(admin::definitions());
         all.extend(self.added.iter().map(|tool| tool.definition()));
         all.extend(packages::definitions(self.live()));
         all
@@ -245,6 +247,10 @@ impl Toolbox {
             "fetch" => web::fetch,
             "history_search" => history::search,
             "history_read" => history::read,
+            "admin_list" => admin::list,
+            "admin_preview" => admin::preview,
+            "admin_run" => admin::run,
+            "admin_history" => admin::history,
             _ => {
                 return match self.added.iter().find(|added| added.definition().name == tool) {
                     Some(added) => Some(added.call(self, arguments, cancel)),
