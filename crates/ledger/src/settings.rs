@@ -7,7 +7,7 @@ use std::{
 };
 
 use pinfold_policy::{Dirs, FileError, Version, parse_yaml, read_settings};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 const FILE: &str = "ledger.yaml";
 
@@ -16,9 +16,15 @@ const FILE: &str = "ledger.yaml";
 pub(crate) struct Settings {
     #[serde(rename = "version")]
     _version: Version,
+    #[serde(deserialize_with = "days")]
     pub retention_days: Option<NonZeroU16>,
     pub journald: Option<Journald>,
     pub syslog: Option<Address>,
+}
+
+fn days<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<NonZeroU16>, D::Error> {
+    let advice = "write `retention_days` as a whole number above zero, such as 90";
+    Option::deserialize(deserializer).map_err(|_| de::Error::custom(advice))
 }
 
 #[derive(Debug, Deserialize)]
