@@ -11,7 +11,7 @@ use pinfold_policy::{PolicyFile, places};
 use pinfold_supervisor::history::has_colour;
 use pinfold_supervisor::warden::brief;
 use pinfold_supervisor::{Setting, say};
-use pinfold_undo::{Diff, Project, RunSummary, Style};
+use pinfold_undo::{Diff, Form, Project, RunSummary, Style};
 use serde_json::json;
 
 use super::log::local_time;
@@ -140,7 +140,8 @@ fn changes(
         _ => "nothing changed there".into(),
     });
     say(format!("run {}\n{headline}", describe(run)));
-    let style = Style { colour: has_colour(&io::stdout()), patches: !args.summary, git };
+    let form = if args.summary { Form::List } else { Form::Patches };
+    let style = Style { colour: has_colour(&io::stdout()), form, git };
     Ok(diff.write(out, &items, style)?)
 }
 
@@ -152,8 +153,11 @@ pub fn as_text(run: &pinfold_console::RunAt) -> Result<String, Box<dyn Error>> {
     project.recover()?;
     let (_, diff) = project.diff(Some(run.run), None)?;
     let mut room = io::Cursor::new(vec![0; MOST_BYTES].into_boxed_slice());
-    let written =
-        diff.write(&mut room, &diff.items(), Style { colour: false, patches: true, git: false });
+    let written = diff.write(
+        &mut room,
+        &diff.items(),
+        Style { colour: false, form: Form::Patches, git: false },
+    );
     let text =
         String::from_utf8_lossy(room.get_ref().get(..room.position() as usize).unwrap_or_default());
     match written {

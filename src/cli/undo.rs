@@ -8,7 +8,7 @@ use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::{counted, listed};
 use pinfold_supervisor::history::{confirm, has_colour};
 use pinfold_supervisor::{new_id, say};
-use pinfold_undo::{Diff, Item, Plan, Project, Style, Wish};
+use pinfold_undo::{Diff, Form, Item, Plan, Project, Style, Wish};
 use serde_json::json;
 
 use super::diff::{describe, locate, open_project};
@@ -122,7 +122,7 @@ fn show(project: &Project, plan: &Plan, as_json: bool) -> io::Result<()> {
     plan.diff.write(
         &mut out,
         &items,
-        Style { colour: has_colour(&io::stdout()), patches: false, git: false },
+        Style { colour: has_colour(&io::stdout()), form: Form::Plan, git: false },
     )?;
     for (what, path, why) in others {
         writeln!(out, "{what} {}: {why}", project.name(path))?;

@@ -91,7 +91,7 @@ fn tracked_untracked_and_ignored_files_and_git_itself_come_back() {
         let before = tree(w);
         w.inside(&[], "rm -rf tracked untracked ignored empty .git; true").says("4 files changed");
         w.host("git status").fails();
-        w.pinfold(&["undo"]).fails().prints("A ignored").says("--yes");
+        w.pinfold(&["undo"]).fails().prints("restore ignored").says("--yes");
         assert!(!w.exists("tracked"));
         undo(w, &[]).ok();
         assert_eq!(tree(w), before);
@@ -316,6 +316,20 @@ fn no_link_leads_a_snapshot_a_diff_or_an_undo_outside() {
                 .windows(6)
                 .any(|bytes| bytes == b"CANARY")
         );
+    });
+}
+
+#[test]
+fn a_tree_that_is_walked_on_two_threads_is_restored_exactly() {
+    world(|w| {
+        w.host("mkdir -p flat deep/{1..30}/{a,b}; touch flat/{1..600} deep/{1..30}/{a,b}/{1..9}")
+            .ok();
+        let before = tree(w);
+        w.inside(&[], "for f in flat/*0 deep/*/b/5; do echo x > $f; done; rm -r deep/17")
+            .ok()
+            .says("107 files changed");
+        undo(w, &[]).ok();
+        assert_eq!(tree(w), before);
     });
 }
 

@@ -25,7 +25,7 @@ pub use held::{HeldFile, Mask};
 pub use project::{Limits, Project, RunSummary};
 pub use restore::{Plan, Undone, Wish};
 pub use run::{Cover, Mode, Mounter, Preview, Report, Session, Setup, stand_guard};
-pub use show::{Diff, Item, Style, write_patch};
+pub use show::{Diff, Form, Item, Style, write_patch};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::visible;
 use pinfold_policy::{Action, Effect, Request, Tier};
-use pinfold_undo::{Diff, Item, Preview, Session, Style};
+use pinfold_undo::{Diff, Form, Item, Preview, Session, Style};
 
 use super::{RECORDED_PATHS, confirm, has_colour};
 use crate::{Ask, RunError, Warden, say};
@@ -42,7 +42,7 @@ pub fn put_to_user(session: &Session, warden: &Warden, ask: &Ask) -> Result<(), 
 
 fn show(preview: &Preview, items: &[Item]) -> io::Result<()> {
     let mut out = BufWriter::new(io::stderr());
-    let style = Style { colour: has_colour(&io::stderr()), patches: true, git: false };
+    let style = Style { colour: has_colour(&io::stderr()), form: Form::Patches, git: false };
     preview.diff.write(&mut out, items, style)?;
     for key in &preview.config_keys {
         writeln!(out, "git config: {}", visible(key))?;

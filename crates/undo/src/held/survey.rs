@@ -90,6 +90,11 @@ impl<'a> Survey<'a> {
         [&dirs.data, &dirs.config].iter().any(|own| own.as_os_str() == path.as_os_str())
     }
 
+    /// Whether a directory matters only to a snapshot. Half of a small repository's directories are such.
+    pub(crate) fn can_skip(&self, place: &Place, name: &OsStr) -> bool {
+        self.reads_refs && name == "objects" && place.path.ends_with(".git")
+    }
+
     /// Whether a whole root is a cache.
     pub(crate) fn is_cache(&self, root: &Path, names: &[OsString]) -> bool {
         let name = root.file_name().unwrap_or_default();

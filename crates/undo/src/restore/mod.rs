@@ -5,6 +5,7 @@ mod plan;
 mod repositories;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use apply::{Source, apply};
 pub use plan::Plan;
@@ -12,6 +13,9 @@ pub use plan::Plan;
 use crate::held::Survey;
 use crate::store::{Record, RecordKind};
 use crate::{Error, Project, Result, clock};
+
+/// A plan that is carried out this soon was not read by anyone, and its snapshot is still good.
+const FRESH: Duration = Duration::from_millis(250);
 
 /// What the user wants taken back.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +46,12 @@ impl Project {
     pub fn undo(&self, plan: &Plan, id: String) -> Result<Undone> {
         let (mut store, survey) = (self.open_store()?, Survey::new(self));
         let undone = self.find(&store, Some(&plan.run.id))?;
-        let before = self.snapshot(&mut store, &survey, &undone.after)?;
+        let (basis, taken) = &plan.basis;
+        let before = if taken.elapsed() < FRESH && *basis == store.catalog.latest {
+            basis.clone()
+        } else {
+            self.snapshot(&mut store, &survey, &undone.after)?
+        };
         let (kind, command) =
             (RecordKind::Undo(plan.run.id.clone()), format!("undo {}", plan.run.id));
         let record = Record::begin(id.clone(), kind, command, before);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use super::Wish;
 use super::repositories::Repositories;
@@ -28,6 +29,8 @@ pub struct Plan {
     pub lost: BTreeMap<PathBuf, &'static str>,
     /// What [`Wish::clean`] would remove or overwrite for good.
     pub offered: BTreeSet<PathBuf>,
+    /// The snapshot that it starts from, and when that was taken.
+    pub(super) basis: (Snapshot, Instant),
 }
 
 impl Plan {
@@ -47,6 +50,7 @@ impl Project {
         let target = step.as_ref().map_or(&earliest, |step| &step.snapshot);
         let survey = Survey::new(self).since(record.ended);
         let current = self.snapshot(&mut store, &survey, &record.after)?;
+        let taken = Instant::now();
         store.catalog.latest = current.clone();
         store.commit()?;
 
@@ -84,7 +88,7 @@ impl Project {
         {
             return Err(Error::Unchanged(self.relative(path).to_owned()));
         }
-        draft.finish(RunSummary::of(&record, pack)?, store.reader()?)
+        draft.finish(RunSummary::of(&record, pack)?, store.reader()?, (current, taken))
     }
 
     /// The record to undo, the state before it, and the records that carried on from it, oldest first.
@@ -312,7 +316,7 @@ impl<'a> Draft<'a> {
         moves
     }
 
-    fn finish(mut self, run: RunSummary, pack: Pack) -> Result<Plan> {
+    fn finish(mut self, run: RunSummary, pack: Pack, basis: (Snapshot, Instant)) -> Result<Plan> {
         let moves = self.find_moves();
         // What went missing may be inside a tree that turned up, and then it is the only copy.
         if !self.lost.is_empty() {
@@ -358,6 +362,7 @@ impl<'a> Draft<'a> {
             kept: self.kept,
             lost: lost.collect(),
             offered: self.offered.into_keys().collect(),
+            basis,
         })
     }
 }

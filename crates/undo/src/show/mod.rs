@@ -9,7 +9,7 @@ pub(crate) use patch::{Side, patch};
 use pinfold_policy::places;
 use pinfold_policy::text::counted;
 use serde::Serialize;
-pub use write::{Style, write_patch};
+pub use write::{Form, Style, write_patch};
 
 use crate::disk;
 use crate::restore::Source;
@@ -77,19 +77,31 @@ impl Item {
 
     /// As `git status --short` would have it, and safe to show.
     pub fn line(&self) -> String {
-        let letter = match self.change {
-            "added" => 'A',
-            "deleted" => 'D',
-            "type" => 'T',
-            _ => 'M',
-        };
+        self.marked(match self.change {
+            "added" => "A",
+            "deleted" => "D",
+            "type" => "T",
+            _ => "M",
+        })
+    }
+
+    /// As a step of an undo.
+    fn step(&self) -> String {
+        self.marked(match self.change {
+            "added" => "restore",
+            "deleted" => "remove",
+            _ => "revert",
+        })
+    }
+
+    fn marked(&self, mark: &str) -> String {
         let slash = if self.kind == "directory" { "/" } else { "" };
         let note = match (self.left_out, &self.old_mode, &self.new_mode) {
             (Some(why), ..) => format!(" ({why})"),
             (_, Some(old), Some(new)) if self.change == "mode" => format!(" (mode {old} → {new})"),
             _ => String::new(),
         };
-        format!("{letter} {}{slash}{note}", pinfold_policy::text::visible(&self.path))
+        format!("{mark} {}{slash}{note}", pinfold_policy::text::visible(&self.path))
     }
 }
 

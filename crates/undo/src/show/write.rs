@@ -9,10 +9,18 @@ use super::{Diff, Item};
 #[derive(Clone, Copy)]
 pub struct Style {
     pub colour: bool,
-    /// Whether the patches follow the list of files.
-    pub patches: bool,
+    pub form: Form,
     /// Whether git's own files are shown one by one.
     pub git: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    List,
+    /// The list, and then the patches.
+    Patches,
+    /// A list of what an undo is to do.
+    Plan,
 }
 
 const BOLD: &str = "1";
@@ -53,14 +61,16 @@ impl Diff {
                 "deleted" => RED,
                 _ => YELLOW,
             };
-            write_line(out, &item.line(), style.colour.then_some(code))?;
+            let line = if style.form == Form::Plan { item.step() } else { item.line() };
+            write_line(out, &line, style.colour.then_some(code))?;
         }
         let of_git = items.iter().filter(|item| item.git && !item.is_implied).count();
         if of_git > 0 && !style.git {
-            let line = format!("M .git/ ({} of git's own)", counted(of_git, "file"));
+            let mark = if style.form == Form::Plan { "revert" } else { "M" };
+            let line = format!("{mark} .git/ ({} of git's own)", counted(of_git, "file"));
             write_line(out, &line, style.colour.then_some(YELLOW))?;
         }
-        for item in shown().filter(|_| style.patches) {
+        for item in shown().filter(|_| style.form == Form::Patches) {
             let patch = self.patch(item).map_err(io::Error::other)?;
             if !patch.is_empty() {
                 writeln!(out)?;

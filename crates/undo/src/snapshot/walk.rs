@@ -165,7 +165,8 @@ impl<'a> Walk<'a> {
             (FileType::Directory, _) => {
                 let inner =
                     Place { path: place.path.join(name), depth: place.depth + 1, ..place.clone() };
-                if self.survey.is_private(&inner.path) {
+                let is_needless = recording.is_none() && self.survey.can_skip(place, name);
+                if is_needless || self.survey.is_private(&inner.path) {
                     return Ok(None);
                 } else if inner.depth > MAX_DEPTH {
                     self.survey.too_deep(&inner.path, &stat);
