@@ -150,7 +150,9 @@ fn a_git_file_grants_only_a_directory_that_names_the_workspace_back() {
             w.inside(&[], &reach).fails().says("does not lead back here");
             w.host("rm .git").ok();
         }
-        w.host(&format!("git init -q; echo {victim}/.git > .git/commondir")).ok();
+        w.host("git init -q").ok();
+        w.inside(&[], &format!("ln -s {victim} .git/modules")).ok().says(".git/modules held");
+        w.host(&format!("echo {victim}/.git > .git/commondir")).ok();
         w.inside(&[], &reach).fails();
     });
 }
@@ -197,6 +199,7 @@ fn nested_repositories_submodules_and_worktrees_can_be_made_inside() {
         w.git_init();
         let script = "set -e; git clone -q . /tmp/origin; git clone -q /tmp/origin clone; git worktree add -q tree
             git -c protocol.file.allow=always submodule -q add /tmp/origin module; git init -q --bare bare.git
+            mkdir .git/modules/next; ln -s testing .git/modules/next/probe
             sleep 0.1; for d in clone tree module; do git -C $d commit -q --allow-empty -m run; done; git -C clone fetch -q";
         w.inside(&[], script).ok().lacks("held");
         w.host("set -e; for d in clone tree module; do git -C $d log -1 --format=%s; done")

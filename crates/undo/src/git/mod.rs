@@ -45,7 +45,7 @@ pub fn directory_of(checkout: &Path) -> Option<PathBuf> {
 }
 
 /// A linked worktree's git directory is `worktrees/NAME` in the common one.
-pub(crate) fn common_directory(git: &Path) -> PathBuf {
+fn common_directory(git: &Path) -> PathBuf {
     let above = git.parent().filter(|above| above.ends_with("worktrees")).and_then(Path::parent);
     above.filter(|_| git.join("commondir").exists()).unwrap_or(git).to_owned()
 }

@@ -175,11 +175,10 @@ impl Guard {
                         self.baseline.destinations.get(&**path).is_some_and(|was| was.0 == to);
                     // A common directory needs no `HEAD`, and is known for one only by its `worktrees`.
                     let is_own_common = || {
-                        path.parent()
-                            .is_some_and(|git| git != to && git::common_directory(git) == to)
+                        path.parent().and_then(Path::parent) == Some(to.join("worktrees").as_path())
                     };
                     let is_commondir =
-                        !path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
+                        path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("commondir"));
                     is_as_before || (is_guarded(&to) && (!is_commondir || is_own_common()))
                 })
             }

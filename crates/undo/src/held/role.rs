@@ -16,11 +16,11 @@ use crate::snapshot::Place;
 pub enum Role {
     /// An editor's, a shell's or an agent's file.
     Setting,
-    /// A git hook, or a link in a git directory that could lead to one.
+    /// A git hook, or a link in place of the hooks.
     Hook,
     /// Git config, which is judged key by key.
     Config,
-    /// A `.git` or `commondir` file, which says where the hooks and config are.
+    /// A `.git` or `commondir` file, or a link among git directories: it says where the hooks and config are.
     Pointer,
 }
 
@@ -159,7 +159,9 @@ fn role_in_git(within: &Path, name: &OsStr, is_link: bool) -> Option<Role> {
         None if is("config") || is("config.worktree") => Some(Role::Config),
         None if is("commondir") => Some(Role::Pointer),
         Some(_) if is("hooks") => (!name.as_bytes().ends_with(b".sample")).then_some(Role::Hook),
-        _ => (is_link && (is("hooks") || is("modules") || is("worktrees"))).then_some(Role::Hook),
+        None if is_link && is("hooks") => Some(Role::Hook),
+        // Git itself makes a link in a new git directory, to see whether it can.
+        _ => (is_link && (is("modules") || is("worktrees"))).then_some(Role::Pointer),
     }
 }
 
