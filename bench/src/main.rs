@@ -16,6 +16,7 @@ mod ledger;
 mod mcp;
 mod measure;
 mod network;
+mod python;
 mod secrets;
 mod start;
 mod undo;
@@ -41,6 +42,7 @@ const GROUPS: &[Group] = &[
     ("approval", ledger::approval),
     ("tunnel", network::tunnel),
     ("credential", network::credential),
+    ("python", python::calls),
     ("admin", admin::daemon),
     ("mcp", mcp::calls),
     ("grep", mcp::search),

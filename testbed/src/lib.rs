@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 
 pub use agents::{Headless, ScriptedModel};
 pub use internet::Internet;
-pub use machine::{TOOLS, is_isolated, isolated};
+pub use machine::{BUILT, TOOLS, is_isolated, isolated};
 pub use mcp::{Answer, McpClient};
 pub use output::{Output, Run};
 pub use root::Root;

@@ -12,6 +12,8 @@ use crate::{Output, Run};
 
 /// What `scripts/setup` installs for the tests, read-only.
 pub const TOOLS: &str = "/mnt/tools";
+/// The directory that the `pinfold` under test was built in, read-only.
+pub const BUILT: &str = "/mnt/built";
 pub(crate) const PATH: &str = "/mnt/bin:/mnt/rust/bin:/mnt/tools/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 pub(crate) const ORDINARY_ID: u32 = 1500;
 
@@ -71,6 +73,10 @@ fn furnish(scratch: &Path, pinfold: &Path) {
         mount_bind(source, place).unwrap();
         rustix::mount::mount_remount(place, MountFlags::BIND | MountFlags::RDONLY, "").unwrap();
     }
+
+    directory(Path::new(BUILT));
+    mount_bind(pinfold.parent().unwrap(), BUILT).unwrap();
+    rustix::mount::mount_remount(BUILT, MountFlags::BIND | MountFlags::RDONLY, "").unwrap();
 
     for (place, options) in
         [("/run", c"mode=755"), ("/tmp", c"mode=1777"), ("/dev/shm", c"mode=1777")]

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::machine::{ORDINARY_ID, PATH};
-use crate::{Output, Run};
+use crate::{Output, Run, TOOLS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
@@ -147,6 +147,19 @@ impl World {
             .args(["-qec", &command, "/dev/null"])
             .run_with_input(format!("{answer}\n"))
             .ok();
+    }
+
+    /// Returns the interpreter of a new environment that has the Python package.
+    pub fn install_wheel(&self) -> String {
+        let venv = self.outside.join("venv").display().to_string();
+        let install = format!(
+            "pip --python {venv}/bin/python install --quiet --no-index --no-compile {TOOLS}/built/*.whl"
+        );
+        self.host(&format!(
+            "python3 -m venv --without-pip {venv} && {TOOLS}/python/bin/python -m {install}"
+        ))
+        .ok();
+        format!("{venv}/bin/python")
     }
 
     /// Makes a name resolve, for everything outside a sandbox.

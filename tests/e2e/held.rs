@@ -393,7 +393,7 @@ fn review_and_undo_do_not_smuggle_or_fight_with_a_live_run() {
 fn a_run_that_suspends_itself_is_guarded_meanwhile() {
     world(|w| {
         w.write("restless.py", include_str!("../fixtures/restless.py"));
-let behind = "python3 restless.py & until [ -e ready ]; do sleep 0.01; done";
+        let behind = "python3 restless.py & until [ -e ready ]; do sleep 0.01; done";
         let terminal = Tmux::open(w, "suspended");
         terminal.enter(&format!(
             "pinfold run bash -c '{behind}; echo evil > .mcp.json; kill -STOP $$'"

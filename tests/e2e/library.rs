@@ -1,31 +1,15 @@
-//! The Rust library, through its example, and the Python package, installed from its wheel.
+//! The Rust library, through its example; the Python package, from its wheel; and the Debian package.
 
-use std::path::Path;
+use std::process::Command;
 
-use pinfold_testbed::{Run, ScriptedModel, TOOLS, World};
+use pinfold_testbed::{BUILT, Run, ScriptedModel, TOOLS};
 use serde_json::json;
 
 use crate::world;
 
-/// Returns the interpreter of a new environment that has the package.
-fn install_wheel(w: &World) -> String {
-    let venv = w.outside.join("venv").display().to_string();
-    let install = format!(
-        "pip --python {venv}/bin/python install --quiet --no-index --no-compile {TOOLS}/wheel/*.whl"
-    );
-    w.host(&format!(
-        "python3 -m venv --without-pip {venv} && {TOOLS}/python/bin/python -m {install}"
-    ))
-    .ok();
-    format!("{venv}/bin/python")
-}
-
 #[test]
 fn the_rust_example_judges_and_runs() {
     world(|w| {
-        let example =
-            Path::new(env!("CARGO_BIN_EXE_pinfold")).with_file_name("examples/guarded_shell");
-        std::fs::copy(example, w.outside.join("example")).unwrap();
         let output = w
             .command(w.outside.join("example"))
             .args(["echo in ${PINFOLD_RUN:+a run}", "sudo id"])
@@ -41,7 +25,7 @@ fn the_python_package_passes_its_tests() {
             w.outside.join("test_pinfold.py"),
             include_str!("../../python/tests/test_pinfold.py"),
         );
-        let mut python = w.command(install_wheel(w));
+        let mut python = w.command(w.install_wheel());
         python.args(["-m", "unittest", "discover", "-s"]).arg(tests.parent().unwrap());
         // With no `pinfold` on PATH but the wheel's.
         python
@@ -61,7 +45,7 @@ fn the_python_agent_loop_finishes_a_task() {
             .envs([passphrase.clone()])
             .run_with_input("made-up-key")
             .ok();
-        let mut agent = w.command(install_wheel(w));
+        let mut agent = w.command(w.install_wheel());
         agent.args(["-c", include_str!("../../python/examples/agent_loop.py"), "work"]);
         agent
             .envs([passphrase])
@@ -71,5 +55,22 @@ fn the_python_agent_loop_finishes_a_task() {
             .prints(ScriptedModel::DONE);
         assert_eq!(w.read("file"), "made\n");
         assert!(model.heard().contains("Bearer made-up-key"));
+    });
+}
+
+#[test]
+fn the_debian_package_installs_runs_and_is_removed() {
+    world(|w| {
+        let as_root = |script: &str| Command::new("sh").args(["-ec", script]).run().ok();
+        // Like /etc, these become the test's own.
+        as_root(
+            "for tree in usr var; do mkdir /run/$tree /run/$tree.work; \
+             mount -t overlay -o lowerdir=/$tree,upperdir=/run/$tree,workdir=/run/$tree.work none /$tree; done",
+        );
+        as_root(&format!("dpkg --no-triggers --install {TOOLS}/built/*.deb"));
+        w.host("PATH=/usr/bin:/bin; pinfold run touch made && pinfold undo --yes && zcat /usr/share/man/man1/pinfold-run.1.gz").ok();
+        assert!(!w.exists("made") && w.exists("/usr/lib/systemd/system/pinfold-admind.service"));
+        as_root("dpkg --no-triggers --purge pinfold");
+        assert!(!w.exists("/usr/bin/pinfold"));
     });
 }
