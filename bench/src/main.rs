@@ -19,6 +19,7 @@ mod network;
 mod python;
 mod secrets;
 mod start;
+mod stress;
 mod undo;
 
 use std::path::Path;
@@ -44,6 +45,7 @@ const GROUPS: &[Group] = &[
     ("credential", network::credential),
     ("python", python::calls),
     ("admin", admin::daemon),
+    ("stress", stress::many_runs),
     ("mcp", mcp::calls),
     ("grep", mcp::search),
 ];

@@ -1,0 +1,28 @@
+//! Many runs, at once and in a row: none may fail, and nothing may pile up.
+
+use std::time::Instant;
+
+use pinfold_testbed::World;
+
+use crate::fixtures::launch;
+use crate::measure::{Target, report, time};
+
+pub fn many_runs(w: &World) {
+    w.write("file", "text");
+    let together = "touch ready.$PINFOLD_RUN; for _ in {1..300}; do set -- ready.*; (($# == 200)) && exit; sleep 1; done; exit 1";
+    let runs: Vec<_> = (0..200).map(|_| w.contained(&["--quiet"], together).spawn().unwrap()).collect();
+    let failed = runs.into_iter().filter_map(|mut run| run.wait().ok()).filter(|status| !status.success()).count();
+    report("Failures among 200 runs at once", failed as f64, "", Target::AtMost(0.0), "all alive together, in one workspace");
+    w.host("rm ready.*").ok();
+
+    let census = || {
+        let counts = "ls -d /proc/[0-9]* | wc -l; wc -l < /proc/mounts; find ~ /tmp /dev/shm -name ledger -prune -o -print | wc -l";
+        w.host(counts).stdout.lines().map(|count| count.parse::<f64>().unwrap()).sum::<f64>()
+    };
+    time(&mut launch(w, &["--quiet"]));
+    let (before, start) = (census(), Instant::now());
+    (0..10_000).for_each(|_| _ = time(&mut launch(w, &["--quiet"])));
+    let detail = format!("{:.1?} a run", start.elapsed() / 10_000);
+    report("Processes, mounts and files left by 10,000 runs in a row", census() - before, "", Target::AtMost(0.0), &detail);
+    w.pinfold(&["audit", "verify"]).ok();
+}
