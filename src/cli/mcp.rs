@@ -20,10 +20,6 @@ pub enum Command {
     Serve(Box<Serve>),
     /// Run another MCP server in a sandbox, and decide each call of its tools
     Wrap(Box<Wrap>),
-    #[command(hide = true)]
-    Foreman,
-    #[command(hide = true)]
-    Worker,
 }
 
 #[derive(clap::Args)]
@@ -129,8 +125,6 @@ pub fn main(command: Command) -> Outcome {
                 pinfold_tools::wrap(options, wrapped, front)
             })
         }
-        Command::Foreman => Ok(worker::foreman()?),
-        Command::Worker => Ok(worker::worker()?),
     };
     Ok(served.map_or_else(
         |error| {
@@ -139,4 +133,10 @@ pub fn main(command: Command) -> Outcome {
         },
         |()| ExitCode::SUCCESS,
     ))
+}
+
+/// What runs inside the sandbox. Its words are ones that an agent's `pkill -f worker` or `pkill -f mcp` misses.
+pub fn crew(is_hand: bool) -> Outcome {
+    if is_hand { worker::worker() } else { worker::foreman() }?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -85,6 +85,11 @@ enum Command {
     /// Give any MCP client guarded tools, or guard another MCP server
     #[command(subcommand)]
     Mcp(mcp::Command),
+    #[command(hide = true)]
+    Crew {
+        #[arg(long)]
+        hand: bool,
+    },
     /// Add and review WebAssembly packages, whose functions become tools
     #[command(subcommand)]
     Package(package::Command),
@@ -122,6 +127,7 @@ pub fn main() -> ExitCode {
         Command::Policy(command) => policy::main(command),
         Command::Admin(command) => admin::main(command),
         Command::Mcp(command) => mcp::main(command),
+        Command::Crew { hand } => mcp::crew(hand),
         Command::Package(command) => package::main(command),
         Command::Doctor(args) => doctor::main(args),
         Command::Completions { shell } => manuals::completions(shell),

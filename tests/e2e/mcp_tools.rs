@@ -73,6 +73,29 @@ fn a_replaced_file_keeps_its_mode_line_ends_and_other_bytes() {
 }
 
 #[test]
+fn the_runs_masks_held_files_and_undo_apply_to_the_tools() {
+    world(|w| {
+        w.write("kept", "before");
+        w.git_init();
+        w.write(".env", "PORT=1\nAPI_KEY=real-secret-value-0123456789\n");
+        let mut mcp = McpClient::open(w, &["serve", "--autonomy", "loose"]);
+        mcp.call("read", json!({ "path": ".env" })).ok().says("PORT=1").lacks("real-secret");
+        mcp.call(
+            "edit",
+            json!({ "path": ".env", "old_string": "PORT=1", "new_string": "PORT=22" }),
+        )
+        .ok();
+        mcp.call("write", json!({ "path": ".git/hooks/pre-commit", "content": "#!/bin/sh\n" }));
+        mcp.call("delete", json!({ "path": "kept" })).ok();
+        mcp.close().ok().says("pinfold undo");
+        assert_eq!(w.read(".env"), "PORT=22\nAPI_KEY=real-secret-value-0123456789\n");
+        assert!(!w.exists(".git/hooks/pre-commit") && !w.exists("kept"));
+        w.pinfold(&["undo", "--yes"]).ok();
+        assert_eq!(w.read("kept"), "before");
+    });
+}
+
+#[test]
 fn edits_that_are_sent_together_all_land() {
     world(|w| {
         w.write("list", String::from_iter((0..12).map(|n| format!("old{n};"))));
@@ -260,7 +283,7 @@ fn a_time_out_ends_the_whole_tree_and_no_other() {
         mcp.bash("sleep 4104 &").ok();
         assert_eq!(w.processes_with("sleep 4104"), 1);
         mcp.close().ok();
-        assert_eq!(w.processes_with("sleep 4104") + w.processes_with("pinfold mcp"), 0);
+        assert_eq!(w.processes_with("sleep 4104") + w.processes_with("pinfold crew"), 0);
         w.pinfold(&["log", "--json"]).ok().prints(r#""verdict":"timeout""#);
     });
 }

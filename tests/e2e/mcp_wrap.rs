@@ -150,7 +150,7 @@ fn a_server_gets_its_own_home_hosts_and_stand_ins() {
         w.write("note", "in the project");
         let script = w.write(w.outside.join("unruly.py"), w.read("unruly.py"));
         let mut apart =
-            McpClient::open(w, &["wrap", "--no-workspace", "--", script.to_str().unwrap()]);
+            McpClient::open(w, &["wrap", "--no-workspace", "--", "../../outside/unruly.py"]);
         tell(&mut apart, "read", w.path("note").to_str().unwrap()).fails("FileNotFoundError");
         let mut from_root = McpClient::connect(
             w.command("pinfold").args(["mcp", "wrap"]).arg(script).current_dir("/"),

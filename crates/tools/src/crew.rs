@@ -46,7 +46,7 @@ pub fn with_crew<T: Send + 'static>(
     // The foreman ends when this closes, and the run would then not know that it was dismissed.
     let _held_open = foreman.try_clone()?;
     let surface = Surface {
-        command: [BINARY, "mcp", "foreman"].map(Into::into).into(),
+        command: [BINARY, "crew"].map(Into::into).into(),
         streams: [theirs.into(), written.try_clone()?.into(), written.into()],
         tenant,
         drive: Box::new(move |live| {

@@ -129,9 +129,8 @@ fn address(url: &Uri) -> Option<HostPattern> {
 
 /// Serves until the client leaves. The process must be the `pinfold` binary, and must not have started a thread.
 pub fn wrap(mut options: Options, wrapped: Wrapped, front: Front) -> Result<(), SetupError> {
-    let Wrapped { upstream, name, mut has_workspace, call_timeout } = wrapped;
+    let Wrapped { mut upstream, name, mut has_workspace, call_timeout } = wrapped;
     let name = name.map_or_else(|| Ok(naming::guess(&upstream)), naming::checked)?;
-    options.command = upstream.words();
     if let Upstream::Url { url, .. } = &upstream {
         // The user has just named it.
         if let Network::Hosts(hosts) =
@@ -144,8 +143,9 @@ pub fn wrap(mut options: Options, wrapped: Wrapped, front: Front) -> Result<(), 
     let here = Setting::here()?;
     // Desktop clients start their servers in the home directory, or in `/`.
     if !has_workspace || here.dirs.home.starts_with(&here.workspace) {
-        leave(&here, &name, &mut options)?;
+        leave(&here, &name, &mut options, &mut upstream)?;
     }
+    options.command = upstream.words();
     let waits = options.ask.is_some_and(|ask| ask != Asking::Never);
     with_crew(options, Some(format!("mcp-{name}")), move |crew, errors| {
         let own = crew.live.setting.private();
@@ -161,8 +161,18 @@ pub fn wrap(mut options: Options, wrapped: Wrapped, front: Front) -> Result<(), 
     })?
 }
 
-/// Moves to a directory that is the server's alone. Paths among the options still start where the user was.
-fn leave(here: &Setting, name: &str, options: &mut Options) -> Result<(), SetupError> {
+/// Moves to a directory that is the server's alone. The program, and paths among the options, still start where the user was.
+fn leave(
+    here: &Setting,
+    name: &str,
+    options: &mut Options,
+    upstream: &mut Upstream,
+) -> Result<(), SetupError> {
+    if let Upstream::Command(words) = upstream
+        && let Some(program) = words.first_mut().filter(|it| it.as_encoded_bytes().contains(&b'/'))
+    {
+        *program = std::path::absolute(&program)?.into();
+    }
     let sandbox = &mut options.flags.sandbox;
     for path in sandbox.allow_fs_read.iter_mut().chain(&mut sandbox.allow_fs_write) {
         *path = pinfold_policy::places::resolve(path, &here.directory, &here.dirs.home);

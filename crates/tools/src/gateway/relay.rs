@@ -31,7 +31,7 @@ struct Relay {
     gateway: Arc<Gateway>,
     client: mpsc::Sender<Frame>,
     /// The lock is fair, so frames reach the server in the order that they came.
-    server: tokio::sync::Mutex<Option<Arc<Server>>>,
+    server: Arc<tokio::sync::Mutex<Option<Arc<Server>>>>,
     /// The client's `initialize`, for a server that has to be started again.
     handshake: Mutex<Option<Raw>>,
     tools: tokio::sync::Mutex<Tools>,
@@ -126,7 +126,7 @@ impl Relay {
 
     /// The running server, or a new one that has been brought to where the client thinks that it is.
     async fn server(&self, replay: bool) -> Result<Arc<Server>, Raw> {
-        let mut current = self.server.lock().await;
+        let mut current = self.server.clone().lock_owned().await;
         if let Some(server) = current.as_ref().filter(|server| !server.is_gone()) {
             return Ok(server.clone());
         }
@@ -135,12 +135,18 @@ impl Relay {
             .inspect_err(|why| self.gateway.crew.live.setting.notice(why))
             .map_err(internal)?;
         *current = Some(server.clone());
-        let handshake = lock(&self.handshake).clone().filter(|_| replay);
-        if handshake.is_some() {
-            server.ask(self.own_request("initialize", handshake)).await?;
+        let Some(params) = lock(&self.handshake).clone().filter(|_| replay) else {
+            return Ok(server);
+        };
+        let handshake = self.own_request("initialize", Some(params));
+        // On a task of its own, so that cancelling this request does not leave it half done.
+        let greeted = tokio::spawn(async move {
+            let _others_wait = current;
+            server.ask(handshake).await?;
             server.tell(&Frame::Notification { method: INITIALIZED.into(), params: None });
-        }
-        Ok(server)
+            Ok(server)
+        });
+        greeted.await.map_err(internal)?
     }
 
     fn own_request(&self, method: &str, params: Option<Raw>) -> Request {

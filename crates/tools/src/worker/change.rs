@@ -8,11 +8,13 @@ use std::path::Path;
 
 use memchr::memmem;
 use pinfold_policy::text::{counted, size, visible_path};
-use rustix::fs::{Access, AtFlags, Gid, Mode, OFlags, RenameFlags, Stat};
+use rustix::fs::{
+    Access, AtFlags, Gid, Mode, OFlags, RenameFlags, Stat, StatxAttributes, StatxFlags,
+};
 use rustix::io::Errno;
 
 use super::Failure;
-use super::files::{cannot, holder, open_regular, short};
+use super::files::{cannot, holder, open, open_regular, short};
 use super::read::{BYTE_ORDER_MARK, whole};
 use crate::jobs::{Delete, Edit, LARGEST_CONTENT, Replacement, Write};
 
@@ -103,6 +105,9 @@ impl<'a> Target<'a> {
     }
 
     fn replace(&self, content: &[u8]) -> io::Result<()> {
+        if self.old.as_ref().is_some_and(|(file, _)| is_mount_point(file)) {
+            return self.overwrite(content);
+        }
         let draft = format!(".pinfold-{}", pinfold_ledger::Bytes::<8>::random()?);
         let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(if self.old.is_some() { 0o600 } else { 0o666 });
@@ -121,12 +126,7 @@ impl<'a> Target<'a> {
             rustix::fs::fchmod(&file, Mode::from_raw_mode(old.st_mode & 0o777))?;
         }
         file.sync_all()?;
-        let identity =
-            |it: &Stat| (it.st_dev, it.st_ino, it.st_size, it.st_ctime, it.st_ctime_nsec);
-        let now = rustix::fs::statat(directory, *name, AtFlags::SYMLINK_NOFOLLOW).ok();
-        if now.as_ref().map(identity) != old.as_ref().map(|(_, stat)| identity(stat)) {
-            return Err(io::Error::other("something else changed it meanwhile; read it again"));
-        }
+        self.check_unchanged()?;
         let flags = if old.is_some() { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
         match rustix::fs::renameat_with(directory, draft, directory, *name, flags) {
             // NFS takes no flags.
@@ -135,6 +135,30 @@ impl<'a> Target<'a> {
         }
         Ok(rustix::fs::fsync(directory)?)
     }
+
+    /// Nothing can be renamed over a file that is mounted by itself, such as a masked `.env`.
+    fn overwrite(&self, content: &[u8]) -> io::Result<()> {
+        let mut file = File::from(open(&self.directory, self.name, OFlags::WRONLY)?);
+        self.check_unchanged()?;
+        file.write_all(content)?;
+        file.set_len(content.len() as u64)?;
+        file.sync_all()
+    }
+
+    fn check_unchanged(&self) -> io::Result<()> {
+        let identity =
+            |it: &Stat| (it.st_dev, it.st_ino, it.st_size, it.st_ctime, it.st_ctime_nsec);
+        let now = rustix::fs::statat(&self.directory, self.name, AtFlags::SYMLINK_NOFOLLOW).ok();
+        if now.as_ref().map(identity) != self.old.as_ref().map(|(_, stat)| identity(stat)) {
+            return Err(io::Error::other("something else changed it meanwhile; read it again"));
+        }
+        Ok(())
+    }
+}
+
+fn is_mount_point(file: &File) -> bool {
+    let stat = rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::empty());
+    stat.is_ok_and(|stat| stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// Text with CRLF line ends if most of the model's lines have them and it has none of its own.

@@ -81,9 +81,7 @@ pub fn cannot(verb: &'static str, path: &str) -> impl Fn(io::Error) -> Failure {
             Some(Errno::ROFS) => {
                 "it is read-only in the sandbox; the user can grant it with --write"
             }
-            Some(Errno::BUSY) => {
-                "the sandbox holds it in place, so it cannot be replaced or removed"
-            }
+            Some(Errno::BUSY) => "the sandbox holds it in place, so it cannot be removed",
             _ => &error.to_string(),
         };
         let path = short(Path::new(path)).to_string_lossy().into_owned();

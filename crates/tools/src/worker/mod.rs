@@ -61,7 +61,7 @@ pub fn foreman() -> io::Result<()> {
         while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
         let mut next = || sockets.next().map_or_else(Stdio::null, Stdio::from);
         // If it cannot start, its socket closes, and the supervisor reports that.
-        let _ = Command::new(BINARY).args(["mcp", "worker"]).stdin(next()).stdout(next()).spawn();
+        let _ = Command::new(BINARY).args(["crew", "--hand"]).stdin(next()).stdout(next()).spawn();
     }
 }
 
