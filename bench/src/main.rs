@@ -11,6 +11,7 @@
 mod admin;
 mod agents;
 mod fixtures;
+mod hub;
 mod judging;
 mod ledger;
 mod mcp;
@@ -41,6 +42,7 @@ const GROUPS: &[Group] = &[
     ("judge", judging::hooks_and_batches),
     ("ledger", ledger::million_events),
     ("approval", ledger::approval),
+    ("hub", hub::five_thousand_devices),
     ("tunnel", network::tunnel),
     ("credential", network::credential),
     ("python", python::calls),

@@ -113,8 +113,11 @@ pub fn main(command: Command) -> Outcome {
                 |names: Vec<String>| Vec::from_iter(names.into_iter().map(Pattern::from));
             options.flags.tools =
                 ToolsSection { allow: args.tools.map(patterns), deny: patterns(args.no_tools) };
-            pinfold_tools::with_toolbox(options, |toolbox| pinfold_tools::serve(toolbox, front))
-                .flatten()
+            pinfold_tools::with_toolbox(options, |mut toolbox| {
+                toolbox.reach_other_machines();
+                pinfold_tools::serve(toolbox, front)
+            })
+            .flatten()
         }
         Command::Wrap(args) => {
             let Wrap { name, no_workspace, header, call_timeout, shared, server } = *args;

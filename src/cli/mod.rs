@@ -10,6 +10,7 @@ mod diff;
 mod doctor;
 mod grants;
 mod hook;
+mod hub;
 mod log;
 mod manuals;
 mod mcp;
@@ -93,6 +94,18 @@ enum Command {
     /// Add and review WebAssembly packages, whose functions become tools
     #[command(subcommand)]
     Package(package::Command),
+    /// Serve or use a hub: approvals, runs and files across many machines
+    Hub(hub::Args),
+    /// Log in to a hub
+    Login(hub::Args),
+    /// End this machine's login to a hub
+    Logout(hub::Args),
+    /// Join this machine to a hub, take calls from it, or use another machine
+    Device(hub::Args),
+    /// Make, list and revoke a hub's tokens
+    Token(hub::Args),
+    /// Link a chat account to yours, to approve from there
+    Link(hub::Args),
     /// Try each promise on this machine, and say how to fix what does not hold
     Doctor(doctor::Args),
     /// Print a shell's completions for pinfold
@@ -129,6 +142,12 @@ pub fn main() -> ExitCode {
         Command::Mcp(command) => mcp::main(command),
         Command::Crew { hand } => mcp::crew(hand),
         Command::Package(command) => package::main(command),
+        Command::Hub(_)
+        | Command::Login(_)
+        | Command::Logout(_)
+        | Command::Device(_)
+        | Command::Token(_)
+        | Command::Link(_) => hub::main(),
         Command::Doctor(args) => doctor::main(args),
         Command::Completions { shell } => manuals::completions(shell),
         Command::Manpages { directory } => manuals::manpages(&directory),

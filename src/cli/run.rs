@@ -77,6 +77,14 @@ pub struct PolicyFlags {
     /// Processes and threads for the whole run [default: 8192]
     #[arg(long, value_name = "N")]
     pids: Option<NonZeroU64>,
+    /// A layer that can only tighten, as `pinfold device serve` passes a hub's on
+    #[arg(long, hide = true, value_name = "NAME=YAML", value_parser = parse_layer)]
+    tighten: Vec<(String, PolicyFile)>,
+}
+
+fn parse_layer(text: &str) -> Result<(String, PolicyFile), pinfold_policy::FileError> {
+    let (name, yaml) = text.split_once('=').unwrap_or(("policy", text));
+    Ok((format!("the hub's {name}"), pinfold_policy::parse_yaml(name.as_ref(), yaml)?))
 }
 
 /// The flags that bear on a verdict, and so on `check` and `hook` too.
@@ -114,7 +122,8 @@ impl JudgingFlags {
 impl PolicyFlags {
     /// The policy that was named, and the layer that goes on top of it.
     pub fn into_layers(self) -> (Option<String>, PolicyFile) {
-        let (named, layer) = self.judging.into_layers();
+        let (named, mut layer) = self.judging.into_layers();
+        layer.tighter = self.tighten;
         let sandbox = SandboxSection {
             allow_fs_read: self.read,
             env: self.env,

@@ -11,6 +11,7 @@
 )]
 
 mod agents;
+pub mod hub;
 mod internet;
 mod machine;
 mod mcp;

@@ -65,11 +65,14 @@ fn furnish(scratch: &Path, pinfold: &Path) {
     mount_bind(scratch, "/mnt").unwrap();
     directory(Path::new("/mnt/bin"));
     fs::write("/mnt/bin/pinfold", "").unwrap();
+    fs::write("/mnt/bin/pinfold-hub", "").unwrap();
+    let hub = pinfold.with_file_name("pinfold-hub");
     let sysroot = PathBuf::from(std::env::var_os("RUST_SYSROOT").unwrap());
     ["/mnt/rust", TOOLS].map(Path::new).into_iter().for_each(directory);
     let tools = target_directory().join("test-tools");
-    for (source, place) in [(pinfold, "/mnt/bin/pinfold"), (&sysroot, "/mnt/rust"), (&tools, TOOLS)]
-    {
+    let programs = [(pinfold, "/mnt/bin/pinfold"), (&hub, "/mnt/bin/pinfold-hub")];
+    let built = programs.into_iter().filter(|(program, _)| program.exists());
+    for (source, place) in built.chain([(&*sysroot, "/mnt/rust"), (&tools, TOOLS)]) {
         mount_bind(source, place).unwrap();
         rustix::mount::mount_remount(place, MountFlags::BIND | MountFlags::RDONLY, "").unwrap();
     }

@@ -20,6 +20,7 @@ mod held;
 mod hook_agents;
 mod hook_install;
 mod hooks;
+mod hub;
 mod ledger;
 mod library;
 mod limits;

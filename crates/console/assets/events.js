@@ -11,9 +11,9 @@ function note({ kind, verdict, detail }) {
 }
 
 function facts(event) {
-  const { seq, time, kind, workspace, summary, hash } = event;
+  const { seq, time, kind, machine, workspace, summary, hash } = event;
   const detail = typeof event.detail === "object" ? event.detail : { detail: event.detail };
-  const all = [...Object.entries({ event: `${seq} (${kind})`, time, workspace, summary }), ...Object.entries(detail), ["hash", hash]];
+  const all = [...Object.entries({ event: `${seq} (${kind})`, time, machine, workspace, summary }), ...Object.entries(detail), ["hash", hash]];
   const rows = all.filter(([, value]) => value != null).flatMap(([name, value]) => [h("dt", name), h("dd", asText(value))]);
   return h("dl.facts", event.run && [h("dt", "run"), h("dd", runLink(event.run))], rows);
 }

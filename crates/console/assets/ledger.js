@@ -39,7 +39,7 @@ export function ledger() {
   };
   const none = empty("No event matches", "Try fewer filters.");
   const pages = paged("events", fields, "Search older events", (events, next) => {
-    reconcile(rows, events, (event) => event.seq, eventRow);
+    reconcile(rows, events, (event) => event.hash, eventRow);
     none.hidden = events.length > 0;
     none.lastChild.textContent = next ? `The search has gone back as far as event ${next.toLocaleString()}.` : "Try fewer filters.";
   });

@@ -1,13 +1,8 @@
 // Logging in, choosing the page, keeping it live, and the keyboard.
 
-import { empty, get, post, relative, toast } from "./parts.js";
-import { inbox } from "./inbox.js";
-import { runs } from "./runs.js";
-import { ledger } from "./ledger.js";
-import { grants } from "./grants.js";
+import { get, h, post, relative, toast } from "./parts.js";
+import { PAGES, loggedOut } from "./site.js";
 
-/** Each gives `{ element, refresh(pending) }`. */
-const PAGES = { inbox, runs, ledger, grants };
 const main = document.querySelector("main");
 const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
 let page;
@@ -24,13 +19,9 @@ async function refresh() {
 
 function report(error) {
   if (error.status !== 401) return toast(error.message);
-  const notice = empty(
-    "Open the console with its link",
-    "Each link works once. Press Enter where pinfold console runs to get a new one.",
-  );
-  notice.hidden = false;
+  // It may hold a form that is being filled in.
+  if (page) main.replaceChildren(loggedOut());
   page = undefined;
-  main.replaceChildren(notice);
 }
 
 async function route() {
@@ -94,6 +85,10 @@ function setTheme(theme) {
   localStorage.setItem("theme", theme);
 }
 
+for (const name of Object.keys(PAGES).slice(1)) {
+  document.querySelector("nav").append(h("a", { href: `#${name}` }, name[0].toUpperCase() + name.slice(1)));
+}
+document.getElementById("last-page").textContent = Object.keys(PAGES).length;
 setTheme(localStorage.getItem("theme"));
 document.getElementById("theme").addEventListener("click", () => {
   const usual = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";

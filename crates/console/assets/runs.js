@@ -20,7 +20,7 @@ function runRow({ start, end, refused }) {
   return h(
     "a.run",
     { href: `#runs/${encodeURIComponent(start.run)}`, "data-stop": "" },
-    h("span.what", h("code", start.summary), h("small", project(start.workspace), " · ", when(start.time), end && ` · ${lasted(start.time, end.time)}`)),
+    h("span.what", h("code", start.summary), h("small", start.machine && `${start.machine} · `, project(start.workspace), " · ", when(start.time), end && ` · ${lasted(start.time, end.time)}`)),
     h("span.marks", refused > 0 && badge("deny", `${refused < 100 ? refused : "99+"} refused`), ending(end)),
   );
 }
@@ -29,7 +29,7 @@ function list() {
   const rows = h("div.card.rows");
   const none = empty("No runs yet", "Start one with pinfold run, and watch it here.");
   const { more, refresh } = paged("runs", () => ({}), "Older runs", (runs) => {
-    reconcile(rows, runs, ({ start, end, refused }) => `${start.seq} ${end?.seq} ${refused}`, runRow);
+    reconcile(rows, runs, ({ start, end, refused }) => `${start.hash} ${end?.seq} ${refused}`, runRow);
     none.hidden = runs.length > 0;
   });
   return { element: h("section", heading("Runs", "What each agent did, newest first."), rows, none, more), refresh };

@@ -20,7 +20,7 @@ const MOST_BODY_BYTES: usize = 16 * 1024;
 /// Pages refresh this often even if nothing changes, for what merely expires.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
-const HEADERS: [(&str, &str); 7] = [
+pub const HEADERS: [(&str, &str); 7] = [
     (
         "content-security-policy",
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -35,12 +35,14 @@ const HEADERS: [(&str, &str); 7] = [
     ("x-frame-options", "DENY"),
 ];
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 10] = [
+pub const SCRIPT: &str = "text/javascript; charset=utf-8";
+/// Each with its path and its type.
+pub const FILES: [(&str, &str, &str); 11] = [
     ("/", "text/html; charset=utf-8", include_str!("../assets/index.html")),
     ("/console.css", "text/css; charset=utf-8", include_str!("../assets/console.css")),
     ("/icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
     ("/main.js", SCRIPT, include_str!("../assets/main.js")),
+    ("/site.js", SCRIPT, include_str!("../assets/site.js")),
     ("/parts.js", SCRIPT, include_str!("../assets/parts.js")),
     ("/events.js", SCRIPT, include_str!("../assets/events.js")),
     ("/inbox.js", SCRIPT, include_str!("../assets/inbox.js")),
@@ -116,7 +118,7 @@ fn as_json(outcome: Result<Value, Failure>) -> (StatusCode, &'static str, Bytes)
 }
 
 /// Even as plain text, a bidi or invisible character could make a command read as another.
-fn make_visible(value: &mut Value) {
+pub fn make_visible(value: &mut Value) {
     match value {
         Value::String(text) => *text = visible_lines(text).into_owned(),
         Value::Array(values) => values.iter_mut().for_each(make_visible),

@@ -20,6 +20,8 @@ use tokio::sync::watch;
 
 use api::Chain;
 use door::Door;
+pub use http::{FILES, HEADERS, SCRIPT, make_visible};
+pub use runs::overview_from;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hyper::StatusCode;
-use pinfold_ledger::{Entry, Error, Filter, Kind, Ledger};
+use pinfold_ledger::{Entry, Error, Filter, Kind, Ledger, Page};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -53,15 +53,25 @@ enum Count {
 }
 
 pub fn overview(ledger: &Ledger, run: &str) -> Result<Value, Error> {
+    let ends = [newest(ledger, run, Kind::Start)?, newest(ledger, run, Kind::End)?];
+    overview_from(run, json!(ends), |filter| ledger.page(filter, COUNTED_IN_OVERVIEW))
+}
+
+/// The head of a run's page, from its first and last events and a way to find its others by action and verdict.
+pub fn overview_from<E>(
+    run: &str,
+    ends: Value,
+    find: impl Fn(&Filter) -> Result<Page, E>,
+) -> Result<Value, E> {
     let tally = |filter: Filter, count: Count, names: fn(&Entry) -> Vec<String>| {
-        let page = ledger.page(&filter, COUNTED_IN_OVERVIEW)?;
+        let page = find(&filter)?;
         let names: BTreeSet<_> = page.entries.iter().flat_map(names).collect();
         let count = match count {
             Count::Events => page.entries.len(),
             Count::Names => names.len(),
         };
         let names = names.into_iter().take(NAMES_SHOWN).collect();
-        Ok::<_, Error>(Tally { count, names, is_partial: page.next.is_some() })
+        Ok::<_, E>(Tally { count, names, is_partial: page.next.is_some() })
     };
     let allowed = |action: &str| Filter {
         action: Some(action.into()),
@@ -81,8 +91,8 @@ pub fn overview(ledger: &Ledger, run: &str) -> Result<Value, Error> {
             .unwrap_or_default()
     };
     Ok(json!({
-        "start": newest(ledger, run, Kind::Start)?,
-        "end": newest(ledger, run, Kind::End)?,
+        "start": ends.get(0),
+        "end": ends.get(1),
         "commands": tally(allowed("shell.exec"), Count::Events, first_word)?,
         "hosts": tally(allowed("net.connect"), Count::Names, host)?,
         "secrets": tally(allowed("net.request"), Count::Names, secrets)?,

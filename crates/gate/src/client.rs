@@ -2,6 +2,7 @@
 //! redirect is followed.
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +14,7 @@ use hyper::{Request, Response, Uri};
 use hyper_util::rt::TokioIo;
 use pinfold_policy::Host;
 use pinfold_policy::text::size;
+use tokio::net::TcpStream;
 
 use crate::outside::{Stream, dial_by_name};
 use crate::tls::{Roots, Verifier};
@@ -42,6 +44,8 @@ pub enum FetchError {
 pub struct Client {
     verifier: Verifier,
     proxies: Proxies,
+    /// Where to dial, if the host has been resolved and checked already.
+    addresses: Vec<SocketAddr>,
 }
 
 struct Target {
@@ -65,10 +69,21 @@ impl Target {
 
 impl Client {
     pub fn new(environment: &Environment<'_>) -> Result<Self, SetupError> {
-        Ok(Self {
-            verifier: Verifier::new(Roots::read(environment, &[])),
-            proxies: Proxies::from_environment(environment)?,
-        })
+        Self::trusting(environment, "")
+    }
+
+    /// Also trusts the authorities in this PEM text.
+    pub fn trusting(environment: &Environment<'_>, pem: &str) -> Result<Self, SetupError> {
+        let mut roots = Roots::read(environment, &[]);
+        roots.extra.extend(pem.as_bytes());
+        let proxies = Proxies::from_environment(environment)?;
+        Ok(Self { verifier: Verifier::new(roots), proxies, addresses: Vec::new() })
+    }
+
+    /// Dials only these addresses, which [`admit`](crate::admit) gave, and does not resolve the host again.
+    #[must_use]
+    pub fn at(self, addresses: Vec<SocketAddr>) -> Self {
+        Self { addresses, ..self }
     }
 
     /// Sends a request with a whole URL on a connection of its own, in plain text if the URL says so.
@@ -96,7 +111,10 @@ impl Client {
                 proxy.connect(&self.verifier).await?
             }
             Some(proxy) => proxy.tunnel(&self.verifier, &host, port).await?,
-            None => Box::new(dial_by_name(&host, port).await?),
+            None if self.addresses.is_empty() => Box::new(dial_by_name(&host, port).await?),
+            None => Box::new(TcpStream::connect(&*self.addresses).await.map_err(|source| {
+                GateError::Unreachable { target: host.with_port(port), source }
+            })?),
         };
         if tls {
             stream = self.verifier.connect(&host, false, stream).await?.0;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     FORMAT,
     chain::{Head, Rotation, check_format},
+    copy::Place,
     error::Error,
     event::MAX_EVENT_BYTES,
     verify::{Break, Intact, Trust, verify},
@@ -15,20 +16,24 @@ use crate::{
 /// JSON spends at most six bytes on one.
 const MAX_LINE_BYTES: u64 = 7 * MAX_EVENT_BYTES as u64;
 
+/// What vouches for a chain: its signed head, and how its key came to be.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Header {
+pub struct Header {
     pinfold_ledger: u32,
     pub head: Head,
-    pub rotations: Vec<Rotation>,
+    pub(crate) rotations: Vec<Rotation>,
+    /// Where a copy begins, if it has kept events that the original has pruned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) kept_from: Option<Place>,
 }
 
 impl Header {
-    pub fn new(head: Head, rotations: Vec<Rotation>) -> Self {
-        Self { pinfold_ledger: FORMAT, head, rotations }
+    pub(crate) fn new(head: Head, rotations: Vec<Rotation>) -> Self {
+        Self { pinfold_ledger: FORMAT, head, rotations, kept_from: None }
     }
 
-    fn parse(line: &[u8]) -> Result<Self, Error> {
+    pub fn parse(line: &[u8]) -> Result<Self, Error> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let json: serde_json::Value = serde_json::from_slice(line).unwrap_or_default();
         check_format(&json, "pinfold_ledger", "the export")?;
@@ -56,7 +61,7 @@ pub fn verify_export(mut export: impl BufRead, trust: &Trust) -> Result<Intact, 
         let more = next_line(&mut export, &mut line);
         more.map(|more| more.then(|| serde_json::from_slice(&line).ok())).transpose()
     });
-    verify(&header.head, &header.rotations, trust, entries)
+    verify(&header, trust, entries)
 }
 
 /// Reads the next line that is not blank, and says whether there was one.

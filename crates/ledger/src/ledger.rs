@@ -179,14 +179,14 @@ impl Ledger {
     /// Checks the whole chain. See [`Error::is_broken`].
     pub fn verify(&self, trust: &Trust) -> Result<Intact, Error> {
         self.read(|db| {
-            let (head, rotations) = (rows::head(db)?, rows::rotations(db)?);
+            let header = Header::new(rows::head(db)?, rows::rotations(db)?);
             let mut select = db.prepare("SELECT * FROM events ORDER BY seq")?;
             let entries = select.query_map([], |row| Ok(rows::entry(row).ok()))?;
             let entries = entries.map(|item| item.map_err(|it| Fault::from(it).at(&self.dir)));
-            let mut audit = index::Audit::new(db, head.last);
+            let mut audit = index::Audit::new(db, header.head.last);
             let entries =
                 entries.inspect(|item| item.iter().flatten().for_each(|it| audit.check(it)));
-            let intact = verify(&head, &rotations, trust, entries)?;
+            let intact = verify(&header, trust, entries)?;
             audit.hidden.map_or(Ok(intact), |hidden| Err(Error::from(hidden).into()))
         })
     }

@@ -6,6 +6,7 @@
 mod approvals;
 mod bytes;
 mod chain;
+mod copy;
 mod error;
 mod event;
 mod export;
@@ -23,9 +24,10 @@ pub use approvals::{
 };
 pub use bytes::{Bytes, Hash};
 pub use chain::{Checkpoint, Head};
+pub use copy::Place;
 pub use error::Error;
 pub use event::{Entry, Event, Kind, clipped};
-pub use export::verify_export;
+pub use export::{Header, verify_export};
 pub use jiff::Timestamp;
 pub use key::PublicKey;
 pub use ledger::{Ledger, Ticket};

@@ -9,6 +9,7 @@ use crate::{
     chain::{Checkpoint, Head, Rotation, key_at, seal_statement},
     error::Error,
     event::Entry,
+    export::Header,
     key::PublicKey,
 };
 
@@ -86,12 +87,17 @@ impl fmt::Display for Events {
 pub(crate) type Item = Result<Option<Entry>, Error>;
 
 pub(crate) fn verify(
-    head: &Head,
-    rotations: &[Rotation],
+    header: &Header,
     trust: &Trust,
     mut entries: impl Iterator<Item = Item>,
 ) -> Result<Intact, Error> {
+    let Header { head, rotations, kept_from, .. } = header;
     check_keys(head, rotations, trust.key)?;
+    // An earlier start needs no signature of its own, since the chain leads from it to the signed tip.
+    let head = &match kept_from.filter(|start| start.seq < head.pruned) {
+        Some(start) => Head { pruned: start.seq, anchor: start.link, ..head.clone() },
+        None => head.clone(),
+    };
     let mut walk = Walk::new(head, rotations, &trust.checkpoints)?;
     while let Some(entry) = entries.next() {
         let seq = walk.last.saturating_add(1);
@@ -121,7 +127,11 @@ pub(crate) fn verify(
 }
 
 /// The head's key must be the trusted one, or descend from it.
-fn check_keys(head: &Head, rotations: &[Rotation], trusted: PublicKey) -> Result<(), Break> {
+pub(crate) fn check_keys(
+    head: &Head,
+    rotations: &[Rotation],
+    trusted: PublicKey,
+) -> Result<(), Break> {
     if !head.key.signed(&head.statement(), &head.signature) {
         return Err(Break::Head);
     }

@@ -10,7 +10,7 @@ pub mod places;
 mod policy;
 pub mod text;
 
-pub use decision::{Allowed, Explanation, Question, Refusal, Ruling, decide};
+pub use decision::{Allowed, Explanation, Question, Refusal, Ruling, decide, decide_for};
 pub use file::{
     FileError, Network, PolicyFile, SandboxSection, ToolOverride, ToolsSection, Version,
     parse_yaml, read_settings,
@@ -21,6 +21,7 @@ pub use model::effect::{Effect, Kind, Subject};
 pub use model::host::{Host, HostError, HostPattern};
 pub use model::levels::{Autonomy, Safety, Tier, Verdict};
 pub use model::pattern::Pattern;
+pub use model::principal::{BadCapability, Capability, Holders, Need, Principal, ROOT_GROUP, Role};
 pub use model::request::Request;
 pub use model::rule::{Rule, RuleError, Selector};
 pub use places::Dirs;

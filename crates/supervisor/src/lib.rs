@@ -11,6 +11,7 @@ mod error;
 pub mod history;
 pub mod hook;
 mod host;
+pub mod hub;
 mod judge;
 mod network;
 mod outside;

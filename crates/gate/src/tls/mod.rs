@@ -33,8 +33,13 @@ const EXTRA_INSIDE: &str = "/run/pinfold/ca-extra.pem";
     deprecated,
     reason = "ring has no post-quantum key exchange, but the provider that has is a large C library"
 )]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
+}
+
+/// The authorities that the user trusts, for a connection of Pinfold's own that is not HTTP.
+pub fn authorities(environment: &Environment<'_>) -> rustls::RootCertStore {
+    Roots::read(environment, &[]).store()
 }
 
 /// Bytes to write at offsets in a copy of a file, which ends with the last of them.

@@ -46,7 +46,7 @@ const END: &[u8] = b"-----END CERTIFICATE-----";
 /// The system's bundle, and more certificates as PEM text. Nothing is parsed until the gate itself opens TLS to a host.
 pub(crate) struct Roots {
     pub(super) system: Option<PathBuf>,
-    pub(super) extra: Vec<u8>,
+    pub(crate) extra: Vec<u8>,
     pub(super) notices: Vec<String>,
 }
 

@@ -1,10 +1,12 @@
-//! The one decision: floor → safety level → rules → tier × autonomy → approvals. It does no I/O.
+//! The one decision: floor → capability → safety level → rules → tier × autonomy → approvals. It does no I/O.
 
+mod capability;
 mod judge;
 mod rules;
 mod ruling;
 mod safety;
 
+pub use capability::decide_for;
 pub use ruling::{Allowed, Explanation, Question, Refusal, Ruling};
 
 use crate::{Approval, Effect, Matcher, Policy, Request, Selector, Tier, Verdict};

@@ -36,6 +36,9 @@ pub struct PolicyFile {
     pub dangerous_tools_extra: Vec<String>,
     #[serde(deserialize_with = "or_blank")]
     pub rules: Vec<Rule>,
+    /// Layers that came with the flags and can only tighten, each with the name of its source.
+    #[serde(skip)]
+    pub tighter: Vec<(String, PolicyFile)>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -28,6 +28,8 @@ words! {
         ToolCall = "tool.call",
         /// A typed root action. Its name, such as `service.restart`, is the tool.
         Admin = "admin",
+        /// A call to a hub, or through it to another machine.
+        HubCall = "hub.call",
     }
 }
 
@@ -41,9 +43,12 @@ impl Action {
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
             Self::GitSign | Self::PackageEnable => &[],
-            Self::McpCall | Self::McpConnect | Self::McpAccept | Self::ToolCall | Self::Admin => {
-                &["tool"]
-            }
+            Self::McpCall
+            | Self::McpConnect
+            | Self::McpAccept
+            | Self::ToolCall
+            | Self::Admin
+            | Self::HubCall => &["tool"],
         }
     }
 }

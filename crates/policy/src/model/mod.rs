@@ -6,6 +6,7 @@ pub mod effect;
 pub mod host;
 pub mod levels;
 pub mod pattern;
+pub mod principal;
 pub mod request;
 pub mod rule;
 

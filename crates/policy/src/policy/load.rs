@@ -41,7 +41,8 @@ type Layer = (Origin, PolicyFile);
 
 impl Policy {
     pub fn load(sources: Sources<'_>) -> Result<Self, PolicyError> {
-        let Sources { dirs, workspace, named, flags } = sources;
+        let Sources { dirs, workspace, named, mut flags } = sources;
+        let tighter = std::mem::take(&mut flags.tighter);
         let directory = dirs.policies();
         let mut policy = Self::default();
 
@@ -70,6 +71,10 @@ impl Policy {
                 workspace,
                 &dirs.home,
             );
+        }
+        for (name, file) in tighter {
+            let origin = Origin::Named(name.into());
+            policy.apply(file, origin, Authority::Tighten, workspace, &dirs.home);
         }
         Ok(policy)
     }

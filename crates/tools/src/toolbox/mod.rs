@@ -4,6 +4,7 @@ mod admin;
 mod files;
 mod history;
 mod shell;
+mod targets;
 mod web;
 
 use std::io;

@@ -38,6 +38,7 @@ const KINDS: &[Kind] = &[
     kind("rk_live_", 107, STRIPE),
     kind("rk_test_", 107, STRIPE),
     kind("whsec_", 38, &[]),
+    kind("pfh_", 68, &[]),
     kind("github_pat_", 93, GITHUB),
     kind("ghp_", 40, GITHUB),
     kind("gho_", 40, GITHUB),

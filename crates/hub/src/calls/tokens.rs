@@ -1,0 +1,101 @@
+//! Making, listing and revoking tokens.
+
+use pinfold_policy::text::{UnknownWord, parse_duration};
+use pinfold_policy::{Capability, Role};
+use serde_json::{Value, json};
+
+use super::table::CALLS;
+use super::{Call, accounts, devices, done};
+use crate::identity::{NewToken, capabilities, prefix_of};
+use crate::server::Scope;
+use crate::store::{now, sql};
+use crate::{Code, Result};
+
+/// A capability that covers no call is a slip of the pen.
+pub fn check_known(granted: &[Capability]) -> Result<()> {
+    let names: Vec<_> = CALLS.iter().map(|spec| spec.name.as_str()).collect();
+    match granted.iter().find(|one| !names.iter().any(|name| one.covers(name))) {
+        Some(unknown) => Err(UnknownWord::new("capability", unknown.as_str(), &names).into()),
+        None => Ok(()),
+    }
+}
+
+/// What a new token keeps: what was asked for, and never more than the token that makes it.
+pub fn narrowed(call: &Call) -> Result<Option<Vec<Capability>>> {
+    let (asked, own) =
+        (capabilities(call.args.words("capabilities"))?, &call.who.principal.narrowed);
+    check_known(&asked)?;
+    let is_kept =
+        |one: &&Capability| own.iter().all(|own| own.iter().any(|it| it.covers(one.as_str())));
+    match asked.iter().find(|one| !is_kept(one)) {
+        Some(wider) => Err(Code::Forbidden.because(format!("your own token lacks {wider}"))),
+        None if asked.is_empty() => Ok(own.clone()),
+        None => Ok(Some(asked)),
+    }
+}
+
+pub async fn create(call: Call) -> Result<Value> {
+    let role = call.args.maybe("role").map_or(Ok(Role::User), str::parse)?;
+    let device = call.args.maybe("device");
+    let owner = match (role, device) {
+        (Role::Driver, Some(name)) => {
+            devices::find(call.hub, name).await?.ok_or_else(|| call.missing())?.owner
+        }
+        (Role::Driver, None) | (_, Some(_)) => {
+            return Err(
+                Code::Invalid.because("a driver's token needs a device, and no other takes one")
+            );
+        }
+        _ => accounts::subject(&call).await?,
+    };
+    let usual = if matches!(role, Role::User | Role::Agent) { "90d" } else { "never" };
+    let life = Some(call.args.maybe("expires").unwrap_or(usual)).filter(|life| *life != "never");
+    let life =
+        life.map(parse_duration).transpose().map_err(Code::Invalid.cannot("read `expires`"))?;
+    let expires_at =
+        life.map(|life| now().saturating_add(life.as_millis().try_into().unwrap_or(i64::MAX)));
+
+    let (label, kept) = (call.args.text("label"), narrowed(&call)?);
+    let db = call.hub.store.begin().await?;
+    let new = NewToken {
+        owner,
+        role,
+        label,
+        capabilities: kept.as_deref(),
+        device,
+        is_login: false,
+        expires_at,
+    };
+    let token = new.mint(&db).await?;
+    db.commit().await?;
+    Ok(shown_once(&token))
+}
+
+pub fn shown_once(token: &str) -> Value {
+    let message =
+        format!("this token is shown once; `pinfold token revoke {}` ends it", prefix_of(token));
+    json!({ "token": token, "prefix": prefix_of(token), "message": message })
+}
+
+pub async fn list(call: Call) -> Result<Value> {
+    let (low, high) = call.scope();
+    let tokens = sql!(
+        call.hub.store,
+        "SELECT prefix, name AS \"user\", role, label, device, capabilities, tokens.created_at, expires_at, used_at \
+         FROM tokens JOIN users ON uid = owner WHERE owner BETWEEN $1 AND $2 AND revoked_at IS NULL \
+         AND (expires_at IS NULL OR expires_at > $3) ORDER BY tokens.created_at DESC LIMIT 5000",
+        low,
+        high,
+        now(),
+    )?;
+    Ok(tokens.into())
+}
+
+pub async fn revoke(call: Call) -> Result<Value> {
+    let prefix = prefix_of(call.args.text("prefix"));
+    let db = call.hub.store.begin().await?;
+    let revoked = "UPDATE tokens SET revoked_at = COALESCE(revoked_at, $2) WHERE prefix = $1 RETURNING prefix";
+    sql!(db, revoked, prefix, now())?.pop().ok_or_else(|| call.missing())?;
+    call.hub.commit(db, Scope::Token(prefix.into())).await?;
+    done(format!("revoked {prefix}"))
+}

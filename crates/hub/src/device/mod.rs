@@ -1,0 +1,84 @@
+//! A machine that has joined a hub: it takes calls, and sends its asks and its ledger.
+
+pub mod courier;
+mod tools;
+
+use std::ffi::OsString;
+use std::rc::Rc;
+use std::time::Duration;
+
+use pinfold_supervisor::say;
+use serde_json::json;
+use tokio::task::{spawn_blocking, spawn_local};
+
+use crate::Result;
+use crate::client::Saved;
+use crate::identity::capabilities;
+use crate::wire::{Incoming, Peer};
+use courier::Courier;
+use tools::Tools;
+
+/// How long the last events of a run may take to reach the hub. What does not is sent the next time.
+const LAST_ERRAND: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The calls to offer
+    #[arg(long, value_name = "CALLS", value_delimiter = ',', default_value = "fs.*,shell.exec")]
+    implements: Vec<String>,
+    /// Flags for the sandbox, as `pinfold mcp serve` takes them, such as --policy NAME or --allow-host HOST
+    #[arg(value_name = "FLAGS", last = true)]
+    flags: Vec<OsString>,
+}
+
+/// Takes calls in the current directory's workspace until the hub turns this device away.
+pub async fn serve(options: Options) -> Result<()> {
+    let (login, courier) = (Saved::Device.load()?, Courier::start()?);
+    let offered = capabilities(&options.implements)?;
+    crate::calls::check_known(&offered)?;
+    // Before the sandbox, which is a run and sends for a courier of its own.
+    courier.has_post();
+    let tools = Rc::new(Tools::start(options.flags, offered).await?);
+    let greeting = json!({
+        "role": "driver",
+        "implements": options.implements.join(" "),
+        "platform": format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
+        "version": env!("CARGO_PKG_VERSION"),
+    });
+    let on_call = move |hub: Rc<Peer>, Incoming { id, call, args, .. }| {
+        let tools = Rc::clone(&tools);
+        spawn_local(async move { hub.answer(id, tools.call(&call, args).await) });
+    };
+    let work = async |hub: &Peer, who: &crate::calls::Args| {
+        say(format!("{} is online at {}", who.text("device"), login.hub));
+        courier.follow(hub).await
+    };
+    login.stay_connected(greeting, on_call, work).await
+}
+
+/// Sends what is new. With `follow`, goes on until standard input ends, as it does with the run that started this.
+pub async fn sync(follow: bool) -> Result<()> {
+    let (login, courier) = (Saved::Device.load()?, Courier::start()?);
+    let greeting = json!({ "role": "driver" });
+    let errand = async {
+        let (hub, _) = login.connect(greeting.clone(), |_, _| {}).await?;
+        courier.errand(&hub).await
+    };
+    if !follow {
+        return errand.await;
+    }
+    let following = async {
+        // Where `device serve` or another run has the post, no second connection is made.
+        courier.take_post().await;
+        login
+            .stay_connected(greeting.clone(), |_, _| {}, async |hub, _| courier.follow(hub).await)
+            .await
+    };
+    tokio::select! {
+        biased;
+        outcome = following => outcome,
+        _ = spawn_blocking(|| std::io::copy(&mut std::io::stdin(), &mut std::io::sink())) => {
+            tokio::time::timeout(LAST_ERRAND, errand).await.unwrap_or(Ok(()))
+        }
+    }
+}

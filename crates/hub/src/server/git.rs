@@ -1,0 +1,317 @@
+//! Git over HTTP, by the system's `git`.
+//!
+//! The database holds each repository's refs and packs, so that any hub serves it and a backup has it. A hub keeps a
+//! bare copy, which it brings in line before each request. A push is acknowledged once the database has it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, StreamBody};
+use hyper::StatusCode;
+use hyper::body::{Bytes, Frame};
+use serde_json::json;
+use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
+use tokio::task::{spawn_blocking, yield_now};
+
+use super::Hub;
+use super::http::{Request, Response, caller, header, response};
+use super::limits::Client;
+use crate::calls::{Args, Call, Caller, repos, table};
+use crate::identity::Identity;
+use crate::store::{Row, now, sql};
+use crate::{Code, Failure, Result};
+
+const LARGEST_PUSH: u64 = 512 << 20;
+const LARGEST_FETCH: u64 = 10 << 20;
+const LARGEST_OUTPUT: u64 = 1 << 20;
+const PART_BYTES: u64 = 256 << 10;
+const MOST_PACKS: usize = 50;
+const PATIENCE: Duration = Duration::from_secs(60);
+const CONFIG: &str = "[core]\nrepositoryformatversion = 0\nbare = true\n[receive]\nunpackLimit = 1\nautogc = false\n\
+    [repack]\nwriteBitmaps = false\nupdateServerInfo = false\n[uploadpack]\nallowFilter = true\n";
+
+static PROCESSES: Semaphore = Semaphore::const_new(4);
+
+#[derive(Default)]
+pub struct Locks(RefCell<HashMap<String, Arc<Mutex<()>>>>);
+
+/// This hub's copy of a repository, as the database has it, with nobody else using it.
+pub struct Repository {
+    hub: &'static Hub,
+    pub row: Row,
+    directory: PathBuf,
+    protocol: &'static str,
+    _turn: OwnedMutexGuard<()>,
+}
+
+pub async fn respond(hub: &'static Hub, request: Request, from: IpAddr) -> Result<Response> {
+    let path = request.uri().path().trim_start_matches("/git/");
+    let (path, service, is_advertising) = match path.strip_suffix("/info/refs") {
+        Some(path) => {
+            (path, request.uri().query().unwrap_or_default().trim_start_matches("service="), true)
+        }
+        None => {
+            path.rsplit_once('/').map(|(path, service)| (path, service, false)).unwrap_or_default()
+        }
+    };
+    let (name, program, limit, kinds) = match service {
+        "git-upload-pack" => (
+            "repo.read",
+            "upload-pack",
+            LARGEST_FETCH,
+            ["application/x-git-upload-pack-result", "application/x-git-upload-pack-advertisement"],
+        ),
+        "git-receive-pack" => (
+            "repo.push",
+            "receive-pack",
+            LARGEST_PUSH,
+            [
+                "application/x-git-receive-pack-result",
+                "application/x-git-receive-pack-advertisement",
+            ],
+        ),
+        _ => return Err(Code::NotFound.because("only git's smart protocol is served")),
+    };
+    let known = caller(hub, request.headers(), from, "git").await?;
+    let caller = known.map_or_else(
+        || Identity::anonymous().map(|who| Caller { hub, who, via: "git".into() }),
+        Ok,
+    )?;
+    let client =
+        if caller.who.is_anonymous() { Client::Address(from) } else { Client::of(&caller.who) };
+    hub.limits.admit(&client, 0)?;
+    let authorising = caller.authorise(table::find(name)?, Args::of(json!({ "repo": path })));
+    let call = hub.limits.metered(&client, authorising).await.map_err(|why| {
+        if why.code == Code::Forbidden && caller.who.is_anonymous() {
+            Failure::bad_credentials()
+        } else {
+            why
+        }
+    })?;
+
+    let wants_v2 =
+        header(request.headers(), "git-protocol").split(':').any(|wish| wish == "version=2");
+    let mut output = tempfile::tempfile_in(&hub.state)?;
+    if is_advertising {
+        write!(output, "{:04x}# service={service}\n0000", service.len() + 15)?;
+    }
+    let input = receive(hub, request, limit).await?;
+    let mut repository = Repository::open(&call, &repos::path_in(&call.args)).await?;
+    repository.protocol = if wants_v2 { "version=2" } else { "" };
+    let arguments = [
+        program,
+        "--stateless-rpc",
+        if is_advertising { "--advertise-refs" } else { "--stateless-rpc" },
+        ".",
+    ];
+    repository.run(&arguments, input.into(), output.try_clone()?.into()).await?;
+    if name == "repo.push" && !is_advertising {
+        repository.save().await?;
+    }
+    let [result, advertisement] = kinds;
+    Ok(response(StatusCode::OK, if is_advertising { advertisement } else { result }, "").map({
+        output.rewind()?;
+        let parts = std::iter::from_fn(move || read_part(&mut output).transpose());
+        let frames = parts.map(|part| part.map(|bytes| Frame::data(Bytes::from(bytes))));
+        |_| StreamBody::new(futures_util::stream::iter(frames)).boxed_unsync()
+    }))
+}
+
+fn read_part(file: &mut File) -> io::Result<Option<Vec<u8>>> {
+    let mut part = Vec::new();
+    Ok((file.take(PART_BYTES).read_to_end(&mut part)? > 0).then_some(part))
+}
+
+/// Takes in the whole body first, so that a slow client holds no repository.
+async fn receive(hub: &Hub, request: Request, limit: u64) -> Result<File> {
+    let too_large = || {
+        Code::TooLarge
+            .because(format!("this request may be at most {}", pinfold_policy::text::size(limit)))
+    };
+    let is_compressed = header(request.headers(), "content-encoding").contains("gzip");
+    let (mut body, mut file) = (request.into_body(), tempfile::tempfile_in(&hub.state)?);
+    while let Some(frame) = tokio::time::timeout(PATIENCE, body.frame())
+        .await
+        .map_err(Code::Invalid.cannot("read the request"))?
+    {
+        file.write_all(&frame?.into_data().unwrap_or_default())?;
+        if file.stream_position()? > limit {
+            return Err(too_large());
+        }
+    }
+    file.rewind()?;
+    if is_compressed {
+        let mut plain = tempfile::tempfile_in(&hub.state)?;
+        let inflate = move || {
+            io::copy(&mut flate2::read::GzDecoder::new(file).take(limit + 1), &mut plain)
+                .map(|_| plain)
+        };
+        file = spawn_blocking(inflate).await?.map_err(Code::Invalid.cannot("read the request"))?;
+        (file.stream_position()? <= limit).then_some(()).ok_or_else(too_large)?;
+        file.rewind()?;
+    }
+    Ok(file)
+}
+
+impl Repository {
+    pub async fn open(call: &Call, path: &str) -> Result<Self> {
+        let hub = call.hub;
+        let lock = Arc::clone(hub.repositories.0.borrow_mut().entry(path.into()).or_default());
+        let _turn = lock.lock_owned().await;
+        // While this waited, a push may have taken a package's review away.
+        let row = repos::find(&hub.store, path).await?.filter(|row| repos::may_read(call, row));
+        let row = row.ok_or_else(|| call.missing())?;
+        let directory = hub.state.join("git").join(row.text("id"));
+        let repository = Self { hub, row, directory, protocol: "", _turn };
+        repository.bring_in_line().await?;
+        Ok(repository)
+    }
+
+    fn pack_file(&self, name: &str) -> PathBuf {
+        self.directory.join(format!("objects/pack/{name}.pack"))
+    }
+
+    /// The packs here that have an index.
+    fn packs(&self) -> Result<Vec<String>> {
+        let files = fs::read_dir(self.directory.join("objects/pack"))?.flatten();
+        Ok(files
+            .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".idx")?.to_owned()))
+            .collect())
+    }
+
+    async fn bring_in_line(&self) -> Result<()> {
+        let (directory, wanted) = (&self.directory, self.row.words("packs"));
+        let _ = fs::remove_dir_all(directory.join("refs"));
+        ["refs", "objects/pack"]
+            .iter()
+            .try_for_each(|inner| fs::create_dir_all(directory.join(inner)))?;
+        fs::write(directory.join("config"), CONFIG)?;
+        fs::write(directory.join("HEAD"), format!("ref: {}\n", self.row.text("head")))?;
+        fs::write(directory.join("packed-refs"), self.row.text("refs"))?;
+        for file in fs::read_dir(directory.join("objects/pack"))?.flatten() {
+            if !wanted.iter().any(|name| file.path().file_stem() == Some(name.as_ref())) {
+                fs::remove_file(file.path())?;
+            }
+        }
+        let present = self.packs()?;
+        for name in wanted.iter().filter(|name| !present.contains(name)) {
+            let _ = fs::remove_file(self.pack_file(name));
+            let mut file = File::create(self.pack_file(name))?;
+            for part in 0i64.. {
+                let next = "SELECT bytes FROM packs WHERE repo = $1 AND name = $2 AND part = $3";
+                let Some(row) = sql!(self.hub.store, next, self.row.text("id"), name, part)?.pop()
+                else {
+                    break;
+                };
+                file.write_all(row.blob("bytes"))?;
+                yield_now().await;
+            }
+            self.output(&["index-pack", &format!("objects/pack/{name}.pack")]).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores what a push has changed, unless another hub has taken a push meanwhile.
+    async fn save(&self) -> Result<()> {
+        let (store, id, stored) = (&self.hub.store, self.row.text("id"), self.row.words("packs"));
+        let refs = self.output(&["for-each-ref", "--format=%(objectname) %(refname)"]).await?;
+        if refs == self.row.text("refs") {
+            return Ok(());
+        }
+        if stored.len() >= MOST_PACKS {
+            self.output(&["repack", "-a", "-d", "-q"]).await?;
+        }
+        let packs = self.packs()?;
+        for name in packs.iter().filter(|name| !stored.contains(name)) {
+            let mut file = File::open(self.pack_file(name))?;
+            for part in 0i64.. {
+                let Some(bytes) = read_part(&mut file)? else { break };
+                sql!(
+                    store,
+                    "INSERT INTO packs VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                    id,
+                    name,
+                    part,
+                    bytes
+                )?;
+                yield_now().await;
+            }
+        }
+        let branches = refs
+            .lines()
+            .filter_map(|line| Some(line.split_once(' ')?.1))
+            .filter(|name| name.starts_with("refs/heads/"));
+        let head = branches
+            .min_by_key(|name| *name != self.row.text("head"))
+            .unwrap_or(self.row.text("head"));
+        let db = store.begin().await?;
+        let saved = sql!(
+            db,
+            "UPDATE repos SET refs = $4, packs = $5, head = $6, updated_at = $7 WHERE id = $1 AND refs = $2 AND packs = $3 RETURNING id",
+            id,
+            self.row.text("refs"),
+            self.row.text("packs"),
+            &refs,
+            packs.join(" "),
+            head,
+            now(),
+        )?;
+        saved.first().ok_or_else(|| {
+            Code::Conflict.because("another push came first; fetch, and push again")
+        })?;
+        for name in stored.iter().filter(|name| !packs.contains(name)) {
+            sql!(db, "DELETE FROM packs WHERE repo = $1 AND name = $2", id, name)?;
+        }
+        db.commit().await
+    }
+
+    pub async fn output(&self, arguments: &[&str]) -> Result<String> {
+        let mut file = tempfile::tempfile_in(&self.hub.state)?;
+        self.run(arguments, Stdio::null(), file.try_clone()?.into()).await?;
+        if file.stream_position()? > LARGEST_OUTPUT {
+            return Err(Code::TooLarge.because("the list of refs or files is larger than 1 MB"));
+        }
+        file.rewind()?;
+        io::read_to_string(file).map_err(Code::Invalid.cannot("read a name in the repository"))
+    }
+
+    async fn run(&self, arguments: &[&str], input: Stdio, output: Stdio) -> Result<()> {
+        let mut git = Command::new("git");
+        git.args(arguments)
+            .current_dir(&self.directory)
+            .stdin(input)
+            .stdout(output)
+            .stderr(Stdio::null());
+        git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        git.envs([("GIT_DIR", "."), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_PROTOCOL", self.protocol)]);
+        let _room = PROCESSES.acquire().await;
+        let status = spawn_blocking(move || git.status())
+            .await?
+            .map_err(Code::Unavailable.cannot("run git on the hub"))?;
+        let failed = || {
+            Code::Invalid
+                .because(format!("git {} failed: {status}", arguments.first().unwrap_or(&"")))
+        };
+        status.success().then_some(()).ok_or_else(failed)
+    }
+}
+
+/// Removes the copies of repositories that have been deleted.
+pub async fn sweep(hub: &Hub) -> Result<()> {
+    hub.repositories.0.borrow_mut().retain(|_, lock| Arc::strong_count(lock) > 1);
+    for copy in fs::read_dir(hub.state.join("git")).into_iter().flatten().flatten() {
+        if sql!(hub.store, "SELECT 1 FROM repos WHERE id = $1", copy.file_name().to_str())?
+            .is_empty()
+        {
+            spawn_blocking(move || fs::remove_dir_all(copy.path()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Tool calls whose `target` is another machine. They are decided here, and go through the hub with an agent's rights.
+
+use std::io::{self, Write};
+use std::process::Stdio;
+
+use pinfold_policy::{Action, Allowed, Effect, Kind, Request, Subject, Tier};
+use pinfold_supervisor::{Warden, hub};
+use serde_json::Value;
+
+use super::{Arguments, Image, Reply, Router, Toolbox};
+use crate::{Cancel, ToolError};
+
+struct ThroughHub(Warden);
+
+impl Toolbox {
+    /// Gives the tools a `target`, if the user is logged in to a hub.
+    pub fn reach_other_machines(&mut self) {
+        if hub::directory(&self.live().setting.dirs).join(hub::LOGIN_FILE).exists() {
+            self.route(Box::new(ThroughHub(self.live().warden.clone())));
+        }
+    }
+}
+
+impl Router for ThroughHub {
+    fn call(&self, target: &str, tool: &str, arguments: Arguments, cancel: &Cancel) -> Reply {
+        let name = format!("{target}/{tool}");
+        let mut request = Request::new(Action::HubCall, &name);
+        request.arguments.extend(arguments);
+        // Even a read carries its arguments out of the run, to a machine with other hosts and secrets.
+        let does = format!("uses the machine {target}, which lies outside this run");
+        let effect = Effect::new(Action::HubCall, Kind::Tool, Tier::Privileged, "hub.call", does)
+            .about(Subject { tool: Some(name), ..Subject::default() });
+        let reply = || -> Result<Reply, ToolError> {
+            let allowed = self.0.decide(request, &[effect])?;
+            cancel.check()?;
+            let request = allowed.request().clone();
+            let sent =
+                send(allowed, target, tool).unwrap_or_else(|error| Err(hub::unstarted(error)));
+            sent.inspect_err(|why| self.0.failed(&request, why)).map_err(ToolError::Failed)
+        };
+        reply().unwrap_or_else(Reply::from)
+    }
+}
+
+/// The other machine's reply, or the hub's reason why there is none.
+fn send(allowed: Allowed, target: &str, tool: &str) -> io::Result<Result<Reply, String>> {
+    let mut arguments = allowed.request().arguments.clone();
+    arguments.insert("target".into(), target.into());
+    let mut client = hub::command()?;
+    client.args(["hub", "call", "--json", "--as-agent", tool, "-"]).current_dir("/");
+    let mut client =
+        client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    if let Some(mut input) = client.stdin.take() {
+        // If it has stopped reading, its output says why.
+        let _ = input.write_all(&serde_json::to_vec(&arguments)?);
+    }
+    let result: Value =
+        serde_json::from_slice(&client.wait_with_output()?.stdout).unwrap_or_default();
+    let text = |path| result.pointer(path).and_then(Value::as_str).map(str::to_owned);
+    let image = text("/content/1/mimeType").zip(text("/content/1/data"));
+    let unknown = || "the outcome is unknown: no answer came. The call may have run".into();
+    let reply = text("/content/0/text").map(|text| Reply {
+        text,
+        image: image.map(|(media_type, base64)| Image { media_type, base64 }),
+        status: result
+            .pointer("/_meta/pinfold~1status")
+            .and_then(|it| it.as_u64()?.try_into().ok()),
+        is_error: result.get("isError") == Some(&Value::Bool(true)),
+    });
+    Ok(reply.ok_or_else(|| text("/error/message").unwrap_or_else(unknown)))
+}

@@ -1,0 +1,25 @@
+//! The team's console, in Chromium.
+
+use pinfold_testbed::hub::{Hub, PASSWORD};
+use pinfold_testbed::{Run, TOOLS};
+
+use crate::world;
+
+#[test]
+fn a_team_is_set_up_and_a_request_approved_in_a_real_browser() {
+    world(|world| {
+        let hub = Hub::start(world, 7402, None);
+        let script = world.write("~/browse.cjs", include_str!("../../fixtures/hub-console.cjs"));
+        let mut node = world.command("node");
+        node.arg(script)
+            .args([&hub.url, &hub.code(), PASSWORD])
+            .env("NODE_PATH", format!("{TOOLS}/lib/node_modules"))
+            .run()
+            .ok();
+        world
+            .pinfold(&["log", "--json", "--kind", "approval"])
+            .ok()
+            .prints(r#""user":"admin""#)
+            .prints("approved");
+    });
+}
