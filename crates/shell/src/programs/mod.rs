@@ -99,7 +99,6 @@ impl Interpreter<'_> {
                 call.operands().first().is_some_and(|first| first.text.starts_with(is_open_mark))
             }
             Term::Circumstance("input") => self.stdin.is_some(),
-            Term::Circumstance("bare") => call.args.is_empty(),
             Term::Circumstance(name) => self.setting_of(call.args).is(name),
         };
         call.subcommands += usize::from(holds && matches!(term, Term::Subcommand(_)));
@@ -128,9 +127,6 @@ impl Interpreter<'_> {
                 args.extend(operands.iter().skip(first).take(count).cloned());
             }
             Selector::Last => args.extend(operands.last().cloned()),
-            Selector::AllButLast => {
-                args.extend_from_slice(operands.split_last().map_or(&[], |s| s.1))
-            }
             Selector::AfterDashes => {
                 args.extend_from_slice(call.after_dashes().unwrap_or_default())
             }
@@ -180,7 +176,7 @@ mod tests {
 
     #[test]
     fn every_line_of_the_table_means_something() {
-        let circumstances = ["computed", "unnamed", "input", "bare", "prod", "dev", "test"];
+        let circumstances = ["computed", "unnamed", "input", "prod", "dev", "test"];
         for (name, entry) in every_entry() {
             let flags = usize::from(entry.abbreviates) + usize::from(entry.single_dash);
             let understood = flags + entry.syntax.len() + entry.rules.len();

@@ -71,7 +71,6 @@ pub enum Selector {
         only: bool,
     },
     Last,
-    AllButLast,
     AfterDashes,
     /// Every argument from the first operand after the subcommands, options included.
     Rest,
@@ -167,7 +166,6 @@ impl Selector {
         match word {
             "$*" => Self::Operands { first: 0, only: false },
             "$last" => Self::Last,
-            "$but-last" => Self::AllButLast,
             "$--" => Self::AfterDashes,
             "$rest" => Self::Rest,
             "$input" => Self::Input,
