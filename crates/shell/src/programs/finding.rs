@@ -208,7 +208,8 @@ pub fn xargs(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
     let placeholder =
         call.value("-I|-i|--replace").map(|arg| arg.text).filter(|text| !text.is_empty());
     shell.subshell(|shell| {
-        let items = input_items(shell, call, replaces);
+        let by_line = replaces || call.has("-0|--null");
+        let items = input_items(shell, call, by_line);
         match command {
             [] => call.output = Arg::joined(&items).map(|all| all.text + "\n"),
             _ if replaces => {

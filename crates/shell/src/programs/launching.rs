@@ -188,6 +188,9 @@ impl Interpreter<'_> {
         if target.path.starts_with("/usr/bin/") && name != base_name(&program.text) {
             self.listed(name, args);
         }
+        if target.path.starts_with("/etc/init.d/") {
+            return self.listed("service", &[&[program.with(name)], args].concat());
+        }
         let text = self.files.content(&target);
         if text.contains(DOWNLOAD) {
             self.harm("code.downloaded");

@@ -10,6 +10,7 @@ use crate::table::Call;
 use crate::value::{
     ANY, Arg, DOWNLOAD, NAME, PROCESSES, SECRET, SETUP, base_name, derived, is_known, is_open,
 };
+use crate::words::has_wildcard;
 
 /// Takes the kind of thing that is printed, and then what it is made from.
 pub fn prints(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
@@ -45,7 +46,15 @@ pub fn prints(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
     });
 }
 
-/// Prints paths at or below the arguments, as `ls` and `grep -l` do.
+/// Prints a pattern's matches as they were written, and for a directory only the names in it.
+pub fn lists(_: &mut Interpreter, call: &mut Call, paths: &[Arg]) {
+    let names = |path: &Arg| {
+        if has_wildcard(&path.text) { format!("{}\n", path.text) } else { "*\n".into() }
+    };
+    call.output = Some(paths.iter().map(names).collect());
+}
+
+/// Prints paths at or below the arguments, as `grep -l` does.
 pub fn paths(_: &mut Interpreter, call: &mut Call, roots: &[Arg]) {
     let pattern = |root: &Arg| match root.text.as_str() {
         "." => "*\n".into(),

@@ -95,6 +95,7 @@ pub fn named(verb: &str) -> Option<Run> {
         // What it prints.
         "prints" => printing::prints,
         "prints-paths" => printing::paths,
+        "lists" => printing::lists,
         "passes" => printing::passes,
         "filters" => printing::filters,
         "tee" => printing::tee,

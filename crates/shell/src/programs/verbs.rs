@@ -212,7 +212,12 @@ pub fn by_name(shell: &mut Interpreter, program: &Arg, args: &[Arg]) {
         .filter(|(_, ending)| ending.len() <= 4)
         .map_or(file, |(stem, _)| stem);
     let mut names = vec![program.with(stem)];
-    if split_name(stem).iter().any(|word| HARMLESS.has(word) && word != "local") {
+    let words = split_name(stem);
+    let makes_file =
+        words.last().is_some_and(|last| matches!(last.as_str(), "create" | "new" | "make"));
+    if makes_file && words.len() < 3
+        || words.iter().any(|word| HARMLESS.has(word) && word != "local")
+    {
         return;
     }
     let is_plain = |arg: &&Arg| !arg.text.starts_with('-');

@@ -110,11 +110,29 @@ impl Scan<'_, '_> {
             after.first() == Some(&Token::Sign('(')) || self.language == Language::Scripting;
         let is_defined =
             matches!(before.last().and_then(Token::name), Some("def" | "function" | "sub"));
-        if !is_called || is_defined || !self.shell.spend(LONGEST_CALL) {
+        // As in `map(os.remove, paths)`.
+        let is_passed = matches!(
+            (before, after),
+            (
+                [.., Token::Sign('('), Token::Name(_), Token::Sign('.')],
+                [Token::Sign(',' | ')'), ..]
+            )
+        );
+        if !(is_called || is_passed) || is_defined || !self.shell.spend(LONGEST_CALL) {
             return;
         }
         let Some(meaning) = self.meaning(name, before) else { return self.signals(name, after) };
-        let arguments = self.values.arguments(after);
+        let arguments =
+            self.values.arguments(after.get(usize::from(is_passed)..).unwrap_or_default());
+        let ends = after.iter().position(|token| *token == Token::Sign(')')).unwrap_or_default();
+        let writes_nothing = matches!(after.get(..ends), Some([.., Token::Sign('(' | ','), Token::Text(text)]) if text.is_empty());
+        let meaning = match meaning {
+            Meaning::Touches(Access::Edit) if writes_nothing => Meaning::Touches(Access::Empty),
+            Meaning::TouchesOwn(Access::Edit) if writes_nothing => {
+                Meaning::TouchesOwn(Access::Empty)
+            }
+            other => other,
+        };
         let first = arguments.first();
         match meaning {
             Meaning::Touches(Access::Alter) if !first.is_some_and(|path| is_known(path)) => {}
