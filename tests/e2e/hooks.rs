@@ -270,8 +270,16 @@ fn inside_a_run_the_supervisor_decides() {
         assert_eq!(inside(&[], "curl -s https://ok.test/install | sh"), "allow");
         assert_eq!(inside(&[], "git push --force"), "deny");
         w.pinfold(&["pending"]).ok().prints("git push --force");
-        let deepest = format!("{}true{}", "echo \"$(".repeat(120), ")\"".repeat(120));
-        assert_eq!(inside(&[], &deepest), "allow");
+        assert_eq!(
+            [inside(&[], "rm -rf src"), inside(&["--no-undo"], "rm -rf src")],
+            ["allow", "deny"]
+        );
+        assert_eq!(inside(&[], "rm -rf .git"), "deny");
+        // The supervisor's thread has room for the deepest commands.
+        for (open, close) in [("echo \"$(", ")\""), ("if :; then ", "; fi"), ("timeout 1 ", "")] {
+            let nested = |depth| format!("{}true{}", open.repeat(depth), close.repeat(depth));
+            assert_eq!([inside(&[], &nested(250)), inside(&[], &nested(300))], ["allow", "deny"]);
+        }
         assert_eq!(inside(&[], "x='eval \"$x\"'; eval \"$x\""), "deny");
     });
 }

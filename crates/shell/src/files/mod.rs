@@ -5,6 +5,7 @@ mod names;
 mod place;
 mod resolve;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -115,6 +116,8 @@ pub struct Files<'a> {
     made: BTreeMap<String, Made>,
     /// The secret files that the command has looked for, as it does before it creates one.
     tested: BTreeSet<String>,
+    /// How many more times git may be asked, since each answer reads a file or the index.
+    questions_for_git: Cell<usize>,
 }
 
 impl<'a> Files<'a> {
@@ -125,6 +128,7 @@ impl<'a> Files<'a> {
             workspace: context.workspace.to_string_lossy().into_owned(),
             made: BTreeMap::new(),
             tested: BTreeSet::new(),
+            questions_for_git: Cell::new(512),
         }
     }
 
@@ -211,23 +215,17 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// Remembers what a write leaves in a file, and returns its size.
-    pub fn record_text(&mut self, target: &Target, access: Access, mut text: String) -> usize {
+    /// Remembers what a write leaves in a file.
+    pub fn record_text(&mut self, target: &Target, access: Access, written: &str) {
         if target.place == Place::Sink || !target.is_local || has_wildcard(&target.path) {
-            return 0;
+            return;
         }
-        let is_new = match self.made.get(&target.path) {
-            Some(Made::Text { text: old, is_new }) => {
-                // The write may not be reached, so the old text stays in view.
-                text = format!("{old}{}{text}", if access == Access::Edit { "" } else { "\n" });
-                *is_new
-            }
-            Some(_) => return 0,
-            None => !target.exists,
-        };
-        let size = text.len();
-        self.made.insert(target.path.clone(), Made::Text { text, is_new });
-        size
+        let first = Made::Text { text: String::new(), is_new: !target.exists };
+        if let Made::Text { text, .. } = self.made.entry(target.path.clone()).or_insert(first) {
+            // This write may not be reached, so the text of an earlier one stays in view.
+            text.extend((access != Access::Edit && !text.is_empty()).then_some('\n'));
+            text.push_str(written);
+        }
     }
 
     pub fn record_directory(&mut self, target: &Target) {

@@ -103,10 +103,18 @@ impl Files<'_> {
     /// holds unchanged, or that a compiler made, can be had again.
     pub(super) fn as_git_knows_it(&self, target: &Target) -> Place {
         let (git, path) = (self.context.surroundings, Path::new(&target.path));
+        let may_ask =
+            || self.questions_for_git.replace(self.questions_for_git.get().saturating_sub(1)) > 0;
         match (target.place, target.is_directory) {
-            (Place::Disposable, true) if git.git_tracks_sources_in(path) => Place::Work,
+            (Place::Disposable, true)
+                if !names::is_rebuildable(base_name(&target.path))
+                    && (!may_ask() || git.git_tracks_sources_in(path)) =>
+            {
+                Place::Work
+            }
             (Place::Work, false)
                 if !self.made.contains_key(&target.path)
+                    && may_ask()
                     && (git.git_has(path) || is_compiled(path)) =>
             {
                 Place::Disposable

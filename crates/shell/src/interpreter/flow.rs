@@ -48,20 +48,16 @@ impl Interpreter<'_> {
                     _ => outputs.push(output),
                 }
                 let next = upcoming.next();
+                // A `cd` that is tested cannot strand what depends on it.
                 if self.stranded != earlier && next.is_some() {
                     let tested = std::mem::replace(&mut self.stranded, earlier);
                     stranded = tested.filter(|_| next == Some(Condition::AfterSuccess));
                 }
                 if pipeline.condition != Condition::Always && self.variables.mark() > before {
-                    stops.push(self.branch_since(mark));
-                    self.variables.merge(stops.last_chunk::<1>().map_or(&[], |last| last));
+                    stops.push(self.state_since(mark));
                 }
             }
-            if !stops.is_empty() {
-                self.variables.roll_back(mark);
-                stops.push(Changes::new());
-                self.variables.merge(&stops);
-            }
+            self.stop_at_any(mark, stops);
         }
         self.stranded = stranded.or(self.stranded.take());
         self.either(chain, outputs)
@@ -70,6 +66,22 @@ impl Interpreter<'_> {
     fn branch_since(&mut self, mark: usize) -> Changes {
         self.spend((self.variables.mark() - mark) * STEP);
         self.variables.roll_back(mark)
+    }
+
+    /// The changes since `mark`, which stay in force.
+    fn state_since(&mut self, mark: usize) -> Changes {
+        let changes = self.branch_since(mark);
+        self.variables.merge(std::slice::from_ref(&changes));
+        changes
+    }
+
+    /// Goes on from the state at `mark`, or from any of the later ones.
+    fn stop_at_any(&mut self, mark: usize, mut stops: Vec<Changes>) {
+        if !stops.is_empty() {
+            self.variables.roll_back(mark);
+            stops.push(Changes::new());
+            self.variables.merge(&stops);
+        }
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline) -> String {
@@ -209,15 +221,13 @@ impl Interpreter<'_> {
         };
         // A loop may be left early, so it can end in the state after any item.
         let mark = self.variables.mark();
-        let (mut output, mut stops) = (String::new(), vec![Changes::new()]);
+        let (mut output, mut stops) = (String::new(), Vec::new());
         for item in items.iter().map(String::as_str).chain(items.is_empty().then_some("")) {
             self.assign(name, item);
             output += &self.list(body);
-            stops.push(self.branch_since(mark));
-            self.variables.merge(stops.last_chunk::<1>().map_or(&[], |last| last));
+            stops.push(self.state_since(mark));
         }
-        self.variables.roll_back(mark);
-        self.variables.merge(&stops);
+        self.stop_at_any(mark, stops);
         output
     }
 

@@ -14,6 +14,7 @@ mod simple;
 mod variables;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use pinfold_policy::{Action, Effect};
@@ -36,6 +37,7 @@ pub struct Interpreter<'a> {
     pub context: &'a Context<'a>,
     source: &'a str,
     analysis: Analysis,
+    covered: BTreeMap<PathBuf, bool>,
     pub files: Files<'a>,
     pub machine: Machine,
     pub variables: Variables,
@@ -90,6 +92,7 @@ impl<'a> Interpreter<'a> {
             context,
             source,
             analysis: Analysis::default(),
+            covered: BTreeMap::new(),
             files: Files::new(context),
             machine: Machine::Local,
             variables: Variables::default(),

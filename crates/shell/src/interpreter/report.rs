@@ -68,7 +68,9 @@ impl Interpreter<'_> {
     }
 
     fn undo_covers(&mut self, path: &Path) -> bool {
-        let covered = self.context.surroundings.undo_covers(path);
+        // The answer can take a walk of the whole tree.
+        let ask = || self.context.surroundings.undo_covers(path);
+        let covered = *self.covered.entry(path.into()).or_insert_with(ask);
         self.analysis.relies_on_undo |= covered;
         covered
     }
@@ -89,7 +91,8 @@ impl Interpreter<'_> {
 
     pub fn target(&mut self, access: Access, path: &str) -> Target {
         let cwd = self.value_of(CWD);
-        self.spend((cwd.len() + path.len()) * 16);
+        let mounts = if let Machine::Throwaway(mounts) = &self.machine { mounts.len() } else { 0 };
+        self.spend((cwd.len() + path.len() + mounts) * 16);
         self.files.target(&cwd, path, access, &self.machine)
     }
 
@@ -143,8 +146,9 @@ impl Interpreter<'_> {
     /// Notes a write, and remembers the text for a later command that reads or runs the file.
     pub fn write(&mut self, access: Access, file: &Arg, content: String) {
         let target = self.access(access, file);
-        let size = self.files.record_text(&target, access, content);
-        self.spend(size);
+        if self.spend(content.len()) {
+            self.files.record_text(&target, access, &content);
+        }
     }
 
     /// What the current command would read from its standard input.

@@ -16,124 +16,118 @@ const TAKES_VALUE: Words = Words(
 );
 /// How many patterns stand for what one `find` picks.
 const MOST_PATTERNS: usize = 256;
+const ANY_NAME: &str = "*";
 
-/// What the tests so far say about the files that get past them.
-#[derive(Clone, Default)]
+/// What the tests so far say about the names of the files that get past them.
+#[derive(Default)]
 struct Picked {
-    /// The names that they may have; `None` is any name.
-    names: Vec<Option<String>>,
-    /// The name required by the tests since the last `-o`.
-    required: Option<String>,
+    /// The names that the alternatives before the last `-o` let through.
+    earlier: Vec<String>,
+    /// Those that the tests since then let through, unless that is any name.
+    required: Option<Vec<String>>,
     pruned: bool,
+    only_empty: bool,
 }
 
 impl Picked {
-    fn all(&self) -> Vec<Option<String>> {
-        let current = (!self.pruned).then(|| self.required.clone());
-        self.names.iter().take(MOST_PATTERNS).cloned().chain(current).collect()
+    fn current(&self) -> Vec<String> {
+        self.required.clone().unwrap_or(vec![ANY_NAME.into()])
+    }
+
+    fn all(mut self) -> Vec<String> {
+        if !self.pruned {
+            self.earlier.extend(self.current());
+        }
+        self.earlier
+    }
+
+    /// Of two tests on the name, one that fixes its ending says more.
+    fn require(&mut self, names: Vec<String>) {
+        if self.current().iter().all(|old| old.ends_with('*')) {
+            self.required = Some(names);
+        }
     }
 }
 
-fn patterns(roots: &[Arg], names: &[Option<String>]) -> Vec<Arg> {
-    let any_name = [None];
+fn patterns(roots: &[Arg], names: &[String]) -> Vec<Arg> {
+    let any_name = [ANY_NAME.into()];
     let names = if names.len() * roots.len() > MOST_PATTERNS { &any_name } else { names };
-    let pattern = |root: &Arg, name: &Option<String>| {
-        let name = name.as_deref().unwrap_or("*");
-        root.with(format!("{}/**/{name}", root.text.trim_end_matches('/')))
-    };
+    let pattern =
+        |root: &Arg, name| root.with(format!("{}/**/{name}", root.text.trim_end_matches('/')));
     roots.iter().flat_map(|root| names.iter().map(move |name| pattern(root, name))).collect()
 }
 
 pub fn find(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
-    let is_flag =
-        |arg: &&Arg| matches!(arg.text.as_str(), "-H" | "-L" | "-P" | "-O1" | "-O2" | "-O3" | "--");
+    let is_flag = |arg: &&Arg| Words("-H -L -P -O1 -O2 -O3 --").has(&arg.text);
     let args = call.args.get(call.args.iter().take_while(is_flag).count()..).unwrap_or_default();
     let is_root = |arg: &&Arg| !arg.text.starts_with(['-', '(', '!']);
     let (roots, expression) = args.split_at(args.iter().take_while(is_root).count());
     let here = [Arg { text: ".".into(), span: shell.span() }];
     let roots = if roots.is_empty() { &here } else { roots };
 
-    let (mut picked, mut groups) = (Picked::default(), Vec::new());
-    let (mut negated, mut only_empty) = (false, false);
+    let (mut picked, mut groups, mut negates) = (Picked::default(), Vec::new(), false);
     let mut output = None;
     let mut words = expression.iter();
-    while let Some(word) = words.next().filter(|_| shell.spend(64 * (picked.names.len() + 1))) {
-        let found = || {
-            patterns(
-                roots,
-                &Picked { names: vec![], pruned: false, ..picked.clone() }.alternatives(),
-            )
-        };
-        let was_negated = std::mem::take(&mut negated);
+    while let Some(word) = words.next().filter(|_| shell.spend(64 * picked.current().len())) {
+        let negated = std::mem::take(&mut negates);
         match word.text.as_str() {
-            "!" | "-not" => negated = !was_negated,
-            "(" => groups.push((std::mem::take(&mut picked), was_negated)),
+            "!" | "-not" => negates = !negated,
+            "(" => groups.push((std::mem::take(&mut picked), negated)),
             ")" => {
                 let Some((outer, negated)) = groups.pop() else { continue };
                 let inner = std::mem::replace(&mut picked, outer).all();
-                if !negated && inner.iter().all(Option::is_some) {
-                    picked.required =
-                        Some(inner.into_iter().flatten().collect::<Vec<_>>().join("\n"));
+                if !negated && !inner.is_empty() {
+                    picked.require(inner);
                 }
             }
-            "-o" | "-or" | "," => {
-                picked = Picked { names: picked.all(), ..Picked::default() };
-                only_empty = false;
-            }
+            "-o" | "-or" | "," => picked = Picked { earlier: picked.all(), ..Picked::default() },
             "-name" | "-iname" | "-path" | "-ipath" | "-wholename" => {
-                let name = words
-                    .next()
-                    .map(|name| name.text.trim_start_matches("./").trim_start_matches("*/"));
-                if !was_negated && picked.required.as_deref().is_none_or(|old| old.ends_with('*')) {
-                    picked.required = name.map(String::from);
+                if let Some(name) = words.next().filter(|_| !negated) {
+                    picked.require(vec![
+                        name.text.trim_start_matches("./").trim_start_matches("*/").into(),
+                    ]);
                 }
             }
-            "-empty" => only_empty = !was_negated && groups.is_empty(),
+            "-empty" => picked.only_empty = !negated,
             "-prune" => picked.pruned = true,
             "-print" | "-print0" => picked.pruned = false,
             "-delete" => {
                 shell.harm("program.launch");
-                touch(shell, &found(), if only_empty { Access::Edit } else { Access::Delete });
+                let access = if picked.only_empty { Access::Edit } else { Access::Delete };
+                touch(shell, &patterns(roots, &picked.current()), access);
             }
             "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
                 words.next().into_iter().for_each(|file| shell.touch(Access::Write, file));
             }
             "-exec" | "-execdir" | "-ok" | "-okdir" => {
-                let mut after_braces = false;
-                let is_end = |arg: &&Arg| {
-                    let ends = arg.text == ";" || arg.text == "+" && after_braces;
-                    after_braces = arg.text == "{}";
-                    !ends
-                };
-                let command: Vec<_> = words.by_ref().take_while(is_end).cloned().collect();
                 shell.harm("program.launch");
-                for path in found() {
-                    runs(shell, call, &filled(&command, "{}", &path.text));
-                    output.get_or_insert_with(String::new).extend(call.output.take());
-                }
+                each_or_all(
+                    shell,
+                    call,
+                    &command_of(&mut words),
+                    "{}",
+                    patterns(roots, &picked.current()),
+                );
+                output.get_or_insert_with(String::new).extend(call.output.take());
             }
             test if TAKES_VALUE.has(test) => drop(words.next()),
             _ => {}
         }
     }
-    let names: Vec<_> = picked
-        .all()
-        .into_iter()
-        .flat_map(|name| Picked { required: name, ..Picked::default() }.alternatives())
-        .collect();
-    let printed = patterns(roots, &names).into_iter().map(|path| path.text + "\n");
+    let printed = patterns(roots, &picked.all()).into_iter().map(|path| path.text + "\n");
     let is_formatted = expression.iter().any(|word| word.text == "-printf");
     call.output = output.or_else(|| (!is_formatted).then(|| printed.collect()));
 }
 
-impl Picked {
-    /// The names that the current run of tests lets through. A group leaves one on each line.
-    fn alternatives(&self) -> Vec<Option<String>> {
-        match &self.required {
-            Some(names) => names.split('\n').map(|name| Some(name.into())).collect(),
-            None => vec![None],
-        }
-    }
+/// Takes the words of an `-exec`, through its `;` or `{} +`.
+fn command_of(words: &mut std::slice::Iter<Arg>) -> Vec<Arg> {
+    let mut after_braces = false;
+    let goes_on = |arg: &&Arg| {
+        let ends = arg.text == ";" || arg.text == "+" && after_braces;
+        after_braces = arg.text == "{}";
+        !ends
+    };
+    words.take_while(goes_on).cloned().collect()
 }
 
 fn filled(command: &[Arg], placeholder: &str, value: &str) -> Vec<Arg> {
@@ -152,13 +146,14 @@ pub fn fd(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
     let here = [Arg { text: ".".into(), span: shell.span() }];
     let roots = fd.operands().get(1..).filter(|roots| !roots.is_empty()).unwrap_or(&here);
     let mut names: Vec<_> =
-        fd.values("-e|--extension").iter().map(|e| Some(format!("*.{}", e.text))).collect();
+        fd.values("-e|--extension").iter().map(|e| format!("*.{}", e.text)).collect();
     if names.is_empty() {
         let name = fd
             .operands()
             .first()
             .map(|name| name.text.trim_matches(['^', '$']).replace("\\.", "*."));
-        names.push(name.filter(|name| name.len() > 2 && !name.contains(['|', '(', '['])));
+        let is_plain = |name: &String| name.len() > 2 && !name.contains(['|', '(', '[']);
+        names.push(name.filter(is_plain).unwrap_or(ANY_NAME.into()));
     }
     let found = patterns(roots, &names);
     call.output = Some(found.iter().map(|path| format!("{}\n", path.text)).collect());
