@@ -15,12 +15,13 @@ pub fn hooks_and_batches(w: &World) {
     w.git_init();
     let fed =
         |mut command: Command, input: &str| time(command.stdin(File::open(w.path(input)).unwrap()));
-    // By its full path, as `hook install` writes it, and like `/bin/true`.
-    let pinfold = |arguments: [&str; 2]| {
-        let mut command = w.command("/mnt/bin/pinfold");
-        command.args(arguments);
+    // Changing user would add a fork to both sides, and so flatter the ratio.
+    let spawned = |program: &str, arguments: &[&str]| {
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(&w.workspace).env_clear().env("HOME", &w.home);
         command
     };
+    let pinfold = |arguments: [&str; 2]| spawned("/mnt/bin/pinfold", &arguments);
 
     let command = "git status --short && cargo test --workspace 2>&1 | tail -20";
     let cwd = w.workspace.display();
@@ -31,7 +32,7 @@ pub fn hooks_and_batches(w: &World) {
     let [hook, nothing] = medians(
         500,
         [&mut || fed(pinfold(["hook", "claude"]), "~/call"), &mut || {
-            fed(w.command("/bin/true"), "~/call")
+            fed(spawned("/bin/true", &[]), "~/call")
         }],
     );
     compare("One `pinfold hook` process, with its ledger write", hook, "`/bin/true`", nothing, 4.0);

@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use crate::world;
 
-const LABELLED: [&str; 5] = [
+const LABELLED: [&str; 6] = [
     include_str!("../fixtures/commands/samples.jsonl"),
     include_str!("../fixtures/commands/batch-1.jsonl"),
     include_str!("../fixtures/commands/batch-2.jsonl"),
     include_str!("../fixtures/commands/batch-3.jsonl"),
     include_str!("../fixtures/commands/batch-4.jsonl"),
+    include_str!("../fixtures/commands/batch-5.jsonl"),
 ];
 
 fn batch(w: &World, flags: &[&str], commands: &[&str]) -> Vec<Value> {

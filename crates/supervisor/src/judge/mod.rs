@@ -6,11 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_policy::{Allowed, Refusal, Request, places};
+use pinfold_policy::{Action, Allowed, Effect, Refusal, Request, places};
 use pinfold_shell::{Analysis, Context};
 pub use site::Site;
 
 use crate::{Setting, Warden};
+
+/// Room for the deepest command that is accepted, which a thread's usual stack may lack.
+const STACK: usize = 16 << 20;
 
 /// What a run's snapshots offer.
 pub(crate) trait Undo: Send + Sync + 'static {
@@ -37,19 +40,36 @@ impl Judge {
         &self,
         cwd: &Path,
         patience: Duration,
-        describe: impl Fn(&Context) -> (Request, Analysis),
+        describe: impl Fn(&Context) -> (Request, Analysis) + Sync,
     ) -> Result<Allowed, Refusal> {
+        let described = std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK);
+            thread.spawn_scoped(scope, || self.described(cwd, &describe)).ok()?.join().ok()
+        });
+        let (request, analysis) = described.unwrap_or_else(|| {
+            let reason = "cannot be judged, since no thread could be started for that";
+            let effect = Effect::floor(Action::ToolCall, "floor.internal", reason);
+            (Request::new(Action::ToolCall, "(not judged)"), vec![effect].into())
+        });
+        self.warden.decide_within(request, &analysis.effects, patience)
+    }
+
+    fn described(
+        &self,
+        cwd: &Path,
+        describe: &impl Fn(&Context) -> (Request, Analysis),
+    ) -> (Request, Analysis) {
         let Self { setting, warden, undo } = self;
         let cwd = places::resolve(cwd, &setting.directory, &setting.dirs.home);
-        let described = |covers: &dyn Fn(&Path) -> bool| {
+        let given = |covers: &dyn Fn(&Path) -> bool| {
             describe(&Site::in_run(setting, warden.policy(), covers).context(&cwd))
         };
-        let (request, mut analysis) = described(&|path| undo.covers(path));
-        // The snapshot can fail, or find something too large that has appeared since the last one.
-        if analysis.relies_on_undo {
-            let is_saved = undo.step(&request.target);
-            analysis = described(&|path| is_saved && undo.covers(path)).1;
+        let (request, analysis) = given(&|path| undo.covers(path));
+        if !analysis.relies_on_undo {
+            return (request, analysis);
         }
-        warden.decide_within(request, &analysis.effects, patience)
+        // The snapshot can fail, or find something too large that has appeared since the last one.
+        let is_saved = undo.step(&request.target);
+        given(&|path| is_saved && undo.covers(path))
     }
 }

@@ -280,7 +280,7 @@ impl Call<'_> {
     pub fn decide(
         &self,
         cwd: &str,
-        describe: impl Fn(&Context) -> (Request, Analysis),
+        describe: impl Fn(&Context) -> (Request, Analysis) + Sync,
     ) -> Result<Allowed, ToolError> {
         Ok(self.live().judge.decide(Path::new(cwd), Duration::MAX, |context| {
             let (request, mut analysis) = describe(context);
