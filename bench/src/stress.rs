@@ -10,9 +10,20 @@ use crate::measure::{Target, report, time};
 pub fn many_runs(w: &World) {
     w.write("file", "text");
     let together = "touch ready.$PINFOLD_RUN; for _ in {1..300}; do set -- ready.*; (($# == 200)) && exit; sleep 1; done; exit 1";
-    let runs: Vec<_> = (0..200).map(|_| w.contained(&["--quiet"], together).spawn().unwrap()).collect();
-    let failed = runs.into_iter().filter_map(|mut run| run.wait().ok()).filter(|status| !status.success()).count();
-    report("Failures among 200 runs at once", failed as f64, "", Target::AtMost(0.0), "all alive together, in one workspace");
+    let runs: Vec<_> =
+        (0..200).map(|_| w.contained(&["--quiet"], together).spawn().unwrap()).collect();
+    let failed = runs
+        .into_iter()
+        .filter_map(|mut run| run.wait().ok())
+        .filter(|status| !status.success())
+        .count();
+    report(
+        "Failures among 200 runs at once",
+        failed as f64,
+        "",
+        Target::AtMost(0.0),
+        "all alive together, in one workspace",
+    );
     w.host("rm ready.*").ok();
 
     let census = || {
@@ -23,6 +34,12 @@ pub fn many_runs(w: &World) {
     let (before, start) = (census(), Instant::now());
     (0..10_000).for_each(|_| _ = time(&mut launch(w, &["--quiet"])));
     let detail = format!("{:.1?} a run", start.elapsed() / 10_000);
-    report("Processes, mounts and files left by 10,000 runs in a row", census() - before, "", Target::AtMost(0.0), &detail);
+    report(
+        "Processes, mounts and files left by 10,000 runs in a row",
+        census() - before,
+        "",
+        Target::AtMost(0.0),
+        &detail,
+    );
     w.pinfold(&["audit", "verify"]).ok();
 }

@@ -173,7 +173,7 @@ fn every_call_by_every_principal(world: &World, hub: &Hub, _: Option<&str>) {
         saved_token(&carol, "login.json"),
         admin.line("token create x --role agent"),
     ];
-    let rows = rows(&ask, &alice.line("token create spare")[..16]);
+    let rows = rows(&ask, alice.line("token create spare").split_at(16).0);
     let table = include_str!("../../../crates/hub/src/calls/table.yaml").lines();
     let names =
         table.filter_map(|line| line.strip_prefix("- name: ").or(line.strip_prefix("- { name: ")));

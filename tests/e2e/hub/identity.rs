@@ -28,7 +28,7 @@ fn accounts_and_tokens(world: &World, hub: &Hub, database: Option<&str>) {
     let expired = alice.line("token create brief --expires 1ms");
     let revoked = alice.line("token create gone");
     log_in("--token", &format!("{revoked}\r\n")).ok();
-    alice.run(&format!("token revoke {}", &revoked[..16])).ok();
+    alice.run(&format!("token revoke {}", revoked.split_at(16).0)).ok();
     let unknown = format!("{}0", saved_token(&alice, "login.json"));
     for (flags, secret) in [
         ("--user alice", "not the password"),
@@ -55,8 +55,8 @@ fn accounts_and_tokens(world: &World, hub: &Hub, database: Option<&str>) {
         .run(&format!("hub backup {} --state {} {database}", backup.display(), hub.state.display()))
         .ok();
     let stored = world.read(&backup) + &alice.run("token list").ok().stdout;
-    assert!(stored.contains(&narrow[..16]) && stored.contains("argon2id"));
-    assert!(!stored.contains(&narrow[16..]) && !stored.contains(PASSWORD));
+    assert!(stored.contains(narrow.split_at(16).0) && stored.contains("argon2id"));
+    assert!(!stored.contains(narrow.split_at(16).1) && !stored.contains(PASSWORD));
 
     let elsewhere = hub.log_in("alice", "elsewhere");
     alice
@@ -95,7 +95,7 @@ fn throttling_and_revoking_reach_every_hub() {
             admin.run("hub group set users --capabilities sys.token.*").ok();
             while live[0].call("sys.whoami", json!({})).await.is_ok() {}
             live[0].call("sys.token.list", json!({})).await?;
-            alice.run(&format!("token revoke {}", &token[..16])).ok();
+            alice.run(&format!("token revoke {}", token.split_at(16).0)).ok();
             for connection in live.iter().chain([&expiring]) {
                 assert_eq!(connection.ended().await.code, Code::BadCredentials);
             }

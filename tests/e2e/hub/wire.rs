@@ -61,7 +61,7 @@ fn behind_nginx_each_client_is_throttled_by_its_own_address() {
     world(|world| {
         let hub = Hub::with_flags(world, "127.0.0.1:7402", "--behind-proxy");
         let (mut internet, admin) = (Internet::start(world), hub.set_up());
-        let docs = include_str!("../../../docs/hub.md");
+        let docs = include_str!("../../../docs/hub-operations.md");
         let location = docs.split("```nginx\n").nth(1).unwrap().split("```").next().unwrap();
         internet.nginx(443, &format!("server {{ listen 203.0.113.20:443 ssl; {location} }}"));
         let log_in = |from: &str, password: &str| {
