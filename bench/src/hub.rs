@@ -135,8 +135,13 @@ pub fn five_thousand_devices(world: &World) {
         let add = |number| caller.call("sys.device.add", json!({ "device": format!("d{number}") }));
         let added: Vec<_> = (0..DEVICES).map(add).collect();
         let start = Instant::now();
-        let mut devices: Vec<_> =
-            added.iter().map(|it| Socket::log_in(&hub, it["token"].as_str().unwrap())).collect();
+        let mut devices = Vec::new();
+        for some in added.chunks(1000) {
+            devices
+                .extend(some.iter().map(|it| Socket::log_in(&hub, it["token"].as_str().unwrap())));
+            // Nobody reads the hub's pings yet, and it drops whoever stays silent.
+            devices.iter().chain([&caller]).for_each(|socket| socket.send(0xa, ""));
+        }
         let logins = DEVICES as f64 / start.elapsed().as_secs_f64();
 
         let flat_out = |_, unanswered, _| unanswered < 64;
