@@ -39,6 +39,7 @@ mod profiles;
 mod pushes;
 mod requests;
 mod settings;
+mod stored;
 mod streams;
 mod swapping;
 mod terminal;
