@@ -11,7 +11,7 @@ use crate::world;
 fn the_rust_example_judges_and_runs() {
     world(|w| {
         let output = w
-            .command(w.outside.join("example"))
+            .command(format!("{BUILT}/examples/guarded_shell"))
             .args(["echo in ${PINFOLD_RUN:+a run}", "sudo id"])
             .run();
         output.ok().prints("in a run").prints("deny: ");

@@ -8,11 +8,18 @@ use crate::world;
 #[test]
 fn the_vault_ledger_grants_and_snapshots_of_0_1_open() {
     world(|w| {
-        w.command("tar").arg("-xzC").arg(&w.home).run_with_input(include_bytes!("../fixtures/stored/0.1.tar.gz")).ok();
+        w.command("tar")
+            .arg("-xzC")
+            .arg(&w.home)
+            .run_with_input(include_bytes!("../fixtures/stored/0.1.tar.gz"))
+            .ok();
         w.pinfold(&["audit", "verify"]).ok();
         w.pinfold(&["log"]).ok().prints("echo after > file");
         w.pinfold(&["grants"]).ok().prints("ok.test");
-        w.host("PINFOLD_PASSPHRASE_FILE=~/passphrase pinfold secret list").ok().prints("SAMPLE").prints("ok.test");
+        w.host("PINFOLD_PASSPHRASE_FILE=~/passphrase pinfold secret list")
+            .ok()
+            .prints("SAMPLE")
+            .prints("ok.test");
         w.pinfold(&["undo", "--yes"]).ok();
         assert_eq!(w.read("file"), "before\n");
     });
@@ -22,7 +29,14 @@ fn the_vault_ledger_grants_and_snapshots_of_0_1_open() {
 fn zz_make() {
     world(|w| {
         w.host("echo made up > ~/passphrase; echo made-up-value | PINFOLD_PASSPHRASE_FILE=~/passphrase pinfold secret set SAMPLE --host ok.test").ok();
-        w.command("script").args(["-qec", "pinfold grants add net.connect --host ok.test --for 36500d", "/dev/null"]).run_with_input("y\n").ok();
+        w.command("script")
+            .args([
+                "-qec",
+                "pinfold grants add net.connect --host ok.test --for 36500d",
+                "/dev/null",
+            ])
+            .run_with_input("y\n")
+            .ok();
         w.host("echo before > file; pinfold run sh -c 'echo after > file'; tar -C ~ --owner=0 --group=0 -czf /tmp/s.tgz .").ok();
         std::fs::copy("/tmp/s.tgz", "/work/wt/lead/tests/fixtures/stored/0.1.tar.gz").unwrap();
     });

@@ -19,7 +19,7 @@ pub use error::{SetupError, ToolError};
 pub use gateway::{Upstream, Wrapped, wrap};
 pub use mcp::{Front, Listener, serve};
 pub use toolbox::{
-    Arguments, Definition, Image, Reply, Router, Tool, Toolbox, native_tools, parse_arguments,
+    Arguments, Definition, Image, Reply, Router, Toolbox, native_tools, parse_arguments,
     with_toolbox,
 };
 

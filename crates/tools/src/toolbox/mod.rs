@@ -71,17 +71,6 @@ impl From<ToolError> for Reply {
     }
 }
 
-/// A tool that another part of Pinfold adds. It has its own call decided.
-pub trait Tool: Send + Sync {
-    fn definition(&self) -> Definition;
-    fn call(
-        &self,
-        toolbox: &Toolbox,
-        arguments: Arguments,
-        cancel: &Cancel,
-    ) -> Result<Reply, ToolError>;
-}
-
 /// Takes a call whose `target` names another machine.
 pub trait Router: Send + Sync {
     fn call(&self, target: &str, tool: &str, arguments: Arguments, cancel: &Cancel) -> Reply;
@@ -89,7 +78,7 @@ pub trait Router: Send + Sync {
 
 pub struct Toolbox {
     pub(crate) crew: Crew,
-    added: Vec<Box<dyn Tool>>,
+
     router: Option<Box<dyn Router>>,
     /// Held while a file is changed, so that edits that are sent together do not fail each other.
     changing: Mutex<()>,
@@ -108,7 +97,7 @@ pub fn with_toolbox<T: Send + 'static>(
         if let Ok(worker) = crew.hire(None) {
             crew.release(worker, &Cancel::default());
         }
-        drive(Toolbox { crew, added: Vec::new(), router: None, changing: Mutex::default() })
+        drive(Toolbox { crew, router: None, changing: Mutex::default() })
     })
 }
 
@@ -126,10 +115,6 @@ pub fn parse_arguments<T: DeserializeOwned>(mut arguments: Arguments) -> Result<
 impl Toolbox {
     pub fn live(&self) -> &Live {
         &self.crew.live
-    }
-
-    pub fn add(&mut self, tool: Box<dyn Tool>) {
-        self.added.push(tool);
     }
 
     pub fn route(&mut self, router: Box<dyn Router>) {
@@ -178,7 +163,7 @@ impl Toolbox {
             }
         }
         all.extend(admin::definitions());
-        all.extend(self.added.iter().map(|tool| tool.definition()));
+
         all.extend(packages::definitions(self.live()));
         all
     }
@@ -252,12 +237,7 @@ impl Toolbox {
             "admin_preview" => admin::preview,
             "admin_run" => admin::run,
             "admin_history" => admin::history,
-            _ => {
-                return match self.added.iter().find(|added| added.definition().name == tool) {
-                    Some(added) => Some(added.call(self, arguments, cancel)),
-                    None => packages::call(call, arguments),
-                };
-            }
+            _ => return packages::call(call, arguments),
         };
         Some(native(call, arguments))
     }
