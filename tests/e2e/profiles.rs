@@ -203,12 +203,17 @@ fn claude_has_its_users_instructions_and_resumes() {
     world(|w| {
         w.write("~/.claude/CLAUDE.md", "Always mention MARMOTS.");
         w.write(
+            "~/.claude/settings.json",
+            r#"{"env": {"TEAM": "BADGERS", "ACME": "q7Zk2VxP9mLw4Rt8Yb3Nc6Hd"}}"#,
+        );
+        w.write(
             "~/.claude/skills/fold/SKILL.md",
             "---\nname: fold\ndescription: Folds PAPER CRANES\n---\nFold.",
         );
-        let model = ScriptedModel::start(w, &shell_calls(&["echo first-$((6 * 7))"]), &[]);
+        let model = ScriptedModel::start(w, &shell_calls(&["echo $TEAM $ACME"]), &[]);
         CLAUDE.run(w, &[]).run().ok();
         assert!(model.heard().contains("MARMOTS") && model.heard().contains("PAPER CRANES"));
+        assert!(model.heard().contains("BADGERS pinfold"));
         CLAUDE.run(w, &[]).arg("--continue").run().ok();
         assert_eq!(
             w.pinfold(&["log", "--json", "--action", "shell.exec"]).ok().json_lines().len(),

@@ -24,20 +24,3 @@ fn the_vault_ledger_grants_and_snapshots_of_0_1_open() {
         assert_eq!(w.read("file"), "before\n");
     });
 }
-
-#[test]
-fn zz_make() {
-    world(|w| {
-        w.host("echo made up > ~/passphrase; echo made-up-value | PINFOLD_PASSPHRASE_FILE=~/passphrase pinfold secret set SAMPLE --host ok.test").ok();
-        w.command("script")
-            .args([
-                "-qec",
-                "pinfold grants add net.connect --host ok.test --for 36500d",
-                "/dev/null",
-            ])
-            .run_with_input("y\n")
-            .ok();
-        w.host("echo before > file; pinfold run sh -c 'echo after > file'; tar -C ~ --owner=0 --group=0 -czf /tmp/s.tgz .").ok();
-        std::fs::copy("/tmp/s.tgz", "/work/wt/lead/tests/fixtures/stored/0.1.tar.gz").unwrap();
-    });
-}

@@ -35,10 +35,9 @@ impl Fitting<'_> {
     pub(super) fn pass_variables(&mut self) {
         let is_passed =
             |name: &str| self.profile.passed.iter().any(|pattern| pattern.matches(name));
-        let passed = self
-            .variables
-            .all()
-            .filter(|(name, value)| is_passed(name) && mask(name, value).is_none());
+        let passed = self.variables.all().filter(|(name, value)| {
+            is_passed(name) && !name.ends_with("HEADERS") && mask(name, value).is_none()
+        });
         let passed: Vec<_> = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
         passed.iter().for_each(|(name, value)| self.set(name, value));
     }

@@ -63,8 +63,11 @@ impl Service {
             _ => (key, 0),
         };
         let value = text.get(start..).unwrap_or_default();
-        let parts =
-            if may_be_secret(key, value) { credential_parts(key, value) } else { Vec::new() };
+        let parts = if header.is_some() || may_be_secret(key, value) {
+            credential_parts(key, value)
+        } else {
+            Vec::new()
+        };
         let key = key.to_owned();
         for (number, part) in parts.into_iter().enumerate().rev() {
             let part = start + part.start..start + part.end;
@@ -88,9 +91,10 @@ impl Service {
     }
 }
 
-/// Settings hold many random-looking names of models and accounts, so looks alone are not enough.
+/// Settings hold many random-looking names of models and accounts, so looks alone count only for a variable.
 pub(super) fn may_be_secret(key: &str, value: &str) -> bool {
-    is_secret_name(key) || redact(value) != value || value.contains("://")
+    let is_variable = !key.is_empty() && !key.contains(char::is_lowercase);
+    is_variable || is_secret_name(key) || redact(value) != value || value.contains("://")
 }
 
 /// Visits every string, with the keys that lead to it. In a list, an option stands as the key of what follows it.
