@@ -12,10 +12,10 @@ pub fn bubblewrap(w: &World) -> Command {
     command
 }
 
-/// `pinfold run FLAGS -- /bin/true`.
+/// `pinfold run FLAGS -- /bin/true`, for a user with no toolchain of their own.
 pub fn launch(w: &World, flags: &[&str]) -> Command {
     let mut command = w.command("/mnt/bin/pinfold");
-    command.arg("run").args(flags).args(["--", "/bin/true"]);
+    command.arg("run").args(flags).args(["--", "/bin/true"]).env("PATH", "/usr/bin:/bin");
     command
 }
 

@@ -1,8 +1,8 @@
 //! Where and under what name a run takes place, and what its parts put inside.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use pinfold_policy::{Dirs, Policy, PolicyFile, Sources, places};
 use pinfold_sandbox::Mount;
@@ -49,6 +49,20 @@ impl Setting {
     pub fn private(&self) -> PathBuf {
         let state = self.state();
         self.tenant.as_ref().map(|tenant| state.join("tenants").join(tenant)).unwrap_or(state)
+    }
+
+    /// A program's path from the current directory. Leading `..` are taken off that directory here, so that the
+    /// path does not pass through the workspace, and no link is followed.
+    pub fn program_path(&self, program: &OsStr) -> PathBuf {
+        let mut path = self.directory.clone();
+        for part in Path::new(program).components() {
+            if part == Component::ParentDir && self.directory.starts_with(&path) {
+                path.pop();
+            } else {
+                path.push(part);
+            }
+        }
+        path
     }
 
     pub fn notice(&self, message: impl Display) {

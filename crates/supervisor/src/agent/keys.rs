@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pinfold_agents::profile::Keys;
 use pinfold_gate::{Credential, Value};
 use pinfold_policy::HostPattern;
-use pinfold_vault::{Url, mask, stand_in};
+use pinfold_vault::{Url, credential_parts, mask, stand_in};
 
 use super::{AgentError, Fitting};
 use crate::RunError;
@@ -36,7 +36,9 @@ impl Fitting<'_> {
         let is_passed =
             |name: &str| self.profile.passed.iter().any(|pattern| pattern.matches(name));
         let passed = self.variables.all().filter(|(name, value)| {
-            is_passed(name) && !name.ends_with("HEADERS") && mask(name, value).is_none()
+            is_passed(name)
+                && !name.ends_with("HEADERS")
+                && credential_parts(name, value).is_empty()
         });
         let passed: Vec<_> = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
         passed.iter().for_each(|(name, value)| self.set(name, value));

@@ -91,8 +91,13 @@ impl Service {
     }
 }
 
+/// Puts stand-ins, which lead nowhere, in the place of whatever is secret in a setting.
+pub(super) fn mask(key: &str, text: &mut String) {
+    Service::default().examine(key, key, None, text);
+}
+
 /// Settings hold many random-looking names of models and accounts, so looks alone count only for a variable.
-pub(super) fn may_be_secret(key: &str, value: &str) -> bool {
+fn may_be_secret(key: &str, value: &str) -> bool {
     let is_variable = !key.is_empty() && !key.contains(char::is_lowercase);
     is_variable || is_secret_name(key) || redact(value) != value || value.contains("://")
 }

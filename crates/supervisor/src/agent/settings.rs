@@ -5,10 +5,10 @@ use std::path::Path;
 use pinfold_agents::profile::{Settings, document};
 use pinfold_agents::{Agent, install};
 use pinfold_sandbox::{Content, Mount, OWN_DIRECTORY};
-use pinfold_vault::mask;
+
 use serde_json::{Map, Value, json};
 
-use super::services::{Service, each_string, may_be_secret};
+use super::services::{Service, each_string, mask};
 use super::variables::read_document;
 use super::{AgentError, Fitting};
 use crate::RunError;
@@ -129,8 +129,11 @@ impl Fitting<'_> {
                 || key.ends_with("env_var")
                 || text.contains("{env:")
                 || text.contains("${");
-            if !is_reference && !text.contains("pinfold") && may_be_secret(key, text) {
-                *text = self.name(key).or_else(|| mask(key, text)).unwrap_or_else(|| text.clone());
+            match self.name(key) {
+                // A variable that the profile has lent or passed in.
+                Some(inside) => *text = inside,
+                None if is_reference || text.contains("pinfold") => {}
+                None => mask(key, text),
             }
         });
         Ok(users)

@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use pinfold_sandbox::{Content, Mount};
 
@@ -108,16 +108,7 @@ pub(super) fn find(
         search.push(real.unwrap_or(entry));
     }
     inside.set("PATH", env::join_paths(search).unwrap_or_default());
-    // The current directory is the run's to write, so its parents are stepped through here and not on disk.
-    let mut named = setting.directory.clone();
-    for part in Path::new(program).components() {
-        if part == Component::ParentDir && setting.directory.starts_with(&named) {
-            named.pop();
-        } else {
-            named.push(part);
-        }
-    }
-    if let Some(named) = found.real(&named) {
+    if let Some(named) = found.real(&setting.program_path(program)) {
         found.add_program(named);
     }
     found.paths.into_iter()

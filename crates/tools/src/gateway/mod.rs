@@ -171,7 +171,7 @@ fn leave(
     if let Upstream::Command(words) = upstream
         && let Some(program) = words.first_mut().filter(|it| it.as_encoded_bytes().contains(&b'/'))
     {
-        *program = std::path::absolute(&program)?.into();
+        *program = here.program_path(program).into();
     }
     let sandbox = &mut options.flags.sandbox;
     for path in sandbox.allow_fs_read.iter_mut().chain(&mut sandbox.allow_fs_write) {
