@@ -8,11 +8,12 @@ mod runs;
 use std::{
     io,
     net::{Ipv4Addr, TcpListener},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex,},
     thread,
     time::Duration,
 };
 
+use pinfold_plumbing::lock;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use pinfold_ledger::Ledger;
@@ -59,10 +60,6 @@ impl Site {
     fn changed(&self) {
         self.changes.send_modify(|count| *count += 1);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Console {

@@ -19,7 +19,8 @@ mod tls;
 mod warden;
 
 use std::ffi::OsString;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pinfold_plumbing::lock;
 
 pub use client::{Client, FetchError, fetch};
 pub use credentials::{Credential, Credentials, Source, Value};
@@ -32,8 +33,3 @@ pub use warden::{Decision, Warden};
 
 /// Looks up one of the user's environment variables.
 pub type Environment<'a> = dyn Fn(&str) -> Option<OsString> + 'a;
-
-/// No update under these locks can be left half done, so a poisoned one is still good.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

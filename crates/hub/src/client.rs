@@ -1,7 +1,7 @@
 //! A saved login, and connecting with it.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -98,11 +98,9 @@ impl Saved {
 
     pub fn save(self, login: &Login) -> Result<()> {
         Dirs::create(&directory()?)?;
-        // A temporary file is made with mode 0600.
-        let mut draft = tempfile::NamedTempFile::new_in(directory()?)?;
-        writeln!(draft, "{}", serde_json::to_string(login)?)?;
-        draft.as_file().sync_all()?;
-        Ok(draft.persist(self.path()?).map(drop).map_err(io::Error::from)?)
+        let line = serde_json::to_string(login)? + "
+";
+        Ok(pinfold_plumbing::replace_file(&self.path()?, line.as_bytes(), None)?)
     }
 
     pub fn forget(self) -> Result<()> {

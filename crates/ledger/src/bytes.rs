@@ -13,11 +13,7 @@ pub(crate) type Signature = Bytes<64>;
 
 impl<const N: usize> Bytes<N> {
     pub fn random() -> std::io::Result<Self> {
-        let mut bytes = [0; N];
-        // The kernel fills up to 256 bytes in one call.
-        const { assert!(N <= 256) };
-        rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-        Ok(Self(bytes))
+        pinfold_plumbing::random().map(Self)
     }
 }
 

@@ -5,10 +5,11 @@ use std::{
     mem,
     ops::ControlFlow,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use jiff::{SignedDuration, Timestamp};
+use pinfold_plumbing::lock;
 use pinfold_policy::Dirs;
 use rusqlite::Connection;
 
@@ -54,10 +55,6 @@ struct Batch {
 pub struct Ticket {
     place: u64,
     outcome: Arc<OnceLock<Result<u64, Error>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Ledger {

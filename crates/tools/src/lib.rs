@@ -12,7 +12,7 @@ mod plain;
 mod toolbox;
 pub mod worker;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use pinfold_plumbing::lock;
 
 pub use crew::Cancel;
 pub use error::{SetupError, ToolError};
@@ -22,8 +22,3 @@ pub use toolbox::{
     Arguments, Definition, Image, Reply, Router, Toolbox, native_tools, parse_arguments,
     with_toolbox,
 };
-
-/// No update under these locks can be left half done, so a poisoned one is still good.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -18,7 +18,7 @@ mod store;
 #[cfg(test)]
 mod testing;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use pinfold_plumbing::lock;
 
 pub use error::{Error, Result};
 pub use held::{HeldFile, Mask};
@@ -26,7 +26,3 @@ pub use project::{Limits, Project, RunSummary};
 pub use restore::{Plan, Undone, Wish};
 pub use run::{Cover, Mode, Mounter, Preview, Report, Session, Setup, stand_guard};
 pub use show::{Diff, Form, Item, Style, write_patch};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

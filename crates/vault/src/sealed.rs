@@ -13,7 +13,6 @@ use std::path::Path;
 use argon2::{Algorithm, Argon2, Params, Version};
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
-use rustix::rand::{GetRandomFlags, getrandom};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
@@ -31,10 +30,7 @@ const COSTS: [u8; 2] = [64, 3];
 pub type Key = Zeroizing<[u8; 32]>;
 
 pub fn random<const N: usize>() -> Result<[u8; N], Error> {
-    // The kernel fills requests of up to 256 bytes whole.
-    let mut bytes = [0; N];
-    getrandom(&mut bytes, GetRandomFlags::empty()).map_err(Error::io("read", "getrandom"))?;
-    Ok(bytes)
+    pinfold_plumbing::random().map_err(Error::io("read", "getrandom"))
 }
 
 /// The part of the file that changes only when the key does.

@@ -1,8 +1,8 @@
 //! Opening and changing the vault.
 
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -207,7 +207,7 @@ impl Vault {
     /// Writers take turns. Readers need no lock, since the file is only ever replaced whole.
     fn lock_for_writing(&self) -> Result<File, Error> {
         let lock = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+            pinfold_plumbing::create_private_directory(&self.directory)?;
             let directory = File::open(&self.directory)?;
             directory.lock().map(|()| directory)
         };

@@ -16,7 +16,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex,};
 use std::time::Duration;
 
 pub use answer::{CHECK_PASSWORD, PAM_SERVICE};
@@ -25,6 +25,7 @@ pub use install::install;
 use job::Job;
 pub(crate) use locks::Locks;
 use pinfold_ledger::{Event, Kind, Ledger, clipped};
+use pinfold_plumbing::lock;
 use pinfold_policy::Dirs;
 use serde_json::json;
 use settings::Settings;
@@ -40,10 +41,6 @@ struct Daemon {
     /// The changes that will revert, by id. Whoever takes one out decides its fate.
     unconfirmed: Mutex<BTreeMap<String, Locks>>,
     calls_by_uid: Mutex<BTreeMap<u32, usize>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// To the journal, for trouble that no caller is there to hear of.

@@ -3,9 +3,8 @@
 mod codex;
 mod settings;
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use pinfold_policy::text::{shell_word, visible, visible_path};
 use pinfold_policy::{FileError, places, read_settings};
@@ -134,15 +133,9 @@ impl Change {
             None if path.extension().is_some_and(|ending| ending == "json") => "{}\n",
             None => "",
         };
-        let directory = path.parent().unwrap_or(Path::new("/"));
-        fs::create_dir_all(directory)?;
-        let mut draft = tempfile::NamedTempFile::new_in(directory)?;
-        draft.write_all(text.as_bytes())?;
-        if let Ok(old) = path.metadata() {
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        draft.as_file().sync_all()?;
-        draft.persist(&path).map(drop).map_err(|failed| failed.error)
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let permissions = path.metadata().ok().map(|old| old.permissions());
+        pinfold_plumbing::replace_file(&path, text.as_bytes(), permissions)
     }
 }
 

@@ -10,9 +10,8 @@ pub mod rows;
 pub mod write;
 
 use std::{
-    fs::{self, DirBuilder},
+    fs,
     io,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -114,7 +113,7 @@ fn wait_for_lock(attempts: i32) -> bool {
 /// Of processes that race to do so, one wins and the others use its ledger.
 fn create(dir: &Path) -> Result<(), Fault> {
     let draft = dir.with_extension(format!("new-{}", Bytes::<8>::random()?));
-    DirBuilder::new().recursive(true).mode(0o700).create(&draft)?;
+    pinfold_plumbing::create_private_directory(&draft)?;
     let outcome = build(&draft).and_then(|()| match fs::rename(&draft, dir) {
         Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
         other => Ok(other?),

@@ -1,9 +1,7 @@
 //! Where Pinfold keeps its own files.
 
 use std::env;
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::{resolve, workspace_id};
@@ -67,6 +65,6 @@ impl Dirs {
 
     /// Creates a directory, and any missing above it, that only this user can enter.
     pub fn create(directory: &Path) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(directory)
+        pinfold_plumbing::create_private_directory(directory)
     }
 }

@@ -1,9 +1,10 @@
 //! An agent's stored login. The real tokens stay in the host's file, and the run gets a copy that never expires.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex,};
 use std::time::SystemTime;
 
+use pinfold_plumbing::lock;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use pinfold_agents::profile::{self, document};
@@ -190,8 +191,4 @@ impl Source for Shared {
         let known = self.0.fresh()?;
         Ok(lock(&self.0.known).insert(known).value.clone())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

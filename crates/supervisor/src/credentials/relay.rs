@@ -8,8 +8,9 @@ use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex};
 
+use pinfold_plumbing::lock;
 use pinfold_policy::text::visible_lines;
 
 use crate::control;
@@ -71,7 +72,7 @@ pub(super) struct Reply<'a> {
 impl Reply<'_> {
     pub fn send(&self, number: u8, bytes: &[u8]) -> io::Result<()> {
         let (_turn, mut stream) =
-            (self.turn.lock().unwrap_or_else(PoisonError::into_inner), self.stream);
+            (lock(&self.turn), self.stream);
         bytes.chunks(u16::MAX.into()).try_for_each(|chunk| {
             stream.write_all(&[&[number], &(chunk.len() as u16).to_be_bytes()[..], chunk].concat())
         })

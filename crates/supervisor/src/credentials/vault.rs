@@ -1,9 +1,10 @@
 //! The vault's secrets that a run is lent.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::UNIX_EPOCH;
 
+use pinfold_plumbing::lock;
 use pinfold_gate::{Credential, Credentials, Source, Value};
 use pinfold_policy::{HostPattern, Policy};
 use pinfold_vault::{Asking, Error, Name, Unlocked, Vault, stand_in};
@@ -89,7 +90,7 @@ impl Source for Stored {
     }
 
     fn load(&self) -> Result<Value, String> {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&self.open);
         if !open.is_current() {
             open.reload().map_err(|error| error.to_string())?;
         }

@@ -2,8 +2,10 @@
 
 use std::io::Read;
 use std::process::Stdio;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex};
 use std::time::{Duration, Instant};
+
+use pinfold_plumbing::lock;
 
 use super::dropped::{LARGEST_IMAGE, image_type};
 use crate::outside::Outside;
@@ -26,13 +28,13 @@ impl Clipboard {
     /// A key that a person presses arrives by itself. In pasted text or a terminal's reply, it counts for nothing.
     pub fn note(&self, typed: &[u8]) {
         if PASTE_KEYS.contains(&typed) {
-            *self.pressed.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+            *lock(&self.pressed) = Some(Instant::now());
         }
     }
 
     /// Answers `xclip` or `wl-paste`, given its arguments. Text is never delivered: the terminal pastes that.
     pub fn paste(&self, outside: &Outside, arguments: &str) -> Result<Vec<u8>, String> {
-        let pressed = *self.pressed.lock().unwrap_or_else(PoisonError::into_inner);
+        let pressed = *lock(&self.pressed);
         if pressed.is_none_or(|at| at.elapsed() > WINDOW) {
             return Err("the clipboard can be read only just after the user presses Ctrl-V".into());
         }

@@ -35,8 +35,5 @@ pub fn run_for(surface: Option<Surface>, options: Options) -> Result<u8, RunErro
 
 /// An id for a run, or for anything else that is listed beside runs.
 pub fn new_id() -> Result<String, RunError> {
-    let mut bytes = [0; 8];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
-        .map_err(RunError::system("name the run"))?;
-    Ok(format!("{:012x}", u64::from_ne_bytes(bytes) >> 16))
+    pinfold_plumbing::random::<6>().map(hex::encode).map_err(RunError::system("name the run"))
 }

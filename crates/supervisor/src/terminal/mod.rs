@@ -7,9 +7,10 @@ mod sequences;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use pinfold_plumbing::lock;
 use pinfold_sandbox::Terminal as HandOver;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
@@ -75,14 +76,14 @@ impl Terminal {
     }
 
     pub fn filter_keys(&self, filter: KeyFilter) {
-        self.lock().key_filter = Some(filter);
+        lock(&self.state).key_filter = Some(filter);
     }
 
     pub fn relay(self: &Arc<Self>, master: OwnedFd, hand_over: HandOver) -> io::Result<Relay> {
         rustix::io::ioctl_fionbio(&master, true)?;
         let master = Arc::new(master);
         let mut relay = Relay { terminal: self.clone(), master: master.clone(), thread: None };
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         state.master = Some(master);
         state.wants_keyboard = hand_over == HandOver::AtOnce;
         self.take_keyboard(&mut state);
@@ -97,7 +98,7 @@ impl Terminal {
     /// Waits for either side to have something, and carries it across. `None` once the relay is over.
     fn carry(&self) -> Option<()> {
         let (master, reads_keys, has_keys, awaits_keyboard) = {
-            let state = self.lock();
+            let state = lock(&self.state);
             let has_keys = !state.typed.is_empty();
             (
                 state.master.clone()?,
@@ -118,7 +119,7 @@ impl Terminal {
             let _ = rustix::io::read(&self.wake, &mut [0; 8]);
         }
 
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         self.take_keyboard(&mut state);
         if from_command.contains(PollFlags::IN) {
             self.show_output(&mut state, &master);
@@ -182,15 +183,11 @@ impl Terminal {
     fn wake(&self) {
         let _ = rustix::io::write(&self.wake, &1u64.to_ne_bytes());
     }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Prompt for Terminal {
     fn borrow(&self, dialogue: &mut dyn FnMut(BorrowedFd<'_>)) -> io::Result<()> {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         if !is_foreground(self.tty.as_fd()) {
             return Err(io::Error::other("the run is in the background"));
         }
@@ -231,7 +228,7 @@ impl Relay {
     }
 
     pub fn hand_over_keyboard(&self) {
-        let mut state = self.terminal.lock();
+        let mut state = lock(&self.terminal.state);
         state.wants_keyboard = true;
         // In the background this stops the job until `fg`, as it would stop any program.
         self.terminal.set_raw(&mut state, true);
@@ -241,7 +238,7 @@ impl Relay {
     /// Runs `job` with the terminal back as the user's shell left it.
     pub fn aside<T>(&self, job: impl FnOnce() -> T) -> T {
         let terminal = &self.terminal;
-        let mut state = terminal.lock();
+        let mut state = lock(&terminal.state);
         // Bounded, because the command's other processes can keep writing.
         for _ in 0..64 {
             terminal.show_output(&mut state, &self.master);
@@ -259,7 +256,7 @@ impl Relay {
 impl Drop for Relay {
     fn drop(&mut self) {
         let terminal = &self.terminal;
-        let mut state = terminal.lock();
+        let mut state = lock(&terminal.state);
         state.master = None;
         state.wants_keyboard = false;
         while terminal.show_output(&mut state, &self.master) {}

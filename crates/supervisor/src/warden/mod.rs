@@ -16,11 +16,12 @@ use std::{
     io,
     os::fd::BorrowedFd,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
 
 use pinfold_ledger::{Asker, Error, Event, Ledger, Ticket};
+use pinfold_plumbing::lock;
 use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, decide};
 
 use asking::{Held, Memory};
@@ -73,10 +74,6 @@ struct Shared {
 enum Step {
     Judged(Judged),
     Held(Held),
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Warden {

@@ -3,7 +3,7 @@
 //! Adding a server to a client is the user's yes to what it first says. Any change after that is asked about.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -195,10 +195,7 @@ impl Pins {
         let result = change(&mut stored)?;
         let after = serde_json::to_vec_pretty(&stored).map_err(|error| self.trouble(error))?;
         if before.as_ref() != Some(&after) {
-            let saved = tempfile::NamedTempFile::new_in(directory).and_then(|mut draft| {
-                draft.write_all(&after).and_then(|()| draft.as_file().sync_all())?;
-                Ok(draft.persist(&self.file)?)
-            });
+            let saved = pinfold_plumbing::replace_file(&self.file, &after, None);
             saved.map_err(|error| self.trouble(error))?;
         }
         Ok(result)

@@ -10,9 +10,10 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use pinfold_plumbing::lock;
 use pinfold_policy::text::{shell_word, visible_path};
 use pinfold_policy::{Action, Dirs, Policy, places};
 use pinfold_sandbox::{Content, Inside, Mount};
@@ -142,19 +143,15 @@ impl Masks {
         let masks = Arc::clone(self);
         let again = move |path: &Path| masks.mask_again(path, &sandbox);
         // The first is the quicker. The second also hears of writes, and of directories that have moved.
-        for path in self.lock().iter().filter_map(|mask| mask.path().ok()) {
+        for path in lock(&self.masks).iter().filter_map(|mask| mask.path().ok()) {
             let (again, replaced) = (again.clone(), path.clone());
             session.on_replaced(&path, move || again(&replaced));
         }
         session.on_wanted(again);
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Mask>> {
-        self.masks.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn mask_again(&self, path: &Path, sandbox: &Inside) {
-        let mut masks = self.lock();
+        let mut masks = lock(&self.masks);
         let is_it = |mask: &&mut Mask| {
             path.file_name() == Some(&mask.name) && mask.path().is_ok_and(|it| it == path)
         };
@@ -183,7 +180,7 @@ impl Masks {
 
     /// Once the run is over: brings its edits back, and notes where the masked files now are.
     pub fn finish(&self) -> Result<(), RunError> {
-        let masks = std::mem::take(&mut *self.lock());
+        let masks = std::mem::take(&mut *lock(&self.masks));
         self.memory.keep(masks.iter().filter_map(|mask| mask.path().ok()), &[])?;
         let saved = masks.iter().try_for_each(|mask| self.bring_back(mask));
         saved.map_err(RunError::system("save the run's edit of a masked file"))?;
