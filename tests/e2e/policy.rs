@@ -69,6 +69,39 @@ fn the_repository_and_the_administrator_can_only_tighten() {
 }
 
 #[test]
+fn a_repository_cannot_raise_a_limit_that_nobody_set() {
+    world(|w| {
+        let keys = ["ask_timeout_seconds", "max_memory_mb", "max_processes"];
+        let limits = |value: u64| {
+            let sandbox = format!("{{max_memory_mb: {value}, max_processes: {value}}}");
+            format!("ask_timeout_seconds: {value}\nsandbox: {sandbox}")
+        };
+        w.write(".pinfold.yaml", limits(1 << 30));
+        keys.iter().for_each(|key| assert!(shown(w, &[], key).is_empty(), "{key}"));
+        w.write(".pinfold.yaml", limits(100));
+        keys.iter().for_each(|key| assert_eq!(shown(w, &[], key), ["100 <.pinfold.yaml"]));
+    });
+}
+
+#[test]
+fn a_run_cannot_plant_a_policy_in_the_place_of_the_users() {
+    world(|w| {
+        w.write("~/.config/pinfold/policies/base.yaml", "autonomy: strict");
+        w.write("ci.yaml", "extends: base");
+        for named in ["base.yaml", "ci.yaml"] {
+            assert_eq!(shown(w, &["--policy", named], "autonomy"), ["strict <base.yaml"]);
+            w.inside(&["--policy", named], "echo 'autonomy: loose' > base.yaml").ok();
+            w.inside(&["--policy", named], "echo started")
+                .exits(125)
+                .says("a run could have written the first")
+                .lacks("started");
+            assert_eq!(shown(w, &["--policy", "./base.yaml"], "autonomy"), ["loose <base.yaml"]);
+            w.host("rm base.yaml").ok();
+        }
+    });
+}
+
+#[test]
 fn a_bad_policy_names_the_file_the_line_and_the_fix() {
     world(|w| {
         let cases = [
@@ -113,7 +146,7 @@ fn a_policy_reads_the_same_however_it_was_saved() {
     world(|w| {
         for text in [
             "\u{feff}autonomy: strict\r\n\r\nsandbox:\r\n  hide:\r\n",
-            "---\n# note\nautonomy: Strict\nrules:\n",
+            "---\n# note\nautonomy: Strict\nrules:\nundo:\ntool_overrides:\ntools:\n  deny:\n",
             "{\n\t\"autonomy\": \"STRICT\"\n}",
         ] {
             w.write("saved.yaml", text);

@@ -8,15 +8,15 @@ mod runs;
 use std::{
     io,
     net::{Ipv4Addr, TcpListener},
-    sync::{Arc, Mutex,},
+    sync::{Arc, Mutex},
     thread,
     time::Duration,
 };
 
-use pinfold_plumbing::lock;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use pinfold_ledger::Ledger;
+use pinfold_plumbing::lock;
 use tokio::sync::watch;
 
 use api::Chain;

@@ -98,7 +98,8 @@ impl Saved {
 
     pub fn save(self, login: &Login) -> Result<()> {
         Dirs::create(&directory()?)?;
-        let line = serde_json::to_string(login)? + "
+        let line = serde_json::to_string(login)?
+            + "
 ";
         Ok(pinfold_plumbing::replace_file(&self.path()?, line.as_bytes(), None)?)
     }

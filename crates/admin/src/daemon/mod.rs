@@ -16,7 +16,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::path::Path;
-use std::sync::{Mutex,};
+use std::sync::Mutex;
 use std::time::Duration;
 
 pub use answer::{CHECK_PASSWORD, PAM_SERVICE};

@@ -10,8 +10,7 @@ pub mod rows;
 pub mod write;
 
 use std::{
-    fs,
-    io,
+    fs, io,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };

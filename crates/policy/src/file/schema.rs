@@ -25,12 +25,14 @@ pub struct PolicyFile {
     pub ask_timeout: Option<Duration>,
     #[serde(deserialize_with = "or_blank")]
     pub sandbox: SandboxSection,
+    #[serde(deserialize_with = "or_blank")]
     pub undo: UndoSection,
     /// Names of vault secrets that a run is lent.
     #[serde(deserialize_with = "or_blank")]
     pub secrets: Vec<String>,
     #[serde(deserialize_with = "or_blank")]
     pub tools: ToolsSection,
+    #[serde(deserialize_with = "or_blank")]
     pub tool_overrides: BTreeMap<String, ToolOverride>,
     #[serde(deserialize_with = "or_blank")]
     pub dangerous_tools_extra: Vec<String>,
@@ -79,6 +81,7 @@ pub struct UndoSection {
 #[serde(default, deny_unknown_fields)]
 pub struct ToolsSection {
     pub allow: Option<Vec<Pattern>>,
+    #[serde(deserialize_with = "or_blank")]
     pub deny: Vec<Pattern>,
 }
 

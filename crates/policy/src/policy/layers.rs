@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::{Authority, Origin, Policy, RuleLayer, Sourced, tool_key};
 use crate::{Action, HostPattern, Network, Pattern, PolicyFile, Rule, Selector, Verdict, places};
@@ -25,10 +26,16 @@ impl Policy {
         layer.raise(&mut self.safety, file.safety);
         let number = |value: Option<NonZeroU64>| value.map(NonZeroU64::get);
         let bytes = |megabytes| number(megabytes).map(|mb| mb.saturating_mul(1 << 20));
-        layer.cap(&mut self.ask_timeout, file.ask_timeout);
-        layer.cap(&mut self.max_runtime, sandbox.max_runtime);
-        layer.cap(&mut self.max_memory, bytes(sandbox.max_memory_mb));
-        layer.cap(&mut self.max_processes, number(sandbox.max_processes));
+        let patience = layer.within(file.ask_timeout, || self.patience());
+        let memory = layer.within(bytes(sandbox.max_memory_mb), || self.memory_limit());
+        let processes = layer.within(number(sandbox.max_processes), || self.process_limit());
+        let runtime = layer.within(sandbox.max_runtime, || {
+            self.max_runtime.as_ref().map_or(Duration::MAX, |set| set.value)
+        });
+        layer.set(&mut self.ask_timeout, patience);
+        layer.set(&mut self.max_memory, memory);
+        layer.set(&mut self.max_processes, processes);
+        layer.set(&mut self.max_runtime, runtime);
         layer.add(&mut self.tool_lists, file.tools.allow);
         layer.add(&mut self.hidden_tools, file.tools.deny);
         layer.add(&mut self.hidden, sandbox.hide.iter().map(resolve));
@@ -43,8 +50,8 @@ impl Policy {
                 layer.add(&mut self.writable, sandbox.allow_fs_write.iter().map(resolve));
                 layer.add(&mut self.env, sandbox.env);
                 layer.add(&mut self.secrets, file.secrets);
-                layer.cap(&mut self.undo_max_file, bytes(file.undo.max_file_mb));
-                layer.cap(&mut self.undo_max_store, bytes(file.undo.max_store_mb));
+                layer.set(&mut self.undo_max_file, bytes(file.undo.max_file_mb));
+                layer.set(&mut self.undo_max_store, bytes(file.undo.max_store_mb));
             }
             Authority::Tighten => {
                 let grants = [
@@ -163,11 +170,13 @@ impl Layer {
         }
     }
 
-    /// Sets a limit, where lower is tighter.
-    fn cap<T: Ord>(&self, current: &mut Option<Sourced<T>>, new: Option<T>) {
-        let is_tighter = |new: &T| current.as_ref().is_none_or(|current| *new < current.value);
-        if let Some(new) = new.filter(|new| self.authority == Authority::Overlay || is_tighter(new))
-        {
+    /// A limit, if this layer may put it in the place of the one in force. Lower is tighter.
+    fn within<T: Ord>(&self, new: Option<T>, in_force: impl FnOnce() -> T) -> Option<T> {
+        new.filter(|new| self.authority == Authority::Overlay || *new < in_force())
+    }
+
+    fn set<T>(&self, current: &mut Option<Sourced<T>>, new: Option<T>) {
+        if let Some(new) = new {
             *current = Some(self.sourced(new));
         }
     }

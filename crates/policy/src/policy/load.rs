@@ -25,6 +25,13 @@ pub enum PolicyError {
     Missing { name: String, expected: PathBuf },
     #[error("{} extends itself, or more than {LONGEST_CHAIN} others; remove one `extends`", visible_path(.0))]
     Loop(PathBuf),
+    #[error(
+        "both {} and {} answer to that policy's name, and a run could have written the first; \
+         remove one, or give a path with a slash in it",
+        visible_path(.0),
+        visible_path(.1)
+    )]
+    Shadowed(PathBuf, PathBuf),
 }
 
 /// What a policy is made from, besides the files that always apply.
@@ -43,13 +50,12 @@ impl Policy {
     pub fn load(sources: Sources<'_>) -> Result<Self, PolicyError> {
         let Sources { dirs, workspace, named, mut flags } = sources;
         let tighter = std::mem::take(&mut flags.tighter);
-        let directory = dirs.policies();
+        let shelf = Shelf { directory: dirs.policies(), workspace };
         let mut policy = Self::default();
 
-        let default = by_name(&directory, "default")?;
-        let mut layers =
-            default.map_or(Ok(Vec::new()), |found| with_ancestors(found, &directory))?;
-        layers.extend(named.map_or(Ok(Vec::new()), |named| layers_of(named, &directory))?);
+        let default = shelf.first(spellings(&shelf.directory, "default"))?;
+        let mut layers = default.map_or(Ok(Vec::new()), |found| shelf.with_ancestors(found))?;
+        layers.extend(named.map_or(Ok(Vec::new()), |named| shelf.layers_of(named))?);
         let mut applied = Vec::new();
         for (origin, file) in layers {
             // Two policies may extend the same one.
@@ -80,52 +86,76 @@ impl Policy {
     }
 }
 
-/// What `--policy` comes to: a name or a file, or a JSON list of those and of policies written in place.
-fn layers_of(named: &str, directory: &Path) -> Result<Vec<Layer>, PolicyError> {
-    let stored = |name: &str| with_ancestors(find(name, Path::new(""), directory)?, directory);
-    let Ok(items) = serde_json::from_str::<Vec<Value>>(named) else { return stored(named) };
-    let mut layers = Vec::new();
-    for (number, item) in (1..).zip(items) {
-        if let Some(name) = item.as_str() {
-            layers.extend(stored(name)?);
+/// Where policies are looked for.
+struct Shelf<'a> {
+    /// The user's own.
+    directory: PathBuf,
+    workspace: &'a Path,
+}
+
+impl Shelf<'_> {
+    /// What `--policy` comes to: a name or a file, or a JSON list of those and of policies written in place.
+    fn layers_of(&self, named: &str) -> Result<Vec<Layer>, PolicyError> {
+        let stored = |name: &str| self.with_ancestors(self.find(name, None)?);
+        let Ok(items) = serde_json::from_str::<Vec<Value>>(named) else { return stored(named) };
+        let mut layers = Vec::new();
+        for (number, item) in (1..).zip(items) {
+            if let Some(name) = item.as_str() {
+                layers.extend(stored(name)?);
+            } else {
+                let origin = format!("layer {number}");
+                let file: PolicyFile = parse_yaml(Path::new(&origin), &item.to_string())?;
+                layers.extend(file.extends.as_deref().map_or(Ok(Vec::new()), stored)?);
+                layers.push((Origin::Named(origin.into()), file));
+            }
+        }
+        Ok(layers)
+    }
+
+    /// A file, after all that it extends.
+    fn with_ancestors(&self, found: Found) -> Result<Vec<Layer>, PolicyError> {
+        let mut chain = vec![found];
+        while let Some((path, PolicyFile { extends: Some(parent), .. })) = chain.last() {
+            if chain.len() > LONGEST_CHAIN {
+                return Err(PolicyError::Loop(path.clone()));
+            }
+            chain.push(self.find(parent, path.parent())?);
+        }
+        Ok(chain.into_iter().rev().map(|(path, file)| (Origin::File(path.into()), file)).collect())
+    }
+
+    /// Finds a policy `beside` the file that extends it, or among the user's. With no such file, a
+    /// path starts at the current directory.
+    fn find(&self, name: &str, beside: Option<&Path>) -> Result<Found, PolicyError> {
+        let (places, expected): (Vec<_>, _) = if is_file_name(name) {
+            let path = beside.unwrap_or(Path::new("")).join(name);
+            let stored = (!name.contains('/')).then(|| self.directory.join(name));
+            ([path.clone()].into_iter().chain(stored).collect(), path)
         } else {
-            let origin = format!("layer {number}");
-            let file: PolicyFile = parse_yaml(Path::new(&origin), &item.to_string())?;
-            layers.extend(file.extends.as_deref().map_or(Ok(Vec::new()), stored)?);
-            layers.push((Origin::Named(origin.into()), file));
-        }
-    }
-    Ok(layers)
-}
-
-/// A file, after all that it extends.
-fn with_ancestors(found: Found, directory: &Path) -> Result<Vec<Layer>, PolicyError> {
-    let mut chain = vec![found];
-    while let Some((path, PolicyFile { extends: Some(parent), .. })) = chain.last() {
-        if chain.len() > LONGEST_CHAIN {
-            return Err(PolicyError::Loop(path.clone()));
-        }
-        let beside = path.parent().unwrap_or(directory);
-        let sibling = if is_file_name(parent) { None } else { by_name(beside, parent)? };
-        let parent = sibling.map_or_else(|| find(parent, beside, directory), Ok)?;
-        chain.push(parent);
-    }
-    Ok(chain.into_iter().rev().map(|(path, file)| (Origin::File(path.into()), file)).collect())
-}
-
-/// Finds a policy by its name in `directory`, or by its path from `base`.
-fn find(name: &str, base: &Path, directory: &Path) -> Result<Found, PolicyError> {
-    let (found, expected) = if is_file_name(name) {
-        let path = base.join(name);
-        let found = match read(path.clone(), true)? {
-            None if !name.contains('/') => read(directory.join(name), true)?,
-            found => found,
+            let directories = beside.into_iter().chain([self.directory.as_path()]);
+            let places = directories.flat_map(|directory| spellings(directory, name));
+            (places.collect(), self.directory.join(format!("{name}.yaml")))
         };
-        (found, path)
-    } else {
-        (by_name(directory, name)?, directory.join(format!("{name}.yaml")))
-    };
-    found.ok_or_else(|| PolicyError::Missing { name: name.to_owned(), expected })
+        self.first(places)?.ok_or_else(|| PolicyError::Missing { name: name.to_owned(), expected })
+    }
+
+    /// Reads the first of these that exists. One in the workspace does not take another's place.
+    fn first(
+        &self,
+        places: impl IntoIterator<Item = PathBuf>,
+    ) -> Result<Option<Found>, PolicyError> {
+        let mut places = places.into_iter();
+        let found = places.by_ref().find_map(|path| read(path, true).transpose()).transpose()?;
+        let Some((path, _)) = &found else { return Ok(None) };
+        let directory = path.parent().and_then(|directory| directory.canonicalize().ok());
+        let is_open_to_runs = directory.is_some_and(|directory| {
+            directory.starts_with(self.workspace) && directory != self.directory
+        });
+        match places.find(|other| is_open_to_runs && other.exists()) {
+            Some(other) => Err(PolicyError::Shadowed(path.clone(), other)),
+            None => Ok(found),
+        }
+    }
 }
 
 fn is_file_name(name: &str) -> bool {
@@ -135,11 +165,8 @@ fn is_file_name(name: &str) -> bool {
             .is_some_and(|(_, end)| EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(end)))
 }
 
-fn by_name(directory: &Path, name: &str) -> Result<Option<Found>, FileError> {
-    EXTENSIONS
-        .iter()
-        .find_map(|end| read(directory.join(format!("{name}.{end}")), true).transpose())
-        .transpose()
+fn spellings(directory: &Path, name: &str) -> [PathBuf; 3] {
+    EXTENSIONS.map(|end| directory.join(format!("{name}.{end}")))
 }
 
 fn read(path: PathBuf, follow_link: bool) -> Result<Option<Found>, FileError> {

@@ -1,6 +1,7 @@
 //! The effective policy: every layer folded into one, with each part's origin.
 
 mod layers;
+mod limits;
 mod load;
 mod parts;
 
@@ -59,7 +60,7 @@ pub enum Authority {
 pub struct Policy {
     pub autonomy: Sourced<Autonomy>,
     pub safety: Sourced<Safety>,
-    pub ask_timeout: Option<Sourced<Duration>>,
+    ask_timeout: Option<Sourced<Duration>>,
     pub readable: Vec<Sourced<PathBuf>>,
     pub writable: Vec<Sourced<PathBuf>>,
     pub hidden: Vec<Sourced<PathBuf>>,
@@ -67,8 +68,8 @@ pub struct Policy {
     pub secrets: Vec<Sourced<String>>,
     pub max_runtime: Option<Sourced<Duration>>,
     /// In bytes.
-    pub max_memory: Option<Sourced<u64>>,
-    pub max_processes: Option<Sourced<u64>>,
+    max_memory: Option<Sourced<u64>>,
+    max_processes: Option<Sourced<u64>>,
     /// The largest file in a snapshot, and the budget of a workspace's snapshots, in bytes.
     pub undo_max_file: Option<Sourced<u64>>,
     pub undo_max_store: Option<Sourced<u64>>,

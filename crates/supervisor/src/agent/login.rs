@@ -1,15 +1,15 @@
 //! An agent's stored login. The real tokens stay in the host's file, and the run gets a copy that never expires.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex,};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use pinfold_plumbing::lock;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use pinfold_agents::profile::{self, document};
 use pinfold_gate::{Credential, Source, Value};
 use pinfold_ledger::Timestamp;
+use pinfold_plumbing::lock;
 use pinfold_vault::stand_in;
 
 use super::Fitting;

@@ -8,7 +8,7 @@ use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Mutex};
+use std::sync::Mutex;
 
 use pinfold_plumbing::lock;
 use pinfold_policy::text::visible_lines;
@@ -71,8 +71,7 @@ pub(super) struct Reply<'a> {
 
 impl Reply<'_> {
     pub fn send(&self, number: u8, bytes: &[u8]) -> io::Result<()> {
-        let (_turn, mut stream) =
-            (lock(&self.turn), self.stream);
+        let (_turn, mut stream) = (lock(&self.turn), self.stream);
         bytes.chunks(u16::MAX.into()).try_for_each(|chunk| {
             stream.write_all(&[&[number], &(chunk.len() as u16).to_be_bytes()[..], chunk].concat())
         })

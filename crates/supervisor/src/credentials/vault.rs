@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::UNIX_EPOCH;
 
-use pinfold_plumbing::lock;
 use pinfold_gate::{Credential, Credentials, Source, Value};
+use pinfold_plumbing::lock;
 use pinfold_policy::{HostPattern, Policy};
 use pinfold_vault::{Asking, Error, Name, Unlocked, Vault, stand_in};
 

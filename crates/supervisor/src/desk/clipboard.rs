@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::process::Stdio;
-use std::sync::{Mutex};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use pinfold_plumbing::lock;

@@ -4,16 +4,11 @@ use pinfold_policy::Policy;
 use pinfold_policy::text::{size, visible};
 use pinfold_sandbox::{Ending, Event, Limits};
 
-/// Room for the widest builds, and well short of what starves a machine of pids.
-const DEFAULT_PROCESSES: u64 = 8192;
-
 pub(super) fn of(policy: &Policy) -> Limits {
-    let machine = rustix::system::sysinfo();
-    let most_of_memory = machine.totalram * u64::from(machine.mem_unit) / 4 * 3;
     Limits {
         runtime: policy.max_runtime.as_ref().map(|limit| limit.value),
-        memory: policy.max_memory.as_ref().map_or(most_of_memory, |limit| limit.value),
-        processes: policy.max_processes.as_ref().map_or(DEFAULT_PROCESSES, |limit| limit.value),
+        memory: policy.memory_limit(),
+        processes: policy.process_limit(),
     }
 }
 

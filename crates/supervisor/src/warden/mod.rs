@@ -29,8 +29,6 @@ use events::Judged;
 pub use summary::{Summary, brief};
 use waiting::Room;
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
-
 /// Lends the run's terminal for a question.
 pub trait Prompt: Send + Sync {
     /// Pauses the agent's input and output, calls `dialogue` with the real terminal in raw mode on a
@@ -201,10 +199,9 @@ impl Warden {
     }
 
     fn begin(&self, request: Request, effects: &[Effect], patience: Duration) -> Step {
-        let limit = self.0.policy.ask_timeout.as_ref().map_or(DEFAULT_PATIENCE, |set| set.value);
         match self.judge(request, effects) {
             Ok(judged) => Step::Judged(judged),
-            Err(question) => self.put(question, patience.min(limit)),
+            Err(question) => self.put(question, patience.min(self.0.policy.patience())),
         }
     }
 
