@@ -321,6 +321,28 @@ fn a_user_can_add_a_profile() {
 }
 
 #[test]
+fn a_secret_beside_a_variable_or_in_a_command_is_masked_too() {
+    world(|w| {
+        w.write("claude", "#!/bin/sh\ncat ~/.claude/settings.json ~/.claude.json");
+        let token = format!("ghp_REAL{}", "a1".repeat(16));
+        let settings = json!({
+            "env": { "DATABASE_URL": "postgres://me:REAL@db.example.com/pinfold" },
+            "statusLine": { "command": format!("${{HOME}}/status {token}") },
+            "awsAuthRefresh": "SSO_PASSWORD=REAL login --api-token REAL",
+            "permissions": { "deny": ["Bash(export API_KEY=*)"] },
+        });
+        w.write("~/.claude/settings.json", settings.to_string());
+        let env = json!({ "API_TOKEN": "${TEAM_TOKEN:-REAL}", "OTHER_TOKEN": "${OTHER}" });
+        let servers = json!({ "mcpServers": { "team": { "command": "team", "env": env } } });
+        w.write("~/.claude.json", servers.to_string());
+        w.write("~/.config/pinfold/policies/default.yaml", "rules: [{allow: mcp.connect}]");
+        let output = w.command("pinfold").args(["run", "./claude"]).envs(CLAUDE.variables()).run();
+        let kept = ["@db.example.com/pinfold", "${HOME}/status ghp_", "API_KEY=*", "\"${OTHER}\""];
+        kept.into_iter().fold(output.ok().lacks("REAL"), |output, text| output.prints(text));
+    });
+}
+
+#[test]
 fn settings_that_a_run_can_change_are_not_carried() {
     world(|w| {
         let secret = w.write("~/notes", "CANARY");

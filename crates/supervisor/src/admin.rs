@@ -3,7 +3,7 @@
 use pinfold_admin::catalogue::effect;
 use pinfold_admin::{Call, Error, Reply, Risk, client};
 use pinfold_policy::{Action, Effect, Request, Tier};
-use pinfold_vault::redact;
+use pinfold_vault::redact_named;
 
 use crate::Warden;
 use crate::control::{self, Services};
@@ -57,6 +57,6 @@ pub fn relay(warden: &Warden, call: &Call) -> Reply {
 /// Logs and command lines can hold credentials, which nothing in a run may see.
 fn forward(warden: &Warden, call: &Call) -> Reply {
     let mut reply = client::call(call, warden.run()).unwrap_or_else(Reply::from);
-    reply.texts().into_iter().for_each(|text| *text = redact(text).into_owned());
+    reply.texts().into_iter().for_each(|text| *text = redact_named(text).into_owned());
     reply
 }

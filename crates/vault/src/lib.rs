@@ -15,8 +15,8 @@ mod vault;
 pub use error::Error;
 pub use keyring::Keyring;
 pub use recognise::{
-    Url, credential_parts, holds_private_key, is_secret_name, known_hosts, looks_random, mask,
-    may_hold_secrets, redact, urls,
+    Url, credential_parts, credentials_in, holds_private_key, is_secret_name, known_hosts,
+    looks_random, mask, may_hold_secrets, redact, redact_named, urls,
 };
 pub use recovery::RecoveryCode;
 pub use secret::{MAX_VALUE_BYTES, Name, Secret, Secrets, Value};

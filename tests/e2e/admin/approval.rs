@@ -337,9 +337,13 @@ fn an_agent_in_a_run_previews_and_executes_but_never_approves(server: &Server) {
         assert!(server.holds(&format!("getent group by-{user}")));
 
         let token = "ghp_0123456789abcdefghijklmnopqrstuvwxyzAB";
-        server.sh(&format!("logger leaked {token}; journalctl --sync")).ok();
+        server.sh(&format!("logger leaked {token} DB_PASSWORD=hunter2; journalctl --sync")).ok();
         server.admin(user, "run journal.read").ok().prints(token);
-        inside("pinfold admin run journal.read").ok().prints("leaked").lacks(token);
+        inside("pinfold admin run journal.read")
+            .ok()
+            .prints("leaked")
+            .lacks(token)
+            .lacks("hunter2");
         server.by(user, "echo 'rules: [{ deny: admin.user.* }]' >project/.pinfold.yaml").ok();
         inside("pinfold admin run user.show olga").exits(1).says(".pinfold.yaml");
     }

@@ -1,10 +1,13 @@
 //! An MCP server or a model provider in an agent's settings: the hosts that it uses, and its secrets.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use pinfold_gate::Credential;
 use pinfold_policy::HostPattern;
-use pinfold_vault::{credential_parts, is_secret_name, known_hosts, redact};
+use pinfold_vault::{
+    credential_parts, credentials_in, is_secret_name, is_stand_in, known_hosts, redact,
+};
 use serde_json::Value;
 
 use super::keys::{fixed, host_of};
@@ -37,7 +40,7 @@ impl Service {
                     service.variables.insert(variable.to_owned(), value);
                 }
             }
-            if !is_name && references(text).is_empty() {
+            if !is_name {
                 service.examine(&format!("{name} {key}"), key, header, text);
             }
         });
@@ -55,7 +58,16 @@ impl Service {
     }
 
     fn examine(&mut self, label: &str, key: &str, header: Option<&str>, text: &mut String) {
-        self.hosts.extend(host_of(text));
+        // In a text that is partly a variable's or a stand-in already, the rest is seldom a secret.
+        if !refers(text) && !holds_stand_in(text) {
+            self.hosts.extend(host_of(text));
+            self.examine_whole(label, key, header, text);
+        }
+        let parts = credentials_in(text);
+        self.take_out(&format!("{label} within"), key, header, text, parts);
+    }
+
+    fn examine_whole(&mut self, label: &str, key: &str, header: Option<&str>, text: &mut String) {
         // A scheme such as `Bearer`, or an option's own name, is not part of the secret.
         let (key, start) = match text.split_once([' ', '=']) {
             Some((option, _)) if option.starts_with("--") => (option, option.len() + 1),
@@ -68,15 +80,27 @@ impl Service {
         } else {
             Vec::new()
         };
+        let parts = parts.into_iter().map(|part| start + part.start..start + part.end).collect();
         let key = key.to_owned();
+        self.take_out(label, &key, header, text, parts);
+    }
+
+    /// Puts stand-ins in the place of these parts of a text.
+    fn take_out(
+        &mut self,
+        label: &str,
+        key: &str,
+        header: Option<&str>,
+        text: &mut String,
+        parts: Vec<Range<usize>>,
+    ) {
         for (number, part) in parts.into_iter().enumerate().rev() {
-            let part = start + part.start..start + part.end;
             let Some((before, secret)) = text.get(..part.start).zip(text.get(part.clone())) else {
                 continue;
             };
             let label = if number == 0 { label.to_owned() } else { format!("{label} {number}") };
             let usual =
-                known_hosts(&key, secret).iter().filter_map(|host| host.parse().ok()).collect();
+                known_hosts(key, secret).iter().filter_map(|host| host.parse().ok()).collect();
             let query = before
                 .strip_suffix('=')
                 .and_then(|before| Some(before.rsplit_once(['?', '&'])?.1.to_owned()));
@@ -94,6 +118,18 @@ impl Service {
 /// Puts stand-ins, which lead nowhere, in the place of whatever is secret in a setting.
 pub(super) fn mask(key: &str, text: &mut String) {
     Service::default().examine(key, key, None, text);
+}
+
+/// A password may hold a `$` too, so a bare `$NAME` counts only at the start of a word.
+fn refers(text: &str) -> bool {
+    let starts_word = |word: &str| word.starts_with('$') && !references(word).is_empty();
+    text.contains("${")
+        || text.contains("{env:")
+        || text.split([' ', ':', '=', '/', '"']).any(starts_word)
+}
+
+fn holds_stand_in(text: &str) -> bool {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).any(is_stand_in)
 }
 
 /// Settings hold many random-looking names of models and accounts, so looks alone count only for a variable.

@@ -125,14 +125,11 @@ impl Fitting<'_> {
         }
         each_string(&mut users, &mut Vec::new(), &mut |path, text| {
             let key = path.last().map_or("", String::as_str);
-            let is_reference = key.ends_with("env_key")
-                || key.ends_with("env_var")
-                || text.contains("{env:")
-                || text.contains("${");
+            let names_a_variable = key.ends_with("env_key") || key.ends_with("env_var");
             match self.name(key) {
                 // A variable that the profile has lent or passed in.
                 Some(inside) => *text = inside,
-                None if is_reference || text.contains("pinfold") => {}
+                None if names_a_variable => {}
                 None => mask(key, text),
             }
         });

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 pub use known::known_hosts;
 pub use names::{is_secret_name, may_hold_secrets};
-pub use text::{holds_private_key, looks_random, redact};
+pub use text::{holds_private_key, looks_random, redact, redact_named};
 pub(crate) use text::{merged, replace, unmistakable, words};
 pub use url::{Url, urls};
 pub(crate) use url::{is_local, percent_decode};
@@ -37,6 +37,35 @@ pub fn credential_parts(name: &str, value: &str) -> Vec<Range<usize>> {
     }
     parts.retain(|part| value.get(part.clone()).is_some_and(|part| !is_placeholder(part)));
     merged(parts)
+}
+
+/// The credentials in free text, such as a command line or a log, in order: those that show by their
+/// shape, and the values in `API_TOKEN=…`, `${API_TOKEN:-…}` and `--password …`.
+pub fn credentials_in(text: &str) -> Vec<Range<usize>> {
+    let (mut parts, mut before) = (text::evident(text), "");
+    for (at, word) in words(text, |c| !c.is_whitespace() && !";&".contains(c)) {
+        let follows_option = names::is_secret_option(before) && !word.starts_with('-');
+        let named = if follows_option { Some((before, 0)) } else { secret_assignment(word) };
+        parts.extend(named.and_then(|(name, start)| {
+            let quoted = word.get(start..)?.trim_start_matches(['"', '\'']);
+            let value = quoted.trim_end_matches(['"', '\'', ',', '}']);
+            let is_literal = !value.starts_with(['$', '{', '*', '<', '`', '%']);
+            let start = at + word.len() - quoted.len();
+            (is_literal && is_credential(name, value)).then(|| start..start + value.len())
+        }));
+        before = word;
+    }
+    parts.retain(|part| text.get(part.clone()).is_some_and(|part| !is_placeholder(part)));
+    merged(parts)
+}
+
+/// The first secret's name that is given a value in a word, and where that value starts.
+fn secret_assignment(word: &str) -> Option<(&str, usize)> {
+    words(word, |c| c.is_ascii_alphanumeric() || "_-.".contains(c)).find_map(|(at, name)| {
+        let rest = word.get(at + name.len()..)?;
+        let value = rest.strip_prefix('=').or_else(|| rest.strip_prefix(":-"))?;
+        is_secret_name(name).then_some((name, word.len() - value.len()))
+    })
 }
 
 /// The value of a git setting or a URL, with stand-ins for its credentials. `None` if it has none.
@@ -186,6 +215,21 @@ mod tests {
             let found =
                 replace(&value, &credential_parts(name, &value), |_, part| format!("«{part}»"));
             assert_eq!(found, marked, "{name}");
+        }
+    }
+
+    #[test]
+    fn finds_credentials_in_free_text() {
+        for marked in [
+            r#"Environment="DB_PASSWORD=«hunter2»" LANG=C"#,
+            "mysqld --password=«hunter2» --port=1; curl --api-token '«hunter2»'",
+            "${HOME}/bin/x ${API_TOKEN:-«hunter2»} https://me:«pw»@example.com/pinfold",
+            "API_TOKEN=$OTHER A_KEY={env:B} https://me:${PASSWORD}@example.com",
+            "Bash(export API_KEY=*) MAX_TOKENS=100 --password-stdin example.com --no-auth x.js",
+        ] {
+            let text = marked.replace(['«', '»'], "");
+            let found = replace(&text, &credentials_in(&text), |_, part| format!("«{part}»"));
+            assert_eq!(found, marked);
         }
     }
 

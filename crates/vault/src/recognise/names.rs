@@ -113,6 +113,15 @@ pub fn is_password_name(name: &str) -> bool {
         .is_some_and(|last| PASSWORDS.contains(&last.as_str()) || last.ends_with("password"))
 }
 
+/// Whether the word after this one on a command line is a credential.
+pub fn is_secret_option(word: &str) -> bool {
+    word.starts_with("--")
+        && !word.starts_with("--no-")
+        && !word.contains('=')
+        && (is_password_name(word)
+            || ["token", "secret", "api-key"].iter().any(|it| word.ends_with(it)))
+}
+
 /// Whether a setting of this name is expected to look random without being secret.
 pub fn is_identifier_name(name: &str) -> bool {
     let words = words(name);

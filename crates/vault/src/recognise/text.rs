@@ -81,14 +81,28 @@ pub fn looks_random(text: &str) -> bool {
         || (has_digit && changes.count() * 3 >= text.len() && breaks.count() * 10 <= text.len())
 }
 
-/// Free text, such as a command line, with its evident secrets replaced by `[redacted]`.
-pub fn redact(text: &str) -> Cow<'_, str> {
+/// What is [unmistakable], and the passwords in URLs.
+pub fn evident(text: &str) -> Vec<Range<usize>> {
     let mut found = unmistakable(text);
     for (at, word) in urls(text) {
         let password =
             Url::parse(word).filter(|url| url.has_password).and_then(|url| url.credential);
         found.extend(password.map(|part| at + part.start..at + part.end));
     }
+    found
+}
+
+/// Free text, such as a command line, with its evident secrets replaced by `[redacted]`.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    without(text, evident(text))
+}
+
+/// Like [`redact`], and slower: it also takes out the values that a name gives away.
+pub fn redact_named(text: &str) -> Cow<'_, str> {
+    without(text, super::credentials_in(text))
+}
+
+fn without(text: &str, found: Vec<Range<usize>>) -> Cow<'_, str> {
     if found.is_empty() {
         return text.into();
     }
