@@ -126,6 +126,18 @@ fn the_hosts_caches_are_warm_inside_and_never_changed() {
 }
 
 #[test]
+fn a_cache_that_cannot_be_overlaid_is_reported() {
+    world(|w| {
+        w.write("~/.cargo/registry/crate", "cached");
+        w.inside(&[], "cat ~/.cargo/registry/crate").ok().lacks("lacks");
+        // The machine's /etc is an overlay, which cannot hold the upper layer of another.
+        w.make_directory("/etc/own");
+        let mut run = w.contained(&[], "test ! -e ~/.cargo/registry/crate");
+        run.env("PINFOLD_HOME", "/etc/own").run().ok().says("lacks 1 of").says(".cargo/registry");
+    });
+}
+
+#[test]
 fn a_cache_layer_is_thrown_away_after_a_crash() {
     both_users(|w| {
         w.write("~/go/pkg/mod/host", "warm");

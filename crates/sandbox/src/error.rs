@@ -24,7 +24,7 @@ pub enum Stage {
     Init,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("cannot {step}: {}", io::Error::from_raw_os_error(*errno))]
 pub struct SandboxError {
     pub stage: Stage,

@@ -14,7 +14,7 @@ pub struct Mount {
     pub target: PathBuf,
     pub content: Content,
     /// Skip this step if its source or target is missing or out of the user's reach,
-    /// or if it is an overlay that the file systems cannot support.
+    /// or if it is an overlay that the file systems cannot support, which is then reported.
     pub optional: bool,
 }
 

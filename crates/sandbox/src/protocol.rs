@@ -47,6 +47,8 @@ pub enum Event {
     OutOfMemory { process: String, bytes: u64 },
     /// The run is at its process limit, so that new processes fail to start.
     OutOfProcesses,
+    /// These optional overlays could not be mounted. It comes just after the start.
+    NoOverlays(Vec<SandboxError>),
     /// Every process inside is gone.
     Ended(Ending),
 }

@@ -126,6 +126,10 @@ impl Init {
             Pty::open(launch.terminal).during(Stage::Terminal, "open a terminal")?.unzip();
         let mut command = Command::spawn(launch, &limits, view.ruleset(), pty)?;
         self.report(&Report::Started, master)?;
+        if !view.missing_overlays.is_empty() {
+            let missing = std::mem::take(&mut view.missing_overlays);
+            self.report(&Report::Event(Event::NoOverlays(missing)), None)?;
+        }
         loop {
             let [ordered, called, child_changed] =
                 wait([&self.orders, &self.calls, &children], Some(watchdog.until_next_check()))?;

@@ -42,6 +42,8 @@ pub(super) struct View {
     ruleset: Ruleset,
     /// How many files have been made to be mounted elsewhere.
     sources: usize,
+    /// Why each optional overlay that is missing could not be mounted.
+    pub missing_overlays: Vec<SandboxError>,
 }
 
 impl View {
@@ -52,7 +54,7 @@ impl View {
             new_root(memory_limit / 2).during(Stage::Namespaces, "mount the sandbox's root")?;
         let proc =
             new_filesystem("proc", &[], HARMLESS).during(Stage::Proc, "mount a private /proc")?;
-        let view = Self { targets, proc, ruleset, sources: 0 };
+        let view = Self { targets, proc, ruleset, sources: 0, missing_overlays: Vec::new() };
         view.furnish().during(Stage::Mount, "set up /dev and /proc")?;
         Ok(view)
     }
@@ -92,13 +94,16 @@ impl View {
                 Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS)
             )
         };
-        match self.place(&mount.target, &mount.content) {
-            Err(error) if mount.optional && absent(&error) => Ok(()),
-            Err(_) if mount.optional && matches!(mount.content, Content::Overlay { .. }) => Ok(()),
-            placed => placed.during(
-                Stage::Mount,
-                format_args!("put {} in the sandbox", mount.target.display()),
-            ),
+        let placed = self.place(&mount.target, &mount.content);
+        let is_absent = placed.as_ref().is_err_and(absent);
+        let step = format_args!("put {} in the sandbox", mount.target.display());
+        match placed.during(Stage::Mount, step) {
+            Err(error) if mount.optional && matches!(mount.content, Content::Overlay { .. }) => {
+                self.missing_overlays.push(error);
+                Ok(())
+            }
+            Err(_) if mount.optional && is_absent => Ok(()),
+            placed => placed,
         }
     }
 

@@ -84,6 +84,13 @@ pub(super) fn follow(
                 return Ok(Ending::Exited(0));
             }
             (Event::Ended(ending), _) => return Ok(ending),
+            (Event::NoOverlays(errors), _) => errors.first().into_iter().for_each(|first| {
+                layout.setting.notice(format_args!(
+                    "this run lacks {} of your caches and agents' directories ({first}); \
+                     set PINFOLD_HOME to a place on a local disk, which overlays need",
+                    errors.len()
+                ));
+            }),
             (Event::WantsTerminal, Some(relay)) => {
                 relay.hand_over_keyboard();
                 sandbox.signal(Signal::CONT);

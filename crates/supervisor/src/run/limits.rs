@@ -38,6 +38,6 @@ pub(super) fn reached(event: &Event, limits: Limits) -> Option<(&'static str, St
                 limits.runtime?
             ),
         )),
-        Event::Ended(_) | Event::Suspended | Event::WantsTerminal => None,
+        Event::Ended(_) | Event::NoOverlays(_) | Event::Suspended | Event::WantsTerminal => None,
     }
 }
