@@ -354,3 +354,22 @@ fn a_missing_protection_stops_the_run() {
         assert!(!w.exists("started"));
     });
 }
+
+#[test]
+fn shutting_a_directory_uncovers_nothing_for_the_next_run() {
+    world(|w| {
+        w.write("~/.config/gh/hosts.yml", "CANARY");
+        w.write("config/prod.key", "CANARY");
+        w.write("~/hiding.yaml", "sandbox: {hide: [config/prod.key]}");
+        for (flags, directory) in [
+            (["--write", "~/.config"], "../.config/gh"),
+            (["--policy", "../hiding.yaml"], "config"),
+        ] {
+            w.inside(&flags, &format!("chmod 0 {directory}")).ok();
+            let script = format!("chmod 700 {directory}; cat {directory}/*; mv {directory} moved");
+            w.inside(&flags, &script).lacks("CANARY").exits(125).says("chmod u+x");
+            w.host(&format!("chmod 700 {directory}")).ok();
+            w.inside(&flags, &script).exits(1).lacks("CANARY");
+        }
+    });
+}

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use pinfold_policy::text::{visible, visible_path};
+use pinfold_policy::text::{shell_word, visible, visible_path};
 use pinfold_policy::{Origin, PolicyError, places};
 use pinfold_sandbox::{SandboxError, Stage};
 
@@ -39,6 +39,12 @@ pub enum RunError {
         visible_path(path)
     )]
     Unprotectable { path: PathBuf, origin: Origin },
+    #[error(
+        "cannot guard {}: a directory above it is shut; open that with `chmod u+x {}`",
+        visible_path(path),
+        shell_word(&visible_path(directory))
+    )]
+    Shut { path: PathBuf, directory: PathBuf },
     #[error("cannot pass `{}` in, from {origin}: {why}", visible(name))]
     Variable { name: String, origin: Origin, why: &'static str },
     #[error(

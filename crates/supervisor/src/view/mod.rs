@@ -8,8 +8,9 @@ mod system;
 mod toolchains;
 
 use std::ffi::OsStr;
-use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use pinfold_policy::{Action, Dirs, Origin, Policy, places};
 use pinfold_sandbox::{Content, Mount};
@@ -113,7 +114,7 @@ impl View {
         for path in
             protected.0.iter().filter(|path| mounted.iter().any(|(root, _)| path.starts_with(root)))
         {
-            restrictions.add(Mount::hidden(path));
+            restrictions.add(Mount::hidden(path))?;
         }
         Ok(Self { restrictions: restrictions.mounts, writable, file_grants, _caches: caches })
     }
@@ -133,8 +134,12 @@ struct Protected(Vec<PathBuf>);
 impl Protected {
     fn find(dirs: &Dirs) -> Self {
         let candidates = places::HOME_CREDENTIALS.iter().map(|name| dirs.home.join(name));
-        let credentials =
-            candidates.filter(|path| path.exists()).filter_map(|path| fs::canonicalize(path).ok());
+        let credentials = candidates.filter_map(|path| match fs::symlink_metadata(&path) {
+            Ok(_) => fs::canonicalize(path).ok(),
+            Err(error) => {
+                is_shut_out(&error).then(|| places::resolve(&path, &dirs.home, &dirs.home))
+            }
+        });
         let mut paths: Vec<_> =
             credentials.chain([dirs.config.clone(), dirs.data.clone()]).collect();
         paths.dedup();
@@ -164,7 +169,7 @@ impl Restrictions<'_> {
                         origin: denied.origin,
                     });
                 }
-                self.add(read_only(denied.value));
+                self.add(read_only(denied.value))?;
             }
         }
         // The user's own policy files can be in the workspace. The repository's is held for review instead.
@@ -177,7 +182,7 @@ impl Restrictions<'_> {
                 && let Ok(file) = fs::canonicalize(file)
                 && self.root_of(&file).is_some()
             {
-                self.add(read_only(file).optional());
+                self.add(read_only(file).optional())?;
             }
         }
         for hidden in policy.hidden.iter().cloned().chain(policy.denied_trees(Action::FsRead)) {
@@ -186,14 +191,16 @@ impl Restrictions<'_> {
                 return Err(RunError::Workspace { path: setting.workspace.clone(), why });
             }
             // Paths that are granted inside a hidden tree go with it.
-            self.add(Mount::hidden(hidden.value));
+            self.add(Mount::hidden(hidden.value))?;
         }
         Ok(())
     }
 
     /// Pins the directories above the target too. Renaming one would carry the file out from under the next run's mount.
-    fn add(&mut self, mount: Mount) {
-        if let Some(root) = self.root_of(&mount.target).filter(|_| mount.target.exists()) {
+    fn add(&mut self, mount: Mount) -> Result<(), RunError> {
+        if let Some(root) = self.root_of(&mount.target)
+            && is_there(&mount.target)?
+        {
             let mut between: Vec<_> =
                 mount.target.ancestors().skip(1).take_while(|above| *above != root).collect();
             between.retain(|above| !self.mounts.iter().any(|earlier| earlier.target == *above));
@@ -204,10 +211,31 @@ impl Restrictions<'_> {
             self.mounts.extend(pins);
         }
         self.mounts.push(mount);
+        Ok(())
     }
 
     /// The writable tree that a path is strictly inside.
     fn root_of(&self, path: &Path) -> Option<PathBuf> {
         self.writable.iter().filter(|root| path.starts_with(root) && path != *root).min().cloned()
+    }
+}
+
+fn is_shut_out(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
+}
+
+/// One run can shut a directory of the user's so that what is in it seems absent, and the next can open it again.
+fn is_there(path: &Path) -> Result<bool, RunError> {
+    match fs::metadata(path) {
+        Err(error) if is_shut_out(&error) => {
+            let nearest =
+                path.ancestors().find_map(|above| Some((above, fs::metadata(above).ok()?)));
+            let own =
+                nearest.filter(|(_, found)| found.uid() == rustix::process::geteuid().as_raw());
+            own.map_or(Ok(false), |(shut, _)| {
+                Err(RunError::Shut { path: path.into(), directory: shut.into() })
+            })
+        }
+        found => Ok(found.is_ok()),
     }
 }
