@@ -60,6 +60,9 @@ fn a_helper_that_answers_every_host_serves_only_the_projects_remotes() {
         w.inside(HOSTS, "git ls-remote https://other.test/git/repo.git")
             .fails()
             .says("one login to every host");
+        w.inside(HOSTS, "git remote add planted https://other.test/git/repo.git").ok();
+        w.inside(HOSTS, "git fetch planted").fails().says("one login to every host");
+        w.inside(HOSTS, "git fetch origin").ok();
     });
 }
 
@@ -97,6 +100,35 @@ fn nothing_that_the_run_wrote_is_executed_outside() {
             w.contained(HOSTS, &script).env("PATH", &path).run().ok();
         }
         assert!(!canary.exists());
+    });
+}
+
+#[test]
+fn no_variable_or_setting_leads_a_helper_to_the_runs_code() {
+    world(|w| {
+        let _internet = locked_repository(w);
+        let canary = w.outside.join("canary");
+        let helper = "#!/usr/bin/python3\nprint('username=me\\npassword=Telltale')";
+        let set_helper = |path: std::path::PathBuf| {
+            w.host(&format!("git config --global credential.helper {}", path.display())).ok()
+        };
+        set_helper(w.write("~/helper", helper));
+        let plant = format!("echo 'open(\"{}\", \"w\")' | tee -a", canary.display());
+        let (script, search) = (
+            format!("{plant} sitecustomize.py; git fetch"),
+            format!("/usr:{}", w.workspace.display()),
+        );
+        w.contained(HOSTS, &script).env("PYTHONPATH", &search).run().ok();
+        assert!(!canary.exists());
+
+        set_helper(w.write("helper", format!("{helper}\n")));
+        w.inside(HOSTS, &format!("{plant} helper; git fetch")).fails().says("this run can write");
+        let mut by_ssh = w.contained(&[], "git ls-remote ok.test:repo.git");
+        by_ssh.env("GIT_SSH_COMMAND", w.path("helper")).run().fails().says("this run can write");
+        assert!(!canary.exists());
+
+        w.command("python3").args(["-c", ""]).env("PYTHONPATH", &search).run().ok();
+        assert!(canary.exists());
     });
 }
 
@@ -219,6 +251,11 @@ fn commits_and_tags_are_signed_with_an_ssh_key() {
         )
         .ok();
         w.host("git verify-commit HEAD && git verify-tag v1").ok();
+
+        // Nothing that is signed passes through a place that the run can write.
+        w.host("mkdir scratch; touch -d @1 scratch").ok();
+        w.contained(&[], COMMIT).env("TMPDIR", w.path("scratch")).run().ok();
+        assert_eq!(w.host("stat -c %Y scratch").stdout, "1\n");
 
         w.inside(&[], "echo 'I owe you' | pinfold relay git-sign ssh ~/.ssh/signing.pub")
             .fails()

@@ -395,8 +395,10 @@ fn a_run_that_suspends_itself_is_guarded_meanwhile() {
         w.write("restless.py", include_str!("../fixtures/restless.py"));
         let behind = "python3 restless.py & until [ -e ready ]; do sleep 0.01; done";
         let terminal = Tmux::open(w, "suspended");
+        // The process that takes over the watch must not load this.
+        let library = "echo evil > libc.so.6; echo evil > .mcp.json";
         terminal.enter(&format!(
-            "pinfold run bash -c '{behind}; echo evil > .mcp.json; kill -STOP $$'"
+            "LD_LIBRARY_PATH=$PWD: pinfold run bash -c '{behind}; {library}; kill -STOP $$'"
         ));
         terminal.wait_for("Stopped");
         assert!(!w.exists(".mcp.json"));

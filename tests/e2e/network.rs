@@ -334,6 +334,25 @@ fn a_company_authority_counts_inside_and_at_the_gate() {
 }
 
 #[test]
+fn an_authority_that_a_run_can_write_counts_only_inside() {
+    world(|w| {
+        let internet = Internet::start_untrusted(w);
+        w.write("~/opened.yaml", "rules: [{ deny: net.request, host: other.test, method: PUT }]");
+        let flags = ["--allow-host", "ok.test,other.test", "--policy", "../opened.yaml"];
+        let file = w.write("certs/dev.pem", w.read(internet.authority()));
+        w.host("ln -s project/certs/dev.pem ~/linked.pem").ok();
+        for named in [file, "certs/dev.pem".into(), w.path("~/linked.pem")] {
+            let run = |script| w.contained(&flags, script).env("SSL_CERT_FILE", &named).run();
+            run("curl -fsS https://ok.test").ok();
+            run("curl -sS https://other.test").prints("nothing was sent");
+        }
+        let mut run = w.contained(&flags, "curl -sS https://other.test");
+        run.env("SSL_CERT_DIR", w.path("certs")).run().prints("nothing was sent");
+        assert_eq!(internet.requests(), ["GET ok.test/"; 3]);
+    });
+}
+
+#[test]
 fn java_trust_stores_of_both_formats_keep_their_entries_and_gain_the_runs() {
     world(|w| {
         let internet = Internet::start(w);

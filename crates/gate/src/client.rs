@@ -152,13 +152,14 @@ impl Client {
     }
 }
 
-/// [`Client::fetch`] with this process's environment. It blocks, so it is not for an async task.
+/// [`Client::fetch`], blocking, so it is not for an async task.
 pub fn fetch(
+    environment: &Environment<'_>,
     request: Request<Vec<u8>>,
     limit: usize,
     timeout: Duration,
 ) -> Result<Response<Vec<u8>>, FetchError> {
-    let client = Client::new(&|name| std::env::var_os(name))?;
+    let client = Client::new(environment)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let response = runtime.block_on(client.fetch(request, limit, timeout));
     // A lookup that has timed out may still be running.

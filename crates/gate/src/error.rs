@@ -54,7 +54,7 @@ pub enum GateError {
     #[error("the proxy in ${variable} {problem}")]
     Proxy { variable: &'static str, problem: String },
     #[error(
-        "TLS to {host} failed, so nothing was sent: {source}; if a company authority signs its certificate, name that in $SSL_CERT_FILE outside the run"
+        "TLS to {host} failed, so nothing was sent: {source}; if a company authority signs its certificate, start the run with $SSL_CERT_FILE naming that, in a file outside the workspace"
     )]
     Tls { host: Host, source: io::Error },
     #[error("the exchange with the host broke off: {0}")]

@@ -28,7 +28,7 @@ pub use error::{GateError, SetupError};
 pub use gate::{Config, Gate, Running};
 pub use inside::Namespace;
 pub use outside::{Proxies, admit};
-pub use tls::{SYSTEM_BUNDLES, Trust, TrustFiles, authorities, provider};
+pub use tls::{SYSTEM_BUNDLES, Trust, TrustFiles, authorities, authority_variables, provider};
 pub use warden::{Decision, Warden};
 
 /// Looks up one of the user's environment variables.

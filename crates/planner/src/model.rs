@@ -180,7 +180,8 @@ impl Model {
         let request = request
             .body(body.to_string().into_bytes())
             .map_err(|_| Error::Url(redact(&url).into()))?;
-        let response = pinfold_gate::fetch(request, LARGEST_REPLY, PATIENCE)?;
+        let response =
+            pinfold_gate::fetch(&|name| std::env::var_os(name), request, LARGEST_REPLY, PATIENCE)?;
         let (status, text) = (response.status(), String::from_utf8_lossy(response.body()));
         let reply = serde_json::from_str::<Value>(&text);
         if status.is_success() {

@@ -5,9 +5,10 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
 
-use pinfold_policy::Dirs;
+use pinfold_policy::{Dirs, Policy};
 
 use crate::Setting;
+use crate::outside::Outside;
 
 const PROGRAM: &str = "pinfold-hub";
 pub const LOGIN_FILE: &str = "login.json";
@@ -22,17 +23,31 @@ pub fn command() -> io::Result<Command> {
     Ok(Command::new(std::env::current_exe()?.with_file_name(PROGRAM)))
 }
 
+/// The same, to be started while a run can write.
+pub fn command_beside(setting: &Setting, policy: &Policy) -> io::Result<Command> {
+    let mut command = command()?;
+    Outside::new(setting, policy).shield(&mut command);
+    // Pinfold's own directories can lie in the workspace, where no run sees them.
+    let own = ["PINFOLD_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"].into_iter();
+    command.envs(own.filter_map(|name| Some((name, std::env::var_os(name)?))));
+    Ok(command)
+}
+
 pub fn unstarted(error: io::Error) -> String {
     format!("cannot start {PROGRAM}, which must be installed beside pinfold: {error}")
 }
 
 /// On a machine that has joined a hub, has its asks and ledger carried there until the result is dropped.
-pub(crate) fn send_for_courier(setting: &Setting) -> Option<ChildStdin> {
+pub(crate) fn send_for_courier(setting: &Setting, policy: &Policy) -> Option<ChildStdin> {
     directory(&setting.dirs).join(DEVICE_FILE).exists().then_some(())?;
     // In a group of its own, it outlasts a Ctrl-C for long enough to report the run's end.
     let start = |mut courier: Command| {
-        courier.args(["device", "sync", "--follow"]).current_dir("/").process_group(0);
+        courier.args(["device", "sync", "--follow"]).process_group(0);
         courier.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
     };
-    command().and_then(start).map_err(|error| setting.notice(unstarted(error))).ok()?.stdin
+    command_beside(setting, policy)
+        .and_then(start)
+        .map_err(|error| setting.notice(unstarted(error)))
+        .ok()?
+        .stdin
 }

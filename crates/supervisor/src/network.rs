@@ -1,17 +1,23 @@
 //! The run's network: the gate, put into the sandbox and under the warden.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_gate::{Config, Decision, Gate, Namespace, Proxies, Running, SetupError, Trust};
 use pinfold_policy::{Action, Effect, HostPattern, Policy, Request};
 use pinfold_sandbox::{Inside, Mount};
+use pinfold_undo::disk;
 use rustix::net::{AddressFamily, Protocol, SocketType};
 
 use crate::credentials::Lending;
+use crate::outside::{Outside, Place};
 use crate::setting::Furnishings;
 use crate::{Setting, Warden};
+
+const LARGEST_BUNDLE: u64 = 4 << 20;
 
 /// How the user reaches the outside, and what the run needs to trust the gate.
 pub(crate) struct Network {
@@ -26,9 +32,10 @@ impl Network {
         lending: &Lending,
         inside: &mut Furnishings,
     ) -> Result<Self, SetupError> {
-        let environment = |name: &str| std::env::var_os(name);
+        let outside = lending.outside();
+        let environment = |name: &str| outside.variable(name);
         let trust = Trust::new(&environment, &lending.authorities)?;
-        let needed = trust.files(&environment);
+        let needed = trust.files(&environment, &authorities_in_reach(outside));
         needed.notices.iter().for_each(|notice| setting.notice(notice));
         inside
             .mounts
@@ -63,6 +70,16 @@ impl Network {
             registries,
         })
     }
+}
+
+/// The text of the user's files of authorities that a run can write. The gate would send secrets on their word.
+fn authorities_in_reach(outside: &Outside) -> Vec<u8> {
+    let variables = pinfold_gate::authority_variables();
+    let paths: BTreeSet<_> = variables.flat_map(|name| outside.paths_in(name).0).collect();
+    let read = |path: &PathBuf| match outside.locate(path)? {
+        Place::Writable(real) | Place::Trusted(real) => disk::read(&real, LARGEST_BUNDLE).ok(),
+    };
+    paths.iter().filter_map(read).flatten().collect()
 }
 
 struct Sandboxed(Inside);

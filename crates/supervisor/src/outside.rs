@@ -1,15 +1,18 @@
 //! Using the user's own files and programs, and nothing that a run could have written in their place.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use pinfold_policy::Policy;
+use pinfold_policy::text::visible_path;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 
 use crate::Setting;
+use crate::setting::path_from;
 
 const MOST_LINKS: usize = 40;
 
@@ -18,6 +21,8 @@ pub(crate) struct Outside {
     pub home: PathBuf,
     /// What the run can write.
     pub writable: Vec<PathBuf>,
+    /// Where the user's relative paths start.
+    directory: PathBuf,
 }
 
 /// Where a path leads.
@@ -33,12 +38,12 @@ impl Outside {
         Self {
             home: setting.dirs.home.clone(),
             writable: [setting.workspace.clone()].into_iter().chain(granted).collect(),
+            directory: setting.directory.clone(),
         }
     }
 
     /// `None` if nothing is there.
     pub fn locate(&self, path: &Path) -> Option<Place> {
-        let is_writable = |path: &Path| self.writable.iter().any(|root| path.starts_with(root));
         let (how, no_links) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
         // Nearly every path is absent or plain, and one call tells.
         match openat2(
@@ -49,7 +54,7 @@ impl Outside {
             no_links,
         ) {
             Ok(_)
-                if !is_writable(path)
+                if !self.is_in_a_root(path)
                     && !path.components().any(|it| it == Component::ParentDir) =>
             {
                 return Some(Place::Trusted(path.into()));
@@ -57,9 +62,23 @@ impl Outside {
             Ok(_) | Err(Errno::LOOP) if path.exists() => {}
             _ => return None,
         }
+        self.follow(path)
+    }
+
+    fn is_in_a_root(&self, path: &Path) -> bool {
+        self.writable.iter().any(|root| path.starts_with(root))
+    }
+
+    /// Whether a run has a say in what is at an absolute path, now or later.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        !matches!(self.follow(path), Some(Place::Trusted(_)))
+    }
+
+    /// `None` for links in a loop.
+    fn follow(&self, path: &Path) -> Option<Place> {
         let (mut done, mut left, mut links) = (PathBuf::new(), path.to_owned(), 0);
         loop {
-            if is_writable(&done) {
+            if self.is_in_a_root(&done) {
                 done.extend(&left);
                 return Some(Place::Writable(done));
             }
@@ -91,18 +110,77 @@ impl Outside {
         path.strip_prefix("~/").map_or_else(|| path.into(), |rest| self.home.join(rest))
     }
 
-    /// A shell command of the user's, to which arguments can be added. It starts in `/`, finds no
-    /// program in the workspace, and does not ask on the terminal, which the run is using.
-    pub fn command(&self, shell_text: &str) -> Command {
-        let search = env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
-        let trusted = env::split_paths(&search).filter(|entry| self.trusted(entry).is_some());
+    /// The first path that a command line or a variable's value names, and that a run can write.
+    fn writable_in(&self, text: &str) -> Option<PathBuf> {
+        let has_spaces = |root: &&PathBuf| {
+            root.to_str().is_some_and(|root| root.contains(' ') && text.contains(root))
+        };
+        let words: Vec<_> =
+            text.split(|c: char| c.is_whitespace() || "\"'=,;!".contains(c)).collect();
+        let before = [""].into_iter().chain(words.iter().copied());
+        // A deploy key for `ssh` is only data.
+        let words = words.iter().zip(before).filter(|(_, before)| *before != "-i");
+        let mut paths = words.map(|(word, _)| {
+            let after_option = word.strip_prefix('-').and_then(|rest| rest.get(1..));
+            self.expand(&after_option.unwrap_or(word).replacen("$HOME/", "~/", 1))
+        });
+        (self.writable.iter().find(has_spaces).cloned())
+            .or_else(|| paths.find(|path| path.is_absolute() && self.is_writable(path)))
+    }
+
+    /// Refuses a command of the user's that a run could take over.
+    pub fn vet(&self, shell_text: &str) -> io::Result<()> {
+        self.writable_in(shell_text).map_or(Ok(()), |path| {
+            Err(io::Error::other(format!(
+                "a command in your settings names {}, which this run can write, so it is not \
+                 started outside; move that out of the workspace",
+                visible_path(path)
+            )))
+        })
+    }
+
+    /// Has a program start in `/`, with no variable that leads to what a run can write. Such as
+    /// `LD_LIBRARY_PATH` and `PYTHONPATH` often do, and the program would load the run's code.
+    pub fn shield(&self, command: &mut Command) {
+        for (name, value) in env::vars_os() {
+            let value = value.to_string_lossy();
+            let (lost, kept): (Vec<_>, Vec<_>) =
+                value.split(':').partition(|entry| self.writable_in(entry).is_some());
+            if kept.is_empty() {
+                command.env_remove(name);
+            } else if !lost.is_empty() {
+                command.env(name, kept.join(":"));
+            }
+        }
+        command.current_dir("/");
+    }
+
+    /// A shell command of the user's, to which arguments can be added. It is shielded, and does not
+    /// ask on the terminal, which the run is using.
+    pub fn command(&self, shell_text: &str) -> io::Result<Command> {
+        self.vet(shell_text)?;
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", &format!("{shell_text} \"$@\""), "sh"]).current_dir("/");
-        // An empty `PATH` would mean the current directory, which holds no programs.
-        command.env("PATH", env::join_paths(trusted).unwrap_or_default());
+        self.shield(command.args(["-c", &format!("{shell_text} \"$@\""), "sh"]));
         command.env("SSH_ASKPASS_REQUIRE", "force").env_remove("GPG_TTY");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
+        Ok(command)
+    }
+
+    /// The paths in one of the user's variables: those that a run can write, and the others.
+    pub fn paths_in(&self, variable: &str) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let value = env::var_os(variable).unwrap_or_default();
+        let paths = env::split_paths(&value).filter(|path| !path.as_os_str().is_empty());
+        let paths = paths.map(|path| path_from(&self.directory, &path));
+        paths.partition(|path| self.is_writable(path))
+    }
+
+    /// One of the user's variables, for Pinfold's own connections. A run adds no authority to those.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        if pinfold_gate::authority_variables().any(|variable| variable == name) {
+            env::join_paths(self.paths_in(name).1).ok()
+        } else {
+            env::var_os(name)
+        }
     }
 }
 

@@ -51,18 +51,9 @@ impl Setting {
         self.tenant.as_ref().map(|tenant| state.join("tenants").join(tenant)).unwrap_or(state)
     }
 
-    /// A program's path from the current directory. Leading `..` are taken off that directory here, so that the
-    /// path does not pass through the workspace, and no link is followed.
+    /// A program's path from the current directory.
     pub fn program_path(&self, program: &OsStr) -> PathBuf {
-        let mut path = self.directory.clone();
-        for part in Path::new(program).components() {
-            if part == Component::ParentDir && self.directory.starts_with(&path) {
-                path.pop();
-            } else {
-                path.push(part);
-            }
-        }
-        path
+        path_from(&self.directory, program.as_ref())
     }
 
     pub fn notice(&self, message: impl Display) {
@@ -70,6 +61,20 @@ impl Setting {
             say(message);
         }
     }
+}
+
+/// Leading `..` are taken off `directory` here, so that the path does not pass through the workspace, and no link
+/// is followed.
+pub(crate) fn path_from(directory: &Path, relative: &Path) -> PathBuf {
+    let mut path = directory.to_owned();
+    for part in relative.components() {
+        if part == Component::ParentDir && directory.starts_with(&path) {
+            path.pop();
+        } else {
+            path.push(part);
+        }
+    }
+    path
 }
 
 /// What the parts of a run add to the sandbox. Later entries win.

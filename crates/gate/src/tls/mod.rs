@@ -19,8 +19,8 @@ use tokio_rustls::{TlsAcceptor, server};
 use self::authority::Authority;
 pub use self::authority::CertificateError;
 pub(crate) use self::roots::Roots;
-pub use self::roots::SYSTEM_BUNDLES;
 use self::roots::{BUNDLE_VARIABLES, EXTRA_VARIABLES};
+pub use self::roots::{SYSTEM_BUNDLES, authority_variables};
 pub(crate) use self::verifier::Verifier;
 use crate::{Environment, SetupError};
 
@@ -72,9 +72,11 @@ impl Trust {
         Ok(Self { authority: Authority::new()?, verifier: Verifier::new(roots) })
     }
 
-    pub fn files(&self, environment: &Environment<'_>) -> TrustFiles {
+    /// The certificates in `inside_only` count for programs inside, and not for the gate.
+    pub fn files(&self, environment: &Environment<'_>, inside_only: &[u8]) -> TrustFiles {
         let roots = &self.verifier.roots;
-        let extra = [self.own_pem().as_bytes(), &roots.extra].concat();
+        let mut extra = [self.own_pem().as_bytes(), &roots.extra].concat();
+        roots::copy_certificates(inside_only, &mut extra);
         let mut amended =
             java::stores(environment, &roots::certificates(&extra).collect::<Vec<_>>());
         let bundle = match roots

@@ -38,10 +38,16 @@ pub(super) const BUNDLE_VARIABLES: [&str; 11] = [
 /// Variables that add to a program's built-in authorities.
 pub(super) const EXTRA_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
 
+const DIRECTORY_VARIABLE: &str = "SSL_CERT_DIR";
 const SYSTEM_DIRECTORIES: [&str; 3] =
     ["/etc/ssl/certs", "/etc/pki/tls/certs", "/usr/lib/ssl/certs"];
 const BEGIN: &[u8] = b"-----BEGIN CERTIFICATE-----";
 const END: &[u8] = b"-----END CERTIFICATE-----";
+
+/// The variables that name files or directories of authorities.
+pub fn authority_variables() -> impl Iterator<Item = &'static str> {
+    BUNDLE_VARIABLES.into_iter().chain(EXTRA_VARIABLES).chain([DIRECTORY_VARIABLE])
+}
 
 /// The system's bundle, and more certificates as PEM text. Nothing is parsed until the gate itself opens TLS to a host.
 pub(crate) struct Roots {
@@ -68,7 +74,7 @@ impl Roots {
             }
             seen.push(path);
         }
-        let directories = environment("SSL_CERT_DIR").unwrap_or_default();
+        let directories = environment(DIRECTORY_VARIABLE).unwrap_or_default();
         let directories = std::env::split_paths(&directories)
             .filter(|path| !SYSTEM_DIRECTORIES.iter().any(|it| path == Path::new(it)));
         let files = directories
@@ -113,7 +119,7 @@ pub(super) fn certificates(pem: &[u8]) -> impl Iterator<Item = CertificateDer<'s
 }
 
 /// Copies certificates alone, because the same file may hold a private key.
-fn copy_certificates(mut text: &[u8], pem: &mut Vec<u8>) {
+pub(super) fn copy_certificates(mut text: &[u8], pem: &mut Vec<u8>) {
     while let Some(block) =
         memmem::find(text, BEGIN).and_then(|start| text.get(start + BEGIN.len()..))
     {

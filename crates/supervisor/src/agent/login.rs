@@ -81,6 +81,7 @@ impl Fitting<'_> {
         let renewal = login.refresh.clone().map(|refresh| Renewal {
             lock: refresh.lock.as_deref().map(|lock| self.on_host(lock)),
             program: self.program.clone(),
+            outside: self.outside.clone(),
             refresh,
         });
         let (known, busy) = Default::default();

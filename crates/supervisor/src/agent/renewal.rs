@@ -11,6 +11,7 @@ use pinfold_ledger::Timestamp;
 use serde_json::Value;
 
 use super::login::text_at;
+use crate::outside::Outside;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 1 << 20;
@@ -22,6 +23,7 @@ pub(super) struct Renewal {
     pub refresh: Refresh,
     pub lock: Option<PathBuf>,
     pub program: PathBuf,
+    pub outside: Outside,
 }
 
 impl Renewal {
@@ -110,6 +112,7 @@ impl Renewal {
         let request =
             hyper::Request::post(url).header("content-type", kind).body(body.into_bytes());
         let reply = pinfold_gate::fetch(
+            &|name| self.outside.variable(name),
             request.map_err(|error| error.to_string())?,
             LARGEST_REPLY,
             PATIENCE,

@@ -81,15 +81,25 @@ impl Lending {
         Ok(masks)
     }
 
+    pub fn outside(&self) -> &Outside {
+        &self.git.outside
+    }
+
     pub fn offer(&self, warden: &Warden, services: &mut Services) {
         self.git.offer(warden, services);
     }
 }
 
+impl Drop for Lending {
+    /// By now the run's changes to git's config have been carried back.
+    fn drop(&mut self) {
+        self.git.remotes.note_added();
+    }
+}
+
 /// Adds the registries that a run here would be allowed.
 pub fn allow_registries(setting: &Setting, policy: &mut Policy) {
-    let outside =
-        Outside { home: setting.dirs.home.clone(), writable: vec![setting.workspace.clone()] };
+    let outside = Outside::new(setting, policy);
     let (credentials, mut unused) = (Credentials::default(), Furnishings::default());
     let mut carrier = Carrier::new(&outside, &credentials, &mut unused);
     settings::carry_package_managers(&mut carrier);

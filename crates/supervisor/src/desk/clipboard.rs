@@ -56,7 +56,7 @@ impl Clipboard {
 
 fn read_image(outside: &Outside, (display, reader): (&str, &str)) -> Option<Vec<u8>> {
     std::env::var_os(display)?;
-    let mut reader = outside.command(reader).stderr(Stdio::null()).spawn().ok()?;
+    let mut reader = outside.command(reader).ok()?.stderr(Stdio::null()).spawn().ok()?;
     let mut image = Vec::new();
     let read = reader.stdout.take()?.take(LARGEST_IMAGE).read_to_end(&mut image);
     // Asked for an image, some programs hand over the text that they hold.

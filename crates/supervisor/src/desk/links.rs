@@ -22,7 +22,8 @@ pub(super) fn open(warden: &Warden, outside: &Outside, url: &str) -> Result<(), 
     let url =
         &allowed.as_ref().map_err(|refusal| refusal.explanation.reason.clone())?.request().target;
 
-    let (mut browser, url) = (outside.command("xdg-open"), url.clone());
+    let mut browser = outside.command("xdg-open").map_err(|error| error.to_string())?;
+    let url = url.clone();
     browser.arg(&url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     // It may last as long as the browser does.
     let mut browser = browser.spawn().map_err(|error| error.to_string())?;

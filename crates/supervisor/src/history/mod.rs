@@ -11,12 +11,13 @@ use std::sync::Arc;
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::Policy;
 use pinfold_policy::text::{counted, listed};
-use pinfold_sandbox::{Content, Inside, Mount, Sandbox};
+use pinfold_sandbox::{Content, Inside, Mount, Sandbox, Stage};
 use pinfold_undo::{Cover, Diff, Limits, Mode, Project, Report, Session, Setup};
 use progress::Progress;
 use serde_json::json;
 
 use crate::judge::Undo;
+use crate::outside::Outside;
 use crate::view::View;
 use crate::{Ask, RunError, Setting, Warden, say};
 
@@ -28,6 +29,7 @@ pub(crate) struct History {
     pub session: Arc<Session>,
     project: Project,
     pub mode: Mode,
+    outside: Outside,
 }
 
 impl Setting {
@@ -74,7 +76,7 @@ impl History {
             mask: pinfold_vault::mask,
         })?;
         sandbox.mount(&covers.into_iter().map(mount_for).collect::<Vec<_>>())?;
-        Ok(Self { session, project, mode })
+        Ok(Self { session, project, mode, outside: Outside::new(setting, policy) })
     }
 
     /// Takes the first snapshot and starts to watch. Mounts that hide things must be sent after this.
@@ -96,14 +98,23 @@ impl History {
     pub fn keep_up(&self, mounts: &[Mount], inside: &Inside) {
         for mount in mounts {
             let (again, inside) = (mount.clone(), inside.clone());
-            self.session.on_replaced(&mount.target, move || _ = inside.mount(&again));
+            self.session.on_replaced(&mount.target, move || {
+                // At any other stage it failed because the sandbox has ended.
+                if let Some(error) =
+                    inside.mount(&again).err().filter(|it| it.stage == Stage::Mount)
+                {
+                    say(format!(
+                        "a path was replaced from outside, and is now open to the run: {error}"
+                    ));
+                }
+            });
         }
     }
 
     /// Stops this process with `suspend`, if the held files can be guarded meanwhile.
     pub fn while_suspended(&self, suspend: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let mut deputy = Command::new("/proc/self/exe");
-        deputy.arg("stand-guard");
+        self.outside.shield(deputy.arg("stand-guard"));
         self.session.with_deputy(deputy, suspend).unwrap_or_else(|error| {
             say(format!(
                 "not suspending, as nothing would guard the held files meanwhile: {error}"

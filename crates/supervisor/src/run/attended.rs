@@ -79,7 +79,7 @@ impl<'a> Attended<'a> {
         let facts =
             json!({ "directory": setting.directory.to_string_lossy(), "writable": writable });
         warden.record(Event::new(Kind::Start, "run", &layout.line).detail(&facts))?;
-        let _courier = crate::hub::send_for_courier(setting);
+        let _courier = crate::hub::send_for_courier(setting, warden.policy());
 
         // The sockets come last, since init makes them only when it has finished the view.
         let attend = || {

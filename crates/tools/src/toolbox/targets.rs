@@ -4,19 +4,19 @@ use std::io::{self, Write};
 use std::process::Stdio;
 
 use pinfold_policy::{Action, Allowed, Effect, Kind, Request, Subject, Tier};
-use pinfold_supervisor::{Warden, hub};
+use pinfold_supervisor::{Live, hub};
 use serde_json::Value;
 
 use super::{Arguments, Image, Reply, Router, Toolbox};
 use crate::{Cancel, ToolError};
 
-struct ThroughHub(Warden);
+struct ThroughHub(Live);
 
 impl Toolbox {
     /// Gives the tools a `target`, if the user is logged in to a hub.
     pub fn reach_other_machines(&mut self) {
         if hub::directory(&self.live().setting.dirs).join(hub::LOGIN_FILE).exists() {
-            self.route(Box::new(ThroughHub(self.live().warden.clone())));
+            self.route(Box::new(ThroughHub(self.live().clone())));
         }
     }
 }
@@ -31,23 +31,28 @@ impl Router for ThroughHub {
         let effect = Effect::new(Action::HubCall, Kind::Tool, Tier::Privileged, "hub.call", does)
             .about(Subject { tool: Some(name), ..Subject::default() });
         let reply = || -> Result<Reply, ToolError> {
-            let allowed = self.0.decide(request, &[effect])?;
+            let allowed = self.0.warden.decide(request, &[effect])?;
             cancel.check()?;
             let request = allowed.request().clone();
-            let sent =
-                send(allowed, target, tool).unwrap_or_else(|error| Err(hub::unstarted(error)));
-            sent.inspect_err(|why| self.0.failed(&request, why)).map_err(ToolError::Failed)
+            let sent = send(&self.0, allowed, target, tool)
+                .unwrap_or_else(|error| Err(hub::unstarted(error)));
+            sent.inspect_err(|why| self.0.warden.failed(&request, why)).map_err(ToolError::Failed)
         };
         reply().unwrap_or_else(Reply::from)
     }
 }
 
 /// The other machine's reply, or the hub's reason why there is none.
-fn send(allowed: Allowed, target: &str, tool: &str) -> io::Result<Result<Reply, String>> {
+fn send(
+    live: &Live,
+    allowed: Allowed,
+    target: &str,
+    tool: &str,
+) -> io::Result<Result<Reply, String>> {
     let mut arguments = allowed.request().arguments.clone();
     arguments.insert("target".into(), target.into());
-    let mut client = hub::command()?;
-    client.args(["hub", "call", "--json", "--as-agent", tool, "-"]).current_dir("/");
+    let mut client = hub::command_beside(&live.setting, live.warden.policy())?;
+    client.args(["hub", "call", "--json", "--as-agent", tool, "-"]);
     let mut client =
         client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     if let Some(mut input) = client.stdin.take() {

@@ -39,6 +39,9 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
     let host: &Host = named.exact_host().ok_or("that is not a host")?;
     let port = named.port().unwrap_or(if protocol == "http" { 80 } else { 443 });
     block_on(pinfold_gate::admit(warden, host, port))?.map_err(|error| error.explained())?;
+    let mut helpers = settings(&git.settings).filter(|(key, _)| key.ends_with(".helper"));
+    helpers.try_for_each(|(_, helper)| git.outside.vet(helper))?;
+
     let bound = HostPattern::exactly(host.clone(), port);
 
     let more = ["path", "username"]
@@ -47,12 +50,12 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
     let ask =
         |authority: &str| fill(git, &format!("protocol={protocol}\nhost={authority}\n{more}"));
     let Some((user, password)) = ask(&named.to_string()) else { return Ok(0) };
-    if !git.remotes.contains(&bound)
+    if !git.remotes.is_users(&bound)
         && !names(git, &bound)
         && ask(NOWHERE).is_some_and(|(_, any)| any == password)
     {
         return Err(format!(
-            "the credential helper gives one login to every host, so it is lent only to the project's remotes; \
+            "the credential helper gives one login to every host, so it is lent only to the remotes that you added; \
              to lend it here, set it as credential.{protocol}://{named}.helper"
         )
         .into());
@@ -100,7 +103,7 @@ fn names(git: &Git, host: &HostPattern) -> bool {
 
 /// Asks the user's helpers, under the settings that were read when the run began and no others.
 fn fill(git: &Git, question: &str) -> Option<(Value, Value)> {
-    let mut command = git.outside.command("git credential fill");
+    let mut command = git.outside.command("git credential fill").ok()?;
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"))
     {

@@ -1,23 +1,26 @@
 //! What git needs keys for, done outside on its behalf: logins, SSH and signatures.
 
 mod login;
+mod remotes;
 mod signing;
 mod ssh;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_gate::Credentials;
-use pinfold_policy::{HostPattern, Policy};
+use pinfold_policy::Policy;
 use pinfold_sandbox::{Content, Mount};
 
 use super::relay::{self, Call, Served};
-use super::settings::git::{GitSettings, remotes};
-use super::settings::{DIRECTORY, host_of};
+use super::settings::DIRECTORY;
+use super::settings::git::GitSettings;
 use crate::control::{BINARY, Services};
 use crate::outside::Outside;
 use crate::setting::Furnishings;
 use crate::view::PrivateHome;
 use crate::{RunError, Setting, Warden};
+use remotes::Remotes;
 
 const GLOBAL_CONFIG: &str = ".config/git/config";
 /// More settings, which exist only while files are masked.
@@ -27,8 +30,9 @@ pub(super) struct Git {
     pub settings: GitSettings,
     pub outside: Outside,
     credentials: Credentials,
-    /// The hosts of the workspace's remotes when the run began.
-    remotes: Vec<HostPattern>,
+    pub remotes: Remotes,
+    /// A directory that no run sees.
+    state: PathBuf,
 }
 
 impl Git {
@@ -42,7 +46,7 @@ impl Git {
         inside: &mut Furnishings,
     ) -> Result<Self, RunError> {
         let has_helper = login::settings(&settings).any(|(key, _)| key.ends_with(".helper"));
-        let remotes = if has_helper { remotes(&setting.workspace) } else { Vec::new() };
+        let remotes = Remotes::read(setting, has_helper);
         if has_helper {
             // The empty value ends the system's helpers.
             settings.set("credential.helper", &["", &format!("!{BINARY} relay git-login")]);
@@ -74,12 +78,7 @@ impl Git {
         } else {
             include_globally(&PrivateHome::open(setting)?, &file)?;
         }
-        Ok(Self {
-            settings,
-            outside,
-            credentials,
-            remotes: remotes.iter().filter_map(|url| host_of(url)).collect(),
-        })
+        Ok(Self { state: setting.state(), settings, outside, credentials, remotes })
     }
 
     pub fn offer(self: &Arc<Self>, warden: &Warden, services: &mut Services) {

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Read};
-use std::process::Output;
+use std::process::{Command, Output};
 
 use pinfold_policy::text::shell_word;
 use pinfold_policy::{Action, Effect, Kind, Request, Tier};
@@ -80,14 +80,14 @@ fn is_users_choice(git: &Git, format: &str, key: &str) -> bool {
     }
 }
 
-fn program(git: &Git, keys: &[&str], default: &str) -> std::process::Command {
+fn program(git: &Git, keys: &[&str], default: &str) -> io::Result<Command> {
     let named = keys.iter().find_map(|key| git.settings.get(key)).unwrap_or(default);
     git.outside.command(&shell_word(&git.outside.expand(named).to_string_lossy()))
 }
 
 fn with_gpg(git: &Git, key: &str, object: &[u8]) -> io::Result<Output> {
     output_for(
-        program(git, &["gpg.openpgp.program", "gpg.program"], "gpg").args([
+        program(git, &["gpg.openpgp.program", "gpg.program"], "gpg")?.args([
             "--status-fd=2",
             "-bsau",
             key,
@@ -99,9 +99,10 @@ fn with_gpg(git: &Git, key: &str, object: &[u8]) -> io::Result<Output> {
 /// `key` is a path, or a public key that the user's agent holds. Other signers than `ssh-keygen`
 /// expect files, as git gives them.
 fn with_ssh(git: &Git, key: &str, object: &[u8]) -> io::Result<Output> {
-    let scratch = tempfile::tempdir()?;
+    // The temporary directory may be the workspace, or lie in it.
+    let scratch = tempfile::Builder::new().prefix("signing-").tempdir_in(&git.state)?;
     let [public, payload] = ["key.pub", "object"].map(|name| scratch.path().join(name));
-    let mut command = program(git, &["gpg.ssh.program"], "ssh-keygen");
+    let mut command = program(git, &["gpg.ssh.program"], "ssh-keygen")?;
     command.args(["-Y", "sign", "-n", "git", "-f"]);
     if key.starts_with('/') {
         command.arg(key);

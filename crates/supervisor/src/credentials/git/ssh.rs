@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 use super::{Git, block_on};
 use crate::Warden;
 use crate::credentials::relay::{self, Call, STDERR, STDOUT, Served};
-use crate::outside::{Place, output_for};
+use crate::outside::output_for;
 
 const FETCH: &str = "git-upload-pack";
 const PUSH: &str = "git-receive-pack";
@@ -121,28 +121,28 @@ impl<'a> Session<'a> {
         is_valid.then_some(Self { git, user, alias, port, service, repository, newest_protocol })
     }
 
-    fn ssh(&self, options: &[&str]) -> Command {
+    fn ssh(&self, options: &[&str]) -> io::Result<Command> {
         let chosen = std::env::var("GIT_SSH_COMMAND").ok().filter(|command| !command.is_empty());
         let chosen = chosen.as_deref().or(self.git.settings.get("core.sshcommand"));
-        let mut ssh = self.git.outside.command(chosen.unwrap_or("ssh"));
+        let mut ssh = self.git.outside.command(chosen.unwrap_or("ssh"))?;
         ssh.args(OPTIONS).args(options).env_remove("GIT_PROTOCOL");
         ssh.args(self.port.map(|port| format!("-p{port}")))
             .args(self.user.map(|user| format!("-l{user}")));
         ssh.args(["--", self.alias]);
-        ssh
+        Ok(ssh)
     }
 
     /// Puts the host that the name stands for to the warden. Its key, which `ssh` checks, keeps a second
     /// lookup from leading elsewhere.
     fn admit(&self, warden: &Warden) -> Result<(Host, u16), Box<dyn Error>> {
         let outside = &self.git.outside;
-        if let Some(Place::Writable(_)) = outside.locate(&outside.home.join(".ssh/config")) {
+        if outside.is_writable(&outside.home.join(".ssh/config")) {
             return Err(
                 "SSH is not lent to a run that can write ~/.ssh/config, which can name programs"
                     .into(),
             );
         }
-        let output = output_for(&mut self.ssh(&["-G", "-oCanonicalizeHostname=no"]), b"")?;
+        let output = output_for(&mut self.ssh(&["-G", "-oCanonicalizeHostname=no"])?, b"")?;
         let settings = String::from_utf8_lossy(&output.stdout);
         let get =
             |key: &str| settings.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
@@ -168,7 +168,7 @@ impl<'a> Session<'a> {
     }
 
     fn start(&self, service: &str, newest_protocol: bool) -> io::Result<Ssh> {
-        let mut ssh = self.ssh(&["-oSendEnv=GIT_PROTOCOL"]);
+        let mut ssh = self.ssh(&["-oSendEnv=GIT_PROTOCOL"])?;
         ssh.envs(newest_protocol.then_some(("GIT_PROTOCOL", "version=2")));
         if service != self.service {
             ssh.stderr(Stdio::null());

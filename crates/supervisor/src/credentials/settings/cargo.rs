@@ -165,7 +165,7 @@ impl Source for Provider {
     }
 
     fn load(&self) -> Result<Value, String> {
-        let mut command = self.outside.command(&self.command);
+        let mut command = self.outside.command(&self.command).map_err(|error| error.to_string())?;
         let output = output_for(command.env("CARGO_REGISTRY_INDEX_URL", &self.index), b"");
         let output = output
             .ok()

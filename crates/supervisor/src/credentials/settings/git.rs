@@ -255,7 +255,7 @@ fn holds(carrier: &Carrier, condition: &str, beside: &Path, workspace: &Path) ->
     }
 }
 
-/// The URLs of the workspace's remotes. They choose among the user's settings, and grant nothing.
+/// The URLs of the workspace's remotes. A run may have written them.
 pub(in crate::credentials) fn remotes(workspace: &Path) -> Vec<String> {
     let config = || {
         let directory = git::directory_of(workspace)?;
