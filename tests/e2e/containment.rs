@@ -373,3 +373,25 @@ fn shutting_a_directory_uncovers_nothing_for_the_next_run() {
         }
     });
 }
+
+#[test]
+fn a_link_that_one_run_makes_shows_nothing_to_the_next() {
+    world(|w| {
+        w.write("~/papers/note", "CANARY");
+        w.write("data/note", "rows");
+        w.write("~/reading.yaml", "sandbox: {allow_fs_read: [./data]}");
+        let grants = [["--read", "data"], ["--write", "data/"], ["--policy", "../reading.yaml"]];
+        grants.iter().for_each(|flags| _ = w.inside(flags, "cat data/note").ok().prints("rows"));
+        w.inside(&[], "rm -r data; ln -s ~/papers data").ok();
+
+        let read = "cat ~/papers/note ~/.cache/uv/note";
+        w.contained(&[], read).env("UV_CACHE_DIR", "data").run().exits(1).lacks("CANARY");
+        for flags in grants {
+            w.inside(&flags, read).lacks("CANARY").exits(125).says("papers, name that");
+        }
+        // A link of the user's own, which no run can change, is followed.
+        w.host("ln -s papers ~/shortcut").ok();
+        w.inside(&["--read", "../shortcut"], read).prints("CANARY");
+        w.contained(&[], read).env("UV_CACHE_DIR", w.path("~/shortcut")).run().prints("CANARY");
+    });
+}

@@ -40,6 +40,12 @@ pub enum RunError {
     )]
     Unprotectable { path: PathBuf, origin: Origin },
     #[error(
+        "{}, from {origin}, leads through a link that a run can change; if you mean {}, name that",
+        visible_path(path),
+        visible_path(real)
+    )]
+    Linked { path: PathBuf, origin: Origin, real: PathBuf },
+    #[error(
         "cannot guard {}: a directory above it is shut; open that with `chmod u+x {}`",
         visible_path(path),
         shell_word(&visible_path(directory))

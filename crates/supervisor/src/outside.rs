@@ -65,7 +65,7 @@ impl Outside {
         self.follow(path)
     }
 
-    fn is_in_a_root(&self, path: &Path) -> bool {
+    pub fn is_in_a_root(&self, path: &Path) -> bool {
         self.writable.iter().any(|root| path.starts_with(root))
     }
 
@@ -74,8 +74,8 @@ impl Outside {
         !matches!(self.follow(path), Some(Place::Trusted(_)))
     }
 
-    /// `None` for links in a loop.
-    fn follow(&self, path: &Path) -> Option<Place> {
+    /// Where a path leads, whether or not anything is there. `None` for links in a loop.
+    pub fn follow(&self, path: &Path) -> Option<Place> {
         let (mut done, mut left, mut links) = (PathBuf::new(), path.to_owned(), 0);
         loop {
             if self.is_in_a_root(&done) {

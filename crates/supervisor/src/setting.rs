@@ -33,11 +33,17 @@ impl Setting {
 
     /// The policy for this place. Paths among the flags start at the current directory.
     pub fn policy(&self, named: Option<&str>, mut flags: PolicyFile) -> Result<Policy, RunError> {
-        for path in flags.sandbox.allow_fs_read.iter_mut().chain(&mut flags.sandbox.allow_fs_write)
-        {
-            *path = places::resolve(path, &self.directory, &self.dirs.home);
-        }
+        self.anchor(&mut flags);
         Ok(Policy::load(Sources { dirs: &self.dirs, workspace: &self.workspace, named, flags })?)
+    }
+
+    /// Makes the paths that flags grant independent of the current directory. No link is followed.
+    pub fn anchor(&self, flags: &mut PolicyFile) {
+        let sandbox = &mut flags.sandbox;
+        let paths = sandbox.allow_fs_read.iter_mut().chain(&mut sandbox.allow_fs_write);
+        for path in paths.filter(|path| !path.starts_with("~")) {
+            *path = path_from(&self.directory, path);
+        }
     }
 
     /// Where everything about this workspace is kept.
@@ -67,7 +73,7 @@ impl Setting {
 /// is followed.
 pub(crate) fn path_from(directory: &Path, relative: &Path) -> PathBuf {
     let mut path = directory.to_owned();
-    for part in relative.components() {
+    for part in relative.components().filter(|part| *part != Component::CurDir) {
         if part == Component::ParentDir && directory.starts_with(&path) {
             path.pop();
         } else {

@@ -48,6 +48,8 @@ impl Policy {
             Authority::Overlay => {
                 layer.add(&mut self.readable, sandbox.allow_fs_read.iter().map(resolve));
                 layer.add(&mut self.writable, sandbox.allow_fs_write.iter().map(resolve));
+                let spelled = [sandbox.allow_fs_read, sandbox.allow_fs_write, sandbox.hide];
+                layer.add(&mut self.spelled, spelled.into_iter().flatten());
                 layer.add(&mut self.env, sandbox.env);
                 layer.add(&mut self.secrets, file.secrets);
                 layer.set(&mut self.undo_max_file, bytes(file.undo.max_file_mb));

@@ -64,6 +64,8 @@ pub struct Policy {
     pub readable: Vec<Sourced<PathBuf>>,
     pub writable: Vec<Sourced<PathBuf>>,
     pub hidden: Vec<Sourced<PathBuf>>,
+    /// The paths that the user grants or hides, as they are written.
+    pub spelled: Vec<Sourced<PathBuf>>,
     pub env: Vec<Sourced<String>>,
     pub secrets: Vec<Sourced<String>>,
     pub max_runtime: Option<Sourced<Duration>>,

@@ -10,6 +10,7 @@ use pinfold_policy::Dirs;
 use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::disk::Dir;
 
+use crate::outside::Outside;
 use crate::{RunError, Setting};
 
 /// Each cache's usual place below the home directory, which is where a run sees it; then a variable that can move it
@@ -46,7 +47,7 @@ impl Caches {
     pub fn overlay(
         setting: &Setting,
         wished: &[(PathBuf, PathBuf)],
-        writable: &[PathBuf],
+        outside: &Outside,
         mounts: &mut Vec<Mount>,
     ) -> Result<Self, RunError> {
         let home = &setting.dirs.home;
@@ -59,12 +60,10 @@ impl Caches {
             )
         });
         let fit = |(usual, lower): (PathBuf, PathBuf)| {
+            let lower = outside.trusted(&lower)?;
             // Changing a file copies it up with its owner, which only works for the user's own.
             fs::metadata(&lower).ok().filter(|found| found.is_dir() && found.uid() == user)?;
-            let is_granted = writable
-                .iter()
-                .any(|root| lower.starts_with(root) || home.join(&usual).starts_with(root));
-            Some((usual, lower.canonicalize().ok().filter(|_| !is_granted)?))
+            (!outside.is_in_a_root(&home.join(&usual))).then_some((usual, lower))
         };
         let caches: Vec<_> = known.chain(wished.iter().cloned()).filter_map(fit).collect();
         if caches.is_empty() {

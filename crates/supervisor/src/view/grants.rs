@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::text::visible_path;
-use pinfold_policy::{Origin, Sourced, places};
+use pinfold_policy::{Origin, Policy, Sourced, places};
 
 use super::Protected;
+use crate::outside::{Outside, Place};
+use crate::setting::path_from;
 use crate::{RunError, Setting};
 
 /// Trees that the sandbox makes for itself.
@@ -18,6 +20,23 @@ pub(super) fn check_workspace(setting: &Setting, protected: &Protected) -> Resul
     let path = &setting.workspace;
     objection(path, setting, protected)
         .map_or(Ok(()), |why| Err(RunError::Workspace { path: path.clone(), why }))
+}
+
+/// A run could point a link at anything, and have that granted to the next.
+pub(super) fn check_links(setting: &Setting, policy: &Policy) -> Result<(), RunError> {
+    let (outside, home) = (Outside::new(setting, policy), &setting.dirs.home);
+    for Sourced { value: spelled, origin } in &policy.spelled {
+        let path = spelled
+            .strip_prefix("~")
+            .map_or_else(|_| path_from(&setting.workspace, spelled), |rest| home.join(rest));
+        if let Some(Place::Writable(within)) = outside.follow(&path)
+            && within.ancestors().any(Path::is_symlink)
+        {
+            let real = places::resolve(&path, home, home);
+            return Err(RunError::Linked { path, origin: origin.clone(), real });
+        }
+    }
+    Ok(())
 }
 
 /// The granted paths that exist. A flag that names a missing one is a slip; a policy serves many machines.

@@ -54,11 +54,13 @@ impl View {
         let Setting { dirs, workspace, .. } = setting;
         let protected = Protected::find(dirs);
         grants::check_workspace(setting, &protected)?;
+        grants::check_links(setting, policy)?;
+        let outside = Outside::new(setting, policy);
         let mut writable = vec![workspace.clone()];
         writable.extend(grants::checked(setting, &policy.writable, &protected)?);
         let mut readable = grants::checked(setting, &policy.readable, &protected)?;
         readable.extend(
-            toolchains::find(setting, program, &Outside::new(setting, policy), inside)
+            toolchains::find(setting, program, &outside, inside)
                 .filter(|tool| !protected.holds(tool)),
         );
 
@@ -101,7 +103,7 @@ impl View {
             }
             mounted.push((path, read_only));
         }
-        let caches = Caches::overlay(setting, &wishes.overlays, &writable, &mut inside.mounts)?;
+        let caches = Caches::overlay(setting, &wishes.overlays, &outside, &mut inside.mounts)?;
 
         let mut restrictions = Restrictions { writable: &writable, mounts: Vec::new() };
         restrictions.apply_policy(setting, policy)?;
@@ -122,6 +124,7 @@ impl View {
 
 /// Whether a run could have every path that a policy grants.
 pub fn check_grants(setting: &Setting, policy: &Policy) -> Result<(), RunError> {
+    grants::check_links(setting, policy)?;
     let protected = Protected::find(&setting.dirs);
     [&policy.readable, &policy.writable]
         .into_iter()

@@ -173,10 +173,7 @@ fn leave(
     {
         *program = here.program_path(program).into();
     }
-    let sandbox = &mut options.flags.sandbox;
-    for path in sandbox.allow_fs_read.iter_mut().chain(&mut sandbox.allow_fs_write) {
-        *path = pinfold_policy::places::resolve(path, &here.directory, &here.dirs.home);
-    }
+    here.anchor(&mut options.flags);
     let absolute = |word: &str| Some(here.directory.join(word)).filter(|path| path.is_file());
     if let Some(file) =
         options.policy.as_deref().filter(|it| it.contains(['/', '.'])).and_then(absolute)
