@@ -8,9 +8,8 @@ use std::process::ExitCode;
 use pinfold_ledger::Timestamp;
 use pinfold_policy::text::visible;
 use pinfold_policy::{PolicyFile, places};
-use pinfold_supervisor::history::has_colour;
 use pinfold_supervisor::warden::brief;
-use pinfold_supervisor::{Setting, say};
+use pinfold_supervisor::{Setting, has_colour, say};
 use pinfold_undo::{Diff, Form, Project, RunSummary, Style};
 use serde_json::json;
 

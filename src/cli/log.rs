@@ -11,9 +11,8 @@ use jiff::{civil::DateTime, tz::TimeZone};
 use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp};
 use pinfold_policy::text::{UnknownWord, parse_duration, visible};
 use pinfold_policy::{Action, Dirs, places};
-use pinfold_supervisor::history::has_colour;
 use pinfold_supervisor::warden::screen::Style;
-use pinfold_supervisor::{Setting, control, say};
+use pinfold_supervisor::{Setting, control, has_colour, say};
 
 use super::{Outcome, output};
 

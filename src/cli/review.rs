@@ -7,8 +7,7 @@ use std::process::ExitCode;
 
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::{counted, visible_path};
-use pinfold_supervisor::history::{has_colour, prompt};
-use pinfold_supervisor::{Setting, say};
+use pinfold_supervisor::{Setting, has_colour, prompt, say};
 use pinfold_undo::{HeldFile, Project, write_patch};
 use serde_json::json;
 

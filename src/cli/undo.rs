@@ -6,8 +6,7 @@ use std::process::ExitCode;
 
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::{counted, listed};
-use pinfold_supervisor::history::{confirm, has_colour};
-use pinfold_supervisor::{new_id, say};
+use pinfold_supervisor::{confirm, has_colour, new_id, say};
 use pinfold_undo::{Diff, Form, Item, Plan, Project, Style, Wish};
 use serde_json::json;
 

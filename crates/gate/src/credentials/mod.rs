@@ -54,6 +54,18 @@ pub struct Credential {
     pub source: Box<dyn Source>,
 }
 
+impl Credential {
+    /// One that goes only in the usual headers for authentication.
+    pub fn new(
+        name: String,
+        stand_in: String,
+        hosts: Vec<HostPattern>,
+        source: Box<dyn Source>,
+    ) -> Self {
+        Self { name, stand_in, hosts, header: None, query: None, source }
+    }
+}
+
 /// A run's credentials. Clones share one list.
 #[derive(Clone, Default)]
 pub struct Credentials(watch::Sender<Vec<Arc<Lent>>>);

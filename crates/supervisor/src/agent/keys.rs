@@ -21,14 +21,7 @@ pub(super) fn host_of(url: &str) -> Option<HostPattern> {
 /// A credential whose value is known now and does not change.
 pub(super) fn fixed(name: &str, value: &str, hosts: Vec<HostPattern>) -> Credential {
     let source: Value = Arc::new(value.to_owned().into());
-    Credential {
-        name: name.into(),
-        stand_in: stand_in(name, value),
-        hosts,
-        header: None,
-        query: None,
-        source: Box::new(source),
-    }
+    Credential::new(name.into(), stand_in(name, value), hosts, Box::new(source))
 }
 
 impl Fitting<'_> {

@@ -97,14 +97,7 @@ impl Fitting<'_> {
         let hosts = self.destination(&login.hosts, &login.base_url)?;
         let hosts =
             if login.refresh.is_some() { [hosts, login.hosts.clone()].concat() } else { hosts };
-        self.lend(Credential {
-            name,
-            stand_in: token_stand_in,
-            hosts,
-            header: None,
-            query: None,
-            source: Box::new(Shared(source)),
-        });
+        self.lend(Credential::new(name, token_stand_in, hosts, Box::new(Shared(source))));
         self.has_credential = true;
         Ok(())
     }

@@ -3,7 +3,7 @@
 mod preview;
 mod progress;
 
-use std::io::{self, BufRead, Write};
+use std::io;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -167,25 +167,4 @@ impl Undo for Arc<Session> {
     fn step(&self, label: &str) -> bool {
         Session::step(self, label).is_ok()
     }
-}
-
-/// Puts a question at the terminal, and returns the answer in lower case.
-/// What was typed ahead, or sent by the terminal in reply to a run, does not count.
-pub fn prompt(question: &str) -> io::Result<String> {
-    let terminal = std::fs::File::options().read(true).write(true).open("/dev/tty")?;
-    rustix::termios::tcflush(&terminal, rustix::termios::QueueSelector::IFlush)?;
-    write!(&terminal, "{question} ")?;
-    let mut answer = String::new();
-    io::BufReader::new(terminal).read_line(&mut answer)?;
-    Ok(answer.trim().to_lowercase())
-}
-
-/// Asks for a yes at the terminal.
-pub fn confirm(question: &str) -> io::Result<bool> {
-    Ok(matches!(prompt(&format!("{question} [y/N]"))?.as_str(), "y" | "yes"))
-}
-
-/// Whether output to this stream may be coloured.
-pub fn has_colour(stream: &impl io::IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }

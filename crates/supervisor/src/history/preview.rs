@@ -7,8 +7,8 @@ use pinfold_policy::text::visible;
 use pinfold_policy::{Action, Effect, Request, Tier};
 use pinfold_undo::{Diff, Form, Item, Preview, Session, Style};
 
-use super::{RECORDED_PATHS, confirm, has_colour};
-use crate::{Ask, RunError, Warden, say};
+use super::RECORDED_PATHS;
+use crate::{Ask, RunError, Warden, confirm, has_colour, say};
 
 pub fn put_to_user(session: &Session, warden: &Warden, ask: &Ask) -> Result<(), RunError> {
     let preview = session.preview()?;

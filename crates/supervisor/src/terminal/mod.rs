@@ -5,7 +5,7 @@ mod screen;
 mod sequences;
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -166,18 +166,9 @@ impl Terminal {
         }
     }
 
-    /// Another program may have left the terminal non-blocking.
-    fn write(&self, mut bytes: &[u8]) {
-        while !bytes.is_empty() {
-            match (&self.tty).write(bytes).map_err(|error| Errno::from_io_error(&error)) {
-                Ok(written) => bytes = bytes.get(written..).unwrap_or_default(),
-                Err(Some(Errno::AGAIN | Errno::INTR)) => {
-                    let _ =
-                        rustix::event::poll(&mut [PollFd::new(&self.tty, PollFlags::OUT)], None);
-                }
-                Err(_) => return,
-            }
-        }
+    /// A terminal that is gone ends the relay when it is next polled.
+    fn write(&self, bytes: &[u8]) {
+        let _ = write_all(self.tty.as_fd(), bytes);
     }
 
     fn wake(&self) {
@@ -202,6 +193,20 @@ impl Prompt for Terminal {
         self.write(state.screen.restore_after_question().as_bytes());
         Ok(tcsetattr(&self.tty, OptionalActions::Now, &found)?)
     }
+}
+
+/// Another program may have left the terminal non-blocking.
+pub(crate) fn write_all(tty: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(tty, bytes) {
+            Ok(written) => bytes = bytes.get(written..).unwrap_or_default(),
+            Err(Errno::AGAIN | Errno::INTR) => {
+                let _ = rustix::event::poll(&mut [PollFd::new(&tty, PollFlags::OUT)], None);
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
 }
 
 /// A terminal that is not this process's controlling one has no background.

@@ -12,7 +12,6 @@ use std::{
 
 use pinfold_ledger::{Ask, Choice, Preview, STANDING};
 use rustix::{
-    event::{PollFd, PollFlags, poll},
     io::Errno,
     termios::{QueueSelector, tcflush},
 };
@@ -107,7 +106,7 @@ impl<'a> Dialogue<'a> {
         }
         let shown = body.iter().skip(self.top).take(self.page_rows).chain(&footer);
         let text = shown.map(String::as_str).collect::<Vec<_>>().join("\x1b[K\r\n");
-        self.write(format!("\x1b[H{text}\x1b[J").as_bytes())
+        crate::terminal::write_all(self.terminal, format!("\x1b[H{text}\x1b[J").as_bytes())
     }
 
     fn footer(&self, held: usize) -> Vec<String> {
@@ -135,19 +134,6 @@ impl<'a> Dialogue<'a> {
             None => format!("Allow? Type a letter, then Enter: {}", self.typed),
         });
         lines
-    }
-
-    fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            match rustix::io::write(self.terminal, bytes) {
-                Ok(written) => bytes = bytes.get(written..).unwrap_or_default(),
-                Err(Errno::AGAIN | Errno::INTR) => {
-                    let _ = poll(&mut [PollFd::new(&self.terminal, PollFlags::OUT)], None);
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
     }
 
     /// Takes the input that is ready.

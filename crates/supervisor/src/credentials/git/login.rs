@@ -67,14 +67,7 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
         let name = format!("git's {part} for {}", place.trim_end_matches('/'));
         let stand_in = stand_in(&name, &value);
         let (hosts, source) = (vec![bound.clone()], Box::new(value));
-        git.credentials.lend(Credential {
-            name,
-            stand_in: stand_in.clone(),
-            hosts,
-            header: None,
-            query: None,
-            source,
-        });
+        git.credentials.lend(Credential::new(name, stand_in.clone(), hosts, source));
         stand_in
     };
     // Some servers take the token as the user name.

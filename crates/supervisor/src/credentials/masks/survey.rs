@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_policy::text::listed;
 use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::disk::{self, Dir};
 use pinfold_undo::git::Index;
@@ -184,17 +185,18 @@ impl Survey {
     pub fn notices(&self, workspace: &Path) -> Vec<String> {
         let describe = |file: &Covered| match (&file.cover, shown(&file.path, workspace)) {
             (Cover::Masked { variables, .. }, name) => {
-                format!("{name} ({})", some_of(variables.iter().cloned()))
+                format!("{name} ({})", listed(variables, MOST_NAMED))
             }
             (Cover::Hidden, name) => format!("{name} (a private key)"),
             (Cover::Unread(why), name) => format!("all of {name} ({why})"),
         };
         let masked = (!self.covered.is_empty()).then(|| {
-            let files = some_of(self.covered.iter().map(describe));
+            let files = listed(&Vec::from_iter(self.covered.iter().map(describe)), MOST_NAMED);
             format!("masked {files}\n`--read FILE` shows one as it is; `pinfold secret import FILE` lets a run use its keys unseen")
         });
         let exposed = (!self.exposed.is_empty()).then(|| {
-            let files = some_of(self.exposed.iter().map(|path| shown(path, workspace)));
+            let files = Vec::from_iter(self.exposed.iter().map(|path| shown(path, workspace)));
+            let files = listed(&files, MOST_NAMED);
             format!("git tracks secrets in {files}, which no mask can hide")
         });
         masked.into_iter().chain(exposed).collect()
@@ -212,10 +214,4 @@ fn holds_word(text: &str, word: &str) -> bool {
             );
             !before.ends_with(goes_on) && !after.starts_with(goes_on)
         })
-}
-
-fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
-    let more = names.len().saturating_sub(MOST_NAMED);
-    let named = names.take(MOST_NAMED).collect::<Vec<_>>().join(", ");
-    if more == 0 { named } else { format!("{named} and {more} more") }
 }

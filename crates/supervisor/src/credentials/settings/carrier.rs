@@ -337,14 +337,7 @@ impl<'a> Carrier<'a> {
         let stand_in = stand_in(&name, shape);
         if self.trusted && !hosts.is_empty() {
             let (hosts, stand_in) = (hosts.to_vec(), stand_in.clone());
-            self.credentials.lend(Credential {
-                name,
-                stand_in,
-                hosts,
-                header: None,
-                query: None,
-                source,
-            });
+            self.credentials.lend(Credential::new(name, stand_in, hosts, source));
         }
         stand_in
     }
