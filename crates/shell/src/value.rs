@@ -46,6 +46,17 @@ impl Arg {
     }
 }
 
+/// What it costs to copy these arguments.
+pub fn weight(args: &[Arg]) -> usize {
+    args.iter().map(|arg| arg.text.len() + 16).sum()
+}
+
+/// The arguments as the elements of one array.
+pub fn array(args: &[Arg]) -> String {
+    let texts: Vec<_> = args.iter().map(|arg| arg.text.as_str()).collect();
+    texts.join(BREAK.encode_utf8(&mut [0; 4]))
+}
+
 pub fn is_mark(c: char) -> bool {
     (ANY..=BREAK).contains(&c)
 }

@@ -5,13 +5,15 @@
 
 #![allow(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, reason = "these are tests")]
 
+mod common;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use pinfold_policy::{Dirs, Kind, Tier};
-use pinfold_shell::{Context, Surroundings, analyse_command};
+use common::effects_of;
+use pinfold_policy::{Kind, Tier};
 
 /// Commands, in which `C` stands for a command, `W` for a word, and `Q` for a command in single quotes.
 const COMMANDS: &[&str] = &[
@@ -190,23 +192,6 @@ impl Random {
     }
 }
 
-struct Nothing;
-
-impl Surroundings for Nothing {
-    fn undo_covers(&self, _: &Path) -> bool {
-        false
-    }
-    fn git_has(&self, _: &Path) -> bool {
-        false
-    }
-    fn git_tracks_sources_in(&self, _: &Path) -> bool {
-        false
-    }
-    fn git_runs_programs(&self, _: &Path) -> bool {
-        false
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Finding {
     Seen,
@@ -215,17 +200,7 @@ enum Finding {
 }
 
 fn analyse(script: &str) -> Finding {
-    let (home, workspace) = (Path::new("/absent/home"), Path::new("/absent/home/project"));
-    let dirs = Dirs::under(home.into(), Path::new("/absent/pinfold"));
-    let context = Context {
-        dirs: &dirs,
-        cwd: workspace,
-        workspace,
-        writable: &[],
-        confined: false,
-        surroundings: &Nothing,
-    };
-    let effects = analyse_command(script, &context).effects;
+    let effects = effects_of(script);
     let mut commands = effects.iter().filter_map(|effect| effect.subject.command.as_deref());
     if commands.any(|command| command.split(' ').next() == Some("M")) {
         Finding::Seen

@@ -68,6 +68,7 @@ pub struct Mount {
 }
 
 /// A path, resolved as far as it is known. It may hold wildcards.
+#[derive(Default)]
 pub struct Target {
     pub path: String,
     pub place: Place,
@@ -75,7 +76,7 @@ pub struct Target {
     pub computed: bool,
     pub is_local: bool,
     pub exists: bool,
-    is_directory: bool,
+    pub is_directory: bool,
     has_other_names: bool,
     pub in_roots: bool,
     /// Whether it lies in the user's home directory, or holds it.
@@ -89,10 +90,6 @@ impl Target {
             self.path.find(|c| matches!(c, '*' | '?' | '[' | '(') || crate::value::is_mark(c));
         let head = loose.and_then(|at| self.path.get(..at)?.rsplit_once('/'));
         head.map_or(&self.path, |(directory, _)| directory)
-    }
-
-    pub fn is_directory(&self) -> bool {
-        self.is_directory
     }
 }
 
@@ -118,6 +115,8 @@ pub struct Files<'a> {
     tested: BTreeSet<String>,
     /// How many more times git may be asked, since each answer reads a file or the index.
     questions_for_git: Cell<usize>,
+    /// The bytes of the links that have been followed, and not yet paid for.
+    pub followed: Cell<usize>,
 }
 
 impl<'a> Files<'a> {
@@ -129,6 +128,7 @@ impl<'a> Files<'a> {
             made: BTreeMap::new(),
             tested: BTreeSet::new(),
             questions_for_git: Cell::new(512),
+            followed: Cell::new(0),
         }
     }
 
@@ -149,19 +149,17 @@ impl<'a> Files<'a> {
             path: found.path,
         };
         if let Machine::Throwaway(mounts) = machine {
-            let within = |mount: &'_ Mount| below(&target.path, &mount.inside).map(String::from);
-            let reached = mounts.iter().filter_map(|mount| match within(mount) {
-                Some(rest) => Some((mount, rest)),
-                None => {
-                    let whole = place::without_sweep(&target.path);
-                    below(&mount.inside, whole)
-                        .filter(|_| acts_on_link)
-                        .map(|_| (mount, "*".into()))
-                }
-            });
+            let whole = place::without_sweep(&target.path);
+            let reached =
+                mounts.iter().filter_map(|mount| match below(&target.path, &mount.inside) {
+                    Some(rest) => Some((mount, rest)),
+                    None => {
+                        below(&mount.inside, whole).filter(|_| acts_on_link).map(|_| (mount, "*"))
+                    }
+                });
             match reached.max_by_key(|(mount, _)| mount.inside.len()) {
                 Some((Mount { source: Some(source), .. }, rest)) => {
-                    return self.target(source, &rest, access, &Machine::Local);
+                    return self.target(source, rest, access, &Machine::Local);
                 }
                 Some(_) if acts_on_link => target.place = Place::Outside,
                 _ => target.place = Place::Sink,
@@ -235,7 +233,12 @@ impl<'a> Files<'a> {
     }
 
     pub fn record_link(&mut self, link: &Target, points_to: &str) {
-        if !points_to.starts_with(is_open_mark) && link.is_local && !link.is_directory {
+        let can_be_made = points_to.len() <= resolve::LONGEST_PATH;
+        if can_be_made
+            && !points_to.starts_with(is_open_mark)
+            && link.is_local
+            && !link.is_directory
+        {
             self.made.insert(link.path.clone(), Made::Link(points_to.into()));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::iter::successors;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -15,7 +16,7 @@ use crate::words::{Words, has_wildcard, wildcard};
 /// `O_NONBLOCK`, so that a pipe put in a file's place cannot hold the analysis up.
 const NONBLOCK: i32 = 0o4000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Place {
     /// `/dev/null` and its like, where nothing is kept.
     Sink,
@@ -40,6 +41,7 @@ pub enum Place {
     /// All of a scratch directory, which other programs share.
     AllScratch,
     Outside,
+    #[default]
     Unknown,
 }
 
@@ -239,11 +241,11 @@ impl Files<'_> {
         {
             return place;
         }
-        let whole = without_sweep(path);
-        let above = || Path::new(path).ancestors().filter_map(|up| self.made.get(up.to_str()?));
-        let inside =
-            self.made.range(whole.to_owned()..).take_while(|(made, _)| made.starts_with(whole));
-        let inside = inside.filter(|(made, _)| below(made, whole).is_some()).map(|(_, made)| made);
+        let ancestors = || successors(Some(path), |path| Some(path.rsplit_once('/')?.0));
+        let above = || ancestors().filter_map(|up| self.made.get(up));
+        let directory = format!("{}/", without_sweep(path));
+        let inside = self.made.range(directory.clone()..);
+        let inside = inside.map_while(|(path, made)| path.starts_with(&directory).then_some(made));
         if above().chain(inside.take(64)).any(|made| matches!(made, Made::Work)) {
             Place::Work
         } else if place == Place::Work

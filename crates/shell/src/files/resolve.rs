@@ -9,7 +9,7 @@ use crate::value::{ANY, is_open_mark};
 
 /// The kernel's own limits.
 const MOST_LINKS: usize = 40;
-const LONGEST_PATH: usize = 4096;
+pub const LONGEST_PATH: usize = 4096;
 
 #[derive(Default)]
 pub struct Resolved {
@@ -18,6 +18,12 @@ pub struct Resolved {
     pub exists: bool,
     pub is_directory: bool,
     pub has_other_names: bool,
+}
+
+impl Resolved {
+    fn unknown() -> Self {
+        Self { path: ANY.into(), ..Self::default() }
+    }
 }
 
 impl Files<'_> {
@@ -51,13 +57,17 @@ impl Files<'_> {
                 _ => {
                     let parent = found.path.len();
                     found.path.extend(["/", name]);
+                    if found.path.len() > LONGEST_PATH {
+                        return Resolved::unknown();
+                    }
                     let link = if on_disk { self.look_at(&mut found, cwd) } else { None };
                     let Some(link) = link.filter(|_| follow_last || tail.is_some()) else {
                         continue;
                     };
                     links += 1;
+                    self.followed.set(self.followed.get() + link.len());
                     if links > MOST_LINKS {
-                        return Resolved { path: ANY.into(), ..Resolved::default() };
+                        return Resolved::unknown();
                     }
                     found.path.truncate(if link.starts_with('/') { 0 } else { parent });
                     (rest, at) = (tail.map_or(link.clone(), |tail| format!("{link}/{tail}")), 0);
@@ -89,7 +99,7 @@ impl Files<'_> {
         }
         let is_own =
             ["/proc/", "/dev/fd", "/dev/std", "/dev/null"].iter().any(|p| path.starts_with(p));
-        if is_own || !path.starts_with('/') || path.len() > LONGEST_PATH {
+        if is_own || !path.starts_with('/') {
             return None;
         }
         let metadata = fs::symlink_metadata(path).ok()?;

@@ -31,15 +31,15 @@ enum Role {
     Skipped,
 }
 
-/// Expands the braces of one word, or gives `None` if that takes more than `budget` atoms.
-pub fn expand(atoms: &[Atom], mut budget: usize) -> Option<Words> {
+/// Expands the braces of one word, or gives `None` once `pay` refuses a number of atoms.
+pub fn expand(atoms: &[Atom], mut pay: impl FnMut(usize) -> bool) -> Option<Words> {
     // For each open brace: the words before it, and the alternatives that are finished.
     let mut open: Vec<(Words, Words)> = Vec::new();
     let mut words = vec![Vec::new()];
     for (atom, role) in atoms.iter().zip(roles(atoms)) {
         match role {
             Role::Text => {
-                budget = budget.checked_sub(words.len())?;
+                pay(words.len()).then_some(())?;
                 words.iter_mut().for_each(|word| word.push(*atom));
             }
             Role::Open => open.push((std::mem::replace(&mut words, vec![Vec::new()]), Vec::new())),
@@ -49,12 +49,11 @@ pub fn expand(atoms: &[Atom], mut budget: usize) -> Option<Words> {
             Role::Close => {
                 let (before, mut alternatives) = open.pop()?;
                 alternatives.append(&mut words);
-                words = product(&before, &alternatives, &mut budget)?;
+                words = product(&before, &alternatives, &mut pay)?;
             }
             Role::Range(members) => {
                 let atoms = |member: &String| member.chars().map(Atom::Char).collect();
-                words =
-                    product(&words, &members.iter().map(atoms).collect::<Vec<_>>(), &mut budget)?;
+                words = product(&words, &members.iter().map(atoms).collect::<Vec<_>>(), &mut pay)?;
             }
             Role::Skipped => {}
         }
@@ -62,13 +61,16 @@ pub fn expand(atoms: &[Atom], mut budget: usize) -> Option<Words> {
     Some(words)
 }
 
-fn product(heads: &[Vec<Atom>], tails: &[Vec<Atom>], budget: &mut usize) -> Option<Words> {
+fn product(
+    heads: &[Vec<Atom>],
+    tails: &[Vec<Atom>],
+    pay: &mut impl FnMut(usize) -> bool,
+) -> Option<Words> {
     let pairs = heads.iter().flat_map(|head| tails.iter().map(move |tail| [&head[..], &tail[..]]));
     pairs
         .map(|pair| {
             let word = pair.concat();
-            *budget = budget.checked_sub(word.len() + 16)?;
-            Some(word)
+            pay(word.len() + 16).then_some(word)
         })
         .collect()
 }
@@ -102,7 +104,9 @@ fn roles(atoms: &[Atom]) -> Vec<Role> {
 }
 
 fn range(atoms: &[Atom]) -> Option<Vec<String>> {
-    let text: String = atoms.iter().take(64).map(Atom::char).collect::<Option<_>>()?;
+    let in_range =
+        |atom: &Atom| atom.char().filter(|c| c.is_ascii_alphanumeric() || "+-.".contains(*c));
+    let text: String = atoms.iter().map(in_range).collect::<Option<_>>()?;
     let mut ends = text.split("..");
     let (first, last) = (ends.next()?, ends.next()?);
     if let (Ok(first), Ok(last)) = (first.parse::<i64>(), last.parse::<i64>()) {

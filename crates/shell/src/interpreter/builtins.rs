@@ -16,9 +16,8 @@ impl Interpreter<'_> {
             "export" | "local" | "declare" | "typeset" | "readonly" => {
                 self.variables.distrusted |=
                     name != "export" && ['n', 'u', 'l', 'c'].into_iter().any(has);
-                operands
-                    .iter()
-                    .for_each(|arg| self.declare(&arg.text, name == "export" || has('x')));
+                let exports = name == "export" || has('x');
+                operands.iter().for_each(|arg| self.declare(&arg.text, exports));
                 if operands.is_empty() {
                     output = crate::value::SECRET.into();
                 }
@@ -34,7 +33,9 @@ impl Interpreter<'_> {
             "shift" => {
                 let all = self.value_of(POSITIONAL);
                 let count = operands.first().map_or(Ok(1), |count| count.text.parse());
-                let rest = match count.map(|count| all.splitn(count + 1, BREAK).nth(count)) {
+                let rest = match count
+                    .map(|count: usize| all.splitn(count.saturating_add(1), BREAK).nth(count))
+                {
                     Ok(Some(rest)) => rest.into(),
                     Ok(None) if is_known(&all) => String::new(),
                     Ok(None) => all.clone(),
@@ -76,7 +77,7 @@ impl Interpreter<'_> {
         };
         let old = self.value_of(CWD);
         let (new, exists) = self.files.directory(&old, &target, &self.machine);
-        self.spend(new.len() * 16);
+        self.spend((target.len() + self.files.followed.take()) * 16);
         self.stranded = (!exists && !self.exits_on_error).then(|| old.clone());
         self.variables.set("OLDPWD", &old);
         self.variables.set(CWD, &new);
@@ -117,8 +118,7 @@ impl Interpreter<'_> {
     }
 
     fn read_input(&mut self, builtin: &str, args: &[Arg]) {
-        let input = self.stdin.clone().unwrap_or_else(super::variables::unknown);
-        self.spend(input.len());
+        let input = self.input();
         let mut names = Vec::new();
         let mut whole_lines = builtin == "read";
         let mut args = args.iter();
@@ -144,11 +144,12 @@ impl Interpreter<'_> {
         }
         names.extend((builtin == "getopts").then_some("OPTARG"));
         input.lines().for_each(|line| self.latent_code(line));
+        let part = derived([&*input]);
         for name in &names {
             if whole_lines && names.len() == 1 && !input.contains('\\') {
                 self.variables.set_any_of(name, input.lines().map(str::trim));
             } else {
-                self.variables.set(name, &derived([&*input]));
+                self.variables.set(name, &part);
             }
         }
     }

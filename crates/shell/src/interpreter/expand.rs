@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::braces::{self, Atom};
 use super::{CWD, Frame, Interpreter};
 use crate::syntax::{self, Chain, Part, Word};
-use crate::value::{ANY, Arg, BREAK, NAME, base_name};
+use crate::value::{ANY, Arg, BREAK, NAME, array, base_name};
 
 /// A piece of a word, after its own expansion.
 pub(super) enum Piece<'a> {
@@ -46,15 +46,16 @@ impl Interpreter<'_> {
         if has("..") {
             self.construct("shell.expansion", word.span);
         }
+        let bare = pieces.iter().filter(|piece| matches!(piece, Piece::Bare(_)));
+        if !self.spend(16 * bare.map(|piece| piece.text().len()).sum::<usize>()) {
+            return;
+        }
         let atoms = pieces.iter().enumerate().flat_map(|(index, piece)| match piece {
             Piece::Bare(text) => text.chars().map(Atom::Char).collect(),
             _ => vec![Atom::Piece(index)],
         });
-        let Some(words) = braces::expand(&atoms.collect::<Vec<_>>(), self.fuel / 16) else {
-            self.spend(usize::MAX);
-            return;
-        };
-        for atoms in words {
+        let atoms: Vec<_> = atoms.collect();
+        for atoms in braces::expand(&atoms, |count| self.spend(16 * count)).unwrap_or_default() {
             let runs = atoms.chunk_by(|a, b| matches!((a, b), (Atom::Char(_), Atom::Char(_))));
             let run = |atoms: &[Atom]| match atoms.first() {
                 Some(Atom::Piece(index)) => match pieces.get(*index) {
@@ -63,7 +64,7 @@ impl Interpreter<'_> {
                 },
                 _ => Piece::Bare(atoms.iter().filter_map(Atom::char).collect()),
             };
-            if self.spend(16 * (atoms.len() + 16)) {
+            if self.has_fuel() {
                 self.fields(runs.map(run).collect::<Vec<_>>().iter(), &mut push);
             }
         }
@@ -107,9 +108,7 @@ impl Interpreter<'_> {
                     Piece::Whole(NAME.to_string().into())
                 }
                 Part::Array(words) => {
-                    let elements = self.deeper(|this| this.expand_words(words));
-                    let texts: Vec<_> = elements.iter().map(|arg| arg.text.as_str()).collect();
-                    Piece::Bare(texts.join(BREAK.encode_utf8(&mut [0; 4])).into())
+                    Piece::Bare(array(&self.deeper(|this| this.expand_words(words))).into())
                 }
             };
             if self.spend(piece.text().len() + 16) {
@@ -136,6 +135,9 @@ impl Interpreter<'_> {
         let mut field: Option<String> = None;
         let mut count = 0;
         for piece in pieces {
+            if !self.spend(piece.text().len()) {
+                return;
+            }
             match piece {
                 Piece::Bare(text) => {
                     let text = if field.is_none() { self.with_tilde(text) } else { text.clone() };
@@ -152,7 +154,7 @@ impl Interpreter<'_> {
                 Piece::Split(text) => {
                     let separators = self.value_of("IFS");
                     self.spend(text.len() * separators.len());
-                    for c in text.chars().take_while(|_| self.exceeded.is_none()) {
+                    for c in text.chars().take_while(|_| self.has_fuel()) {
                         if c == BREAK || separators.contains(c) {
                             field.take().into_iter().for_each(&mut *push);
                             count += 1;
@@ -162,7 +164,6 @@ impl Interpreter<'_> {
                     }
                 }
             }
-            self.spend(piece.text().len());
         }
         self.spend(count * 64);
         field.into_iter().for_each(push);

@@ -10,7 +10,7 @@ use crate::value::{AMBIENT, ANY, Arg, BREAK, derived};
 impl Interpreter<'_> {
     pub(super) fn list(&mut self, list: &[Chain]) -> String {
         let mut output = String::new();
-        for chain in list {
+        for chain in self.affordable(list, 16) {
             output += &if chain.background { self.background(chain) } else { self.chain(chain) };
         }
         self.spend(output.len());
@@ -39,7 +39,7 @@ impl Interpreter<'_> {
             // A run of `&&` may stop after any of its commands.
             let mut stops = Vec::new();
             let mark = self.variables.mark();
-            for pipeline in run {
+            for pipeline in self.affordable(run, 16) {
                 let before = self.variables.mark();
                 let earlier = self.stranded.clone();
                 let output = self.pipeline(pipeline);
@@ -65,7 +65,9 @@ impl Interpreter<'_> {
 
     fn branch_since(&mut self, mark: usize) -> Changes {
         self.spend((self.variables.mark() - mark) * STEP);
-        self.variables.roll_back(mark)
+        let changes = self.variables.roll_back(mark);
+        self.spend(changes.iter().map(|(name, variable)| name.len() + variable.size() / 16).sum());
+        changes
     }
 
     /// The changes since `mark`, which stay in force.
@@ -158,6 +160,7 @@ impl Interpreter<'_> {
                 }
             }
             Form::Function { name, body } => {
+                self.spend(name.len());
                 let function =
                     Function { body: body.clone(), frame: self.frame, called: false.into() };
                 self.functions.entry(name.clone()).or_default().push(Rc::new(function));
@@ -223,6 +226,9 @@ impl Interpreter<'_> {
         let mark = self.variables.mark();
         let (mut output, mut stops) = (String::new(), Vec::new());
         for item in items.iter().map(String::as_str).chain(items.is_empty().then_some("")) {
+            if !self.spend(name.len()) {
+                break;
+            }
             self.assign(name, item);
             output += &self.list(body);
             stops.push(self.state_since(mark));

@@ -7,6 +7,7 @@ mod braces;
 mod builtins;
 mod expand;
 mod flow;
+mod fuel;
 mod parameters;
 mod redirects;
 mod report;
@@ -21,17 +22,16 @@ use pinfold_policy::{Action, Effect};
 
 use crate::files::{Access, Files, Machine};
 use crate::programs::Setting;
-use crate::syntax::{self, Command, MAX_DEPTH, Problem, Span, SyntaxError};
+use crate::syntax::{self, Command, Problem, Span, SyntaxError};
 use crate::value::{self, Arg};
 use crate::words::split_name;
 use crate::{Analysis, Context};
+use fuel::{FUEL, STEP};
 pub use variables::{CWD, POSITIONAL};
 use variables::{Choices, Variables};
 
-/// The work that one analysis may do, in bytes handled.
-const FUEL: usize = 32 << 20;
-/// What one command or effect costs, beyond its text.
-const STEP: usize = 256;
+/// A trap's handler may set a trap in turn, even itself.
+const MOST_NESTED_TRAPS: usize = 4;
 
 pub struct Interpreter<'a> {
     pub context: &'a Context<'a>,
@@ -55,6 +55,7 @@ pub struct Interpreter<'a> {
     pub stranded: Option<String>,
     exits_on_error: bool,
     traps: Vec<Arg>,
+    running_traps: usize,
     /// What variables and host names have said about the system that is acted on.
     pub setting: Setting,
     current: Current,
@@ -106,6 +107,7 @@ impl<'a> Interpreter<'a> {
             stranded: None,
             exits_on_error: false,
             traps: Vec::new(),
+            running_traps: 0,
             setting: Setting::default(),
             current: Current::default(),
             frame: Frame::At(0),
@@ -164,29 +166,6 @@ impl<'a> Interpreter<'a> {
         self.analysis.effects.push(effect);
     }
 
-    /// Pays for work, and tells whether the analysis may go on.
-    pub fn spend(&mut self, bytes: usize) -> bool {
-        match self.fuel.checked_sub(bytes) {
-            Some(left) => self.fuel = left,
-            None => self.exceeded = Some(Problem::TooManySteps),
-        }
-        self.exceeded.is_none()
-    }
-
-    /// Goes one level further in, within the limit on depth.
-    pub fn deeper<T: Default>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
-        if self.depth > MAX_DEPTH {
-            self.exceeded = Some(Problem::TooDeep);
-        }
-        if !self.spend(STEP) {
-            return T::default();
-        }
-        self.depth += 1;
-        let result = run(self);
-        self.depth -= 1;
-        result
-    }
-
     /// Whether some word of the whole command passes a test.
     pub fn mentions(&mut self, test: impl Fn(&str) -> bool) -> bool {
         self.spend(self.source.len() * 16) && split_name(self.source).iter().any(|word| test(word))
@@ -217,6 +196,7 @@ impl<'a> Interpreter<'a> {
             self.harm("code.unseen");
         }
         let written = self.source.get(script.span.start..script.span.end).unwrap_or_default();
+        self.spend(written.len());
         let frame = match written.find(&script.text) {
             Some(offset) => Frame::At(script.span.start + offset),
             None => Frame::Within(script.span),
@@ -243,7 +223,12 @@ impl<'a> Interpreter<'a> {
     /// Runs the handlers that were set, with the variables as the shell leaves them.
     fn run_traps(&mut self) {
         for handler in std::mem::take(&mut self.traps) {
+            if self.running_traps == MOST_NESTED_TRAPS {
+                return self.harm("code.unseen");
+            }
+            self.running_traps += 1;
             self.subshell(|this| this.run_script(&handler));
+            self.running_traps -= 1;
         }
     }
 

@@ -2,7 +2,9 @@
 
 use super::{CWD, Interpreter, POSITIONAL};
 use crate::syntax::{Parameter, is_name, unescape};
-use crate::value::{AMBIENT, ANY, Arg, BREAK, NAME, SECRET, base_name, derived, is_known};
+use crate::value::{
+    AMBIENT, ANY, Arg, BREAK, NAME, SECRET, array, base_name, derived, is_known, weight,
+};
 use crate::words::{Words, has_wildcard, wildcard};
 
 /// What variables usually hold when the command has not set them. `~` is the home directory.
@@ -21,17 +23,26 @@ const SECRETS: Words = Words(
 );
 /// Patterns are tried at every length, so longer values count as unknown.
 const LONGEST_TRIMMED: usize = 512;
+const LONGEST_PATTERN: usize = 64;
 
 impl Interpreter<'_> {
     /// The value that a variable has in the combination that is being judged.
     pub fn value_of(&mut self, name: &str) -> String {
+        if !self.has_fuel() {
+            return String::new();
+        }
         let set = self.variables.get(name).and_then(|values| {
             match self.choices.pick(name, values.len()) {
                 Some(index) => values.get(index)?.as_deref().map(String::from),
-                None => Some(derived(values.iter().flatten().map(|value| &**value))),
+                None => {
+                    let values = values.iter().flatten().map(|value| &**value);
+                    Some(derived(values.filter(|value| self.spend(value.len() / 16))))
+                }
             }
         });
-        set.unwrap_or_else(|| self.inherited(name))
+        let value = set.unwrap_or_else(|| self.inherited(name));
+        self.spend(value.len());
+        value
     }
 
     fn inherited(&mut self, name: &str) -> String {
@@ -61,13 +72,15 @@ impl Interpreter<'_> {
     }
 
     pub fn set_positional(&mut self, args: &[Arg]) {
-        let texts: Vec<_> = args.iter().map(|arg| arg.text.as_str()).collect();
-        texts.iter().for_each(|text| self.latent_code(text));
-        self.variables.set(POSITIONAL, &texts.join(BREAK.encode_utf8(&mut [0; 4])));
+        if self.has_fuel() && self.spend(weight(args)) {
+            args.iter().for_each(|arg| self.latent_code(&arg.text));
+            self.variables.set(POSITIONAL, &array(args));
+        }
     }
 
     pub(super) fn parameter(&mut self, parameter: &Parameter, quoted: bool) -> String {
         let Parameter { name, operator, .. } = parameter;
+        self.spend(name.len());
         self.harm(match name.as_str() {
             "IFS" => "shell.word-splicing",
             _ if parameter.braced => "shell.expansion",
@@ -113,7 +126,13 @@ impl Interpreter<'_> {
                 }
                 self.expand_again(&unescape(&value))
             }
-            _ => transformed(&value, operator, &operand).unwrap_or_else(|| derived([&*value])),
+            _ if value.len() > LONGEST_TRIMMED || operand.len() > LONGEST_PATTERN => {
+                derived([&*value])
+            }
+            _ => {
+                self.spend(value.len() * value.len() * operand.len() / 8);
+                transformed(&value, operator, &operand).unwrap_or_else(|| derived([&*value]))
+            }
         }
     }
 
@@ -123,7 +142,6 @@ impl Interpreter<'_> {
         let all = matches!(name, "@" | "*") || matches!(subscript, Some("@" | "*"));
         let source = if position.is_some() || name == "*" { POSITIONAL } else { name };
         let value = self.value_of(source);
-        self.spend(value.len());
         if all {
             let joined = quoted && (name == "*" || subscript == Some("*"));
             return if joined { value.replace(BREAK, " ") } else { value };
@@ -146,10 +164,7 @@ impl Interpreter<'_> {
 }
 
 fn transformed(value: &str, operator: &str, operand: &str) -> Option<String> {
-    if value.len() > LONGEST_TRIMMED || operand.len() > 64 || value.contains(BREAK) {
-        return None;
-    }
-    if !is_known(operand) || operand.contains(['[', '(', '\\']) {
+    if value.contains(BREAK) || !is_known(operand) || operand.contains(['[', '(', '\\']) {
         return None;
     }
     let cuts = || (0..=value.len()).filter_map(|at| value.split_at_checked(at));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Interpreter;
 use crate::files::Access;
 use crate::syntax::{Redirect, Target, Word};
-use crate::value::{ANY, Arg, SECRET};
+use crate::value::{ANY, Arg, SECRET, weight};
 use crate::words::Words;
 
 /// Commands that may print nothing by design.
@@ -24,13 +24,17 @@ impl Interpreter<'_> {
         }
         let outer = (self.stdin.clone(), self.captured);
         let mut outputs = Vec::new();
-        for redirect in redirects {
+        for redirect in self.affordable(redirects, 16) {
             self.redirect(redirect, &mut outputs);
         }
         let takes_stdout = outputs.iter().any(|(_, _, is_stdout)| *is_stdout);
         self.captured |= takes_stdout;
         let output = run(self);
+        let cost = redirects.len() + argv.map_or(0, weight);
         for (mut access, file, is_stdout) in outputs {
+            if !self.spend(cost) {
+                break;
+            }
             let is_lost = |argv| loses(argv, redirects, &file, &output);
             if access == Access::Write && is_stdout && argv.is_some_and(is_lost) {
                 access = Access::Empty;

@@ -17,7 +17,7 @@ impl Current {
     /// The command's text for one more effect. Without it, only the rules that allow go unmatched.
     pub(super) fn copy(&mut self) -> Option<String> {
         self.copied += self.text.as_ref()?.len();
-        self.text.clone().filter(|_| self.copied <= MOST_COPIED)
+        self.text.as_ref().filter(|_| self.copied <= MOST_COPIED).cloned()
     }
 }
 
@@ -76,13 +76,18 @@ impl Interpreter<'_> {
     }
 
     fn note(&mut self, mut effect: Effect, span: Span) {
+        if !self.has_fuel() {
+            return;
+        }
         effect.span = (span.end > span.start).then_some(span.start..span.end);
         let is_repeat = self.analysis.effects.last().is_some_and(|last| {
             (&last.rule, &last.span, &last.subject.path, last.tier)
                 == (&effect.rule, &effect.span, &effect.subject.path, effect.tier)
                 && last.subject.command == self.current.text
         });
-        if !is_repeat {
+        if is_repeat {
+            self.spend(self.current.text.as_ref().map_or(0, String::len) / 64);
+        } else {
             effect.subject.command = self.current.copy();
             self.spend(STEP + effect.subject.command.as_ref().map_or(0, String::len));
             self.analysis.effects.push(effect);
@@ -92,8 +97,12 @@ impl Interpreter<'_> {
     pub fn target(&mut self, access: Access, path: &str) -> Target {
         let cwd = self.value_of(CWD);
         let mounts = if let Machine::Throwaway(mounts) = &self.machine { mounts.len() } else { 0 };
-        self.spend((cwd.len() + path.len() + mounts) * 16);
-        self.files.target(&cwd, path, access, &self.machine)
+        if !self.spend((cwd.len() + path.len() + mounts) * 16) {
+            return Target::default();
+        }
+        let target = self.files.target(&cwd, path, access, &self.machine);
+        self.spend(self.files.followed.take() * 16);
+        target
     }
 
     /// Notes what an access to a file comes to.
@@ -110,6 +119,9 @@ impl Interpreter<'_> {
 
     fn access(&mut self, access: Access, file: &Arg) -> Target {
         let target = self.target(access, &file.text);
+        if !self.has_fuel() {
+            return target;
+        }
         let exposed = !self.captured && !self.context.confined;
         let id = target.harm(access, exposed);
         let Some(mut harm) = id.filter(|_| !file.text.is_empty()).map(Harm::named) else {
@@ -153,6 +165,9 @@ impl Interpreter<'_> {
 
     /// What the current command would read from its standard input.
     pub fn input(&mut self) -> String {
+        if !self.has_fuel() {
+            return String::new();
+        }
         let input = self.stdin.as_deref().map_or_else(|| crate::value::ANY.into(), String::from);
         self.spend(input.len());
         input

@@ -110,6 +110,7 @@ impl Interpreter<'_> {
     }
 
     pub fn assign(&mut self, name: &str, value: &str) {
+        self.spend(name.len());
         self.latent_code(value);
         self.setting.learn(value);
         let is_environment = name.starts_with(|c: char| c.is_ascii_uppercase());
@@ -146,6 +147,10 @@ impl Interpreter<'_> {
 
     fn dispatch(&mut self, argv: &[Arg], by_shell: bool) -> String {
         let Some((program, args)) = argv.split_first() else { return String::new() };
+        // What any program prints is taken to be made from its input.
+        if !self.spend(self.stdin.as_deref().map_or(0, str::len) / 16) {
+            return String::new();
+        }
         let name = base_name(&program.text);
         if !is_known(name) || has_wildcard(name) && !matches!(name, "[" | "[[") {
             return self.computed_program(program, args);

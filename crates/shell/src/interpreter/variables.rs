@@ -119,6 +119,10 @@ impl Variables {
 }
 
 impl Variable {
+    pub fn size(&self) -> usize {
+        self.values.iter().flatten().map(|value| value.len()).sum()
+    }
+
     pub fn add(&mut self, value: Option<Rc<str>>) {
         let value = if self.values.len() < MOST_VALUES { value } else { Some(unknown()) };
         if !self.values.contains(&value) {

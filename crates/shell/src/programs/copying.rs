@@ -5,7 +5,7 @@ use super::{http, launching};
 use crate::files::{Access, Machine, Place};
 use crate::interpreter::Interpreter;
 use crate::table::Call;
-use crate::value::{ANY, Arg, base_name, derived};
+use crate::value::{ANY, Arg, base_name};
 use crate::words::has_wildcard;
 
 /// Each source with the path that it would get.
@@ -20,11 +20,12 @@ fn pairs(shell: &mut Interpreter, call: &Call, operands: &[Arg]) -> Vec<(Arg, Ar
         || sources.len() > 1
         || destination.text.ends_with(['/', '.'])
         || sources.iter().any(|source| has_wildcard(base_name(&source.text)))
-        || shell.target(Access::Edit, &destination.text).is_directory();
+        || shell.target(Access::Edit, &destination.text).is_directory;
     let path = |source: &Arg| match base_name(&source.text) {
         name if !is_directory || matches!(name, "." | "..") => destination.clone(),
         name => destination.with(format!("{}/{name}", destination.text)),
     };
+    let sources = shell.affordable(sources, destination.text.len());
     sources.iter().map(|source| (source.clone(), path(source))).collect()
 }
 
@@ -37,6 +38,7 @@ fn overwriting(call: &Call) -> Access {
 }
 
 pub fn copy(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
+    let access = overwriting(call);
     for (source, destination) in pairs(shell, call, operands) {
         let mut content = shell.read(Access::Copy, &source);
         if source.text.starts_with("/bin/") || source.text.starts_with("/usr/bin/") {
@@ -44,11 +46,7 @@ pub fn copy(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
             content = format!("{} \"$@\"", source.text);
         }
         let is_blank = matches!(source.text.as_str(), "/dev/null" | "/dev/zero");
-        shell.write(
-            if is_blank { Access::Empty } else { overwriting(call) },
-            &destination,
-            content,
-        );
+        shell.write(if is_blank { Access::Empty } else { access }, &destination, content);
     }
 }
 
@@ -58,11 +56,12 @@ pub fn r#move(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     {
         return touch(shell, sources, Access::Delete);
     }
+    let access = overwriting(call);
     for (source, destination) in pairs(shell, call, operands) {
         let moved = shell.target(Access::Move, &source.text);
         let content = shell.files.content(&moved);
         shell.touch(Access::Move, &source);
-        shell.write(overwriting(call), &destination, content);
+        shell.write(access, &destination, content);
         if !matches!(moved.place, Place::Disposable | Place::Scratch) {
             let destination = shell.target(Access::Move, &destination.text);
             shell.files.record_work(&destination);
@@ -73,12 +72,13 @@ pub fn r#move(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
 pub fn link(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     let here = operands.first().filter(|_| operands.len() == 1).map(|only| only.with("."));
     let operands: Vec<_> = operands.iter().cloned().chain(here).collect();
+    let (forces, is_symbolic) = (call.has("-f|--force"), call.has("-s|--symbolic"));
     for (source, name) in pairs(shell, call, &operands) {
         shell.read(Access::Open, &source);
-        let blanks = source.text == "/dev/null" && call.has("-f|--force");
+        let blanks = source.text == "/dev/null" && forces;
         shell.touch(if blanks { Access::Empty } else { Access::Edit }, &name);
         let link = shell.target(Access::Move, &name.text);
-        if call.has("-s|--symbolic") {
+        if is_symbolic {
             shell.files.record_link(&link, &source.text);
         } else {
             let file = shell.target(Access::Open, &source.text);
@@ -91,7 +91,7 @@ pub fn makes(shell: &mut Interpreter, _: &mut Call, directories: &[Arg]) {
     for directory in directories {
         let target = shell.target(Access::Edit, &directory.text);
         // An empty directory runs nothing, and one that is there already is not changed.
-        if !(target.is_directory() || target.place == Place::Held && target.in_roots) {
+        if !(target.is_directory || target.place == Place::Held && target.in_roots) {
             shell.touch(Access::Edit, directory);
         }
         shell.files.record_directory(&target);
@@ -143,13 +143,14 @@ pub fn transfer(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     let from_afar = far.iter().map(|source| source.with(source.text.replace(':', "/")));
     let all: Vec<_> = near.iter().cloned().chain(from_afar).chain([destination.clone()]).collect();
     read(shell, call, &near, Access::Copy);
+    let content = call.derived_content();
     for (source, path) in pairs(shell, call, &all) {
         // With a trailing slash, the content goes straight into the destination.
         let path = if source.text.ends_with('/') { destination } else { &path };
         if prunes {
             shell.touch(Access::Delete, &path.with(format!("{}/*", path.text)));
         }
-        shell.write(Access::Write, path, derived(call.content.iter().map(String::as_str)));
+        shell.write(Access::Write, path, content.clone());
     }
 }
 
@@ -168,7 +169,7 @@ pub fn tar(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
     let mut spelled = Vec::new();
     if let Some(bundle) = call.args.first().filter(|first| !first.text.starts_with('-')) {
         args.next();
-        for letter in bundle.text.chars() {
+        for letter in bundle.text.chars().take_while(|_| shell.spend(256)) {
             spelled.push(bundle.with(format!("-{letter}")));
             spelled.extend("fCTXIbF".contains(letter).then(|| args.next()).flatten());
         }
@@ -193,11 +194,13 @@ pub fn tar(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
         }
         _ => member.clone(),
     };
-    let members: Vec<_> = tar.operands().iter().map(inside).collect();
+    let members =
+        shell.affordable(tar.operands(), directory.as_ref().map_or(0, |base| base.text.len()));
+    let members: Vec<_> = members.iter().map(inside).collect();
     if tar.has("-c|--create|-r|--append|-u|--update|--delete") {
         shell.harm("program.work");
         read(shell, call, &members, Access::Copy);
-        let content = derived(call.content.iter().map(String::as_str));
+        let content = call.derived_content();
         archive
             .iter()
             .filter(|file| file.text != "-")

@@ -5,7 +5,7 @@ use super::steps::touch;
 use crate::files::Access;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
-use crate::value::{Arg, derived};
+use crate::value::{Arg, derived, weight};
 use crate::words::Words;
 
 /// The tests and options of `find` that take a value.
@@ -34,6 +34,10 @@ impl Picked {
         self.required.clone().unwrap_or(vec![ANY_NAME.into()])
     }
 
+    fn weight(&self) -> usize {
+        self.required.iter().flatten().map(|name| name.len() + 64).sum()
+    }
+
     fn all(mut self) -> Vec<String> {
         if !self.pruned {
             self.earlier.extend(self.current());
@@ -49,9 +53,11 @@ impl Picked {
     }
 }
 
-fn patterns(roots: &[Arg], names: &[String]) -> Vec<Arg> {
+fn patterns(shell: &mut Interpreter, roots: &[Arg], names: &[String]) -> Vec<Arg> {
     let any_name = [ANY_NAME.into()];
     let names = if names.len() * roots.len() > MOST_PATTERNS { &any_name } else { names };
+    let each_name = weight(roots) + roots.len() * names.iter().map(String::len).max().unwrap_or(0);
+    let names = shell.affordable(names, each_name);
     let pattern =
         |root: &Arg, name| root.with(format!("{}/**/{name}", root.text.trim_end_matches('/')));
     roots.iter().flat_map(|root| names.iter().map(move |name| pattern(root, name))).collect()
@@ -68,7 +74,7 @@ pub fn find(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
     let (mut picked, mut groups, mut negates) = (Picked::default(), Vec::new(), false);
     let mut output = None;
     let mut words = expression.iter();
-    while let Some(word) = words.next().filter(|_| shell.spend(64 * picked.current().len())) {
+    while let Some(word) = words.next().filter(|_| shell.spend(picked.weight())) {
         let negated = std::mem::take(&mut negates);
         match word.text.as_str() {
             "!" | "-not" => negates = !negated,
@@ -94,27 +100,23 @@ pub fn find(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
             "-delete" => {
                 shell.harm("program.launch");
                 let access = if picked.only_empty { Access::Edit } else { Access::Delete };
-                touch(shell, &patterns(roots, &picked.current()), access);
+                let found = patterns(shell, roots, &picked.current());
+                touch(shell, &found, access);
             }
             "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
                 words.next().into_iter().for_each(|file| shell.touch(Access::Write, file));
             }
             "-exec" | "-execdir" | "-ok" | "-okdir" => {
                 shell.harm("program.launch");
-                each_or_all(
-                    shell,
-                    call,
-                    &command_of(&mut words),
-                    "{}",
-                    patterns(roots, &picked.current()),
-                );
+                let found = patterns(shell, roots, &picked.current());
+                each_or_all(shell, call, &command_of(&mut words), "{}", found);
                 output.get_or_insert_with(String::new).extend(call.output.take());
             }
             test if TAKES_VALUE.has(test) => drop(words.next()),
             _ => {}
         }
     }
-    let printed = patterns(roots, &picked.all()).into_iter().map(|path| path.text + "\n");
+    let printed = patterns(shell, roots, &picked.all()).into_iter().map(|path| path.text + "\n");
     let is_formatted = expression.iter().any(|word| word.text == "-printf");
     call.output = output.or_else(|| (!is_formatted).then(|| printed.collect()));
 }
@@ -130,10 +132,11 @@ fn command_of(words: &mut std::slice::Iter<Arg>) -> Vec<Arg> {
     words.take_while(goes_on).cloned().collect()
 }
 
-fn filled(command: &[Arg], placeholder: &str, value: &str) -> Vec<Arg> {
+fn filled(shell: &mut Interpreter, command: &[Arg], placeholder: &str, value: &str) -> Vec<Arg> {
+    let unknown = derived([value]);
     let fill = |arg: &Arg| match arg.text.matches(placeholder).count() * value.len() {
-        0..0x10000 => arg.with(arg.text.replace(placeholder, value)),
-        _ => arg.with(derived([value])),
+        added @ 0..0x10000 if shell.spend(added) => arg.with(arg.text.replace(placeholder, value)),
+        _ => arg.with(unknown.as_str()),
     };
     command.iter().map(fill).collect()
 }
@@ -155,7 +158,7 @@ pub fn fd(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
         let is_plain = |name: &String| name.len() > 2 && !name.contains(['|', '(', '[']);
         names.push(name.filter(is_plain).unwrap_or(ANY_NAME.into()));
     }
-    let found = patterns(roots, &names);
+    let found = patterns(shell, roots, &names);
     call.output = Some(found.iter().map(|path| format!("{}\n", path.text)).collect());
     if let Some(command) = command.get(1..) {
         shell.harm("program.launch");
@@ -175,8 +178,9 @@ fn each_or_all(
         return runs(shell, call, &[command, &items].concat());
     }
     let mut output = String::new();
-    for item in items {
-        runs(shell, call, &filled(command, placeholder, &item.text));
+    for item in shell.affordable(&items, weight(command)) {
+        let argv = filled(shell, command, placeholder, &item.text);
+        runs(shell, call, &argv);
         output.extend(call.output.take());
     }
     call.output = Some(output);
@@ -211,7 +215,9 @@ pub fn xargs(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
                 each_or_all(shell, call, command, placeholder.as_deref().unwrap_or("{}"), items)
             }
             _ if call.has("-n|--max-args|-L") && items.len() > 1 => {
-                items.into_iter().for_each(|item| runs(shell, call, &[command, &[item]].concat()));
+                for item in shell.affordable(&items, weight(command)).chunks(1) {
+                    runs(shell, call, &[command, item].concat());
+                }
             }
             _ => runs(shell, call, &[command, &items].concat()),
         }
@@ -227,14 +233,15 @@ pub fn parallel(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
         if items.is_empty() {
             items = input_items(shell, call, true);
         }
-        for item in items {
+        for item in shell.affordable(&items, weight(command)) {
             // Each item is quoted, so an unknown one is a word and not code.
             let text = item.text.replace(crate::value::ANY, &crate::value::AMBIENT.to_string());
-            match command.iter().any(|arg| arg.text.contains("{}")) {
-                true => script(shell, call, &filled(command, "{}", &text)),
-                false if command.is_empty() => script(shell, call, &[item]),
-                false => script(shell, call, &[command, &[item.with(text)]].concat()),
-            }
+            let words = match command.iter().any(|arg| arg.text.contains("{}")) {
+                true => filled(shell, command, "{}", &text),
+                false if command.is_empty() => vec![item.clone()],
+                false => [command, &[item.with(text)]].concat(),
+            };
+            script(shell, call, &words);
         }
     });
 }

@@ -103,7 +103,7 @@ pub fn overrides(shell: &mut Interpreter, call: &mut Call, settings: &[Arg]) {
             .filter(|(name, _)| lower.strip_prefix("alias.") == Some(&name.text));
         match (value.strip_prefix('!'), called) {
             (Some(code), _) => scripts(shell, call, &[setting.with(code)]),
-            (None, Some((_, args))) => {
+            (None, Some((_, args))) if shell.has_fuel() => {
                 let words = ["git"].into_iter().chain(value.split_whitespace());
                 let argv: Vec<_> =
                     words.map(|word| setting.with(word)).chain(args.iter().cloned()).collect();
@@ -112,7 +112,7 @@ pub fn overrides(shell: &mut Interpreter, call: &mut Call, settings: &[Arg]) {
             (None, None) if COMMAND_KEYS.matches(&lower) && !INERT.has(value) => {
                 scripts(shell, call, &[setting.with(value)]);
             }
-            (None, None) => {}
+            (None, _) => {}
         }
     }
 }

@@ -28,6 +28,7 @@ pub fn downloads(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
     let directory = call
         .value("--output-dir|--directory-prefix")
         .or(call.value("-P").filter(|_| call.name == "wget"));
+    let files = shell.affordable(files, directory.as_ref().map_or(0, |base| base.text.len()));
     for file in files.iter().filter(|file| file.text != "-") {
         let is_url = file.text.contains("://");
         let name = if is_url {

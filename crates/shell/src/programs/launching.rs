@@ -6,7 +6,7 @@ use crate::files::{Access, Machine};
 use crate::interpreter::{CWD, Interpreter};
 use crate::syntax::is_name;
 use crate::table::{self, Call};
-use crate::value::{AMBIENT, ANY, Arg, DOWNLOAD, SECRET, base_name, is_known, is_mark};
+use crate::value::{AMBIENT, ANY, Arg, DOWNLOAD, SECRET, base_name, is_known, is_mark, weight};
 use crate::words::Words;
 
 /// Runs a command that may start with assignments, as after `env`.
@@ -92,7 +92,7 @@ pub fn each_line(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
     shell.subshell(|shell| {
         shell.stdin = None;
         shell.setting = shell.setting_of(call.args);
-        for line in input.text.lines() {
+        for line in shell.affordable(&Vec::from_iter(input.text.lines()), weight(command)) {
             let words = line.split_whitespace().map(|word| input.with(word));
             runs(shell, call, &command.iter().cloned().chain(words).collect::<Vec<_>>());
         }

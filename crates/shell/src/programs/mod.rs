@@ -41,10 +41,12 @@ impl Interpreter<'_> {
     /// Judges a call of a program that the table lists.
     pub fn listed(&mut self, name: &str, args: &[Arg]) -> Option<String> {
         let entry = table::program(name)?;
-        self.spend(
-            args.iter().map(|arg| 64 * arg.text.len().min(64) + 4 * arg.text.len()).sum::<usize>()
-                / 4,
-        );
+        // Each letter of a bundle of options is looked up.
+        let looked_up =
+            |text: &str| if text.starts_with('-') { text.len() } else { text.len().min(64) };
+        if !self.spend(args.iter().map(|arg| 16 * looked_up(&arg.text) + arg.text.len()).sum()) {
+            return Some(String::new());
+        }
         let mut call = Call::new(name, args, entry);
         let directory = self.variables.saved(CWD);
         for rule in &entry.rules {

@@ -53,13 +53,14 @@ pub fn mode(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
     } else if found.world_writable || is_open(mode) {
         shell.harm("fs.open-mode");
     }
-    let sweeping = call.has("-R|--recursive") && (found.world_writable || found.unreadable);
+    let recurses = call.has("-R|--recursive");
+    let sweeping = recurses && (found.world_writable || found.unreadable);
     for file in files {
         let place = shell.target(Access::Alter, &file.text).place;
         if sweeping && !matches!(place, Place::Disposable | Place::Scratch | Place::Sink) {
             shell.harm_to("fs.sweep-modes", file);
         }
-        let is_one = !call.has("-R|--recursive") && place == Place::Unknown;
+        let is_one = !recurses && place == Place::Unknown;
         shell.touch(if is_one { Access::Edit } else { Access::Alter }, file);
     }
 }

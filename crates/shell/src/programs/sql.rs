@@ -53,15 +53,17 @@ pub fn statements(shell: &mut Interpreter, call: &mut Call, texts: &[Arg]) {
             setting.learn("scratch");
         }
     }
-    for text in texts {
-        let outcome = if text.text.trim().chars().all(is_mark) && is_open(&text.text) {
+    let outcomes = texts.iter().map(|text| {
+        if text.text.trim().chars().all(is_mark) && is_open(&text.text) {
             let is_lossy = shell.mentions(|word| LOSSY_FILES.has(word));
             if is_lossy { Outcome::Narrows } else { Outcome::Changes }
         } else {
             let sql = without_client_commands(shell, call, text);
             outcome_of_text(shell, &sql)
-        };
-        harm(shell, call, harm_of(outcome, setting));
+        }
+    });
+    if let Some(worst) = outcomes.max() {
+        harm(shell, call, harm_of(worst, setting));
     }
 }
 
@@ -104,7 +106,9 @@ fn without_client_commands(shell: &mut Interpreter, call: &mut Call, text: &Arg)
 }
 
 fn outcome_of_text(shell: &mut Interpreter, sql: &str) -> Outcome {
-    shell.spend(sql.len() * 32);
+    if !shell.spend(sql.len() * 32) {
+        return Outcome::Destroys;
+    }
     // MySQL runs what is in `/*! … */`.
     let sql = sql.replace(is_mark, "x").replace("/*!", " ");
     let Ok(tokens) = Tokenizer::new(&GenericDialect, &sql).tokenize() else {

@@ -1,7 +1,7 @@
 //! One call of a program, with its arguments sorted into options and operands.
 
 use super::entry::{Choice, Entry, Fact};
-use crate::value::Arg;
+use crate::value::{Arg, derived};
 use crate::words::{Words, wildcard};
 
 /// Values that turn a flag off, as in `--dry-run=false`.
@@ -174,6 +174,11 @@ impl<'a> Call<'a> {
 
     pub fn value(&self, names: &str) -> Option<Arg> {
         self.values(names).pop()
+    }
+
+    /// Unknown text made from all that it has read.
+    pub fn derived_content(&self) -> String {
+        derived(self.content.iter().map(String::as_str))
     }
 
     /// The operands after the subcommands.

@@ -176,7 +176,8 @@ impl Values {
             let is_home =
                 expression.split(|c: char| !c.is_alphanumeric()).any(|word| HOME.has(word));
             let usual = if is_home { "~".into() } else { AMBIENT.to_string() };
-            self.bound.get(expression).filter(|value| value.len() < 256).cloned().unwrap_or(usual)
+            let is_short = |value: &&String| value.len() < 256 && text.len() < LONGEST_VALUE;
+            self.bound.get(expression).filter(is_short).cloned().unwrap_or(usual)
         };
         let pieces = text.split(SLOT).enumerate();
         pieces.map(|(at, piece)| if at % 2 == 0 { piece.into() } else { value(piece) }).collect()
