@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+/// Each setting has its own copy of its section's name, so a small file could spell out gigabytes.
+const MAX_KEY_BYTES: usize = 32 << 20;
+
 /// `section.subsection.name`. The section and the name are in lower case.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
@@ -206,7 +209,7 @@ impl Reader<'_> {
             self.at = nul + 1;
             return None;
         }
-        let (mut settings, mut section) = (Vec::new(), None);
+        let (mut settings, mut section, mut room) = (Vec::new(), None, MAX_KEY_BYTES);
         while self.at < self.text.len() {
             let start = self.at;
             match self.next() {
@@ -216,6 +219,9 @@ impl Reader<'_> {
                 first if first.is_ascii_alphabetic() => {
                     let (name, value) = self.setting(first)?;
                     let key = Key { name, ..section.clone()? };
+                    room = room.checked_sub(
+                        key.section.len() + key.subsection.as_ref().map_or(0, Vec::len),
+                    )?;
                     settings.push(Setting { key, value, span: start..self.at });
                 }
                 _ => return None,
@@ -384,5 +390,12 @@ mod tests {
         let edited = old.as_ref().unwrap().edited(&old.as_ref().unwrap().edits_to(&new));
         let expected = "\u{feff}# mine\r\n[user]\r\n\tname = B\n\temail = a@b\r\n[x \"y\"]\n\tz\n";
         assert_eq!(String::from_utf8(edited).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_long_section_name_is_not_copied_without_end() {
+        let with_keys = |count| format!("[a \"{}\"]\n{}", "b".repeat(100_000), "k\n".repeat(count));
+        assert!(Config::parse(with_keys(10).as_bytes()).is_ok());
+        assert!(Config::parse(with_keys(1000).as_bytes()).is_err());
     }
 }

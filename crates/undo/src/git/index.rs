@@ -14,6 +14,8 @@ use crate::disk;
 pub struct Index {
     /// Sorted by path.
     entries: Vec<Entry>,
+    /// The start of the name of the file in which a split index keeps most of its entries.
+    shared: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -32,16 +34,18 @@ impl Index {
         let mut above = path.ancestors().take_while(|top| top.starts_with(workspace));
         let (top, git) = above.find_map(|top| Some((top, super::directory_of(top)?)))?;
         let read = |name: &OsStr| disk::read(&git.join(name), Self::MAX_BYTES).ok();
-        let mut index = read("index".as_ref()).and_then(|bytes| Self::parse(&bytes));
-        // A split index keeps most of its entries in a shared file.
-        let names = disk::names(&git).unwrap_or_default();
-        for name in names.iter().filter(|name| name.as_bytes().starts_with(b"sharedindex.")) {
-            let shared = read(name).and_then(|bytes| Self::parse(&bytes)).unwrap_or_default();
-            let entries = &mut index.get_or_insert_default().entries;
-            entries.extend(shared.entries);
-            entries.sort_by(|a, b| a.path.cmp(&b.path));
+        let parse = |name: &OsStr| Self::parse(&read(name)?);
+        let mut index = parse("index".as_ref()).unwrap_or_default();
+        // Git leaves earlier shared files lying about, and a run could add any number.
+        let shared = index.shared.take().and_then(|start| {
+            let names = disk::names(&git).ok()?;
+            parse(names.iter().find(|name| name.as_bytes().starts_with(start.as_bytes()))?)
+        });
+        if let Some(shared) = shared {
+            index.entries.extend(shared.entries);
+            index.entries.sort_by(|a, b| a.path.cmp(&b.path));
         }
-        Some((top.to_owned(), index.unwrap_or_default()))
+        Some((top.to_owned(), index))
     }
 
     /// The file does not say which hash its repository uses, but only one length of id fits it.
@@ -74,7 +78,13 @@ impl Index {
                 .then_some(())?;
             entries.push(Entry { path: path.clone(), mode, id });
         }
-        Some(Self { entries })
+        // Git writes this extension first, or second if it also writes a table of offsets.
+        if let Some(mut table) = rest.strip_prefix(b"IEOT") {
+            let length = take_number::<4>(&mut table)?;
+            rest = table.get(length as usize..)?;
+        }
+        let id = rest.strip_prefix(b"link").and_then(|link| link.get(4..24));
+        Some(Self { entries, shared: id.map(|id| format!("sharedindex.{}", hex::encode(id))) })
     }
 
     /// The id of the blob that is staged for a path, relative to the checkout.
@@ -108,7 +118,12 @@ mod tests {
             ("", "git update-index --index-version 4"),
             ("", "git update-index --skip-worktree a"),
             ("", "git update-index --split-index"),
+            (
+                "",
+                "git -c index.threads=2 update-index --split-index; echo 4 >d/b; echo 5 >d/c; git -c index.threads=2 -c splitIndex.maxPercentChange=100 add d",
+            ),
             ("--object-format=sha256", "true"),
+            ("--object-format=sha256", "git update-index --split-index"),
         ] {
             let (_guard, top) = scratch();
             let make = "mkdir d; echo 1 >a; echo 2 >d/long-name; echo 3 >d/long-too; git add .";
@@ -119,5 +134,18 @@ mod tests {
             assert_eq!(id, sh(&top, "git hash-object d/long-too").trim(), "{init} {then}");
             assert_eq!(index.get("d".as_ref()), None);
         }
+    }
+
+    #[test]
+    fn only_the_shared_index_that_is_named_counts() {
+        let (_guard, top) = scratch();
+        let split = "git update-index --split-index";
+        sh(
+            &top,
+            &format!("git init -q; touch a b; git add .; {split}; git rm -q --cached a; {split}"),
+        );
+        assert!(sh(&top, "ls .git").matches("sharedindex.").count() > 1);
+        let (_, index) = Index::holding(&top.join("a"), &top).unwrap();
+        assert!(index.get("a".as_ref()).is_none() && index.get("b".as_ref()).is_some());
     }
 }

@@ -14,8 +14,12 @@ use crate::disk::{self, Dir};
 
 const MAX_OBJECT: usize = 16 << 20;
 const MAX_DELTA_DEPTH: usize = 1000;
+/// For all the deltas of one chain, which may lead in a circle.
+const MAX_DELTA_BYTES: usize = 4 * MAX_OBJECT;
 const MAX_PACKS: usize = 200;
 const MAX_CACHED: usize = 8 << 20;
+/// What one read of an index takes from the budget.
+const PROBE: usize = 32;
 
 /// SHA-1 or SHA-256.
 pub type Id = Vec<u8>;
@@ -60,12 +64,13 @@ fn take_size(bytes: &mut &[u8]) -> Option<usize> {
 }
 
 /// Where an object lies in a pack, by a version 2 index.
-fn locate(index: &File, id: &[u8]) -> Option<u64> {
+fn locate(index: &File, id: &[u8], budget: &mut usize) -> Option<u64> {
     const FANOUT: u64 = 8;
     const IDS: u64 = FANOUT + 256 * 4;
     let (count, width) = (number_at::<4>(index, IDS - 4)?, id.len() as u64);
     let (mut low, mut high) = (0, count);
     while low < high {
+        *budget = budget.checked_sub(PROBE)?;
         let middle = low.midpoint(high);
         match read_at(index, IDS + middle * width, id.len())?.as_slice().cmp(id) {
             std::cmp::Ordering::Less => low = middle + 1,
@@ -129,8 +134,11 @@ impl<'a> Objects<'a> {
     /// The content of the object with this id, if it is of this kind.
     pub fn read(&mut self, kind: &str, id: &[u8]) -> Option<Rc<[u8]>> {
         self.spend(1024)?;
-        let located =
-            self.packs.iter().enumerate().find_map(|(n, (index, _))| Some((n, locate(index, id)?)));
+        let located = self
+            .packs
+            .iter()
+            .enumerate()
+            .find_map(|(n, (index, _))| Some((n, locate(index, id, self.budget)?)));
         let bytes = match located {
             Some((pack, offset)) => self.packed(pack, offset, id.len()).filter(|o| o.0 == kind)?.1,
             None => self.loose(id)?,
@@ -155,7 +163,7 @@ impl<'a> Objects<'a> {
     }
 
     fn packed(&mut self, pack: usize, mut offset: u64, id_length: usize) -> Option<Object> {
-        let mut deltas = Vec::new();
+        let (mut deltas, mut room) = (Vec::new(), MAX_DELTA_BYTES);
         let (kind, mut bytes) = loop {
             if let Some(cached) = self.cache.get(&(pack, offset)) {
                 break cached.clone();
@@ -172,14 +180,15 @@ impl<'a> Objects<'a> {
                 3 => ("blob", None),
                 4 => ("tag", None),
                 6 => ("", Some(offset.checked_sub(take_offset(&mut rest)?)?)),
-                7 => ("", Some(locate(index, rest.split_off(..id_length)?)?)),
+                7 => ("", Some(locate(index, rest.split_off(..id_length)?, self.budget)?)),
                 _ => return None,
             };
             let start = offset.checked_add((header.len() - rest.len()) as u64)?;
             let packed = read_at(data, start, size + size / 8 + 128)?;
-            self.spend(packed.len())?;
+            self.spend(packed.len().max(size))?;
             let bytes = inflate(&packed, size + 1).ok()?;
             let Some(base) = base else { break self.keep(pack, offset, (kind, bytes.into())) };
+            room = room.checked_sub(bytes.len())?;
             deltas.push((std::mem::replace(&mut offset, base), bytes));
             (deltas.len() < MAX_DELTA_DEPTH).then_some(())?;
         };
@@ -197,5 +206,26 @@ impl<'a> Objects<'a> {
         }
         self.cache.insert((pack, offset), object.clone());
         object
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delta_on_itself_is_paid_for_and_given_up() {
+        let ((_guard, top), id, size) = (crate::testing::scratch(), [7; 20], 1 << 20);
+        let index = [&[0; 1028][..], &1u32.to_be_bytes(), &id, &[0; 4], &12u32.to_be_bytes()];
+        let delta = miniz_oxide::deflate::compress_to_vec_zlib(&vec![0; size], 1);
+        // A delta of one mebibyte, whose base lies no bytes before it.
+        let pack = [&[0; 12][..], &[0xe0, 0x80, 0x80, 0x04, 0], &delta];
+        std::fs::create_dir_all(top.join("objects/pack")).unwrap();
+        std::fs::write(top.join("objects/pack/a.idx"), index.concat()).unwrap();
+        std::fs::write(top.join("objects/pack/a.pack"), pack.concat()).unwrap();
+
+        let mut budget = usize::MAX;
+        assert_eq!(Objects::open(&top, &mut budget).read("blob", &id), None);
+        assert_eq!((usize::MAX - budget) / size, MAX_DELTA_BYTES / size + 1);
     }
 }
