@@ -13,6 +13,9 @@ use rustix::net::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// Far more than the mounts of any view, or than the kernel lets a command and its environment be.
+const LARGEST_MESSAGE: usize = 256 << 20;
+
 #[derive(Debug)]
 pub(crate) struct Channel(UnixStream);
 
@@ -60,7 +63,8 @@ impl Channel {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
             _ => None,
         });
-        let mut body = vec![0; usize::from_ne_bytes(length)];
+        let length = Some(usize::from_ne_bytes(length)).filter(|length| *length <= LARGEST_MESSAGE);
+        let mut body = vec![0; length.ok_or(rustix::io::Errno::MSGSIZE)?];
         (&self.0).read_exact(&mut body)?;
         Ok((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptor))
     }
@@ -74,5 +78,19 @@ impl Channel {
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_is_not_believed() {
+        let (one, other) = Channel::pair().unwrap();
+        one.send(&7u8, None).unwrap();
+        rustix::io::write(&one, &usize::MAX.to_ne_bytes()).unwrap();
+        assert_eq!(other.receive::<u8>().unwrap().0, 7);
+        assert!(other.receive::<u8>().is_err());
     }
 }

@@ -154,11 +154,8 @@ impl State {
     fn switch(&mut self, mode: u16, on: bool) {
         if ALTERNATE_SCREEN.contains(&mode) {
             let (columns, rows) = self.size;
-            self.alternate = self
-                .alternate
-                .take()
-                .or_else(|| avt::Terminal::new(columns, rows).ok())
-                .filter(|_| on);
+            let blank = || avt::Terminal::new(columns, rows).ok();
+            self.alternate = if on { self.alternate.take().or_else(blank) } else { None };
         }
         let is_flipped =
             if on { OFF_BY_DEFAULT.contains(&mode) } else { ON_BY_DEFAULT.contains(&mode) };

@@ -82,8 +82,9 @@ impl<'de> Deserialize<'de> for Object {
                 let members: Vec<(String, Raw)> =
                     std::iter::from_fn(|| map.next_entry().transpose())
                         .collect::<Result<_, _>>()?;
-                // Go's decoder takes `Name` for `name`.
-                let mut keys = Vec::from_iter(members.iter().map(|(key, _)| key.to_uppercase()));
+                // Go's decoder takes `Name` for `name`, and the Kelvin sign for `k`.
+                let folded = members.iter().map(|(key, _)| key.to_lowercase().to_uppercase());
+                let mut keys = Vec::from_iter(folded);
                 keys.sort_unstable();
                 keys.dedup();
                 if keys.len() < members.len() {
@@ -206,6 +207,7 @@ mod tests {
     fn a_repeated_key_is_refused() {
         assert!(Object::parse(&written(r#"{"name": 1, "other": 2}"#)).is_some());
         assert!(Object::parse(&written(r#"{"name": 1, "NAME": 2}"#)).is_none());
+        assert!(Object::parse(&written(r#"{"taskId": 1, "ta\u017f\u212aId": 2}"#)).is_none());
         assert!(serde_json::from_str::<Unambiguous>(r#"[{"a": {"b": 1, "\u0062": 2}}]"#).is_err());
     }
 }
