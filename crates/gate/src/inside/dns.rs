@@ -2,13 +2,10 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Arc;
 
 use pinfold_policy::Host;
-use tokio::net::UdpSocket;
 
-use super::{Inside, OWN_ADDRESS};
-use crate::lock;
+use super::OWN_ADDRESS;
 
 const MAX_NAMES: usize = 32_768;
 const FIRST_ADDRESS: u32 = OWN_ADDRESS.to_bits() + 1;
@@ -56,7 +53,7 @@ impl Names {
     }
 
     /// The answer to a query with one question. Anything else gets none.
-    fn answer(&mut self, query: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn answer(&mut self, query: &[u8]) -> Option<Vec<u8>> {
         let (header, mut rest) = query.split_first_chunk::<HEADER>()?;
         if header[2] & 0xf8 != 0 || header[4..6] != [0, 1] {
             return None;
@@ -100,17 +97,6 @@ impl Names {
             );
         }
         Some(answer)
-    }
-}
-
-pub(super) async fn serve(socket: UdpSocket, inside: Arc<Inside>) {
-    let mut query = [0; 512];
-    loop {
-        let Ok((length, client)) = socket.recv_from(&mut query).await else { continue };
-        let answer = query.get(..length).and_then(|query| lock(&inside.names).answer(query));
-        if let Some(answer) = answer {
-            let _ = socket.send_to(&answer, client).await;
-        }
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) use self::offer::LOOK_EVERY;
 pub(crate) use self::publish::Published;
 use crate::gate::Shared;
 use crate::outside::Route;
-use crate::{SetupError, Warden};
+use crate::{SetupError, Warden, lock};
 
 /// The run's network namespace.
 ///
@@ -125,9 +125,20 @@ impl Inside {
         for listener in sockets.standing {
             inside.accept_always(listener)?;
         }
-        tokio::spawn(dns::serve(UdpSocket::from_std(sockets.dns.into())?, Arc::clone(&inside)));
+        tokio::spawn(Arc::clone(&inside).serve_names(UdpSocket::from_std(sockets.dns.into())?));
         tokio::spawn(Arc::clone(&inside).offer_servers());
         Ok(inside)
+    }
+
+    async fn serve_names(self: Arc<Self>, socket: UdpSocket) {
+        let mut query = [0; 512];
+        loop {
+            let Ok((length, client)) = socket.recv_from(&mut query).await else { continue };
+            let answer = query.get(..length).and_then(|query| lock(&self.names).answer(query));
+            if let Some(answer) = answer {
+                let _ = socket.send_to(&answer, client).await;
+            }
+        }
     }
 }
 
