@@ -1,0 +1,150 @@
+//! The files that a run can write and Pinfold then reads: git's index, config and objects, and `.env` files.
+
+#![no_main]
+
+#[expect(dead_code, unused_imports)]
+#[path = "../../../crates/undo/src/git/mod.rs"]
+mod git;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use git::config::{Config, Edits};
+use miniz_oxide::deflate::compress_to_vec_zlib;
+use pinfold_fuzz::{choose, in_time, stretched};
+use pinfold_undo::disk;
+use pinfold_vault::dotenv;
+use sha1::{Digest, Sha1};
+
+/// In an input, this stands between two files.
+const NEXT: &[u8] = b"<next>";
+const CONTENT: &[u8] = b"one\n";
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let mut input = input;
+    let way = choose(&mut input, 5);
+    let (first, second) = match memchr::memmem::find(input, NEXT) {
+        Some(at) => (&input[..at], &input[at + NEXT.len()..]),
+        None => (input, &[][..]),
+    };
+    in_time(|| match way {
+        0 => index(input),
+        1 => config(&stretched(first), second),
+        2 => packed(first, second),
+        3 => loose(first, second),
+        _ => env(&String::from_utf8_lossy(&stretched(first)), &String::from_utf8_lossy(second)),
+    });
+});
+
+fn index(bytes: &[u8]) {
+    let Some(index) = git::Index::parse(bytes) else { return };
+    if index.paths().map(Path::as_os_str).is_sorted() {
+        assert!(index.paths().all(|path| index.get(path).is_some()));
+    }
+}
+
+/// Carrying a run's edits back gives exactly its settings, and no other.
+fn config(old: &[u8], new: &[u8]) {
+    let (Ok(old), Ok(new)) = (Config::parse(old), Config::parse(new)) else { return };
+    let edits = old.edits_to(&new);
+    let edited = Config::parse(&old.edited(&edits)).unwrap();
+    assert_eq!(edited.edits_to(&new), Edits::new());
+    assert_eq!(old.edited(&Edits::new()), old.text());
+    let around = git::Surroundings {
+        git: Path::new("/absent/work/.git"),
+        is_guarded: &|path| path.starts_with("/absent/work"),
+        is_private: &|path| path.starts_with("/absent/state"),
+    };
+    for (key, values) in edits.iter().filter(|(key, values)| git::is_harmless(key, values, &around))
+    {
+        let is_url = ["url", "pushurl"].contains(&&*key.name) && key.section == "remote";
+        assert!(!is_url || !values.iter().flatten().any(|url| url.starts_with(b"ext::")));
+    }
+}
+
+/// `index` starts at its count of objects, since nothing before that is read.
+fn packed(index: &[u8], pack: &[u8]) {
+    let mut repository = Repository::new();
+    repository.put("objects/pack/a.idx", &[&[0; 1028], index].concat());
+    repository.put("objects/pack/a.pack", pack);
+    repository.search(index.get(4..).unwrap_or_default().chunks_exact(20).take(8).map(Vec::from));
+}
+
+/// Gives each object its true id, which chance could not. In a tree or commit, `@` is the id of the one before.
+fn loose(tree: &[u8], commit: &[u8]) {
+    let mut repository = Repository::new();
+    let fill = |text: &[u8], id: &[u8]| Vec::from_iter(text.split(|byte| *byte == b'@')).join(id);
+    let blob = repository.put_object("blob", CONTENT);
+    let inner = repository.put_object("tree", &fill(tree, &blob));
+    let outer = repository.put_object("tree", &fill(tree, &inner));
+    let first = repository.put_object("commit", &fill(commit, hex::encode(outer).as_bytes()));
+    let second = repository.put_object("commit", &fill(commit, hex::encode(first).as_bytes()));
+    let tag = repository.put_object("tag", &fill(commit, hex::encode(&second).as_bytes()));
+    repository.search([second, tag].into_iter());
+}
+
+/// Its files are there until it is dropped.
+struct Repository(PathBuf, Vec<PathBuf>);
+
+impl Repository {
+    fn new() -> Self {
+        let scratch = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target/fuzzed/files");
+        Self(scratch.join(format!("repository-{}", std::process::id())), Vec::new())
+    }
+
+    fn put(&mut self, name: &str, bytes: &[u8]) {
+        let path = self.0.join(".git").join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, bytes).unwrap();
+        self.1.push(path);
+    }
+
+    fn put_object(&mut self, kind: &str, content: &[u8]) -> Vec<u8> {
+        let object = [format!("{kind} {}\0", content.len()).as_bytes(), content].concat();
+        let id = Sha1::digest(&object);
+        let name = format!("objects/{}/{}", hex::encode(&id[..1]), hex::encode(&id[1..]));
+        self.put(&name, &compress_to_vec_zlib(&object, 0));
+        id.to_vec()
+    }
+
+    fn search(&mut self, tips: impl Iterator<Item = Vec<u8>>) {
+        let tips: Vec<_> = tips.collect();
+        self.put("HEAD", tips.first().map(hex::encode).unwrap_or_default().as_bytes());
+        let (mut past, top) = (git::Past::new(tips), self.0.canonicalize().unwrap());
+        past.has(&top, &top.join("d/a"), "100644", CONTENT);
+        past.lacks(&top, &top.join("d/a"));
+        assert!(!past.has(&top, &top.join("d/a"), "100644", b"in no commit"));
+    }
+}
+
+impl Drop for Repository {
+    fn drop(&mut self) {
+        self.1.iter().for_each(|path| drop(fs::remove_file(path)));
+    }
+}
+
+/// No surroundings uncover a secret, and no edit by the run loses or uncovers one.
+fn env(before: &str, after: &str) {
+    let token = format!("ghp_{}", "a1".repeat(18));
+    let password = "a value that only its name gives away".replace(' ', "-");
+    let real = format!("APP_SECRET={password}\n{before}\nX={token}\n{after}");
+    for entry in dotenv::parse(&real).unwrap_or_default() {
+        assert_eq!(&real[entry.span.clone()], entry.raw);
+        assert!(entry.value().len() <= entry.raw.len());
+    }
+    // The fuzzer learns what is compared, and may write a secret's text of its own accord.
+    if [&token, &password].iter().any(|secret| real.matches(*secret).count() > 1) {
+        return;
+    }
+    let hides = |text: &str| !text.contains(&token) && !text.contains(&password);
+    assert!(!pinfold_vault::redact(&real).contains(&token));
+    let masked = dotenv::mask(&real, |_| false);
+    assert!(hides(&masked.text));
+    assert_eq!(dotenv::unmask(&real, &masked, &masked.text).as_ref(), Some(&real));
+
+    let (start, end) = masked.text.split_at(masked.text.floor_char_boundary(before.len()));
+    if let Some(edited) = dotenv::unmask(&real, &masked, &[start, after, end].concat()) {
+        assert!(edited.contains(&token) && edited.contains(&password));
+        assert!(hides(&dotenv::mask(&edited, |_| false).text));
+    }
+}
