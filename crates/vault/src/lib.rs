@@ -13,7 +13,7 @@ pub mod terminal;
 mod vault;
 
 pub use error::Error;
-pub use keyring::Keyring;
+pub use keyring::{Keyring, dbus};
 pub use recognise::{
     Url, credential_parts, credentials_in, holds_private_key, is_secret_name, known_hosts,
     looks_random, mask, may_hold_secrets, redact, redact_named, urls,

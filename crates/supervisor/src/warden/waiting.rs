@@ -86,7 +86,6 @@ impl Warden {
 
     /// Tells the desktop of a new ask, if there is a desktop.
     pub(super) fn notify(&self, ask: &pinfold_ledger::Ask) {
-        let Some(bus) = notify::session_bus() else { return };
         let mut room = lock(&self.0.room);
         if room.notified.is_some_and(|at| at.elapsed() < NOTIFICATION_INTERVAL) {
             return;
@@ -94,7 +93,7 @@ impl Warden {
         room.notified = Some(Instant::now());
         let title = ask.preview().headline;
         let body = format!("{}\npinfold approve {}", brief(&ask.summary), ask.id);
-        let send = move || drop(notify::send(&bus, title, &body));
+        let send = move || notify::send(title, &body);
         // A hook on a bare host exits as soon as it has its answer.
         if self.0.asker.run.is_none() { send() } else { drop(room.spawn(send)) }
     }

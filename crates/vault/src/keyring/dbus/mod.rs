@@ -1,4 +1,4 @@
-//! As much of D-Bus as the Secret Service needs: blocking calls on the session bus.
+//! As much of D-Bus as the Secret Service and a notification need: blocking calls on the session bus.
 //!
 //! The general clients bring an async runtime or a C library into every start of Pinfold.
 
@@ -25,6 +25,11 @@ pub struct Bus {
 
 impl Bus {
     pub fn session() -> Option<Self> {
+        Self::session_within(PATIENCE)
+    }
+
+    /// For a caller who waits no longer than `patience` for each reply.
+    pub fn session_within(patience: Duration) -> Option<Self> {
         let mut stream = match std::env::var("DBUS_SESSION_BUS_ADDRESS") {
             Ok(addresses) => addresses.split(';').find_map(connect)?,
             Err(_) => {
@@ -35,7 +40,7 @@ impl Bus {
         // The key goes only to a bus of this user's.
         let uid = rustix::process::geteuid();
         rustix::net::sockopt::socket_peercred(&stream).ok().filter(|peer| peer.uid == uid)?;
-        stream.set_read_timeout(Some(PATIENCE)).ok()?;
+        stream.set_read_timeout(Some(patience)).ok()?;
 
         let login = format!("\0AUTH EXTERNAL {}\r\n", hex::encode(uid.as_raw().to_string()));
         stream.write_all(login.as_bytes()).ok()?;

@@ -20,6 +20,12 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// Writes values in the little-endian wire format.
 pub struct Writer(Zeroizing<Vec<u8>>);
 
+impl Default for Writer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Writer {
     pub fn new() -> Self {
         // Room enough that no copy of the key is left behind by growing.
