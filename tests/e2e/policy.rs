@@ -98,6 +98,8 @@ fn a_run_cannot_plant_a_policy_in_the_place_of_the_users() {
             assert_eq!(shown(w, &["--policy", "./base.yaml"], "autonomy"), ["loose <base.yaml"]);
             w.host("rm base.yaml").ok();
         }
+        w.host("ln -s ~/.config/pinfold/policies/base.yaml link.yaml").ok();
+        w.inside(&["--policy", "link.yaml"], "rm link.yaml").exits(125).says("a run can change");
     });
 }
 

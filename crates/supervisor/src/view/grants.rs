@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::text::visible_path;
-use pinfold_policy::{Origin, Policy, Sourced, places};
+use pinfold_policy::{Authority, Origin, Policy, Sourced, places};
 
 use super::Protected;
 use crate::outside::{Outside, Place};
@@ -22,10 +22,18 @@ pub(super) fn check_workspace(setting: &Setting, protected: &Protected) -> Resul
         .map_or(Ok(()), |why| Err(RunError::Workspace { path: path.clone(), why }))
 }
 
-/// A run could point a link at anything, and have that granted to the next.
+/// A run could point a link at anything, and have that granted to the next, or taken for its policy.
 pub(super) fn check_links(setting: &Setting, policy: &Policy) -> Result<(), RunError> {
     let (outside, home) = (Outside::new(setting, policy), &setting.dirs.home);
-    for Sourced { value: spelled, origin } in &policy.spelled {
+    let files = policy.layers.iter().filter(|layer| layer.authority == Authority::Overlay);
+    let files = files.filter_map(|layer| match &layer.origin {
+        Origin::File(file) => {
+            Some((file.strip_prefix(&setting.workspace).unwrap_or(file), &Origin::Flags))
+        }
+        _ => None,
+    });
+    let spelled = policy.spelled.iter().map(|path| (path.value.as_path(), &path.origin));
+    for (spelled, origin) in spelled.chain(files) {
         let path = spelled
             .strip_prefix("~")
             .map_or_else(|_| path_from(&setting.workspace, spelled), |rest| home.join(rest));
