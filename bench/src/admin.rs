@@ -36,14 +36,17 @@ pub fn daemon(_: &World) {
         ),
         (
             "Admin daemon: added to a change, beyond the look that checks its state",
-            approved("service.reload demo"),
+            // Moving a process to a unit's cgroup waits 5 to 12 ms for the kernel, unless one has just been moved.
+            approved("service.reload demo") + "; systemctl reload demo",
             "service.reload demo",
             "systemctl show demo --property=Id >/dev/null; systemctl reload demo",
         ),
     ] {
         let through = format!("pinfold admin run {action}");
+        // Both sides are prepared alike, so that they find the machine in the same state.
+        let spent = format!("{prepare}\n{through} >/dev/null");
         let [ours, theirs] =
-            medians(100, [&mut || time(&root, &prepare, &through), &mut || time(&root, "", bare)]);
+            medians(100, [&mut || time(&root, &prepare, &through), &mut || time(&root, &spent, bare)]);
         let detail = format!("{ours:.2?} for `{through}` against {theirs:.2?} for `{bare}`");
         report(
             what,
