@@ -45,8 +45,10 @@ pub fn daemon(_: &World) {
         let through = format!("pinfold admin run {action}");
         // Both sides are prepared alike, so that they find the machine in the same state.
         let spent = format!("{prepare}\n{through} >/dev/null");
-        let [ours, theirs] =
-            medians(100, [&mut || time(&root, &prepare, &through), &mut || time(&root, &spent, bare)]);
+        let [ours, theirs] = medians(
+            100,
+            [&mut || time(&root, &prepare, &through), &mut || time(&root, &spent, bare)],
+        );
         let detail = format!("{ours:.2?} for `{through}` against {theirs:.2?} for `{bare}`");
         report(
             what,

@@ -156,6 +156,11 @@ impl Inside {
         self.call(&Call::Socket { family, kind, protocol })?.ok_or(Errno::MFILE.into())
     }
 
+    /// A handle from which paths can be looked up as the command sees them.
+    pub fn root(&self) -> io::Result<OwnedFd> {
+        self.call(&Call::Root)?.ok_or(Errno::MFILE.into())
+    }
+
     /// Adds to the view and waits until it is done, after all that was sent with [`Sandbox::mount`].
     pub fn mount(&self, mount: &Mount) -> Result<(), SandboxError> {
         self.call(&Call::Mount(Cow::Borrowed(mount))).map(drop)

@@ -83,8 +83,14 @@ pub(crate) enum Report {
 /// Calls have a channel of their own, so that any thread can make one and wait for its [`Answer`].
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call<'a> {
-    Socket { family: i32, kind: i32, protocol: i32 },
+    Socket {
+        family: i32,
+        kind: i32,
+        protocol: i32,
+    },
     Mount(Cow<'a, Mount>),
+    /// A handle of the view's root.
+    Root,
 }
 
 pub(crate) type Answer = Result<(), SandboxError>;

@@ -14,6 +14,8 @@ use std::time::Duration;
 use pinfold_sandbox::Inside;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
+use crate::JUDGING_STACK;
+
 /// Pinfold's own binary, inside. Its directory leads `PATH`.
 pub const BINARY: &str = "/run/pinfold/bin/pinfold";
 
@@ -93,7 +95,9 @@ impl Control {
             && Arc::strong_count(&self.services) <= MOST_CALLERS
         {
             let services = Arc::clone(&self.services);
-            let _ = std::thread::Builder::new().spawn(move || services.serve(stream));
+            let _ = std::thread::Builder::new()
+                .stack_size(JUDGING_STACK)
+                .spawn(move || services.serve(stream));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,15 +53,14 @@ fn on_bare_host(
     let started = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
     let started = started.filter(|path| agent == Agent::Claude && path.is_absolute());
     if let Some(project) = started.as_deref().or(call.as_ref().ok().and_then(ToolCall::project)) {
-        let project = resolved(&setting, project);
+        let project = setting.resolve(project);
         setting.workspace = places::workspace_of(&project, &setting.dirs.home).into();
     }
     let policy = Arc::new(setting.policy(named, flags)?);
     let post = Post { run: None, workspace: setting.workspace.clone(), ask: Ask::Never };
     let warden = Warden::new(policy, Arc::new(Ledger::of_user(&setting.dirs)?), post);
 
-    let (site, cwd) =
-        (Site::bare(&setting, warden.policy()), resolved(&setting, &directory(&call)));
+    let (site, cwd) = (Site::bare(&setting, warden.policy()), setting.resolve(&directory(&call)));
     let (request, analysis) = describe(&call, &site.context(&cwd));
     let ruling = if agent.can_ask() {
         warden.rule(request, &analysis.effects)
@@ -69,13 +68,6 @@ fn on_bare_host(
         warden.decide(request, &analysis.effects).map_or_else(Ruling::Deny, Ruling::Allow)
     };
     Ok(reply(agent, &call, &ruling))
-}
-
-fn resolved(setting: &Setting, path: &Path) -> PathBuf {
-    if path == setting.directory {
-        return path.into();
-    }
-    places::resolve(path, &setting.directory, &setting.dirs.home)
 }
 
 fn directory(call: &Parsed) -> PathBuf {

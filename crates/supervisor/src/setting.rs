@@ -51,6 +51,14 @@ impl Setting {
         self.dirs.for_workspace(&self.workspace)
     }
 
+    /// A path from the current directory, with its links followed.
+    pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
+        if path == self.directory || path == "." {
+            return self.directory.clone();
+        }
+        places::resolve(path, &self.directory, &self.dirs.home)
+    }
+
     /// Where the home directory and the caches that a run sees are kept.
     pub fn private(&self) -> PathBuf {
         let state = self.state();

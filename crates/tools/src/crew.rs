@@ -5,13 +5,15 @@
 use std::io::{self, IoSlice, PipeReader};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Condvar, Mutex, mpsc};
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
 use pinfold_supervisor::control::BINARY;
 use pinfold_supervisor::{Live, Options, Surface};
+use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,6 +31,7 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub struct Crew {
     pub live: Live,
+    root: OnceLock<Option<OwnedFd>>,
     foreman: UnixStream,
     idle: Mutex<Vec<Worker>>,
 }
@@ -50,7 +53,10 @@ pub fn with_crew<T: Send + 'static>(
         streams: [theirs.into(), written.try_clone()?.into(), written.into()],
         tenant,
         drive: Box::new(move |live| {
-            let _ = finish.send(drive(Crew { live, foreman, idle: Mutex::default() }, errors));
+            let _ = finish.send(drive(
+                Crew { live, root: OnceLock::new(), foreman, idle: Mutex::default() },
+                errors,
+            ));
         }),
     };
     match (pinfold_supervisor::run_for(Some(surface), options)?, finished.recv_timeout(LAST_WORDS))
@@ -104,12 +110,34 @@ impl Crew {
         cancel: &Cancel,
     ) -> Result<T, ToolError> {
         cancel.check()?;
-        let worker = self.assign(job)?;
+        self.collect(self.assign(job)?, limit, cancel)
+    }
+
+    /// The answer to a job that was [assigned](Self::assign).
+    pub fn collect<T: DeserializeOwned>(
+        &self,
+        worker: Worker,
+        limit: Duration,
+        cancel: &Cancel,
+    ) -> Result<T, ToolError> {
         let answer = worker.answer(Some(limit), cancel);
         if matches!(answer, Ok(_) | Err(ToolError::Failed(_))) {
             self.release(worker, cancel);
         }
         answer
+    }
+
+    /// Resolves a path with no trip to a worker, if the kernel can tell at once that it exists and has no link.
+    pub fn resolve_at_once(&self, path: &str) -> Option<String> {
+        let is_plain = |part| part != Component::ParentDir;
+        (!path.is_empty() && !path.starts_with('~') && Path::new(path).components().all(is_plain))
+            .then_some(())?;
+        let whole = PathBuf::from_iter(self.live.setting.directory.join(path).components());
+        let root = self.root.get_or_init(|| self.live.inside.root().ok()).as_ref()?;
+        let how = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
+        rustix::fs::openat2(root, &whole, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), how)
+            .ok()?;
+        whole.into_os_string().into_string().ok()
     }
 
     /// Resolves when the sandbox has ended.
@@ -132,6 +160,11 @@ pub struct Worker(Arc<UnixStream>);
 impl Worker {
     pub fn send(&self, message: &impl Serialize) -> Result<(), ToolError> {
         jobs::send(&self.0, message).map_err(ToolError::WorkerLost)
+    }
+
+    /// Whether its whole answer comes within `patience`.
+    pub fn answers_within(&self, patience: Duration) -> bool {
+        jobs::arrives_within(&self.0, patience).unwrap_or(false)
     }
 
     /// After a cancellation it still waits, to learn what really happened.

@@ -9,6 +9,8 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use rustix::event::{PollFd, PollFlags};
+use rustix::net::RecvFlags;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -247,6 +249,22 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()>
     let length = u32::try_from(bytes.len() - 4).map_err(io::Error::other)?;
     bytes.splice(..4, length.to_le_bytes());
     socket.write_all(&bytes)
+}
+
+/// Waits for a message to begin. Waiting in a read would also be woken, for nothing, when the other side reads.
+pub fn wait(socket: &UnixStream, patience: Option<Duration>) -> io::Result<()> {
+    let patience = patience.and_then(|patience| patience.try_into().ok());
+    let mut sockets = [PollFd::new(socket, PollFlags::IN)];
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut sockets, patience.as_ref()))?;
+    Ok(())
+}
+
+/// Whether [`receive`] would not have to wait, after waiting no longer than `patience`.
+pub fn arrives_within(socket: &UnixStream, patience: Duration) -> io::Result<bool> {
+    wait(socket, Some(patience))?;
+    let mut length = [0; 4];
+    rustix::net::recv(socket, &mut length, RecvFlags::PEEK | RecvFlags::DONTWAIT)?;
+    Ok(rustix::io::ioctl_fionread(socket)? >= 4 + u64::from(u32::from_le_bytes(length)))
 }
 
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {

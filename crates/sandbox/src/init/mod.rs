@@ -171,6 +171,7 @@ impl Init {
     fn answer_call(&self, view: &mut View) -> Result<(), SandboxError> {
         let done = match self.calls.receive().during(Stage::Init, "hear from the supervisor")?.0 {
             Call::Mount(mount) => view.add(&mount).map(|()| None),
+            Call::Root => view.root().during(Stage::Mount, "open the root").map(Some),
             Call::Socket { family, kind, protocol } => process::socket(family, kind, protocol)
                 .during(Stage::Network, "make a socket")
                 .map(Some),

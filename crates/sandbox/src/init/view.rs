@@ -79,6 +79,10 @@ impl View {
         self.ruleset.allow(self.targets.existing(Path::new("/dev"))?, WRITE_ONE_FILE)
     }
 
+    pub fn root(&self) -> io::Result<OwnedFd> {
+        Ok(self.targets.existing(Path::new("/"))?)
+    }
+
     pub fn proc(&self) -> &OwnedFd {
         &self.proc
     }

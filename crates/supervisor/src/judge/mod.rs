@@ -6,14 +6,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_policy::{Action, Allowed, Effect, Refusal, Request, places};
+use pinfold_policy::{Allowed, Refusal, Request};
 use pinfold_shell::{Analysis, Context};
 pub use site::Site;
 
 use crate::{Setting, Warden};
 
-/// Room for the deepest command that is accepted, which a thread's usual stack may lack.
-const STACK: usize = 16 << 20;
+/// Room for the deepest command that is accepted, which a thread's usual stack lacks.
+const DEEPEST: usize = 15 << 20;
+/// A thread with a stack of this size judges on it. Any other pays for mapping one at each call.
+pub const JUDGING_STACK: usize = DEEPEST + (1 << 20);
 
 /// What a run's snapshots offer.
 pub(crate) trait Undo: Send + Sync + 'static {
@@ -40,18 +42,21 @@ impl Judge {
         &self,
         cwd: &Path,
         patience: Duration,
-        describe: impl Fn(&Context) -> (Request, Analysis) + Sync,
+        describe: impl Fn(&Context) -> (Request, Analysis),
     ) -> Result<Allowed, Refusal> {
-        let described = std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(STACK);
-            thread.spawn_scoped(scope, || self.described(cwd, &describe)).ok()?.join().ok()
-        });
-        let (request, analysis) = described.unwrap_or_else(|| {
-            let reason = "cannot be judged, since no thread could be started for that";
-            let effect = Effect::floor(Action::ToolCall, "floor.internal", reason);
-            (Request::new(Action::ToolCall, "(not judged)"), vec![effect].into())
-        });
+        let (request, analysis) =
+            stacker::maybe_grow(DEEPEST, JUDGING_STACK, || self.described(cwd, &describe));
         self.warden.decide_within(request, &analysis.effects, patience)
+    }
+
+    /// [`Warden::allow_at_once`], for a file tool's call in the run's directory.
+    pub fn allow_at_once<T>(
+        &self,
+        describe: impl Fn(&Context) -> (Request, Analysis),
+        meanwhile: impl FnOnce() -> Option<T>,
+    ) -> Option<(Allowed, T)> {
+        let (request, analysis) = self.described(Path::new("."), &describe);
+        self.warden.allow_at_once(request, &analysis.effects, meanwhile)
     }
 
     fn described(
@@ -60,7 +65,7 @@ impl Judge {
         describe: &impl Fn(&Context) -> (Request, Analysis),
     ) -> (Request, Analysis) {
         let Self { setting, warden, undo } = self;
-        let cwd = places::resolve(cwd, &setting.directory, &setting.dirs.home);
+        let cwd = setting.resolve(cwd);
         let given = |covers: &dyn Fn(&Path) -> bool| {
             describe(&Site::in_run(setting, warden.policy(), covers).context(&cwd))
         };

@@ -67,7 +67,7 @@ impl<'a> Attended<'a> {
         let launch = Launch { command, env: inside.env, directory, terminal };
         let (setting, writable, credentials) =
             (setting.clone(), view.writable.clone(), lending.credentials.clone());
-        let live = Live { setting, warden, writable, judge, credentials };
+        let live = Live { setting, warden, writable, judge, credentials, inside: sandbox.inside() };
         Ok(Self { layout, live, launch, network, lending, publish, masks, desk, services })
     }
 

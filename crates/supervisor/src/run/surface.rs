@@ -6,8 +6,9 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use pinfold_gate::Credentials;
+use pinfold_sandbox::Inside;
 
-use crate::{Judge, Setting, Warden};
+use crate::{JUDGING_STACK, Judge, Setting, Warden};
 
 /// What attaches to a run. The command in the run's options then only names the run and finds its toolchain.
 pub struct Surface {
@@ -33,6 +34,7 @@ pub struct Live {
     pub writable: Vec<PathBuf>,
     pub judge: Judge,
     pub credentials: Credentials,
+    pub inside: Inside,
 }
 
 /// What is left of a surface once init has its streams.
@@ -53,7 +55,7 @@ impl Attached {
     /// Returns a pipe that hangs up when the surface is done.
     pub fn start(self, live: Live) -> io::Result<PipeReader> {
         let (done, working) = io::pipe()?;
-        std::thread::Builder::new().spawn(move || {
+        std::thread::Builder::new().stack_size(JUDGING_STACK).spawn(move || {
             (self.drive)(live);
             drop(working);
         })?;

@@ -70,10 +70,7 @@ impl Judged {
 
     pub fn event(&self) -> Event {
         match self {
-            Self::Allowed(allowed) => {
-                let detail = Detail::new(allowed.request(), allowed.explanation());
-                Detail { approvals: allowed.approvals(), ..detail }.event(allowed.request())
-            }
+            Self::Allowed(it) => allowed(it),
             Self::Refused { refusal: Refusal { request, explanation }, selectors, ask } => {
                 let fits = |it: &&Selector| matches!(kept(&it.to_string()), Cow::Borrowed(_));
                 let selectors = selectors.iter().filter(fits).take(MOST_SELECTORS).collect();
@@ -82,6 +79,11 @@ impl Judged {
             }
         }
     }
+}
+
+pub(super) fn allowed(allowed: &Allowed) -> Event {
+    let detail = Detail::new(allowed.request(), allowed.explanation());
+    Detail { approvals: allowed.approvals(), ..detail }.event(allowed.request())
 }
 
 pub(super) fn asked(question: &Question, ask: Option<&str>) -> Event {

@@ -22,7 +22,7 @@ use std::{
 
 use pinfold_ledger::{Asker, Error, Event, Ledger, Ticket};
 use pinfold_plumbing::lock;
-use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, decide};
+use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, Tier, decide};
 
 use asking::{Held, Memory};
 use events::Judged;
@@ -117,6 +117,26 @@ impl Warden {
         };
         let ticket = self.enqueue(&judged);
         self.conclude(judged, effects, ticket)
+    }
+
+    /// Allows a read that the policy alone allows, and waits for nobody. On `None`, nothing was recorded.
+    ///
+    /// `meanwhile` starts the reading, which then overlaps with the record. What it returns is given up only once
+    /// the record is made, so nothing is shown that is not in the ledger.
+    pub(crate) fn allow_at_once<T>(
+        &self,
+        request: Request,
+        effects: &[Effect],
+        meanwhile: impl FnOnce() -> Option<T>,
+    ) -> Option<(Allowed, T)> {
+        effects.iter().all(|effect| effect.tier == Tier::Passive).then_some(())?;
+        let Ruling::Allow(allowed) = decide(&self.0.policy, request, effects, &[]) else {
+            return None;
+        };
+        let started = meanwhile()?;
+        self.0.ledger.append(self.0.asker.stamp(events::allowed(&allowed))).ok()?;
+        lock(&self.0.summary).count(allowed.request(), effects, true);
+        Some((allowed, started))
     }
 
     /// Decides a request on a tokio runtime. If the future is dropped while a person is being asked,

@@ -11,6 +11,7 @@ mod stdio;
 
 use frame::Frame;
 pub use http::Listener;
+use pinfold_supervisor::JUDGING_STACK;
 pub use server::serve;
 use tokio::sync::mpsc;
 
@@ -44,7 +45,10 @@ impl Front {
             tokio::spawn(converse(Peer { to: to_client, from: from_client }));
             Peer { to: to_service, from: from_service }
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .thread_stack_size(JUDGING_STACK)
+            .enable_all()
+            .build()?;
         let served = runtime.block_on(async {
             match self {
                 Self::Stdio => stdio::serve(connect(), crew.ended()).await,

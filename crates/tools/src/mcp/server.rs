@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use pinfold_policy::text::visible_path;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ClientJsonRpcMessage, ContentBlock,
-    Implementation, ListToolsResult, MetaObject, PaginatedRequestParams, ServerCapabilities,
-    ServerConfig, ServerJsonRpcMessage, Tool, ToolAnnotations,
+    CallToolRequest, CallToolRequestParams, CallToolResponse, CallToolResult, ClientJsonRpcMessage,
+    ContentBlock, Implementation, JsonRpcRequest, JsonRpcResponse, ListToolsResult, MetaObject,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, ServerJsonRpcMessage, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::Transport;
@@ -15,10 +16,11 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::Semaphore;
 
 use super::frame::{Frame, INVALID_PARAMS, error};
+use super::json::raw;
 use super::{Front, Peer};
 use crate::crew::Cancel;
 use crate::error::SetupError;
-use crate::toolbox::{Reply, Toolbox};
+use crate::toolbox::{Reading, Reply, Toolbox};
 
 /// Further calls wait their turn.
 const MOST_CALLS_AT_ONCE: usize = 32;
@@ -81,10 +83,19 @@ impl ServerHandler for Server {
         if context.ct.is_cancelled() {
             cancel.cancel();
         }
+        let (name, arguments) = (request.name, request.arguments.unwrap_or_default());
+        // Waking another thread would take longer than most reads do.
+        let reading = match Reading::start(&toolbox, &name, &arguments) {
+            Some(reading) if reading.is_done() => {
+                return Ok(result(reading.finish(&toolbox, &cancel)).into());
+            }
+            other => other,
+        };
         let mut call = tokio::task::spawn_blocking({
             let cancel = cancel.clone();
-            move || {
-                toolbox.call_known(&request.name, request.arguments.unwrap_or_default(), &cancel)
+            move || match reading {
+                Some(reading) => Ok(reading.finish(&toolbox, &cancel)),
+                None => toolbox.call_known(&name, arguments, &cancel),
             }
         });
         let reply = match context.ct.run_until_cancelled(&mut call).await {
@@ -114,6 +125,18 @@ fn result(reply: Reply) -> CallToolResult {
     result
 }
 
+/// Left to itself, the SDK finds a frame's type by trying each in turn.
+fn message(frame: &Frame) -> serde_json::Result<ClientJsonRpcMessage> {
+    let line = frame.line();
+    match frame {
+        Frame::Request(request) if request.method == "tools/call" => {
+            let call: JsonRpcRequest<CallToolRequest> = serde_json::from_slice(&line)?;
+            Ok(ClientJsonRpcMessage::request(call.request.into(), call.id))
+        }
+        _ => serde_json::from_slice(&line),
+    }
+}
+
 impl Transport<RoleServer> for Peer {
     type Error = io::Error;
 
@@ -123,7 +146,12 @@ impl Transport<RoleServer> for Peer {
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let client = self.to.clone();
         async move {
-            let frame = Frame::parse(&serde_json::to_vec(&message)?).map_err(io::Error::other)?;
+            let frame = match message {
+                ServerJsonRpcMessage::Response(JsonRpcResponse { id, result, .. }) => {
+                    Frame::answer(serde_json::from_str(raw(&id).get())?, Ok(raw(&result)))
+                }
+                other => Frame::parse(&serde_json::to_vec(&other)?).map_err(io::Error::other)?,
+            };
             client.send(frame).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
         }
     }
@@ -131,7 +159,7 @@ impl Transport<RoleServer> for Peer {
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
             let frame = self.from.recv().await?;
-            match (serde_json::from_slice(&frame.line()), frame) {
+            match (message(&frame), frame) {
                 // This server asks nothing, and the SDK would end a conversation that starts with an answer.
                 (_, Frame::Response { .. }) | (Err(_), Frame::Notification { .. }) => {}
                 (Ok(message), _) => return Some(message),

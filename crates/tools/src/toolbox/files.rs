@@ -3,17 +3,14 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use pinfold_policy::text::{size, visible};
-use pinfold_policy::{Action, Allowed};
-use pinfold_shell::{Access, analyse_files};
+use pinfold_policy::text::visible;
+use pinfold_policy::{Action, Allowed, Request};
+use pinfold_shell::{Access, Analysis, Context, analyse_files};
 
-use super::{Arguments, Call, Image, Reply, parse_arguments, within};
+use super::{Arguments, Call, Reply, parse_arguments, within};
 use crate::error::ToolError;
 use crate::jobs::{
-    Delete, Edit, Find, Grep, ImageKind, Job, LARGEST_IMAGE, List, MOST_RESULTS, Read, Replacement,
-    SEARCH_TIME, Shown, Write,
+    Delete, Edit, Find, Grep, Job, List, MOST_RESULTS, Replacement, SEARCH_TIME, Write,
 };
 use crate::lock;
 
@@ -30,6 +27,9 @@ impl Call<'_> {
             return Err(ToolError::Arguments(format!(
                 "a path is 1 to {LONGEST_PATH} bytes, with no NUL"
             )));
+        }
+        if let Some(resolved) = self.toolbox.crew.resolve_at_once(path) {
+            return Ok(resolved);
         }
         let job = Job::Resolve { path: path.into(), follow_last: access != Access::Delete };
         let resolved: String = self.toolbox.crew.work(&job, Duration::ZERO, self.cancel)?;
@@ -54,16 +54,11 @@ impl Call<'_> {
         access: Access,
         body: Option<&str>,
     ) -> Result<Allowed, ToolError> {
-        let action = if access.changes() { Action::FsWrite } else { Action::FsRead };
-        self.decide(".", |context| {
-            let mut request = pinfold_policy::Request::new(action, path);
-            request.arguments.extend(body.map(|body| ("body".into(), body.into())));
-            (request, analyse_files(&[(access, path.into())], context))
-        })
+        self.decide(".", |context| describe(path, access, body, context))
     }
 
     /// Replaces `path` by the one that was judged.
-    fn admit(
+    pub(super) fn admit(
         &self,
         path: &mut String,
         access: Access,
@@ -83,6 +78,18 @@ impl Call<'_> {
     }
 }
 
+pub(super) fn describe(
+    path: &str,
+    access: Access,
+    body: Option<&str>,
+    context: &Context,
+) -> (Request, Analysis) {
+    let action = if access.changes() { Action::FsWrite } else { Action::FsRead };
+    let mut request = Request::new(action, path);
+    request.arguments.extend(body.map(|body| ("body".into(), body.into())));
+    (request, analyse_files(&[(access, path.into())], context))
+}
+
 fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components() {
@@ -92,30 +99,6 @@ fn without_dots(path: &Path) -> PathBuf {
         }
     }
     plain
-}
-
-pub fn read(call: &Call<'_>, arguments: Arguments) -> Replied {
-    let mut job: Read = parse_arguments(arguments)?;
-    within("limit", job.limit.unwrap_or(1), u32::MAX as usize)?;
-    let allowed = call.admit(&mut job.path, Access::Show, None)?;
-    match call.perform(allowed, &Job::Read(job), Duration::ZERO)? {
-        Shown::Text(text) if text.is_empty() => Ok("[The file is empty.]".to_owned().into()),
-        Shown::Text(text) => Ok(text.into()),
-        Shown::Image { bytes, .. } if bytes.len() > LARGEST_IMAGE => {
-            Err(ToolError::WorkerLost(std::io::ErrorKind::InvalidData.into()))
-        }
-        Shown::Image { kind, bytes, width, height } => {
-            let media_type = match kind {
-                ImageKind::Png => "image/png",
-                ImageKind::Jpeg => "image/jpeg",
-                ImageKind::WebP => "image/webp",
-            };
-            let text = format!("{width} × {height} pixels, {}", size(bytes.len() as u64));
-            let image =
-                Image { media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) };
-            Ok(Reply { image: Some(image), ..text.into() })
-        }
-    }
 }
 
 pub fn write(call: &Call<'_>, arguments: Arguments) -> Replied {

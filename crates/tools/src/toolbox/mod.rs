@@ -3,6 +3,7 @@
 mod admin;
 mod files;
 mod history;
+mod read;
 mod shell;
 mod targets;
 mod web;
@@ -26,6 +27,7 @@ use crate::error::{SetupError, ToolError};
 use crate::jobs::{Job, SHOWN_BYTES};
 use crate::packages;
 use crate::plain::plain;
+pub(crate) use read::Reading;
 
 /// The tools that a [`Router`] can take elsewhere.
 const ROUTED: [&str; 8] = ["read", "write", "edit", "delete", "grep", "find", "ls", "bash"];
@@ -57,6 +59,14 @@ pub struct Reply {
 pub struct Image {
     pub media_type: String,
     pub base64: String,
+}
+
+impl Reply {
+    fn fit_to_show(reply: Result<Self, ToolError>) -> Self {
+        let mut reply = reply.unwrap_or_else(Self::from);
+        reply.text.truncate(reply.text.floor_char_boundary(LONGEST_REPLY));
+        Self { text: plain(reply.text), ..reply }
+    }
 }
 
 impl From<String> for Reply {
@@ -180,20 +190,11 @@ impl Toolbox {
         arguments: Arguments,
         cancel: &Cancel,
     ) -> Result<Reply, UnknownWord> {
-        let mut reply = match self.dispatch(&Call { toolbox: self, tool: name, cancel }, arguments)
-        {
-            Some(reply) => reply.unwrap_or_else(Reply::from),
-            None => {
-                let known = self.definitions();
-                return Err(UnknownWord::new(
-                    "tool",
-                    name,
-                    &Vec::from_iter(known.iter().map(|tool| &*tool.name)),
-                ));
-            }
-        };
-        reply.text.truncate(reply.text.floor_char_boundary(LONGEST_REPLY));
-        Ok(Reply { text: plain(reply.text), ..reply })
+        let reply = self.dispatch(&Call { toolbox: self, tool: name, cancel }, arguments);
+        reply.map(Reply::fit_to_show).ok_or_else(|| {
+            let known = self.definitions();
+            UnknownWord::new("tool", name, &Vec::from_iter(known.iter().map(|tool| &*tool.name)))
+        })
     }
 
     fn exposes(&self, tool: &str) -> bool {
@@ -221,7 +222,7 @@ impl Toolbox {
             }
         }
         let native = match tool {
-            "read" => files::read,
+            "read" => read::read,
             "write" => files::write,
             "edit" => files::edit,
             "delete" => files::delete,
@@ -260,16 +261,10 @@ impl Call<'_> {
     pub fn decide(
         &self,
         cwd: &str,
-        describe: impl Fn(&Context) -> (Request, Analysis) + Sync,
+        describe: impl Fn(&Context) -> (Request, Analysis),
     ) -> Result<Allowed, ToolError> {
-        Ok(self.live().judge.decide(Path::new(cwd), Duration::MAX, |context| {
-            let (request, mut analysis) = describe(context);
-            analysis
-                .effects
-                .iter_mut()
-                .for_each(|effect| effect.subject.tool = Some(self.tool.into()));
-            (request.with("tool", self.tool), analysis)
-        })?)
+        let describe = |context: &Context| through(self.tool, describe(context));
+        Ok(self.live().judge.decide(Path::new(cwd), Duration::MAX, describe)?)
     }
 
     /// Decides a call that is neither a command, a file's nor a request to a host.
@@ -321,6 +316,12 @@ impl Call<'_> {
         let event = Event::new(pinfold_ledger::Kind::Outcome, action.as_str(), summary);
         let _ = self.live().warden.record(event.verdict(verdict).detail(&detail));
     }
+}
+
+/// Names the tool through which a request is made, so that the policy can speak of it.
+fn through(tool: &str, (request, mut analysis): (Request, Analysis)) -> (Request, Analysis) {
+    analysis.effects.iter_mut().for_each(|effect| effect.subject.tool = Some(tool.into()));
+    (request.with("tool", tool), analysis)
 }
 
 /// Checks a count that the model chose.

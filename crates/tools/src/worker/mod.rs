@@ -70,7 +70,7 @@ pub fn worker() -> io::Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut parent = process::Parent::new()?;
-    while let Ok(job) = jobs::receive(&socket) {
+    while let Ok(job) = jobs::wait(&socket, None).and_then(|()| jobs::receive(&socket)) {
         match job {
             Job::Resolve { path, follow_last } => {
                 answer(&socket, files::resolve(&path, follow_last))

@@ -1,0 +1,83 @@
+//! `read`. It is the commonest call, so the usual kind can be made without a thread to wait on.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use pinfold_policy::Allowed;
+use pinfold_policy::text::size;
+use pinfold_shell::Access;
+
+use super::files::describe;
+use super::{Arguments, Call, Image, Reply, Toolbox, parse_arguments, within};
+use crate::crew::{Cancel, Worker};
+use crate::error::ToolError;
+use crate::jobs::{ImageKind, Job, LARGEST_IMAGE, Read, Shown};
+
+/// Ample for a file that is in the kernel's cache.
+const MOMENT: Duration = Duration::from_millis(1);
+
+/// A read that is allowed, recorded and in a worker's hands.
+pub(crate) struct Reading {
+    allowed: Allowed,
+    worker: Worker,
+}
+
+impl Reading {
+    /// `None` if the call is no plain read that the policy allows. Nothing of it is then recorded.
+    pub fn start(toolbox: &Toolbox, tool: &str, arguments: &Arguments) -> Option<Self> {
+        (tool == "read" && toolbox.exposes(tool)).then_some(())?;
+        let job = parse(arguments.clone()).ok()?;
+        let path = toolbox.crew.resolve_at_once(&job.path)?;
+        let (allowed, worker) = toolbox.live().judge.allow_at_once(
+            |context| super::through(tool, describe(&path, Access::Show, None, context)),
+            || toolbox.crew.assign(&Job::Read(Read { path: path.clone(), ..job })).ok(),
+        )?;
+        Some(Self { allowed, worker })
+    }
+
+    /// Whether [`finish`](Self::finish) will not wait.
+    pub fn is_done(&self) -> bool {
+        self.worker.answers_within(MOMENT)
+    }
+
+    pub fn finish(self, toolbox: &Toolbox, cancel: &Cancel) -> Reply {
+        let shown = toolbox.crew.collect(self.worker, Duration::ZERO, cancel);
+        let call = Call { toolbox, tool: "read", cancel };
+        Reply::fit_to_show(
+            shown.inspect_err(|error| call.record_failure(&self.allowed, error)).and_then(reply),
+        )
+    }
+}
+
+pub fn read(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+    let mut job = parse(arguments)?;
+    let allowed = call.admit(&mut job.path, Access::Show, None)?;
+    reply(call.perform(allowed, &Job::Read(job), Duration::ZERO)?)
+}
+
+fn parse(arguments: Arguments) -> Result<Read, ToolError> {
+    let job: Read = parse_arguments(arguments)?;
+    within("limit", job.limit.unwrap_or(1), u32::MAX as usize).map(|_| job)
+}
+
+fn reply(shown: Shown) -> Result<Reply, ToolError> {
+    match shown {
+        Shown::Text(text) if text.is_empty() => Ok("[The file is empty.]".to_owned().into()),
+        Shown::Text(text) => Ok(text.into()),
+        Shown::Image { bytes, .. } if bytes.len() > LARGEST_IMAGE => {
+            Err(ToolError::WorkerLost(std::io::ErrorKind::InvalidData.into()))
+        }
+        Shown::Image { kind, bytes, width, height } => {
+            let media_type = match kind {
+                ImageKind::Png => "image/png",
+                ImageKind::Jpeg => "image/jpeg",
+                ImageKind::WebP => "image/webp",
+            };
+            let text = format!("{width} × {height} pixels, {}", size(bytes.len() as u64));
+            let image =
+                Image { media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) };
+            Ok(Reply { image: Some(image), ..text.into() })
+        }
+    }
+}
