@@ -16,6 +16,8 @@
 
 #![warn(missing_docs)]
 
+#[doc(hidden)]
+pub mod cli;
 mod error;
 mod guard;
 mod keeper;

@@ -1,7 +1,7 @@
 //! The `pinfold` command.
 
-mod cli;
+use pinfold::cli::{self, Tools};
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    cli::main(Tools::hand_over)
 }

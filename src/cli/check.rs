@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 
-use pinfold::{Call, Checker, Explanation, Guard, Verdict};
+use crate::{Call, Checker, Explanation, Guard, Verdict};
 use pinfold_policy::text::{shell_word, visible};
 use pinfold_shell::syntax::MAX_BYTES;
 use pinfold_supervisor::say;

@@ -1,9 +1,8 @@
 //! `pinfold hub`, `login`, `logout`, `device`, `token` and `link`, which are all `pinfold-hub`'s.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 
-use pinfold_supervisor::hub;
+use pinfold_supervisor::{hub, sibling};
 
 use super::Outcome;
 
@@ -15,5 +14,5 @@ pub struct Args {
 }
 
 pub fn main() -> Outcome {
-    Err(hub::unstarted(hub::command()?.args(std::env::args_os().skip(1)).exec()).into())
+    Err(sibling::hand_over(hub::PROGRAM).into())
 }

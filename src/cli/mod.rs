@@ -21,12 +21,15 @@ mod relay;
 mod review;
 mod run;
 mod secret;
+mod tools;
 mod undo;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use pinfold_sandbox::Sandbox;
 use pinfold_supervisor::say;
+pub use tools::Tools;
 
 /// Whatever a command fails with is printed, and the process exits 1. Other statuses are the command's to return.
 type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
@@ -83,17 +86,8 @@ enum Command {
     /// Operate this machine as root, through typed actions that a person approves
     #[command(subcommand)]
     Admin(admin::Command),
-    /// Give any MCP client guarded tools, or guard another MCP server
-    #[command(subcommand)]
-    Mcp(mcp::Command),
-    #[command(hide = true)]
-    Crew {
-        #[arg(long)]
-        hand: bool,
-    },
-    /// Add and review WebAssembly packages, whose functions become tools
-    #[command(subcommand)]
-    Package(package::Command),
+    #[command(flatten)]
+    Tools(Tools),
     /// Serve or use a hub: approvals, runs and files across many machines
     Hub(hub::Args),
     /// Log in to a hub
@@ -116,12 +110,15 @@ enum Command {
     Desk(desk::Command),
 }
 
-pub fn main() -> ExitCode {
+/// `tools` is [`Tools::run`] or [`Tools::hand_over`].
+pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
     if let Some(status) = hook::answer_if_called() {
         return status;
     }
+    // Its namespaces are made while the arguments are read.
+    let sandbox = std::env::args_os().nth(1).filter(|word| word == "run").map(|_| Sandbox::begin());
     let outcome = match Cli::parse().command {
-        Command::Run(args) => run::main(*args),
+        Command::Run(args) => run::main(*args, sandbox.unwrap_or_else(Sandbox::begin)),
         Command::Secret(command) => secret::main(command),
         Command::Check(args) => check::main(*args),
         Command::Hook(command) => hook::main(command),
@@ -139,9 +136,7 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => audit::main(args),
         Command::Policy(command) => policy::main(command),
         Command::Admin(command) => admin::main(command),
-        Command::Mcp(command) => mcp::main(command),
-        Command::Crew { hand } => mcp::crew(hand),
-        Command::Package(command) => package::main(command),
+        Command::Tools(command) => tools(command),
         Command::Hub(_)
         | Command::Login(_)
         | Command::Logout(_)

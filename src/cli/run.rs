@@ -8,7 +8,8 @@ use std::time::Duration;
 use clap::ValueEnum;
 use pinfold_policy::text::{parse_duration, parse_size};
 use pinfold_policy::{Autonomy, HostPattern, Network, PolicyFile, Safety, SandboxSection};
-use pinfold_supervisor::{Asking, Options, say};
+use pinfold_sandbox::{Sandbox, SandboxError};
+use pinfold_supervisor::{Asking, Options, RunError, say};
 use pinfold_undo::Mode;
 
 use super::Outcome;
@@ -139,7 +140,7 @@ impl PolicyFlags {
     }
 }
 
-pub fn main(args: Args) -> Outcome {
+pub fn main(args: Args, sandbox: Result<Sandbox, SandboxError>) -> Outcome {
     let (policy, flags) = args.policy.into_layers();
     let ask = args.ask.map(|ask| match ask {
         Ask::Terminal => Asking::Terminal,
@@ -153,7 +154,8 @@ pub fn main(args: Args) -> Outcome {
     };
     let Args { command, publish, quiet, .. } = args;
     let options = Options { command, policy, flags, ask, publish, quiet, undo };
-    let status = pinfold_supervisor::run(options).unwrap_or_else(|error| {
+    let ran = sandbox.map_err(RunError::from).and_then(|it| pinfold_supervisor::run(it, options));
+    let status = ran.unwrap_or_else(|error| {
         say(&error);
         error.exit_status()
     });

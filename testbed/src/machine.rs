@@ -64,16 +64,18 @@ fn furnish(scratch: &Path, pinfold: &Path) {
     fs::set_permissions(scratch, fs::Permissions::from_mode(0o755)).unwrap();
     mount_bind(scratch, "/mnt").unwrap();
     directory(Path::new("/mnt/bin"));
-    fs::write("/mnt/bin/pinfold", "").unwrap();
-    fs::write("/mnt/bin/pinfold-hub", "").unwrap();
-    let hub = pinfold.with_file_name("pinfold-hub");
+
     let sysroot = PathBuf::from(std::env::var_os("RUST_SYSROOT").unwrap());
     ["/mnt/rust", TOOLS].map(Path::new).into_iter().for_each(directory);
     let tools = target_directory().join("test-tools");
-    let programs = [(pinfold, "/mnt/bin/pinfold"), (&hub, "/mnt/bin/pinfold-hub")];
+    let programs = ["pinfold", "pinfold-hub", "pinfold-tools"].map(|name| {
+        let place = format!("/mnt/bin/{name}");
+        fs::write(&place, "").unwrap();
+        (pinfold.with_file_name(name), place)
+    });
     let built = programs.into_iter().filter(|(program, _)| program.exists());
-    for (source, place) in built.chain([(&*sysroot, "/mnt/rust"), (&tools, TOOLS)]) {
-        mount_bind(source, place).unwrap();
+    for (source, place) in built.chain([(sysroot, "/mnt/rust".into()), (tools, TOOLS.into())]) {
+        mount_bind(source, &place).unwrap();
         rustix::mount::mount_remount(place, MountFlags::BIND | MountFlags::RDONLY, "").unwrap();
     }
 

@@ -49,8 +49,10 @@ impl Root {
         let scratch = tempfile::tempdir_in(target_directory()).unwrap();
         let shared = scratch.path().join("shared");
         fs::create_dir(&shared).unwrap();
-        for file in
-            [pinfold.into(), pinfold.with_file_name("pinfold-admind"), scripts.join("furnish")]
+        for file in ["pinfold", "pinfold-admind", "pinfold-tools"]
+            .map(|name| pinfold.with_file_name(name))
+            .into_iter()
+            .chain([scripts.join("furnish")])
         {
             let copy = shared.join(file.file_name().unwrap());
             fs::hard_link(&file, &copy).or_else(|_| fs::copy(&file, &copy).map(drop)).unwrap();

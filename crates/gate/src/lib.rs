@@ -26,7 +26,7 @@ pub use client::{Client, FetchError, fetch};
 pub use credentials::{Credential, Credentials, Source, Value};
 pub use error::{GateError, SetupError};
 pub use gate::{Config, Gate, Running};
-pub use inside::Namespace;
+pub use inside::{FIRST_SOCKETS, Namespace, SocketKind};
 pub use outside::{Proxies, admit};
 pub use tls::{SYSTEM_BUNDLES, Trust, TrustFiles, authorities, authority_variables, provider};
 pub use warden::{Decision, Warden};

@@ -2,19 +2,16 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
 
-use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use crate::channel::Channel;
 use crate::error::During;
 use crate::kernel::process::{Forked, fork_into_namespaces};
-use crate::protocol::{Answer, Call, Order, Report};
-use crate::{Event, Launch, Limits, Mount, SandboxError, Stage, init, public_tree};
+use crate::protocol::{Order, Report, SocketKind};
+use crate::{Event, Inside, Launch, Limits, Mount, SandboxError, Stage, init, public_tree};
 
 /// A sandbox, from its namespaces' creation until its last process is gone. Dropping it ends it, and so does the
 /// death of this process. It is readable when it has an [`Event`].
@@ -40,11 +37,9 @@ impl Sandbox {
         let user = (rustix::process::geteuid(), rustix::process::getegid());
         match fork_into_namespaces().during(Stage::Namespaces, "create the sandbox's namespaces")? {
             Forked::Child => init::run(user, streams, inits_orders, inits_calls),
-            Forked::Parent(init) => Ok(Self {
-                init: Cell::new(Some(init)),
-                orders,
-                inside: Inside(Arc::new(Mutex::new(calls))),
-            }),
+            Forked::Parent(init) => {
+                Ok(Self { init: Cell::new(Some(init)), orders, inside: Inside::new(calls) })
+            }
         }
     }
 
@@ -55,6 +50,11 @@ impl Sandbox {
     /// Must come before any mount.
     pub fn limit(&self, limits: Limits) -> Result<(), SandboxError> {
         self.order(&Order::Limit(limits), None)
+    }
+
+    /// Has sockets made now, so that [`Inside::socket`] need not wait for the mounts that follow.
+    pub fn order_sockets(&self, kinds: &[SocketKind]) -> Result<(), SandboxError> {
+        self.inside.expect(kinds, || self.order(&Order::Sockets(Cow::Borrowed(kinds)), None))
     }
 
     /// Adds to the view, without waiting. A failure comes back from a later call.
@@ -143,33 +143,5 @@ impl AsFd for Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         self.end();
-    }
-}
-
-/// Does things inside the sandbox, from any thread, before or during the run.
-#[derive(Clone, Debug)]
-pub struct Inside(Arc<Mutex<Channel>>);
-
-impl Inside {
-    /// Makes a socket in the sandbox's network namespace. The arguments are those of `socket(2)`.
-    pub fn socket(&self, family: i32, kind: i32, protocol: i32) -> io::Result<OwnedFd> {
-        self.call(&Call::Socket { family, kind, protocol })?.ok_or(Errno::MFILE.into())
-    }
-
-    /// A handle from which paths can be looked up as the command sees them.
-    pub fn root(&self) -> io::Result<OwnedFd> {
-        self.call(&Call::Root)?.ok_or(Errno::MFILE.into())
-    }
-
-    /// Adds to the view and waits until it is done, after all that was sent with [`Sandbox::mount`].
-    pub fn mount(&self, mount: &Mount) -> Result<(), SandboxError> {
-        self.call(&Call::Mount(Cow::Borrowed(mount))).map(drop)
-    }
-
-    fn call(&self, call: &Call<'_>) -> Result<Option<OwnedFd>, SandboxError> {
-        let channel = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let answered = channel.send(call, None).and_then(|()| channel.receive::<Answer>());
-        let (answer, descriptor) = answered.during(Stage::Init, "reach the sandbox's init")?;
-        answer.map(|()| descriptor)
     }
 }

@@ -9,6 +9,7 @@ mod channel;
 mod error;
 mod handle;
 mod init;
+mod inside;
 #[expect(unsafe_code, reason = "the system calls that have no safe wrapper")]
 mod kernel;
 mod mount;
@@ -16,10 +17,11 @@ mod protocol;
 mod public_tree;
 
 pub use error::{SandboxError, Stage};
-pub use handle::{Inside, Sandbox};
+pub use handle::Sandbox;
 pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY};
+pub use inside::Inside;
 pub use kernel::landlock::{LANDLOCK_GUARDS_SOCKETS, landlock_version};
 pub use kernel::pam::pam_accepts;
 pub use kernel::signals::Signals;
 pub use mount::{Content, Mount};
-pub use protocol::{Ending, Event, Launch, Limits, Terminal};
+pub use protocol::{Ending, Event, Launch, Limits, SocketKind, Terminal};

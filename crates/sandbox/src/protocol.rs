@@ -60,6 +60,9 @@ pub enum Ending {
     TimedOut,
 }
 
+/// The arguments of `socket(2)`.
+pub type SocketKind = (i32, i32, i32);
+
 /// Orders get no answer of their own. A failure ends init, and is its last report.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Order<'a> {
@@ -67,6 +70,8 @@ pub(crate) enum Order<'a> {
     Mount(Cow<'a, [Mount]>),
     /// Attach the mount that comes with this message.
     Attach(#[serde(with = "raw_path")] PathBuf),
+    /// Answer as if each had been called for.
+    Sockets(Cow<'a, [SocketKind]>),
     Launch(Cow<'a, Launch>),
     Signal(i32),
     SignalAll(i32),
@@ -83,11 +88,7 @@ pub(crate) enum Report {
 /// Calls have a channel of their own, so that any thread can make one and wait for its [`Answer`].
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call<'a> {
-    Socket {
-        family: i32,
-        kind: i32,
-        protocol: i32,
-    },
+    Socket(SocketKind),
     Mount(Cow<'a, Mount>),
     /// A handle of the view's root.
     Root,

@@ -11,10 +11,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinfold_gate::SocketKind;
 use pinfold_sandbox::Inside;
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 
-use crate::JUDGING_STACK;
+use crate::{JUDGING_STACK, network};
 
 /// Pinfold's own binary, inside. Its directory leads `PATH`.
 pub const BINARY: &str = "/run/pinfold/bin/pinfold";
@@ -81,9 +82,10 @@ pub(crate) struct Control {
 }
 
 impl Control {
+    pub const SOCKET: SocketKind = (AddressFamily::UNIX, SocketType::STREAM, None);
     pub fn listen(inside: &Inside, services: Services) -> io::Result<Self> {
-        let kind = SocketType::STREAM.as_raw() | SocketFlags::NONBLOCK.bits();
-        let socket = inside.socket(AddressFamily::UNIX.as_raw().into(), kind as i32, 0)?;
+        let socket = inside.socket(network::numbers(Self::SOCKET))?;
+        rustix::io::ioctl_fionbio(&socket, true)?;
         rustix::net::bind(&socket, &SocketAddrUnix::new_abstract_name(ADDRESS)?)?;
         rustix::net::listen(&socket, MOST_CALLERS as i32)?;
         Ok(Self { listener: socket.into(), services: Arc::new(services) })

@@ -7,10 +7,10 @@ use std::process::{ChildStdin, Command, Stdio};
 
 use pinfold_policy::{Dirs, Policy};
 
-use crate::Setting;
 use crate::outside::Outside;
+use crate::{Setting, sibling};
 
-const PROGRAM: &str = "pinfold-hub";
+pub const PROGRAM: &str = "pinfold-hub";
 pub const LOGIN_FILE: &str = "login.json";
 pub const DEVICE_FILE: &str = "device.json";
 
@@ -18,23 +18,14 @@ pub fn directory(dirs: &Dirs) -> PathBuf {
     dirs.data.join("hub")
 }
 
-/// The hub's binary, from beside this one and never from `PATH`, where a run may be able to write.
-pub fn command() -> io::Result<Command> {
-    Ok(Command::new(std::env::current_exe()?.with_file_name(PROGRAM)))
-}
-
-/// The same, to be started while a run can write.
+/// The hub's binary, to be started while a run can write.
 pub fn command_beside(setting: &Setting, policy: &Policy) -> io::Result<Command> {
-    let mut command = command()?;
+    let mut command = sibling::command(PROGRAM)?;
     Outside::new(setting, policy).shield(&mut command);
     // Pinfold's own directories can lie in the workspace, where no run sees them.
     let own = ["PINFOLD_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"].into_iter();
     command.envs(own.filter_map(|name| Some((name, std::env::var_os(name)?))));
     Ok(command)
-}
-
-pub fn unstarted(error: io::Error) -> String {
-    format!("cannot start {PROGRAM}, which must be installed beside pinfold: {error}")
 }
 
 /// On a machine that has joined a hub, has its asks and ledger carried there until the result is dropped.
@@ -47,7 +38,7 @@ pub(crate) fn send_for_courier(setting: &Setting, policy: &Policy) -> Option<Chi
     };
     command_beside(setting, policy)
         .and_then(start)
-        .map_err(|error| setting.notice(unstarted(error)))
+        .map_err(|error| setting.notice(sibling::unstarted(PROGRAM, &error)))
         .ok()?
         .stdin
 }

@@ -17,6 +17,7 @@ mod network;
 mod outside;
 mod run;
 mod setting;
+pub mod sibling;
 mod terminal;
 mod view;
 mod voice;

@@ -6,11 +6,12 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pinfold_gate::{Config, Decision, Gate, Namespace, Proxies, Running, SetupError, Trust};
+use pinfold_gate::{
+    Config, Decision, Gate, Namespace, Proxies, Running, SetupError, SocketKind, Trust,
+};
 use pinfold_policy::{Action, Effect, HostPattern, Policy, Request};
 use pinfold_sandbox::{Inside, Mount};
 use pinfold_undo::disk;
-use rustix::net::{AddressFamily, Protocol, SocketType};
 
 use crate::credentials::Lending;
 use crate::outside::{Outside, Place};
@@ -85,15 +86,14 @@ fn authorities_in_reach(outside: &Outside) -> Vec<u8> {
 struct Sandboxed(Inside);
 
 impl Namespace for Sandboxed {
-    fn socket(
-        &self,
-        family: AddressFamily,
-        kind: SocketType,
-        protocol: Option<Protocol>,
-    ) -> io::Result<OwnedFd> {
-        let protocol = protocol.map_or(0, |protocol| protocol.as_raw().get());
-        self.0.socket(family.as_raw().into(), kind.as_raw().cast_signed(), protocol.cast_signed())
+    fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd> {
+        self.0.socket(numbers(kind))
     }
+}
+
+pub(crate) fn numbers((family, kind, protocol): SocketKind) -> pinfold_sandbox::SocketKind {
+    let protocol = protocol.map_or(0, |protocol| protocol.as_raw().get());
+    (family.as_raw().into(), kind.as_raw().cast_signed(), protocol.cast_signed())
 }
 
 impl pinfold_gate::Warden for Warden {

@@ -59,8 +59,7 @@ pub fn with_crew<T: Send + 'static>(
             ));
         }),
     };
-    match (pinfold_supervisor::run_for(Some(surface), options)?, finished.recv_timeout(LAST_WORDS))
-    {
+    match (pinfold_supervisor::run_for(surface, options)?, finished.recv_timeout(LAST_WORDS)) {
         (0, Ok(result)) => Ok(result),
         (status, _) => Err(SetupError::Ended(status)),
     }

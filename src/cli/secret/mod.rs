@@ -109,7 +109,7 @@ pub fn main(command: Command) -> Outcome {
         return Err("the vault cannot be reached from inside a run".into());
     }
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let keeper = Keeper(pinfold::Keeper::new()?);
+    let keeper = Keeper(crate::Keeper::new()?);
     match command {
         Command::Set(args) => keeper.set(args),
         Command::List { json } => keeper.list(json),
@@ -137,12 +137,12 @@ pub fn main(command: Command) -> Outcome {
 }
 
 /// The commands, on top of the library's keeper.
-struct Keeper(pinfold::Keeper);
+struct Keeper(crate::Keeper);
 
 impl std::ops::Deref for Keeper {
-    type Target = pinfold::Keeper;
+    type Target = crate::Keeper;
 
-    fn deref(&self) -> &pinfold::Keeper {
+    fn deref(&self) -> &crate::Keeper {
         &self.0
     }
 }

@@ -33,13 +33,16 @@ use crate::{SetupError, Warden, lock};
 /// addresses are delivered there but are not local. Every IPv6 address is local. Names are looked up at 127.0.0.1.
 pub trait Namespace: Send + Sync {
     /// Makes a socket inside, closed on exec.
-    fn socket(
-        &self,
-        family: AddressFamily,
-        kind: SocketType,
-        protocol: Option<Protocol>,
-    ) -> io::Result<OwnedFd>;
+    fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd>;
 }
+
+pub type SocketKind = (AddressFamily, SocketType, Option<Protocol>);
+
+const DNS: SocketKind = (AddressFamily::INET, SocketType::DGRAM, None);
+const RAW_IPV4: SocketKind = (AddressFamily::INET, SocketType::RAW, Some(ipproto::TCP));
+const RAW_IPV6: SocketKind = (AddressFamily::INET6, SocketType::RAW, Some(ipproto::TCP));
+/// What every gate asks its namespace for, which may have them ready.
+pub const FIRST_SOCKETS: [SocketKind; 3] = [DNS, RAW_IPV4, RAW_IPV6];
 
 const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 
@@ -59,19 +62,19 @@ impl Sockets {
         warden: &dyn Warden,
         published: &[u16],
     ) -> Result<Self, SetupError> {
-        let dns = socket(namespace, AddressFamily::INET, SocketType::DGRAM, None)?;
+        let dns = socket(namespace, DNS)?;
         dns.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 53)).into())?;
-        let raw = |family| socket(namespace, family, SocketType::RAW, Some(ipproto::TCP));
+
         let (mut standing, mut taken) =
             (Vec::new(), BTreeSet::from_iter(published.iter().copied()));
         for address in loopback::leading_out(warden, published)? {
             taken.extend(address.ip().is_loopback().then_some(address.port()));
             standing.extend(unless_ipv6_is_off(listeners::listen(namespace, address))?);
         }
-        let raw_ipv6 = unless_ipv6_is_off(raw(AddressFamily::INET6))?;
+        let raw_ipv6 = unless_ipv6_is_off(socket(namespace, RAW_IPV6))?;
         Ok(Self {
             dns,
-            raw_ipv4: raw(AddressFamily::INET)?,
+            raw_ipv4: socket(namespace, RAW_IPV4)?,
             raw_ipv6,
             standing,
             taken,
@@ -142,20 +145,15 @@ impl Inside {
     }
 }
 
-fn socket(
-    namespace: &dyn Namespace,
-    family: AddressFamily,
-    kind: SocketType,
-    protocol: Option<Protocol>,
-) -> io::Result<Socket> {
-    let socket = Socket::from(namespace.socket(family, kind, protocol)?);
+fn socket(namespace: &dyn Namespace, kind: SocketKind) -> io::Result<Socket> {
+    let socket = Socket::from(namespace.socket(kind)?);
     rustix::io::ioctl_fionbio(&socket, true)?;
     Ok(socket)
 }
 
 fn stream_socket(namespace: &dyn Namespace, address: SocketAddr) -> io::Result<Socket> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let socket = socket(namespace, family, SocketType::STREAM, None)?;
+    let socket = socket(namespace, (family, SocketType::STREAM, None))?;
     socket.set_tcp_nodelay(true)?;
     Ok(socket)
 }

@@ -25,7 +25,7 @@ pub(super) struct Ports(OwnedFd);
 impl Ports {
     pub(super) fn inside(namespace: &dyn Namespace) -> io::Result<Self> {
         namespace
-            .socket(AddressFamily::NETLINK, SocketType::RAW, Some(netlink::SOCK_DIAG))
+            .socket((AddressFamily::NETLINK, SocketType::RAW, Some(netlink::SOCK_DIAG)))
             .map(Self)
     }
 

@@ -26,7 +26,7 @@ pub use view::OWN_DIRECTORY;
 use crate::channel::Channel;
 use crate::error::During;
 use crate::kernel::process;
-use crate::protocol::{Answer, Call, Order, Report};
+use crate::protocol::{Answer, Call, Order, Report, SocketKind};
 use crate::{Event, Launch, Limits, SandboxError, Signals, Stage};
 use command::Command;
 use limits::Watchdog;
@@ -95,14 +95,17 @@ impl Init {
         };
         let mut view = View::new(limits.memory)?;
         loop {
-            // Orders come first, so that a call sees all that was sent before it.
-            if let [false, true] = wait([&self.orders, &self.calls], None)? {
+            // Orders are looked for last and followed first, so that a call sees all that was sent before it.
+            if let [true, false] = wait([&self.calls, &self.orders], None)? {
                 self.answer_call(&mut view)?;
                 continue;
             }
             match self.next_order()? {
                 (Order::Mount(mounts), _) => mounts.iter().try_for_each(|mount| view.add(mount))?,
                 (Order::Attach(target), Some(mount)) => view.add_detached(&target, &mount)?,
+                (Order::Sockets(kinds), _) => {
+                    kinds.iter().try_for_each(|kind| self.answer(socket(*kind)))?
+                }
                 (Order::Launch(launch), _) => return self.supervise(view, &launch, limits),
                 _ => {
                     return Err(Errno::PROTO)
@@ -169,19 +172,24 @@ impl Init {
     }
 
     fn answer_call(&self, view: &mut View) -> Result<(), SandboxError> {
-        let done = match self.calls.receive().during(Stage::Init, "hear from the supervisor")?.0 {
+        self.answer(match self.calls.receive().during(Stage::Init, "hear from the supervisor")?.0 {
             Call::Mount(mount) => view.add(&mount).map(|()| None),
             Call::Root => view.root().during(Stage::Mount, "open the root").map(Some),
-            Call::Socket { family, kind, protocol } => process::socket(family, kind, protocol)
-                .during(Stage::Network, "make a socket")
-                .map(Some),
-        };
+            Call::Socket(kind) => socket(kind),
+        })
+    }
+
+    fn answer(&self, done: Result<Option<OwnedFd>, SandboxError>) -> Result<(), SandboxError> {
         let answer: Answer = done.as_ref().map(drop).map_err(Clone::clone);
         let descriptor = done.ok().flatten();
         self.calls
             .send(&answer, descriptor.as_ref().map(AsFd::as_fd))
             .during(Stage::Init, "reach the supervisor")
     }
+}
+
+fn socket((family, kind, protocol): SocketKind) -> Result<Option<OwnedFd>, SandboxError> {
+    process::socket(family, kind, protocol).during(Stage::Network, "make a socket").map(Some)
 }
 
 /// Which of the sources have something to read.

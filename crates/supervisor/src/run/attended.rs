@@ -81,7 +81,6 @@ impl<'a> Attended<'a> {
         warden.record(Event::new(Kind::Start, "run", &layout.line).detail(&facts))?;
         let _courier = crate::hub::send_for_courier(setting, warden.policy());
 
-        // The sockets come last, since init makes them only when it has finished the view.
         let attend = || {
             let inside = layout.sandbox.inside();
             let control = Control::listen(&inside, services)

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use pinfold_gate::Credentials;
+use pinfold_gate::{Credentials, FIRST_SOCKETS};
 use pinfold_policy::Policy;
 use pinfold_policy::text::shell_word;
 use pinfold_sandbox::{Limits, Sandbox};
@@ -12,11 +12,12 @@ use rustix::process::DumpableBehavior;
 use super::surface::Attached;
 use super::{Asking, Options, limits, new_id};
 use crate::agent::{Agent, Outfit};
+use crate::control::Control;
 use crate::history::History;
 use crate::setting::Furnishings;
 use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
-use crate::{Ask, RunError, Setting, environment};
+use crate::{Ask, RunError, Setting, environment, network};
 
 pub(super) struct Layout<'a> {
     pub sandbox: &'a Sandbox,
@@ -54,6 +55,8 @@ impl<'a> Layout<'a> {
         policy.notices.iter().for_each(|notice| setting.notice(notice));
         let limits = limits::of(&policy);
         sandbox.limit(limits)?;
+        let sockets = FIRST_SOCKETS.into_iter().chain([Control::SOCKET]);
+        sandbox.order_sockets(&Vec::from_iter(sockets.map(network::numbers)))?;
         let mut inside = Furnishings { mounts: Vec::new(), env: environment::passed().collect() };
         mount_system(sandbox, &setting.dirs.home, &mut inside)?;
 

@@ -13,20 +13,25 @@ use attended::Attended;
 use layout::Layout;
 pub use options::{Asking, Options};
 use pinfold_sandbox::Sandbox;
+use surface::Attached;
 pub use surface::{Live, Surface};
 
 use crate::RunError;
 
-/// Runs a command in a sandbox, on this process's standard streams, and returns the status to exit with.
-/// The process must not have started a thread.
-pub fn run(options: Options) -> Result<u8, RunError> {
-    run_for(None, options)
+/// Runs a command on this process's standard streams, and returns the status to exit with. The sandbox is best begun
+/// before anything else, since its namespaces take the longest.
+pub fn run(sandbox: Sandbox, options: Options) -> Result<u8, RunError> {
+    run_in(sandbox, None, options)
 }
 
 /// Like [`run`], with a surface in the place of this process's standard streams.
-pub fn run_for(surface: Option<Surface>, options: Options) -> Result<u8, RunError> {
-    let (streams, surface) = surface.map(Surface::split).unzip();
-    let sandbox = Sandbox::begin_with(streams)?;
+/// The process must not have started a thread.
+pub fn run_for(surface: Surface, options: Options) -> Result<u8, RunError> {
+    let (streams, surface) = surface.split();
+    run_in(Sandbox::begin_with(Some(streams))?, Some(surface), options)
+}
+
+fn run_in(sandbox: Sandbox, surface: Option<Attached>, options: Options) -> Result<u8, RunError> {
     // An error that only says that init is gone has its cause in init's last words.
     let explain = |error| sandbox.failure().map_or(error, RunError::from);
     let (layout, draft) = Layout::make(&sandbox, options, surface.as_ref()).map_err(explain)?;

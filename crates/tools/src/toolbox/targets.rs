@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::Stdio;
 
 use pinfold_policy::{Action, Allowed, Effect, Kind, Request, Subject, Tier};
-use pinfold_supervisor::{Live, hub};
+use pinfold_supervisor::{Live, hub, sibling};
 use serde_json::Value;
 
 use super::{Arguments, Image, Reply, Router, Toolbox};
@@ -35,7 +35,7 @@ impl Router for ThroughHub {
             cancel.check()?;
             let request = allowed.request().clone();
             let sent = send(&self.0, allowed, target, tool)
-                .unwrap_or_else(|error| Err(hub::unstarted(error)));
+                .unwrap_or_else(|error| Err(sibling::unstarted(hub::PROGRAM, &error)));
             sent.inspect_err(|why| self.0.warden.failed(&request, why)).map_err(ToolError::Failed)
         };
         reply().unwrap_or_else(Reply::from)

@@ -1,0 +1,40 @@
+//! The commands that need the MCP SDK, a regex engine and WebAssembly.
+//!
+//! Merely loading those would slow every `run` and `hook`, so only `pinfold-tools` links them.
+
+use pinfold_supervisor::{control, sibling};
+
+use super::{Outcome, mcp, package};
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub enum Tools {
+    /// Give any MCP client guarded tools, or guard another MCP server
+    #[command(subcommand)]
+    Mcp(mcp::Command),
+    #[command(hide = true)]
+    Crew {
+        #[arg(long)]
+        hand: bool,
+    },
+    /// Add and review WebAssembly packages, whose functions become tools
+    #[command(subcommand)]
+    Package(package::Command),
+}
+
+impl Tools {
+    pub fn run(self) -> Outcome {
+        match self {
+            Self::Mcp(command) => mcp::main(command),
+            Self::Crew { hand } => mcp::crew(hand),
+            Self::Package(command) => package::main(command),
+        }
+    }
+
+    pub fn hand_over(self) -> Outcome {
+        if control::is_inside_a_run() {
+            return Err("runs cannot be nested, and a client inside one is guarded already".into());
+        }
+        Err(sibling::hand_over("pinfold-tools").into())
+    }
+}
