@@ -47,6 +47,23 @@ fn layers_overlay_in_order_and_say_where_they_came_from() {
 }
 
 #[test]
+fn a_variable_sets_the_autonomy_between_the_default_and_a_named_policy() {
+    world(|w| {
+        let check = |mode: &str, flags: &str| {
+            w.host(&format!("PINFOLD_AUTONOMY={mode} pinfold check {flags} -- apt install jq"))
+        };
+        w.write("~/.config/pinfold/policies/default.yaml", "autonomy: strict");
+        w.write("~/.config/pinfold/policies/work.yaml", "autonomy: hybrid");
+        check("", "").exits(3);
+        check("Loose", "").ok();
+        check("loose", "--policy work").exits(3);
+        check("lose", "").exits(1).says("$PINFOLD_AUTONOMY: unknown autonomy `lose`");
+        w.write(".pinfold.yaml", "autonomy: hybrid");
+        check("loose", "").exits(3);
+    });
+}
+
+#[test]
 fn the_repository_and_the_administrator_can_only_tighten() {
     world(|w| {
         let canary = w.write(w.outside.join("canary"), "CANARY");

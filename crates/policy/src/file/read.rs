@@ -10,8 +10,10 @@ use serde::de::DeserializeOwned;
 use crate::text::{UnknownWord, visible, visible_path};
 
 /// The parser's words for the commonest slips, and ours.
-const PLAINER: [(&str, &str); 4] = [
+const PLAINER: [(&str, &str); 6] = [
     ("invalid u64", "expected a whole number above zero, with no quotes and no unit"),
+    ("invalid u32", "expected a whole number, with no quotes and no unit"),
+    ("expected string scalar", "expected one word or text, and not a list or more keys"),
     ("nonzero u64", "expected a whole number above zero; leave the key out for no limit"),
     ("expected mapping start", "expected keys with values, as in `key: value`"),
     ("expected sequence start", "expected a list, as in [one, two]"),

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{Authority, Origin, Policy};
-use crate::text::{visible, visible_path};
+use crate::text::{UnknownWord, visible, visible_path};
 use crate::{Dirs, FileError, PolicyFile, parse_yaml, read_settings};
 
 const ADMINISTRATOR_FILE: &str = "/etc/pinfold/policy.yaml";
 const REPOSITORY_FILE: &str = ".pinfold.yaml";
+const AUTONOMY_VARIABLE: &str = "PINFOLD_AUTONOMY";
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const LONGEST_CHAIN: usize = 16;
 
@@ -32,6 +33,10 @@ pub enum PolicyError {
         visible_path(.1)
     )]
     Shadowed(PathBuf, PathBuf),
+    #[error("${AUTONOMY_VARIABLE}: {0}")]
+    Autonomy(UnknownWord),
+    #[error("layer {number}, at `{}`: {}", visible(text), visible(problem))]
+    InPlace { number: usize, text: String, problem: String },
 }
 
 /// What a policy is made from, besides the files that always apply.
@@ -55,6 +60,7 @@ impl Policy {
 
         let default = shelf.first(spellings(&shelf.directory, "default"))?;
         let mut layers = default.map_or(Ok(Vec::new()), |found| shelf.with_ancestors(found))?;
+        layers.extend(from_environment()?);
         layers.extend(named.map_or(Ok(Vec::new()), |named| shelf.layers_of(named))?);
         let mut applied = Vec::new();
         for (origin, file) in layers {
@@ -103,10 +109,9 @@ impl Shelf<'_> {
             if let Some(name) = item.as_str() {
                 layers.extend(stored(name)?);
             } else {
-                let origin = format!("layer {number}");
-                let file: PolicyFile = parse_yaml(Path::new(&origin), &item.to_string())?;
+                let file = in_place(number, &item)?;
                 layers.extend(file.extends.as_deref().map_or(Ok(Vec::new()), stored)?);
-                layers.push((Origin::Named(origin.into()), file));
+                layers.push((Origin::Named(format!("layer {number}").into()), file));
             }
         }
         Ok(layers)
@@ -156,6 +161,27 @@ impl Shelf<'_> {
             None => Ok(found),
         }
     }
+}
+
+fn from_environment() -> Result<Option<Layer>, PolicyError> {
+    let Some(word) = std::env::var_os(AUTONOMY_VARIABLE).filter(|word| !word.is_empty()) else {
+        return Ok(None);
+    };
+    let autonomy = Some(word.to_string_lossy().parse().map_err(PolicyError::Autonomy)?);
+    let origin = Origin::Named(format!("${AUTONOMY_VARIABLE}").into());
+    Ok(Some((origin, PolicyFile { autonomy, ..PolicyFile::default() })))
+}
+
+/// Such a layer has no lines that its author could count, so an error quotes the place.
+fn in_place(number: usize, layer: &Value) -> Result<PolicyFile, PolicyError> {
+    let json = format!("{layer:#}");
+    parse_yaml(Path::new(""), &json).map_err(|error| match error {
+        FileError::Invalid { line, problem, .. } => {
+            let text = json.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
+            PolicyError::InPlace { number, text: text.trim().trim_end_matches(',').into(), problem }
+        }
+        other => other.into(),
+    })
 }
 
 fn is_file_name(name: &str) -> bool {
