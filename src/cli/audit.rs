@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use pinfold_ledger::{Checkpoint, Intact, Ledger, PublicKey, Timestamp, Trust, verify_export};
+use pinfold_ledger::{
+    Checkpoint, Intact, Ledger, PublicKey, Timestamp, Trust, parse_age, verify_export,
+};
 use pinfold_policy::Dirs;
-use pinfold_policy::text::{counted, parse_duration, visible, visible_path};
+use pinfold_policy::text::{counted, visible, visible_path};
 use pinfold_supervisor::say;
 use serde_json::json;
 
@@ -58,12 +60,6 @@ struct Verify {
     /// What `audit checkpoint` printed, once or many times
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
-}
-
-/// Whoever writes a bare `90` here means days, and would lose nearly everything to seconds.
-fn parse_age(text: &str) -> Result<Duration, &'static str> {
-    let age = parse_duration(text).ok().filter(|_| text.ends_with(char::is_alphabetic));
-    age.ok_or("write an age with its unit, such as 90d")
 }
 
 pub fn main(Args { command, json }: Args) -> Outcome {

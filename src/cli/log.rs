@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
-use jiff::{civil::DateTime, tz::TimeZone};
-use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp};
-use pinfold_policy::text::{UnknownWord, parse_duration, visible};
+use jiff::tz::TimeZone;
+use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp, parse_time};
+use pinfold_policy::text::{UnknownWord, visible};
 use pinfold_policy::{Action, Dirs, places};
 use pinfold_supervisor::warden::screen::Style;
 use pinfold_supervisor::{Setting, control, has_colour, say};
@@ -78,18 +78,6 @@ pub fn find_run(ledger: &Ledger, run: &str) -> Result<String, Box<dyn Error>> {
     };
     let found = ledger.page(&filter, 1)?.entries.pop().and_then(|entry| entry.run);
     Ok(found.ok_or(missing + "; `pinfold log --kind start` lists the runs")?)
-}
-
-fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    let local = || text.parse::<DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
-    // A bare number could as well be a year or a Unix time.
-    let age = || parse_duration(text).ok().filter(|_| text.ends_with(char::is_alphabetic));
-    (text.parse().ok())
-        .or_else(|| Some(local()?.timestamp()))
-        .or_else(|| Timestamp::now().checked_sub(age()?).ok())
-        .ok_or(
-            "write an age such as 30m or 7d, or a time such as 2027-01-31 or \"2027-01-31 14:00\"",
-        )
 }
 
 pub fn local_time(time: Timestamp) -> impl std::fmt::Display {

@@ -15,6 +15,7 @@ mod key;
 mod ledger;
 mod settings;
 mod store;
+mod time;
 mod verify;
 mod watch;
 
@@ -32,6 +33,7 @@ pub use jiff::Timestamp;
 pub use key::PublicKey;
 pub use ledger::{Ledger, Ticket};
 pub use store::query::{Filter, Page};
+pub use time::{parse_age, parse_time};
 pub use verify::{Break, Intact, Trust};
 pub use watch::Watch;
 

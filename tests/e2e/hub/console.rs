@@ -23,3 +23,19 @@ fn a_team_is_set_up_and_a_request_approved_in_a_real_browser() {
             .prints("approved");
     });
 }
+
+#[test]
+fn a_password_that_a_browser_remembers_makes_no_call() {
+    world(|world| {
+        let hub = Hub::start(world, 7402, None);
+        let admin = hub.set_up();
+        let curl = |login: &str, path: &str| {
+            world.host(&format!("curl -sSf {login} '{}/{path}'", hub.url))
+        };
+        let (password, call) = (format!("--user 'admin:{PASSWORD}'"), "api/group.set?name=planted");
+        curl(&password, "metrics").ok();
+        curl(&password, call).fails().says("401");
+        admin.run("hub group list").ok().lacks("planted");
+        curl(&format!("--oauth2-bearer {}", admin.line("token create script")), call).ok();
+    });
+}

@@ -25,6 +25,7 @@ fn accounts_and_tokens(world: &World, hub: &Hub, database: Option<&str>) {
     let alice = hub.add_user(&admin, "alice");
     alice.run("hub whoami").ok().prints("groups: users");
 
+    alice.run("token create month --expires 30").fails().says("with its unit");
     let expired = alice.line("token create brief --expires 1ms");
     let revoked = alice.line("token create gone");
     log_in("--token", &format!("{revoked}\r\n")).ok();

@@ -65,7 +65,7 @@ fn settings_files_and_accounts_elsewhere(world: &World, hub: &Hub, _: Option<&st
     wait_until("the last call is on record", || {
         !admin.list("hub log --action sys.mcp.call").is_empty()
     });
-    admin.run("hub log --json").ok().lacks("fake-");
+    admin.run("hub log --json --since 2020-01-31").ok().prints("sys.mcp.call").lacks("fake-");
 }
 
 on_both_databases!(a_joined_machines_record);

@@ -1,11 +1,10 @@
 //! Searching the copied events, and the runs that they tell of.
 
-use pinfold_ledger::{Kind, Timestamp};
-use pinfold_policy::text::parse_duration;
+use pinfold_ledger::{Kind, Timestamp, parse_time};
 use serde_json::{Value, json};
 
 use super::{Args, Call};
-use crate::store::{Cell, Row, now};
+use crate::store::{Cell, Row};
 use crate::{Code, Result};
 
 const EVENTS_PER_PAGE: u64 = 200;
@@ -40,12 +39,7 @@ impl Conditions {
 }
 
 fn time(text: &str) -> Result<i64> {
-    let age =
-        || parse_duration(text).map(|age| now() - i64::try_from(age.as_millis()).unwrap_or(now()));
-    let wrong = |_| {
-        Code::Invalid.because("write a time such as 2027-01-02T09:00:00Z, or an age such as 2h")
-    };
-    text.parse().map(Timestamp::as_millisecond).or_else(|_| age()).map_err(wrong)
+    parse_time(text).map(Timestamp::as_millisecond).map_err(|why| Code::Invalid.because(why))
 }
 
 fn cursor(row: &Row) -> String {

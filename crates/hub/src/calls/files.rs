@@ -24,7 +24,7 @@ const MOST_LINES: usize = 1000;
 pub fn resolve(who: &Identity, path: &str) -> Result<String> {
     let mut parts =
         if path.starts_with('/') { Vec::new() } else { vec!["home", &who.principal.name] };
-    for part in path.strip_prefix("~/").unwrap_or(path).split('/') {
+    for part in path.strip_prefix("~/").unwrap_or(if path == "~" { "" } else { path }).split('/') {
         match part {
             "" | "." => {}
             ".." => drop(parts.pop()),

@@ -57,6 +57,8 @@ pub enum Form {
     Word,
     Maybe,
     Option,
+    /// An option that the command line reads in its own time zone.
+    Time,
     /// Words with commas or spaces between them.
     List,
     Flag,
@@ -157,7 +159,9 @@ impl Spec {
 
     /// The arguments that may be kept for good.
     pub fn recordable(&self, args: &Args) -> Map<String, Value> {
-        let is_plain = |form| matches!(form, Form::Word | Form::Maybe | Form::Option | Form::List);
+        let is_plain = |form| {
+            matches!(form, Form::Word | Form::Maybe | Form::Option | Form::Time | Form::List)
+        };
         let plain = self.args.iter().filter(|parameter| is_plain(parameter.form));
         let kept = plain.filter_map(|Parameter { name, .. }| {
             let text = args.maybe(name)?;

@@ -1,6 +1,7 @@
 //! Making, listing and revoking tokens.
 
-use pinfold_policy::text::{UnknownWord, parse_duration};
+use pinfold_ledger::parse_age;
+use pinfold_policy::text::UnknownWord;
 use pinfold_policy::{Capability, Role};
 use serde_json::{Value, json};
 
@@ -50,8 +51,7 @@ pub async fn create(call: Call) -> Result<Value> {
     };
     let usual = if matches!(role, Role::User | Role::Agent) { "90d" } else { "never" };
     let life = Some(call.args.maybe("expires").unwrap_or(usual)).filter(|life| *life != "never");
-    let life =
-        life.map(parse_duration).transpose().map_err(Code::Invalid.cannot("read `expires`"))?;
+    let life = life.map(parse_age).transpose().map_err(Code::Invalid.cannot("read `expires`"))?;
     let expires_at =
         life.map(|life| now().saturating_add(life.as_millis().try_into().unwrap_or(i64::MAX)));
 

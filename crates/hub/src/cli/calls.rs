@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use pinfold_ledger::Choice;
+use pinfold_ledger::{Choice, parse_time};
 use pinfold_policy::text::visible;
 use pinfold_supervisor::say;
 use serde::Deserialize;
@@ -106,8 +106,8 @@ fn argument(parameter: &'static Parameter) -> Option<Arg> {
     Some(match parameter.form {
         Form::Word => plain.required(true),
         Form::Maybe | Form::Json => plain,
-        Form::Text => plain.help("[default: standard input]"),
-        Form::Option | Form::Number => plain.long(name),
+        Form::Text => plain.help(format!("{help} [default: standard input]")),
+        Form::Option | Form::Time | Form::Number => plain.long(name),
         Form::List => plain.long(name).action(ArgAction::Append),
         Form::Flag => plain.long(name).action(ArgAction::SetTrue),
         Form::MaybeSecret => plain
@@ -136,6 +136,9 @@ fn value(
         (|| matches.get_one::<String>(name).cloned(), help.as_deref().unwrap_or(name));
     Ok(match form {
         Form::Word | Form::Maybe | Form::Option => given().map(Value::from),
+        Form::Time => {
+            given().map(|text| parse_time(&text).map_or(text, |time| time.to_string()).into())
+        }
         Form::Text => Some(given().map_or_else(input::all, Ok)?.into()),
         Form::Number => given().map(|text| text.parse::<u64>().map_or(text.into(), Value::from)),
         Form::Json => given().map(|json| parse(json.as_bytes())).transpose()?,

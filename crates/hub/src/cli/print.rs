@@ -58,7 +58,13 @@ pub fn result(spec: &Spec, result: &Value, json: bool) -> Result<ExitCode> {
         (Some(items), ..) if items.is_empty() => say("there is nothing to list"),
         (Some(items), ..) => text(&table(&spec.columns, items))?,
         (_, Some(content), _) => {
-            text(&content.iter().filter_map(|part| part.get("text")?.as_str()).collect::<String>())?
+            let mut whole: String =
+                content.iter().filter_map(|part| part.get("text")?.as_str()).collect();
+            // Elsewhere a file's bytes stay as they are.
+            if io::stdout().is_terminal() && !whole.is_empty() && !whole.ends_with('\n') {
+                whole.push('\n');
+            }
+            text(&whole)?
         }
         (.., Value::String(whole)) => text(whole)?,
         (.., Value::Object(fields)) if spec.prints.is_none() && field("message").is_none() => {

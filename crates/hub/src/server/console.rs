@@ -9,7 +9,7 @@ use pinfold_ledger::{Entry, Filter, Page, Timestamp};
 use serde_json::{Value, json};
 
 use super::Hub;
-use super::http::{Request, Response, caller, response};
+use super::http::{Request, Response, caller, header, response};
 use super::limits::Client;
 use super::listener::STRANGERS_TIME;
 use crate::calls::{Args, Caller};
@@ -62,6 +62,10 @@ async fn answer(hub: &'static Hub, request: Request, from: IpAddr) -> Result<Val
         return Ok(
             json!({ "session": hub.limits.metered(&Client::Address(from), logging_in).await? }),
         );
+    }
+    // A browser that was once given a password for /metrics or /git adds it to any site's requests by itself.
+    if !header(&head.headers, "authorization").to_ascii_lowercase().starts_with("bearer ") {
+        return Err(Failure::bad_credentials());
     }
     let caller =
         caller(hub, &head.headers, from, "console").await?.ok_or_else(Failure::bad_credentials)?;
