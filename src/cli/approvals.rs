@@ -54,7 +54,7 @@ pub fn pending(args: Pending) -> Outcome {
         }
     }
     out.flush()?;
-    match (!args.json).then(super::admin::count_pending) {
+    match (!args.json).then(|| pinfold_supervisor::admin::waiting().len()) {
         Some(0) if asks.is_empty() => say("nothing is waiting for you"),
         Some(count @ 1..) => say(format!(
             "`pinfold admin pending` lists {} to approve",

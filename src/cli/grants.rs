@@ -36,7 +36,10 @@ enum Command {
         life: Option<Duration>,
     },
     /// End a grant, in live runs too
-    Revoke { id: String },
+    Revoke {
+        /// As `pinfold grants` lists it
+        id: String,
+    },
 }
 
 /// The keys of a policy rule, as flags.

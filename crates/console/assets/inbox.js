@@ -21,7 +21,7 @@ function card({ ask, preview }) {
   return h(
     `article.ask.card.${preview.tier}`,
     { tabindex: 0, "data-stop": "", "data-id": ask.id },
-    h("div.top", h("h2", preview.headline), badge(preview.tier), h("span.aside", when(ask.created))),
+    h("div.top", h("h2", preview.headline), badge(preview.tier), ask.created && h("span.aside", when(ask.created))),
     h("div.quote", h("pre.target", preview.target), preview.fields.filter((field) => field.is_argument).map(argument)),
     h(
       "dl",

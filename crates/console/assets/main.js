@@ -66,7 +66,7 @@ function move(step) {
 function press(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.matches("input, select")) return event.key === "Escape" && event.target.blur();
-  const choose = (choice) => event.target.closest(".ask")?.querySelector(`[data-choice=${choice}]`).click();
+  const choose = (choice) => event.target.closest(".ask")?.querySelector(`[data-choice=${choice}]`)?.click();
   const visit = Object.keys(PAGES)[event.key - 1];
   const act = {
     j: () => move(1),

@@ -7,7 +7,7 @@ use pinfold_ledger::{ApprovalError, Approver, Choice, Error, Filter, Ledger, STA
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Site, lock, runs};
+use crate::{Site, lock, root, runs};
 
 const EVENTS_PER_PAGE: usize = 200;
 
@@ -82,7 +82,8 @@ pub fn answer(
     match (method.as_str(), path) {
         ("GET", "/api/pending") => {
             let asks = ledger.pending()?;
-            Ok(asks.iter().map(|ask| json!({ "ask": ask, "preview": ask.preview() })).collect())
+            let cards = asks.iter().map(|ask| json!({ "ask": ask, "preview": ask.preview() }));
+            Ok(cards.chain(site.root_actions.cards()).collect())
         }
         ("POST", "/api/answer") => give_answer(ledger, form),
         ("GET", "/api/events") => events(ledger, form),
@@ -110,14 +111,25 @@ fn approver() -> Approver {
 }
 
 fn give_answer(ledger: &Ledger, form: &Form) -> Result<Value, Failure> {
-    let ask = ledger.find_ask(&form.needed("id")?)?;
+    let (id, typed) = (form.needed("id")?, form.text("confirmation"));
     let choice = Choice::deserialize(Value::from(form.needed("choice")?))
         .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))?;
-    let name = ask.preview().confirmation.filter(|_| choice != Choice::Deny);
-    if let Some(name) = name.filter(|name| form.text("confirmation").as_deref() != Some(name)) {
-        return Err(Failure::new(StatusCode::BAD_REQUEST, format!("type {name} to approve this")));
+    if let Some(id) = id.strip_suffix(root::MARK) {
+        return root::answer(id, choice, typed.as_deref()).map(|()| json!({}));
     }
+    let ask = ledger.find_ask(&id)?;
+    let name = ask.preview().confirmation.filter(|_| choice != Choice::Deny);
+    check_confirmation(name, typed.as_deref())?;
     Ok(json!({ "grant": ledger.answer(&ask, choice, STANDING, &approver())? }))
+}
+
+pub fn check_confirmation(name: Option<&str>, typed: Option<&str>) -> Result<(), Failure> {
+    match name.filter(|_| name != typed) {
+        Some(name) => {
+            Err(Failure::new(StatusCode::BAD_REQUEST, format!("type {name} to approve this")))
+        }
+        None => Ok(()),
+    }
 }
 
 fn events(ledger: &Ledger, form: &Form) -> Result<Value, Failure> {

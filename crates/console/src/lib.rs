@@ -3,6 +3,7 @@
 mod api;
 mod door;
 mod http;
+mod root;
 mod runs;
 
 use std::{
@@ -52,6 +53,7 @@ struct Site {
     ledger: Ledger,
     diffs: Diffs,
     chain: Mutex<Chain>,
+    root_actions: root::RootActions,
     /// Counts changes to anything that a page shows.
     changes: watch::Sender<u64>,
 }
@@ -68,8 +70,14 @@ impl Console {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .map_err(|cause| Error::Listen { port, cause })?;
         let door = Door::new(listener.local_addr()?.port());
-        let site =
-            Site { door, ledger, diffs, chain: Mutex::default(), changes: watch::Sender::new(1) };
+        let site = Site {
+            door,
+            ledger,
+            diffs,
+            chain: Mutex::default(),
+            root_actions: Default::default(),
+            changes: watch::Sender::new(1),
+        };
         Ok(Self { listener, site: Arc::new(site) })
     }
 

@@ -1,7 +1,7 @@
 //! An agent's way to the admin daemon. It can look, preview and execute what a person approved, and no more.
 
 use pinfold_admin::catalogue::effect;
-use pinfold_admin::{Call, Error, Reply, Risk, client};
+use pinfold_admin::{Call, Error, Pending, Reply, Risk, client};
 use pinfold_policy::{Action, Effect, Request, Tier};
 use pinfold_vault::redact_named;
 
@@ -46,11 +46,25 @@ pub fn relay(warden: &Warden, call: &Call) -> Reply {
         }
     };
     match warden.decide(request, &[effect]) {
-        Ok(_) => forward(warden, call),
+        Ok(_) => {
+            let reply = forward(warden, call);
+            if let Reply::Pending(pending @ Pending { open: true, .. }) = &reply {
+                warden.awaits_root_approval(pending);
+            }
+            reply
+        }
         Err(refusal) => Reply::Refused {
             rule: refusal.explanation.rule.into(),
             reason: refusal.explanation.reason,
         },
+    }
+}
+
+/// The changes that wait for approval. None, where there is no daemon or the user has no role.
+pub fn waiting() -> Vec<Pending> {
+    match call(&Call::Pending) {
+        Ok(Reply::Waiting { pending }) => pending,
+        _ => Vec::new(),
     }
 }
 

@@ -47,15 +47,22 @@ pub enum Command {
     Show(Identified),
     /// Read a preview and approve it. Approving your own takes your password
     Approve {
+        /// As `pinfold admin pending` lists it
         id: String,
         /// Do not ask whether to approve it
         #[arg(long)]
         yes: bool,
     },
     /// Refuse a change
-    Deny { id: String },
+    Deny {
+        /// As `pinfold admin pending` lists it
+        id: String,
+    },
     /// Keep a firewall, sshd or network change that would otherwise revert
-    Confirm { id: String },
+    Confirm {
+        /// As the change printed it
+        id: String,
+    },
     /// List the changes that were made
     History {
         /// Only actions that start with this, such as `service`
@@ -81,6 +88,7 @@ pub struct Format {
 
 #[derive(clap::Args)]
 pub struct Identified {
+    /// As `pinfold admin pending` or `history` lists it
     id: String,
     #[command(flatten)]
     format: Format,
@@ -124,14 +132,6 @@ pub fn main(command: Command) -> Outcome {
         Command::History { action, status, limit, format } => {
             report(&Call::History(History { action, status, limit }), format)
         }
-    }
-}
-
-/// None, where there is no daemon or the user has no role.
-pub fn count_pending() -> usize {
-    match call(&Call::Pending) {
-        Ok(Reply::Waiting { pending }) => pending.len(),
-        _ => 0,
     }
 }
 

@@ -20,6 +20,7 @@ pub struct Args {
     /// anthropic, openai (which Ollama and llama.cpp speak too) or gemini [default: the first whose key is in the vault]
     #[arg(long, value_parser = |text: &str| Provider::try_from(text.to_owned()))]
     provider: Option<Provider>,
+    /// The model's name at that provider
     #[arg(long)]
     model: Option<String>,
     /// The API's base, such as http://localhost:11434/v1

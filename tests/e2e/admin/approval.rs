@@ -43,6 +43,7 @@ fn roles_receipts_and_protected_things() {
     bad_calls_and_protected_things_change_nothing(&server);
     an_agent_in_a_run_previews_and_executes_but_never_approves(&server);
     so_does_an_agent_with_mcp_tools(&server);
+    super::inbox::what_waits_is_in_the_summary_and_the_console(&server);
     super::planner::a_plan_is_previewed_and_approved_step_by_step(&server);
 }
 

@@ -6,6 +6,8 @@
 mod actions;
 mod approval;
 mod catalogue;
+mod inbox;
+mod package;
 mod planner;
 mod recovery;
 

@@ -20,9 +20,10 @@ use std::{
     time::Duration,
 };
 
-use pinfold_ledger::{Asker, Error, Event, Ledger, Ticket};
+use pinfold_ledger::{Asker, Error, Event, Kind, Ledger, Ticket};
 use pinfold_plumbing::lock;
 use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, Tier, decide};
+use serde_json::json;
 
 use asking::{Held, Memory};
 use events::Judged;
@@ -184,6 +185,16 @@ impl Warden {
         summary.trouble(recorded.err());
     }
 
+    /// Notes a root action of this run's that the admin daemon holds for approval.
+    pub(crate) fn awaits_root_approval(&self, pending: &pinfold_admin::Pending) {
+        let what = &pending.preview.invocation;
+        if lock(&self.0.summary).root_action(&pending.id, &what.to_string()) {
+            let event = Event::new(Kind::Decision, what.dotted(), events::kept(&what.to_string()));
+            let recorded = self.record(event.verdict("ask").detail(&json!({ "ask": pending.id })));
+            lock(&self.0.summary).trouble(recorded.err());
+        }
+    }
+
     /// Records any other event as part of this run.
     pub fn record(&self, event: Event) -> Result<u64, Error> {
         let summary = pinfold_vault::redact(&event.summary).into();
@@ -201,6 +212,7 @@ impl Warden {
                 Err(error) => summary.trouble(Some(error)),
             }
         }
+        summary.keep_root_actions_among(crate::admin::waiting);
         summary.trouble(ledger.apply_retention().err());
         summary
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use pinfold_admin::Pending;
 use pinfold_ledger::{Ask, Error};
 use pinfold_policy::{
     Action, Effect, Kind, Refusal, Request,
@@ -22,6 +23,8 @@ pub struct Summary {
     failed: Vec<Setback>,
     /// The ids of the run's open asks, with what each is about.
     open: Vec<(String, String)>,
+    /// The same of its root actions, which the admin daemon holds.
+    root_actions: Vec<(String, String)>,
     trouble: Option<Error>,
 }
 
@@ -115,6 +118,23 @@ impl Summary {
         self.open = asks.map(|ask| (ask.id.clone(), describe(&ask.question.request))).collect();
     }
 
+    /// Says whether it is new.
+    pub(super) fn root_action(&mut self, id: &str, what: &str) -> bool {
+        let is_new = self.root_actions.iter().all(|(known, _)| known != id);
+        if is_new && self.root_actions.len() < MOST_SETBACKS {
+            self.root_actions.push((id.into(), brief(what)));
+        }
+        is_new
+    }
+
+    /// The daemon is asked only if the run has asked it for something.
+    pub(super) fn keep_root_actions_among(&mut self, waiting: impl FnOnce() -> Vec<Pending>) {
+        if !self.root_actions.is_empty() {
+            let waiting = waiting();
+            self.root_actions.retain(|(id, _)| waiting.iter().any(|pending| pending.id == *id));
+        }
+    }
+
     /// Keeps the first failure of the ledger, which is likely the cause of the rest.
     pub(super) fn trouble(&mut self, error: Option<Error>) {
         self.trouble = self.trouble.take().or(error);
@@ -127,11 +147,12 @@ impl Summary {
             reached.map(|(to, _)| to.rsplit_once(':').map_or(&**to, |it| it.0)).collect();
         hosts.sort_unstable();
         hosts.dedup();
+        let waiting = self.open.len() + self.root_actions.len();
         let parts = [
             (hosts.len(), format!("{} reached", counted(hosts.len(), "host"))),
             (self.failed.len(), format!("{} failed", self.failed.len())),
             (self.refused.len(), format!("{} refused", self.refused.len())),
-            (self.open.len(), format!("{} waiting for you", self.open.len())),
+            (waiting, format!("{waiting} waiting for you")),
         ];
         parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect()
     }
@@ -147,7 +168,10 @@ impl Summary {
         };
         let unmentioned =
             self.open.iter().filter(|(_, about)| self.refused.iter().all(|it| it.what != *about));
-        let mut lines: Vec<_> = (self.refused.iter().map(|it| line("refused", it)))
+        let root_action =
+            |(id, what): &(_, _)| format!("root action {what}: pinfold admin approve {id}");
+        let mut lines: Vec<_> = (self.root_actions.iter().map(root_action))
+            .chain(self.refused.iter().map(|it| line("refused", it)))
             .chain(
                 unmentioned.map(|(id, about)| format!("unanswered {about}: pinfold approve {id}")),
             )
