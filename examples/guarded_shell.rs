@@ -6,7 +6,7 @@ use serde_json::json;
 fn main() -> Result<(), pinfold::Error> {
     let layers = Layers::default().overlay(json!({ "sandbox": { "allow_network": false } }));
     let guard = Guard::open(&layers)?;
-    let mut sandbox = Sandbox::new(layers).live()?;
+    let sandbox = Sandbox::new(layers).live()?;
     for command in std::env::args().skip(1) {
         let judged = guard.checker().check(&Call::Shell(command.clone()));
         match judged.verdict {

@@ -23,9 +23,16 @@ pub enum Error {
     /// A call was denied, or nobody approved it.
     #[error("refused: {}", .0.explanation.reason)]
     Refused(Box<Refusal>),
-    /// The `pinfold` binary could not be started, or has stopped answering.
-    #[error(
-        "cannot talk to the `pinfold` program: {0}; check that it is installed, and see its own message"
-    )]
+    /// A secret was bound to every host.
+    #[error("a secret that may go to every host is no secret; name its hosts")]
+    EveryHost,
+    /// A live sandbox is gone.
+    #[error("the sandbox has ended: it was closed, or `pinfold` has printed why on standard error")]
+    Ended,
+    /// A call of a live sandbox was not sent.
+    #[error("the call is larger than 10 MB; send it in parts")]
+    TooLarge,
+    /// The `pinfold` binary could not be started.
+    #[error("cannot start the `pinfold` program: {0}; check that it is installed")]
     Sandbox(#[from] io::Error),
 }

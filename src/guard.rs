@@ -1,45 +1,14 @@
 //! Deciding calls, and asking a person about them.
 
+use std::path::PathBuf;
+use std::process::ChildStdin;
 use std::sync::{Arc, OnceLock};
 
 use pinfold_ledger::Ledger;
-use pinfold_policy::{Action, Effect, Kind, PolicyFile, Request, decide};
-use pinfold_shell::{analyse_command, analyse_tool};
+use pinfold_policy::{Effect, PolicyFile, Request, decide};
 use pinfold_supervisor::{Ask, Post, Setting, Site, Warden};
-use serde_json::{Map, Value};
 
-use crate::{Allowed, Error, Explanation, Layers, Policy, Ruling, Tier};
-
-/// What an agent wants to do on the host.
-#[derive(Clone, Debug)]
-pub enum Call {
-    /// A Bash command line.
-    Shell(String),
-    /// One of the agent's own tools.
-    Tool {
-        /// As the policy knows it.
-        name: String,
-        /// Those that name paths are judged too.
-        arguments: Map<String, Value>,
-        /// As the tool's author declares it. Without one, it is guessed from the name.
-        tier: Option<Tier>,
-    },
-    /// Something that could not be read as a call, and why. It is denied.
-    Unreadable(String),
-}
-
-impl Call {
-    /// A call by its tool's name, where `shell_exec` means the Bash in its `command` argument.
-    pub fn named(name: &str, arguments: Map<String, Value>, tier: Option<Tier>) -> Self {
-        if name.replace('_', ".").parse() != Ok(Action::ShellExec) {
-            return Self::Tool { name: name.into(), arguments, tier };
-        }
-        match arguments.get("command") {
-            Some(Value::String(command)) => Self::Shell(command.clone()),
-            _ => Self::Unreadable(format!("{name} takes its command line as `command`")),
-        }
-    }
-}
+use crate::{Allowed, Call, Error, Explanation, Layers, PROGRAM, Policy, Ruling, Waiting, courier};
 
 /// The decision, under one policy and in one directory.
 pub struct Guard {
@@ -47,6 +16,9 @@ pub struct Guard {
     policy: Arc<Policy>,
     /// Only opened for a call that is recorded.
     warden: OnceLock<Warden>,
+    binary: PathBuf,
+    /// Only sent for when there is a question. One that is still waiting keeps it.
+    courier: Arc<OnceLock<Option<ChildStdin>>>,
 }
 
 impl Guard {
@@ -59,7 +31,19 @@ impl Guard {
     pub fn with_flags(named: Option<&str>, flags: PolicyFile) -> Result<Self, Error> {
         let setting = Setting::here()?;
         let policy = Arc::new(setting.policy(named, flags)?);
-        Ok(Self { setting, policy, warden: OnceLock::new() })
+        Ok(Self {
+            setting,
+            policy,
+            warden: OnceLock::new(),
+            binary: PROGRAM.into(),
+            courier: Arc::default(),
+        })
+    }
+
+    /// Uses this `pinfold` binary to reach a hub.
+    #[must_use]
+    pub fn with_binary(self, binary: impl Into<PathBuf>) -> Self {
+        Self { binary: binary.into(), ..self }
     }
 
     /// The effective policy.
@@ -78,11 +62,33 @@ impl Guard {
         Ok(self.warden()?.rule(request, &effects))
     }
 
-    /// Like [`enforce`](Self::enforce), but a question waits for `pinfold approve` or the console, for as long as
-    /// the policy's `ask_timeout_seconds`.
+    /// Like [`enforce`](Self::enforce), but a question waits for `pinfold approve`, the console or this machine's hub,
+    /// for as long as the policy's `ask_timeout_seconds`.
     pub fn request_approval(&self, call: &Call) -> Result<Allowed, Error> {
-        let (request, effects) = self.checker().describe(call);
-        self.warden()?.decide(request, &effects).map_err(|refusal| Error::Refused(refusal.into()))
+        let (warden, request, effects) = self.prepare_to_ask(call)?;
+        warden.decide(request, &effects).map_err(|refusal| Error::Refused(refusal.into()))
+    }
+
+    /// Like [`request_approval`](Self::request_approval), from when it is first waited for. If it is given up, the
+    /// question stands, and a yes passes the next such call.
+    pub fn request_approval_async(&self, call: &Call) -> Waiting<Allowed> {
+        let (prepared, courier) = (self.prepare_to_ask(call), Arc::clone(&self.courier));
+        Waiting::new(async move {
+            let ((warden, request, effects), _courier) = (prepared?, courier);
+            warden
+                .decide_async(request, &effects)
+                .await
+                .map_err(|refusal| Error::Refused(refusal.into()))
+        })
+    }
+
+    fn prepare_to_ask(&self, call: &Call) -> Result<(Warden, Request, Vec<Effect>), Error> {
+        let (warden, (request, effects)) = (self.warden()?.clone(), self.checker().describe(call));
+        if let Ruling::Ask(_) = decide(&self.policy, request.clone(), &effects, &[]) {
+            self.courier
+                .get_or_init(|| courier::send_for(&self.setting, &self.policy, &self.binary));
+        }
+        Ok((warden, request, effects))
     }
 
     fn warden(&self) -> Result<&Warden, Error> {
@@ -109,34 +115,6 @@ impl Checker<'_> {
     }
 
     fn describe(&self, call: &Call) -> (Request, Vec<Effect>) {
-        let context = self.site.context(&self.guard.setting.directory);
-        match call {
-            Call::Shell(command) => (
-                context.request(Action::ShellExec, command),
-                analyse_command(command, &context).effects,
-            ),
-            Call::Tool { name, arguments, tier } => {
-                let mut effects = analyse_tool(Action::ToolCall, name, arguments, &context).effects;
-                if let Some((tier, named)) =
-                    tier.zip(effects.iter_mut().find(|effect| effect.kind == Kind::Tool))
-                {
-                    named.tier = tier;
-                    named.rule = "tool.declared".into();
-                    named.reason = format!("calls {name}, which is declared {tier}").into();
-                }
-                (
-                    context.request(Action::ToolCall, name).with("arguments", arguments.clone()),
-                    effects,
-                )
-            }
-            Call::Unreadable(why) => {
-                let effect = Effect::floor(
-                    Action::ShellExec,
-                    "floor.malformed",
-                    format!("cannot be read: {why}"),
-                );
-                (Request::new(Action::ShellExec, ""), vec![effect])
-            }
-        }
+        call.describe(&self.guard.policy, &self.site.context(&self.guard.setting.directory))
     }
 }

@@ -3,7 +3,9 @@
 use pinfold_ledger::{Event, Kind, Ledger};
 use pinfold_policy::{Dirs, HostPattern};
 use pinfold_supervisor::RunError;
-use pinfold_vault::{Asking, Passphrase, Secret, Secrets, Unlocked, Value, Vault};
+use pinfold_vault::{
+    Asking, Name, Passphrase, Secret, Secrets, Unlocked, Value, Vault, known_hosts,
+};
 
 use crate::{Error, Keyring, RecoveryCode};
 
@@ -17,6 +19,12 @@ pub struct Keeper {
 /// A new vault's recovery code, to be shown once, and the keyring that its key is cached in.
 type NewKey = (RecoveryCode, Option<Keyring>);
 
+/// A host that a secret can be bound to, as it is stored.
+pub fn binding(host: &str) -> Result<String, Error> {
+    let spelled = host.parse::<HostPattern>()?.to_string();
+    if spelled == "*" || spelled.starts_with("*:") { Err(Error::EveryHost) } else { Ok(spelled) }
+}
+
 impl Keeper {
     /// Opens nothing yet.
     pub fn new() -> Result<Self, Error> {
@@ -24,16 +32,34 @@ impl Keeper {
         Ok(Self { vault: Vault::among(&dirs.data), dirs })
     }
 
-    /// Stores one secret. A sandbox that is lent it can send it only to `hosts`.
+    /// Stores one secret. A sandbox that is lent it can send it only to `hosts`. With none, it keeps the hosts that it
+    /// had, or takes those of a well-known key.
     pub fn set(&self, name: &str, value: &str, hosts: &[String]) -> Result<Option<NewKey>, Error> {
-        hosts.iter().try_for_each(|host| host.parse::<HostPattern>().map(drop))?;
-        let secret = Secret {
-            value: Value::new(value.as_bytes())?,
-            hosts: hosts.to_vec(),
-            header: None,
-            query: None,
+        let hosts = hosts.iter().map(|host| binding(host)).collect::<Result<_, _>>()?;
+        let (name, value, open) = (name.parse()?, Value::new(value.as_bytes())?, self.open()?);
+        let secret = Self::successor(open.as_ref(), &name, value, hosts);
+        self.store(open, [(name, secret)].into())
+    }
+
+    /// The secret with a new value: as the vault has it, or else with a well-known key's hosts. Any `hosts` replace its own.
+    pub fn successor(
+        open: Option<&Unlocked>,
+        name: &Name,
+        value: Value,
+        hosts: Vec<String>,
+    ) -> Secret {
+        let mut secret = match open.and_then(|open| open.secrets().get(name)) {
+            Some(old) => Secret { value, ..old.clone() },
+            None => {
+                let known =
+                    known_hosts(name.as_str(), value.expose()).iter().map(|&host| host.into());
+                Secret { hosts: known.collect(), value, header: None, query: None }
+            }
         };
-        self.store(self.open()?, [(name.parse()?, secret)].into())
+        if !hosts.is_empty() {
+            secret.hosts = hosts;
+        }
+        secret
     }
 
     /// Puts a secret's value in the place of `$CREDENTIAL` and `[CREDENTIAL:name]` in each text.

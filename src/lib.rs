@@ -16,18 +16,28 @@
 
 #![warn(missing_docs)]
 
+mod call;
 #[doc(hidden)]
 pub mod cli;
+mod courier;
 mod error;
 mod guard;
 mod keeper;
 mod layers;
+mod live;
 mod sandbox;
+mod waiting;
 
+pub use call::Call;
 pub use error::Error;
-pub use guard::{Call, Checker, Guard};
-pub use keeper::Keeper;
+pub use guard::{Checker, Guard};
+pub use keeper::{Keeper, binding};
 pub use layers::Layers;
+pub use live::{LiveSandbox, Reply};
 pub use pinfold_policy::{Allowed, Explanation, Policy, Refusal, Ruling, Tier, Verdict};
 pub use pinfold_vault::{Keyring, RecoveryCode};
-pub use sandbox::{LiveSandbox, Reply, Sandbox};
+pub use sandbox::Sandbox;
+pub use waiting::Waiting;
+
+/// Found on `PATH`, unless a caller names another.
+const PROGRAM: &str = "pinfold";

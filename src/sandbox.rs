@@ -1,31 +1,61 @@
 //! Running commands in a sandbox.
 
 use std::ffi::OsStr;
-use std::io::{self, BufRead, BufReader, Write};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use serde_json::{Value, json};
+use pinfold_policy::text::visible_path;
+use pinfold_policy::{Pattern, PolicyFile, places};
+use pinfold_supervisor::Setting;
+use serde_json::json;
 
-use crate::{Error, Layers};
+use crate::{Error, Layers, LiveSandbox, PROGRAM, Policy};
+
+/// The programs that `pinfold` starts from beside itself.
+const SIBLINGS: [&str; 2] = ["pinfold-hub", "pinfold-tools"];
 
 /// Starts sandboxes under one policy.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
     layers: Layers,
     binary: PathBuf,
+    directory: Option<PathBuf>,
+    own_code: Vec<PathBuf>,
 }
 
 impl Sandbox {
-    /// Uses the `pinfold` on `PATH`.
+    /// Uses the `pinfold` on `PATH`, in the current directory.
     pub fn new(layers: Layers) -> Self {
-        Self { layers, binary: "pinfold".into() }
+        Self { layers, binary: PROGRAM.into(), directory: None, own_code: Vec::new() }
     }
 
     /// Uses this `pinfold` binary.
     #[must_use]
     pub fn with_binary(self, binary: impl Into<PathBuf>) -> Self {
         Self { binary: binary.into(), ..self }
+    }
+
+    /// Starts commands in this directory, and so in its workspace.
+    #[must_use]
+    pub fn in_directory(self, directory: impl Into<PathBuf>) -> Self {
+        Self { directory: Some(directory.into()), ..self }
+    }
+
+    /// Names a file or directory that this program loads code from. Like the binary, it is then read-only inside.
+    #[must_use]
+    pub fn with_own_code(mut self, path: impl Into<PathBuf>) -> Self {
+        self.own_code.push(path.into());
+        self
+    }
+
+    /// What the policy says that has no effect here. A sandbox does not print it.
+    pub fn notices(&self) -> Result<Vec<String>, Error> {
+        let Policy { notices, readable, writable, .. } =
+            self.setting()?.policy(Some(&self.layers.argument()), PolicyFile::default())?;
+        let missing = readable.into_iter().chain(writable).filter(|path| !path.value.exists());
+        let missing = missing
+            .map(|path| format!("{} does not exist and grants nothing", visible_path(path.value)));
+        Ok(notices.into_iter().chain(missing).collect())
     }
 
     /// One run of a program, to be started like any other command. It exits as `pinfold run` does.
@@ -37,88 +67,38 @@ impl Sandbox {
 
     /// Starts a sandbox that stays up for many calls.
     pub fn live(&self) -> Result<LiveSandbox, Error> {
-        let mut server = self
-            .pinfold(&["mcp", "serve", "--quiet"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let replies =
-            BufReader::new(server.stdout.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?);
-        let mut live = LiveSandbox { server, replies };
-        let client = json!({ "name": "pinfold", "version": env!("CARGO_PKG_VERSION") });
-        live.request(
-            "initialize",
-            json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }),
-        )?;
-        live.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))?;
-        Ok(live)
+        LiveSandbox::start(self.pinfold(&["mcp", "serve", "--quiet"]))
+    }
+
+    fn setting(&self) -> Result<Setting, Error> {
+        let here = Setting::here()?;
+        let Some(directory) = &self.directory else { return Ok(here) };
+        let directory = places::resolve(directory, &here.directory, &here.dirs.home);
+        let workspace = places::workspace_of(&directory, &here.dirs.home).into();
+        Ok(Setting { directory, workspace, ..here })
     }
 
     fn pinfold(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(arguments).args(["--policy", &self.layers.argument()]);
+        command.args(arguments).args(["--policy", &self.guarding_own_code().argument()]);
+        self.directory.as_ref().map(|directory| command.current_dir(directory));
         command
     }
-}
 
-/// A sandbox with Pinfold's guarded tools in it. Each call is decided and recorded. Dropping it ends the run.
-pub struct LiveSandbox {
-    server: Child,
-    replies: BufReader<ChildStdout>,
-}
-
-/// What a tool has to say, ready to give to a model.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reply {
-    /// The output, or why the call failed or was refused.
-    pub text: String,
-    /// Whether it failed or was refused.
-    pub is_error: bool,
-}
-
-impl LiveSandbox {
-    /// Runs a Bash command line.
-    pub fn bash(&mut self, command: &str) -> Result<Reply, Error> {
-        self.call("bash", json!({ "command": command }))
-    }
-
-    /// Calls any of the tools of `pinfold mcp serve`.
-    pub fn call(&mut self, tool: &str, arguments: Value) -> Result<Reply, Error> {
-        let answer = self.request("tools/call", json!({ "name": tool, "arguments": arguments }))?;
-        let failure = answer.pointer("/error/message");
-        let text = failure
-            .or(answer.pointer("/result/content/0/text"))
-            .and_then(Value::as_str)
-            .unwrap_or_default();
-        let is_error =
-            failure.is_some() || answer.pointer("/result/isError") == Some(&Value::Bool(true));
-        Ok(Reply { text: text.to_owned(), is_error })
-    }
-
-    /// One request is open at a time, so one id serves for all.
-    fn request(&mut self, method: &str, params: Value) -> io::Result<Value> {
-        self.send(&json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }))?;
-        for line in (&mut self.replies).lines() {
-            let message: Value = serde_json::from_str(&line?)?;
-            if message.get("method").is_none() {
-                return Ok(message);
-            }
-        }
-        Err(io::ErrorKind::UnexpectedEof.into())
-    }
-
-    fn send(&mut self, message: &Value) -> io::Result<()> {
-        self.server
-            .stdin
-            .as_mut()
-            .ok_or(io::ErrorKind::BrokenPipe)?
-            .write_all(format!("{message}\n").as_bytes())
-    }
-}
-
-impl Drop for LiveSandbox {
-    fn drop(&mut self) {
-        // Waiting closes its input, at which it ends the run and takes the closing snapshot.
-        let _ = self.server.wait();
+    /// Otherwise one command could replace the program that starts the next, as when it is in the project's `.venv`.
+    fn guarding_own_code(&self) -> Layers {
+        // Where there is no setting, no run starts either.
+        let Ok(Setting { directory, .. }) = self.setting() else { return self.layers.clone() };
+        let named = Some(&self.binary)
+            .filter(|binary| binary.as_os_str().as_encoded_bytes().contains(&b'/'));
+        let binary = named.and_then(|binary| binary.canonicalize().ok());
+        let siblings =
+            binary.iter().flat_map(|binary| SIBLINGS.map(|name| binary.with_file_name(name)));
+        let own = self.own_code.iter().cloned().chain(siblings).chain(binary.clone());
+        let own = own.filter_map(|path| path.canonicalize().ok());
+        let deny = |path: &Path| json!({ "deny": "fs.write", "path": Pattern::literal(&path.to_string_lossy()).as_str() });
+        let rules: Vec<_> =
+            own.filter(|path| !directory.starts_with(path)).map(|path| deny(&path)).collect();
+        self.layers.clone().overlay(json!({ "rules": rules }))
     }
 }

@@ -11,6 +11,7 @@ from enum import Enum
 from typing import Any, NamedTuple, TypeVar, cast
 
 from . import _native
+from ._support import binary, finish, finish_async
 from .policy import SandboxPolicy
 
 Arguments = Mapping[str, object]
@@ -40,11 +41,13 @@ class Refused(_native.PinfoldError):
     """A declared tool was called, and the call was denied or not approved."""
 
 
-_declared: dict[str, str] = {}
+# By name. Of tools that share one, the highest.
+_declared: dict[str, PermissionTier] = {}
 
 
-def _call(tool_name: str, args: Arguments) -> tuple[str, str, str | None]:
-    return tool_name, json.dumps(dict(args), default=str), _declared.get(tool_name)
+def _call(tool_name: str, args: Arguments, tier: PermissionTier | None = None) -> tuple[str, str, str | None]:
+    tier = tier or _declared.get(tool_name)
+    return tool_name, json.dumps(dict(args), default=str), tier.value if tier else None
 
 
 class Session:
@@ -54,7 +57,7 @@ class Session:
     """
 
     def __init__(self, policy: SandboxPolicy | None = None) -> None:
-        self._guard = _native.Guard((policy or SandboxPolicy.load()).layers)
+        self._guard = _native.Guard((policy or SandboxPolicy.load()).layers, binary())
 
     def check(self, tool_name: str, args: Arguments) -> Decision:
         """Only judges: nothing is recorded, and approvals are not looked at."""
@@ -65,8 +68,11 @@ class Session:
         return Decision._make(self._guard.enforce(*_call(tool_name, args)))
 
     def request_approval(self, tool_name: str, args: Arguments) -> Decision:
-        """Like `enforce`, but a question waits for `pinfold approve` or the console."""
-        return Decision._make(self._guard.request_approval(*_call(tool_name, args)))
+        """Like `enforce`, but a question waits for `pinfold approve`, the console or this machine's hub."""
+        return Decision._make(finish(self._ask(tool_name, args)))
+
+    def _ask(self, tool_name: str, args: Arguments, tier: PermissionTier | None = None) -> _native.Job[tuple[str, str, str, str]]:
+        return self._guard.request_approval(*_call(tool_name, args, tier))
 
 
 async def enforce_safety(tool_name: str, args: Arguments, session: Session | None = None) -> tuple[bool, str]:
@@ -80,7 +86,7 @@ async def request_approval(
 ) -> bool:
     """Waits for a person's answer. They are shown Pinfold's own reason, since a caller's could mislead."""
     del reason
-    return bool(await asyncio.to_thread((session or Session()).request_approval, tool_name, args))
+    return bool(Decision._make(await finish_async((session or Session())._ask(tool_name, args))))
 
 
 def tool(
@@ -94,21 +100,30 @@ def tool(
 
     def declare(function: Function) -> Function:
         tool_name, signature = name or function.__name__, inspect.signature(function)
-        _declared[tool_name] = PermissionTier(permission).value
+        tier = PermissionTier(permission)
+        _declared[tool_name] = max(tier, _declared.get(tool_name, tier), key=list(PermissionTier).index)
 
-        def admit(*args: object, **kwargs: object) -> None:
+        def ask(args: tuple[object, ...], kwargs: dict[str, object]) -> _native.Job[tuple[str, str, str, str]]:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
-            arguments = {key: value for key, value in bound.arguments.items() if key != "self"}
-            if not (decision := (session or Session()).request_approval(tool_name, arguments)):
+            arguments: dict[str, object] = {}
+            for key, value in bound.arguments.items():
+                if signature.parameters[key].kind is inspect.Parameter.VAR_KEYWORD:
+                    arguments = value | arguments
+                elif key not in ("self", "cls"):
+                    arguments[key] = value
+            return (session or Session())._ask(tool_name, arguments, tier)
+
+        def admit(decision: Decision) -> None:
+            if not decision:
                 raise Refused(decision.reason)
 
         def call(*args: object, **kwargs: object) -> object:
-            admit(*args, **kwargs)
+            admit(Decision._make(finish(ask(args, kwargs))))
             return function(*args, **kwargs)
 
         async def call_async(*args: object, **kwargs: object) -> object:
-            await asyncio.to_thread(admit, *args, **kwargs)
+            admit(Decision._make(await finish_async(ask(args, kwargs))))
             return await function(*args, **kwargs)
 
         guarded = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)

@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import asyncio
-import functools
+import contextlib
 import json
 import os
 import subprocess
+import sys
+import warnings
 from collections.abc import Sequence
-from importlib import metadata
 from typing import NamedTuple
 
 from . import _native
+from ._support import binary, finish, finish_async
 from .policy import SandboxPolicy
 
 Path = str | os.PathLike[str]
 
 
-@functools.cache
-def _binary() -> str:
-    """The `pinfold` program that came in this package's wheel."""
-    files = metadata.files("pinfold") or []
-    return next((str(file.locate()) for file in files if file.name == "pinfold"), "pinfold")
-
-
 class ExecutionSandbox:
-    """Starts sandboxes in the current directory's workspace. An argument that is given overlays the policy."""
+    """Starts sandboxes in the workspace of `cwd`, or of the current directory. The other arguments overlay the policy.
+
+    This program's own Python environment is read-only inside, wherever it is.
+    """
 
     def __init__(
         self,
         policy: SandboxPolicy | None = None,
         *,
+        cwd: Path | None = None,
         allow_network: bool | Sequence[str] | None = None,
         allow_fs_read: Sequence[Path] | None = None,
         allow_fs_write: Sequence[Path] | None = None,
@@ -45,32 +44,39 @@ class ExecutionSandbox:
             "max_runtime_seconds": max_runtime_seconds,
             "max_memory_mb": max_memory_mb,
         }
-        self._layers = (policy or SandboxPolicy.load()).overlay({"sandbox": sandbox, "secrets": secrets}).layers
+        layers = (policy or SandboxPolicy.load()).overlay({"sandbox": sandbox, "secrets": secrets}).layers
+        own_code = [sys.prefix, os.path.dirname(os.path.dirname(__file__))]
+        self._cwd = None if cwd is None else os.path.realpath(cwd, strict=True)
+        self._sandbox = _native.Sandbox(layers, binary(), own_code, self._cwd)
+        for notice in self._sandbox.notices():
+            warnings.warn(notice, stacklevel=2)
 
     def run_sync(self, argv: Sequence[Path], input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Runs a program to its end. The status is as for `pinfold run`: 124 on time-out, 125 if Pinfold fails."""
-        return subprocess.run(self._command(argv), input=input, capture_output=True, check=False)
+        done = subprocess.run(self._command(argv), cwd=self._cwd, input=input, capture_output=True, check=False)
+        return subprocess.CompletedProcess(argv, done.returncode, done.stdout, done.stderr)
 
     async def run(self, argv: Sequence[Path], input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Like `run_sync`. Cancelling it ends everything in the sandbox."""
         command, pipe = self._command(argv), subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe)
+        process = await asyncio.create_subprocess_exec(*command, cwd=self._cwd, stdin=pipe, stdout=pipe, stderr=pipe)
         try:
             stdout, stderr = await process.communicate(input)
         except asyncio.CancelledError:
-            process.kill()
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
             await process.wait()
             raise
-        return subprocess.CompletedProcess(command, await process.wait(), stdout, stderr)
+        return subprocess.CompletedProcess(argv, await process.wait(), stdout, stderr)
 
     def live(self) -> LiveSandbox:
-        """Starts a sandbox that stays up for many calls. Use it in a `with` block."""
-        return LiveSandbox(self._layers.live(_binary()))
+        """Starts a sandbox that stays up for many calls. Use it in a `with` or `async with` block."""
+        return LiveSandbox(self._sandbox.live())
 
     def _command(self, argv: Sequence[Path]) -> list[str]:
-        if isinstance(argv, str):
+        if isinstance(argv, str) or not argv:
             raise TypeError("give the program and its arguments as a list")
-        return self._layers.command(_binary(), [os.fspath(word) for word in argv])
+        return self._sandbox.command([os.fspath(word) for word in argv])
 
 
 class Reply(NamedTuple):
@@ -81,19 +87,24 @@ class Reply(NamedTuple):
 
 
 class LiveSandbox:
-    """A sandbox with the tools of `pinfold mcp serve` in it. Calls from several threads take turns."""
+    """A sandbox with the tools of `pinfold mcp serve` in it. Calls from threads and tasks run side by side."""
 
     def __init__(self, live: _native.Live) -> None:
         self._live = live
 
     def call_sync(self, tool: str, /, **arguments: object) -> Reply:
         """Decides, records and runs one call, such as `call_sync("bash", command="ls")`."""
-        return Reply._make(self._live.call(tool, json.dumps(arguments)))
+        return Reply._make(finish(self._start(tool, arguments)))
 
     async def call(self, tool: str, /, **arguments: object) -> Reply:
-        return await asyncio.to_thread(self.call_sync, tool, **arguments)
+        """Like `call_sync`. Cancelling it ends every process that it started."""
+        return Reply._make(await finish_async(self._start(tool, arguments)))
+
+    def _start(self, tool: str, arguments: dict[str, object]) -> _native.Job[tuple[str, bool]]:
+        return self._live.call(tool, json.dumps(arguments, default=os.fspath))
 
     def close(self) -> None:
+        """Ends the run, with the calls that are under way."""
         self._live.close()
 
     def __enter__(self) -> LiveSandbox:
@@ -101,3 +112,9 @@ class LiveSandbox:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> LiveSandbox:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)

@@ -11,13 +11,14 @@ class BlindVault:
     def store(self, name: str, value: str, hosts: Sequence[str] = ()) -> str | None:
         """Stores a secret, which a sandbox can send only to `hosts`.
 
+        With none, it keeps the hosts that it had, or takes those of a well-known key.
         Returns the recovery code if this made the vault. It is given only once.
         """
         return _native.store(name, value, [hosts] if isinstance(hosts, str) else list(hosts))
 
     def inject(self, name: str, headers: Mapping[str, str]) -> dict[str, str]:
         """The headers with the real value for `$CREDENTIAL`: for an HTTP client, never for the model."""
-        return _native.inject(name, dict(headers))
+        return dict(zip(headers, _native.inject(name, list(headers.values())), strict=True))
 
     def placeholder(self, name: str) -> str:
         """What a model can be shown. `inject` replaces it, and so does a sandbox that is lent the secret."""

@@ -1,11 +1,13 @@
 //! Pinfold's library, bound for Python. Whatever can wait or compute lets go of the interpreter's lock.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
 
-use pinfold::{Call, Explanation};
+use pinfold::{Call, Error, Explanation, Waiting};
+use pinfold_plumbing::lock;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
@@ -33,53 +35,94 @@ impl Layers {
     fn overlay(&self, json: &str) -> PyResult<Self> {
         Self::checked(self.0.clone().overlay(serde_json::from_str(json).map_err(failed)?))
     }
-
-    /// The program and arguments that run `words` in a sandbox.
-    fn command(&self, binary: OsString, words: Vec<OsString>) -> Vec<OsString> {
-        let command = self.sandbox(binary).command(words);
-        [command.get_program()].into_iter().chain(command.get_args()).map(OsString::from).collect()
-    }
-
-    fn live(&self, python: Python<'_>, binary: OsString) -> PyResult<Live> {
-        python
-            .detach(|| self.sandbox(binary).live())
-            .map(|live| Live(Some(live).into()))
-            .map_err(failed)
-    }
 }
 
 impl Layers {
     fn checked(layers: pinfold::Layers) -> PyResult<Self> {
         layers.load().map(|_| Self(layers)).map_err(failed)
     }
+}
 
-    fn sandbox(&self, binary: OsString) -> pinfold::Sandbox {
-        pinfold::Sandbox::new(self.0.clone()).with_binary(binary)
+#[pyclass(frozen)]
+struct Sandbox(pinfold::Sandbox);
+
+#[pymethods]
+impl Sandbox {
+    #[new]
+    fn new(
+        layers: &Layers,
+        binary: PathBuf,
+        own_code: Vec<PathBuf>,
+        directory: Option<PathBuf>,
+    ) -> Self {
+        let sandbox = pinfold::Sandbox::new(layers.0.clone()).with_binary(binary);
+        let sandbox = own_code.into_iter().fold(sandbox, pinfold::Sandbox::with_own_code);
+        Self(directory.into_iter().fold(sandbox, pinfold::Sandbox::in_directory))
+    }
+
+    fn notices(&self) -> PyResult<Vec<String>> {
+        self.0.notices().map_err(failed)
+    }
+
+    /// The program and arguments that run `words`, if they are started in the sandbox's directory.
+    fn command(&self, words: Vec<OsString>) -> Vec<OsString> {
+        let command = self.0.command(words);
+        [command.get_program()].into_iter().chain(command.get_args()).map(OsString::from).collect()
+    }
+
+    fn live(&self, python: Python<'_>) -> PyResult<Live> {
+        python.detach(|| self.0.live()).map(Live).map_err(failed)
     }
 }
 
 #[pyclass(frozen)]
-struct Live(Mutex<Option<pinfold::LiveSandbox>>);
+struct Live(pinfold::LiveSandbox);
 
 #[pymethods]
 impl Live {
-    fn call(&self, python: Python<'_>, tool: &str, json: &str) -> PyResult<(String, bool)> {
+    fn call(&self, python: Python<'_>, tool: &str, json: &str) -> PyResult<Job> {
         let arguments = serde_json::from_str(json).map_err(failed)?;
-        let reply = python.detach(|| self.lock().as_mut().map(|live| live.call(tool, arguments)));
-        let reply = reply
-            .ok_or_else(|| failed("this sandbox has been closed; start another"))?
-            .map_err(failed)?;
-        Ok((reply.text, reply.is_error))
+        let waiting = python.detach(|| self.0.call_async(tool, arguments));
+        Ok(Job::new(waiting, |reply| {
+            reply.map(|reply| Outcome::Reply((reply.text, reply.is_error)))
+        }))
     }
 
     fn close(&self, python: Python<'_>) {
-        python.detach(|| drop(self.lock().take()));
+        python.detach(|| self.0.close());
     }
 }
 
-impl Live {
-    fn lock(&self) -> MutexGuard<'_, Option<pinfold::LiveSandbox>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+/// Something that takes a while. Python waits for it in slices, between which it sees signals and cancellations.
+#[pyclass(frozen)]
+struct Job(Mutex<Option<Slice>>);
+
+type Slice = Box<dyn FnMut() -> Option<Result<Outcome, Error>> + Send>;
+const SLICE: Duration = Duration::from_millis(50);
+
+#[derive(IntoPyObject)]
+enum Outcome {
+    Reply((String, bool)),
+    Decision(Decision),
+}
+
+impl Job {
+    fn new<T: Send + 'static>(
+        mut waiting: Waiting<T>,
+        read: fn(Result<T, Error>) -> Result<Outcome, Error>,
+    ) -> Self {
+        Self(Mutex::new(Some(Box::new(move || waiting.wait_for(SLICE).map(read)))))
+    }
+}
+
+#[pymethods]
+impl Job {
+    fn wait(&self, python: Python<'_>) -> PyResult<Option<Outcome>> {
+        python.detach(|| lock(&self.0).as_mut()?()).transpose().map_err(failed)
+    }
+
+    fn give_up(&self, python: Python<'_>) {
+        python.detach(|| drop(lock(&self.0).take()));
     }
 }
 
@@ -94,8 +137,8 @@ type Decision = (&'static str, &'static str, String, String);
 #[pymethods]
 impl Guard {
     #[new]
-    fn new(layers: &Layers) -> PyResult<Self> {
-        pinfold::Guard::open(&layers.0).map(Self).map_err(failed)
+    fn new(layers: &Layers, binary: OsString) -> PyResult<Self> {
+        pinfold::Guard::open(&layers.0).map(|guard| Self(guard.with_binary(binary))).map_err(failed)
     }
 
     fn check(
@@ -126,13 +169,18 @@ impl Guard {
         name: &str,
         json: &str,
         tier: Option<&str>,
-    ) -> PyResult<Decision> {
+    ) -> PyResult<Job> {
         let call = call((name, json, tier))?;
-        match python.detach(|| self.0.request_approval(&call)) {
-            Ok(allowed) => Ok(decision(allowed.explanation())),
-            Err(pinfold::Error::Refused(refusal)) => Ok(decision(&refusal.explanation)),
-            Err(error) => Err(failed(error)),
-        }
+        Ok(Job::new(
+            python.detach(|| self.0.request_approval_async(&call)),
+            |ruling| match ruling {
+                Ok(allowed) => Ok(Outcome::Decision(decision(allowed.explanation()))),
+                Err(Error::Refused(refusal)) => {
+                    Ok(Outcome::Decision(decision(&refusal.explanation)))
+                }
+                Err(error) => Err(error),
+            },
+        ))
     }
 }
 
@@ -161,17 +209,13 @@ fn store(
 }
 
 #[pyfunction]
-fn inject(
-    python: Python<'_>,
-    name: &str,
-    mut headers: BTreeMap<String, String>,
-) -> PyResult<BTreeMap<String, String>> {
-    python.detach(|| pinfold::Keeper::new()?.inject(name, headers.values_mut())).map_err(failed)?;
-    Ok(headers)
+fn inject(python: Python<'_>, name: &str, mut texts: Vec<String>) -> PyResult<Vec<String>> {
+    python.detach(|| pinfold::Keeper::new()?.inject(name, &mut texts)).map_err(failed)?;
+    Ok(texts)
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Guard, Layers, Live, PinfoldError, inject, store};
+    use super::{Guard, Job, Layers, Live, PinfoldError, Sandbox, inject, store};
 }

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -36,6 +38,18 @@ def approve(about, answer):
     raise TimeoutError(about)
 
 
+def listed(*command):
+    return subprocess.check_output([PINFOLD, *command, "--json"], text=True)
+
+
+async def until(condition):
+    async def poll():
+        while not condition():
+            await asyncio.sleep(0.02)
+
+    await asyncio.wait_for(poll(), 60)
+
+
 class Tests(unittest.IsolatedAsyncioTestCase):
     def test_the_vault_stores_and_injects(self):
         vault = BlindVault()
@@ -46,6 +60,9 @@ class Tests(unittest.IsolatedAsyncioTestCase):
         self.assertRaisesRegex(PinfoldError, "missing", vault.inject, "missing", headers)
         seen = ExecutionSandbox(secrets=["other"]).run_sync(["printenv", "other"]).stdout
         self.assertIn(b"pinfold", seen)
+        vault.store("other", "a-newer-value")
+        self.assertIn('["ok.test"]', listed("secret", "list"))
+        self.assertRaisesRegex(PinfoldError, "every host", vault.store, "wide", "a-value", hosts=["*"])
 
     def test_policies_load_and_overlay(self):
         Path("production.yaml").write_text("tool_overrides: {shell_exec: {permission: dangerous}}")
@@ -54,6 +71,8 @@ class Tests(unittest.IsolatedAsyncioTestCase):
         verdicts = [Session(policy).check("shell_exec", {"command": "ls"}).verdict for policy in (base, looser)]
         self.assertEqual(verdicts, ["ask", "allow"])
         self.assertRaisesRegex(PinfoldError, "did you mean `autonomy`", base.overlay, {"autonmy": "loose"})
+        self.assertRaisesRegex(PinfoldError, "max_memory_mb", ExecutionSandbox, max_memory_mb=0.5)
+        self.assertWarnsRegex(UserWarning, "absent does not exist", ExecutionSandbox, allow_fs_write=["absent"])
         self.assertRaisesRegex(PinfoldError, "no policy `absent`", SandboxPolicy.load, "absent")
 
     def test_a_shell_call_with_no_command_is_denied(self):
@@ -84,6 +103,70 @@ class Tests(unittest.IsolatedAsyncioTestCase):
             await get_weather("Oslo")
         self.assertEqual(ran, [1])
 
+    def test_a_declared_tier_is_never_lost(self):
+        session = Session(SandboxPolicy.load().overlay({"ask_timeout_seconds": 1}))
+        dangerous, passive = (
+            tool(name="twin", permission=tier, session=session)(lambda **_: "ran")
+            for tier in (PermissionTier.DANGEROUS, PermissionTier.PASSIVE)
+        )
+        self.assertEqual(passive(), "ran")
+        self.assertRaises(Refused, dangerous)
+        self.assertEqual(session.check("twin", {}).tier, "dangerous")
+        self.assertRaisesRegex(Refused, "credentials", passive, path="~/.ssh/id_ed25519")
+
+        shell = tool(name="shell.exec", permission=PermissionTier.PRIVILEGED, session=session)(lambda command: "ran")
+        self.assertTrue(session.check("shell_exec", {"command": "ls"}))
+        self.assertRaisesRegex(Refused, "declared privileged", shell, "ls")
+        self.assertEqual(session.check("shell.exec", {"command": "git push --force"}).tier, "dangerous")
+
+    def test_a_url_counts_where_the_policy_denies_its_host(self):
+        offline = Session(SandboxPolicy.load().overlay({"sandbox": {"allow_network": False}}))
+        for arguments in ({"url": "https://no.test/a/../b"}, {"page_urls": ["no.test/a"]}):
+            self.assertTrue(Session().check("get_page", arguments))
+            self.assertEqual(offline.check("get_page", arguments).rule, "net.off")
+        self.assertTrue(offline.check("get_page", {"title": "https://no.test"}))
+
+    def test_a_wait_for_approval_can_be_given_up(self):
+        session = Session(SandboxPolicy.load().overlay({"ask_timeout_seconds": 3600}))
+
+        async def cancel():
+            asking = [asyncio.create_task(request_approval("unhurried", {"n": n}, session=session)) for n in range(40)]
+            await until(lambda: listed("pending").count("\n") >= 40)
+            self.assertTrue((await enforce_safety("get_time", {}, session))[0])
+            for task in asking:
+                task.cancel()
+
+        def interrupt():
+            asyncio.run(until(lambda: "interrupted" in listed("pending")))
+            os.kill(os.getpid(), signal.SIGINT)
+
+        asyncio.run(cancel())
+        self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+        threading.Thread(target=interrupt).start()
+        self.assertRaises(KeyboardInterrupt, session.request_approval, "interrupted", {})
+        approve("interrupted", b"y\n")
+        self.assertTrue(session.enforce("interrupted", {}))
+
+    async def test_live_calls_run_side_by_side_and_can_be_cancelled(self):
+        async with ExecutionSandbox().live() as live:
+            meet = "touch /tmp/{}; until test -e /tmp/{}; do sleep 0.02; done"
+            replies = await asyncio.gather(*(live.call("bash", command=meet.format(*names)) for names in ("ab", "ba")))
+            self.assertEqual([reply.is_error for reply in replies], [False, False])
+
+            def sleeps():
+                return not live.call_sync("bash", command="pgrep -x sleep").is_error
+
+            sleeping = asyncio.create_task(live.call("bash", command="sleep 500", timeout_seconds=600))
+            await until(sleeps)
+            sleeping.cancel()
+            await until(lambda: not sleeps())
+
+            self.assertIn("10 MB", (await live.call("write", path=Path("large"), content="x" * (11 << 20))).text)
+            left = asyncio.create_task(live.call("bash", command="sleep 500", timeout_seconds=600))
+            await until(sleeps)
+        with self.assertRaisesRegex(PinfoldError, "has ended"):
+            await left
+
     async def test_the_sandbox_contains_and_limits(self):
         canary = Path.home() / "canary"
         canary.write_text("CANARY")
@@ -92,6 +175,18 @@ class Tests(unittest.IsolatedAsyncioTestCase):
         self.assertEqual((result.returncode, result.stdout), (1, b"\xff"))
         self.assertEqual((await sandbox.run(["sleep", "60"])).returncode, 124)
         self.assertEqual(ExecutionSandbox(allow_fs_read=[canary]).run_sync(["cat", canary]).stdout, b"CANARY")
+
+    def test_a_sandbox_cannot_change_the_environment_that_starts_it(self):
+        project, module = Path(sys.prefix).parent, sys.modules["pinfold"].__file__
+        script = f"touch control; for file in {PINFOLD} {module} {sys.prefix}/pyvenv.cfg; do chmod u+w $file && echo $file; done"
+        unguarded = subprocess.run([PINFOLD, "run", "sh", "-c", script], cwd=project, capture_output=True, check=True)
+        self.assertEqual(len(unguarded.stdout.split()), 3)
+        (project / "control").unlink()
+        self.assertEqual(ExecutionSandbox(cwd=project).run_sync(["sh", "-c", script]).stdout, b"")
+        self.assertTrue((project / "control").exists())
+        with ExecutionSandbox(cwd=project).live() as live:
+            self.assertTrue(live.call_sync("write", path=module, content="").is_error)
+            self.assertFalse(live.call_sync("delete", path="control").is_error)
 
     def test_threads_share_a_session_and_a_live_sandbox(self):
         session = Session()

@@ -25,10 +25,10 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Serve {
     /// Expose only these tools; `*` stands for any text
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', num_args = 1..)]
     tools: Option<Vec<String>>,
     /// Hide these tools, or all if none is named
-    #[arg(long, value_name = "NAME", value_delimiter = ',', num_args = 0..=1, default_missing_value = "*")]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', num_args = 0.., default_missing_value = "*")]
     no_tools: Vec<String>,
     #[command(flatten)]
     shared: Shared,

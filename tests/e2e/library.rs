@@ -1,8 +1,7 @@
-//! The Rust library, through its example; the Python package, from its wheel; and the Debian package.
+//! The Rust library, through its example, and the Python package, from its wheel. The Debian package is in admin/.
 
-use std::process::Command;
-
-use pinfold_testbed::{BUILT, Run, ScriptedModel, TOOLS};
+use pinfold_testbed::hub::{Daemon, Hub};
+use pinfold_testbed::{BUILT, Run, ScriptedModel, wait_until};
 use serde_json::json;
 
 use crate::world;
@@ -31,7 +30,7 @@ fn the_python_package_passes_its_tests() {
         python
             .env("PATH", "/usr/bin:/bin")
             .env("PINFOLD_PASSPHRASE_FILE", w.write("~/passphrase", "made up"));
-        python.run().ok().says("Ran 7 tests");
+        python.run().ok().says("Ran 12 tests");
     });
 }
 
@@ -59,18 +58,20 @@ fn the_python_agent_loop_finishes_a_task() {
 }
 
 #[test]
-fn the_debian_package_installs_runs_and_is_removed() {
+fn a_question_from_python_is_answered_at_the_hub() {
     world(|w| {
-        let as_root = |script: &str| Command::new("sh").args(["-ec", script]).run().ok();
-        // Like /etc, these become the test's own.
-        as_root(
-            "for tree in usr var; do mkdir /run/$tree /run/$tree.work; \
-             mount -t overlay -o lowerdir=/$tree,upperdir=/run/$tree,workdir=/run/$tree.work none /$tree; done",
+        let hub = Hub::start(w, 7402, None);
+        let laptop = hub.set_up();
+        laptop.run("device join laptop").ok();
+        let script =
+            "import pinfold; print(pinfold.Session().request_approval(\"frobnicate\", {}).reason)";
+        let agent = Daemon::start(
+            &mut laptop.shell(&format!("PATH=/usr/bin {} -c '{script}'", w.install_wheel())),
         );
-        as_root(&format!("dpkg --no-triggers --install {TOOLS}/built/*.deb"));
-        w.host("PATH=/usr/bin:/bin; pinfold run touch made && pinfold undo --yes && zcat /usr/share/man/man1/pinfold-run.1.gz").ok();
-        assert!(!w.exists("made") && w.exists("/usr/lib/systemd/system/pinfold-admind.service"));
-        as_root("dpkg --no-triggers --purge pinfold");
-        assert!(!w.exists("/usr/bin/pinfold"));
+        wait_until("the question is at the hub", || laptop.list("hub pending").len() == 1);
+        let id = laptop.list("hub pending").remove(0)["id"].take();
+        laptop.run(&format!("hub deny {}", id.as_str().unwrap())).ok();
+        agent.says("The user denied it");
+        wait_until("the courier has left", || w.processes_with("device sync") == 0);
     });
 }

@@ -181,7 +181,7 @@ fn flags_and_every_layer_of_policy_take_tools_away() {
         w.pinfold(&["mcp", "serve", "--no-tools", "bsah"]).exits(2).says("did you mean `bash`");
         w.write("~/.config/pinfold/policies/default.yaml", "tools: { allow: [read, write, bash] }");
         w.write(".pinfold.yaml", "tools: { allow: [read, bash, fetch], deny: [bash] }");
-        assert_eq!(tools(&["--tools", "read,write,bash,ls"]), ["read"]);
+        assert_eq!(tools(&["--tools", "read,write", "bash", "ls"]), ["read"]);
         McpClient::open(w, &["serve"]).bash("touch ran").fails("unknown tool");
         w.pinfold(&["policy", "show"]).ok().prints("not bash");
     });

@@ -17,6 +17,7 @@ use pinfold_plumbing::lock;
 pub use crew::Cancel;
 pub use error::{SetupError, ToolError};
 pub use gateway::{Upstream, Wrapped, wrap};
+pub use mcp::frame::LARGEST_FRAME;
 pub use mcp::{Front, Listener, serve};
 pub use toolbox::{
     Arguments, Definition, Image, Reply, Router, Toolbox, native_tools, parse_arguments,

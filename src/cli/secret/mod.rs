@@ -9,13 +9,12 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use pinfold_ledger::Timestamp;
-use pinfold_policy::HostPattern;
 use pinfold_policy::text::visible;
 use pinfold_supervisor::{control, say};
 use pinfold_vault::terminal::Terminal;
 use pinfold_vault::{
     Asking, Keyring, MAX_VALUE_BYTES, Name, Passphrase, RecoveryCode, Secret, Secrets, Unlocked,
-    Value, known_hosts, stand_in,
+    Value, stand_in,
 };
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use serde_json::json;
@@ -23,6 +22,7 @@ use zeroize::Zeroizing;
 
 use super::log::local_time;
 use super::{Outcome, output};
+use crate::binding;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -40,6 +40,7 @@ pub enum Command {
     },
     /// Remove secrets
     Rm {
+        /// As `pinfold secret list` shows them
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
     },
@@ -84,15 +85,6 @@ pub struct NewPassphrase {
     /// Take the passphrase from here on from this file [default: $PINFOLD_PASSPHRASE_FILE, or a prompt]
     #[arg(long, value_name = "FILE")]
     new_passphrase_file: Option<PathBuf>,
-}
-
-fn binding(text: &str) -> std::result::Result<String, String> {
-    let pattern: HostPattern = text.parse().map_err(|error| format!("{error}"))?;
-    let spelled = pattern.to_string();
-    if spelled == "*" || spelled.starts_with("*:") {
-        return Err("a secret that may go to every host is no secret; name its hosts".into());
-    }
-    Ok(spelled)
 }
 
 fn field(text: &str) -> std::result::Result<String, &'static str> {
@@ -162,24 +154,17 @@ impl Keeper {
         let name: Name = args.name.parse()?;
         let open = self.open()?;
         let value = Value::new(&input(&format!("Value of {name}: "))?)?;
-        let old = open.as_ref().and_then(|open| open.secrets().get(&name));
-        let hosts = match old {
-            _ if !args.host.is_empty() => args.host,
-            Some(old) => old.hosts.clone(),
-            None => {
-                known_hosts(name.as_str(), value.expose()).iter().map(|&host| host.into()).collect()
-            }
-        };
-        if hosts.is_empty() {
+        let mut secret = crate::Keeper::successor(open.as_ref(), &name, value, args.host);
+        if secret.hosts.is_empty() {
             return Err(format!("say where {name} may be sent, with --host HOST").into());
         }
-        let header = args.header.or_else(|| old?.header.clone());
-        let query = args.query.or_else(|| old?.query.clone());
+        secret.header = args.header.or(secret.header);
+        secret.query = args.query.or(secret.query);
         let stored = format!(
             "stored {name} for {}; lend it with `pinfold run --secret {name}`",
-            hosts.join(", ")
+            secret.hosts.join(", ")
         );
-        self.store(open, [(name, Secret { value, hosts, header, query })].into())?;
+        self.store(open, [(name, secret)].into())?;
         say(stored);
         Ok(())
     }
