@@ -19,7 +19,4 @@ pub use error::{SetupError, ToolError};
 pub use gateway::{Upstream, Wrapped, wrap};
 pub use mcp::frame::LARGEST_FRAME;
 pub use mcp::{Front, Listener, serve};
-pub use toolbox::{
-    Arguments, Definition, Image, Reply, Router, Toolbox, native_tools, parse_arguments,
-    with_toolbox,
-};
+pub use toolbox::{Arguments, Definition, Image, Reply, Toolbox, with_toolbox};

@@ -29,7 +29,7 @@ use crate::packages;
 use crate::plain::plain;
 pub(crate) use read::Reading;
 
-/// The tools that a [`Router`] can take elsewhere.
+/// The tools whose `target` can name another machine.
 const ROUTED: [&str; 8] = ["read", "write", "edit", "delete", "grep", "find", "ls", "bash"];
 /// Two streams, each of which may have grown threefold in becoming UTF-8, and the notes about them.
 const LONGEST_REPLY: usize = 7 * SHOWN_BYTES;
@@ -81,15 +81,10 @@ impl From<ToolError> for Reply {
     }
 }
 
-/// Takes a call whose `target` names another machine.
-pub trait Router: Send + Sync {
-    fn call(&self, target: &str, tool: &str, arguments: Arguments, cancel: &Cancel) -> Reply;
-}
-
 pub struct Toolbox {
     pub(crate) crew: Crew,
 
-    router: Option<Box<dyn Router>>,
+    has_targets: bool,
     /// Held while a file is changed, so that edits that are sent together do not fail each other.
     changing: Mutex<()>,
 }
@@ -107,16 +102,16 @@ pub fn with_toolbox<T: Send + 'static>(
         if let Ok(worker) = crew.hire(None) {
             crew.release(worker, &Cancel::default());
         }
-        drive(Toolbox { crew, router: None, changing: Mutex::default() })
+        drive(Toolbox { crew, has_targets: false, changing: Mutex::default() })
     })
 }
 
-pub fn native_tools() -> Vec<Definition> {
+pub(crate) fn native_tools() -> Vec<Definition> {
     serde_json::from_str(include_str!("tools.json")).unwrap_or_default()
 }
 
 /// An argument that is null counts as left out.
-pub fn parse_arguments<T: DeserializeOwned>(mut arguments: Arguments) -> Result<T, ToolError> {
+fn parse_arguments<T: DeserializeOwned>(mut arguments: Arguments) -> Result<T, ToolError> {
     arguments.retain(|_, value| !value.is_null());
     serde_json::from_value(arguments.into())
         .map_err(|error| ToolError::Arguments(format!("{:.500}", error.to_string())))
@@ -125,10 +120,6 @@ pub fn parse_arguments<T: DeserializeOwned>(mut arguments: Arguments) -> Result<
 impl Toolbox {
     pub fn live(&self) -> &Live {
         &self.crew.live
-    }
-
-    pub fn route(&mut self, router: Box<dyn Router>) {
-        self.router = Some(router);
     }
 
     /// The tools that the flags and the policy expose.
@@ -161,8 +152,7 @@ impl Toolbox {
 
     fn all(&self) -> Vec<Definition> {
         let mut all = native_tools();
-        for tool in
-            all.iter_mut().filter(|tool| self.router.is_some() && ROUTED.contains(&&*tool.name))
+        for tool in all.iter_mut().filter(|tool| self.has_targets && ROUTED.contains(&&*tool.name))
         {
             if let Some(Value::Object(properties)) = tool.schema.get_mut("properties") {
                 let description = "The device to do it on (default: this machine)";
@@ -206,14 +196,14 @@ impl Toolbox {
         call: &Call<'_>,
         mut arguments: Arguments,
     ) -> Option<Result<Reply, ToolError>> {
-        let Call { tool, cancel, .. } = *call;
+        let tool = call.tool;
         if !self.exposes(tool) {
             return None;
         }
-        if let Some(router) = self.router.as_ref().filter(|_| ROUTED.contains(&tool)) {
+        if self.has_targets && ROUTED.contains(&tool) {
             match arguments.remove("target") {
                 Some(Value::String(target)) => {
-                    return Some(Ok(router.call(&target, tool, arguments, cancel)));
+                    return Some(targets::call(call, &target, arguments));
                 }
                 Some(Value::Null) | None => {}
                 Some(_) => {

@@ -7,39 +7,31 @@ use pinfold_policy::{Action, Allowed, Effect, Kind, Request, Subject, Tier};
 use pinfold_supervisor::{Live, hub, sibling};
 use serde_json::Value;
 
-use super::{Arguments, Image, Reply, Router, Toolbox};
-use crate::{Cancel, ToolError};
-
-struct ThroughHub(Live);
+use super::{Arguments, Call, Image, Reply, Toolbox};
+use crate::ToolError;
 
 impl Toolbox {
     /// Gives the tools a `target`, if the user is logged in to a hub.
     pub fn reach_other_machines(&mut self) {
-        if hub::directory(&self.live().setting.dirs).join(hub::LOGIN_FILE).exists() {
-            self.route(Box::new(ThroughHub(self.live().clone())));
-        }
+        self.has_targets = hub::directory(&self.live().setting.dirs).join(hub::LOGIN_FILE).exists();
     }
 }
 
-impl Router for ThroughHub {
-    fn call(&self, target: &str, tool: &str, arguments: Arguments, cancel: &Cancel) -> Reply {
-        let name = format!("{target}/{tool}");
-        let mut request = Request::new(Action::HubCall, &name);
-        request.arguments.extend(arguments);
-        // Even a read carries its arguments out of the run, to a machine with other hosts and secrets.
-        let does = format!("uses the machine {target}, which lies outside this run");
-        let effect = Effect::new(Action::HubCall, Kind::Tool, Tier::Privileged, "hub.call", does)
-            .about(Subject { tool: Some(name), ..Subject::default() });
-        let reply = || -> Result<Reply, ToolError> {
-            let allowed = self.0.warden.decide(request, &[effect])?;
-            cancel.check()?;
-            let request = allowed.request().clone();
-            let sent = send(&self.0, allowed, target, tool)
-                .unwrap_or_else(|error| Err(sibling::unstarted(hub::PROGRAM, &error)));
-            sent.inspect_err(|why| self.0.warden.failed(&request, why)).map_err(ToolError::Failed)
-        };
-        reply().unwrap_or_else(Reply::from)
-    }
+pub fn call(call: &Call<'_>, target: &str, arguments: Arguments) -> Result<Reply, ToolError> {
+    let (tool, live) = (call.tool, call.live());
+    let name = format!("{target}/{tool}");
+    let mut request = Request::new(Action::HubCall, &name);
+    request.arguments.extend(arguments);
+    // Even a read carries its arguments out of the run, to a machine with other hosts and secrets.
+    let does = format!("uses the machine {target}, which lies outside this run");
+    let effect = Effect::new(Action::HubCall, Kind::Tool, Tier::Privileged, "hub.call", does)
+        .about(Subject { tool: Some(name), ..Subject::default() });
+    let allowed = live.warden.decide(request, &[effect])?;
+    call.cancel.check()?;
+    let request = allowed.request().clone();
+    let sent = send(live, allowed, target, tool)
+        .unwrap_or_else(|error| Err(sibling::unstarted(hub::PROGRAM, &error)));
+    sent.inspect_err(|why| live.warden.failed(&request, why)).map_err(ToolError::Failed)
 }
 
 /// The other machine's reply, or the hub's reason why there is none.
