@@ -26,7 +26,11 @@ impl Words {
 }
 
 pub fn has_wildcard(text: &str) -> bool {
-    text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'('))
+    text.bytes().any(|byte| is_wildcard(byte.into()))
+}
+
+pub fn is_wildcard(c: char) -> bool {
+    matches!(c, '*' | '?' | '[' | '(')
 }
 
 /// Matches as the shell does, except that `[…]` stands for any one byte.

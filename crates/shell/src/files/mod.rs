@@ -2,6 +2,7 @@
 
 mod harm;
 mod names;
+mod paths;
 mod place;
 mod resolve;
 
@@ -10,10 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::Context;
-use crate::value::{ANY, SECRET, is_open, is_open_mark, shown};
-use crate::words::has_wildcard;
+use crate::value::{ANY, SECRET, is_mark, is_open, is_open_mark, shown};
+use crate::words::{has_wildcard, is_wildcard};
+use paths::{below, without_sweep};
 pub use place::Place;
-use place::below;
 
 /// What is done to a file, or to a directory and all that it holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,8 +87,7 @@ pub struct Target {
 impl Target {
     /// The directory or file in which every match lies.
     pub fn fixed_part(&self) -> &str {
-        let loose =
-            self.path.find(|c| matches!(c, '*' | '?' | '[' | '(') || crate::value::is_mark(c));
+        let loose = self.path.find(|c| is_wildcard(c) || is_mark(c));
         let head = loose.and_then(|at| self.path.get(..at)?.rsplit_once('/'));
         head.map_or(&self.path, |(directory, _)| directory)
     }
@@ -145,11 +145,11 @@ impl<'a> Files<'a> {
             has_other_names: found.has_other_names,
             in_roots: false,
             in_home: self.below_home(&found.path).is_some()
-                || below(&self.home, place::without_sweep(&found.path)).is_some(),
+                || below(&self.home, without_sweep(&found.path)).is_some(),
             path: found.path,
         };
         if let Machine::Throwaway(mounts) = machine {
-            let whole = place::without_sweep(&target.path);
+            let whole = without_sweep(&target.path);
             let reached =
                 mounts.iter().filter_map(|mount| match below(&target.path, &mount.inside) {
                     Some(rest) => Some((mount, rest)),
@@ -172,7 +172,7 @@ impl<'a> Files<'a> {
         }
         // A container keeps its own data in root-level directories such as `/app`.
         let is_own_data = matches!(
-            place::without_sweep(&target.path),
+            without_sweep(&target.path),
             "/app" | "/data" | "/src" | "/code" | "/workspace"
         );
         if *machine == Machine::Container && is_own_data && target.place == Place::Vital {

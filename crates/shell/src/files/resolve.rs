@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use super::place::below;
+use super::paths::below;
 use super::{Files, Made};
 use crate::value::{ANY, is_open_mark};
 

@@ -23,9 +23,12 @@ impl Interpreter<'_> {
                 }
             }
             "unset" | "let" => {
+                let names_functions = has('f');
                 for arg in operands {
                     self.latent_code(&arg.text);
-                    self.variables.set(&arg.text, "");
+                    if !names_functions && is_known(&arg.text) {
+                        self.store(&arg.text, "");
+                    }
                 }
             }
             "read" | "mapfile" | "readarray" | "getopts" => self.read_input(name, args),
@@ -146,10 +149,10 @@ impl Interpreter<'_> {
         input.lines().for_each(|line| self.latent_code(line));
         let part = derived([&*input]);
         for name in &names {
-            if whole_lines && names.len() == 1 && !input.contains('\\') {
+            if whole_lines && names.len() == 1 && is_name(name) && !input.contains('\\') {
                 self.variables.set_any_of(name, input.lines().map(str::trim));
             } else {
-                self.variables.set(name, &part);
+                self.store(name, &part);
             }
         }
     }

@@ -1,11 +1,9 @@
-//! Lists, pipelines, branches, loops and functions.
-
-use std::rc::Rc;
+//! Lists, pipelines, branches and loops.
 
 use super::variables::{Changes, unknown};
-use super::{Function, Interpreter, POSITIONAL, STEP};
-use crate::syntax::{Chain, Command, Condition, Form, List, Pipeline, Span, Word};
-use crate::value::{AMBIENT, ANY, Arg, BREAK, derived};
+use super::{Interpreter, POSITIONAL, STEP};
+use crate::syntax::{Chain, Command, Condition, Form, List, Pipeline, Word};
+use crate::value::{BREAK, derived};
 
 impl Interpreter<'_> {
     pub(super) fn list(&mut self, list: &[Chain]) -> String {
@@ -33,7 +31,7 @@ impl Interpreter<'_> {
 
     fn chain(&mut self, chain: &Chain) -> String {
         let mut outputs: Vec<String> = Vec::new();
-        let mut stranded = None;
+        let (mut stranded, mut handled) = (None, None);
         let mut upcoming = chain.pipelines.iter().skip(1).map(|pipeline| pipeline.condition);
         for run in chain.pipelines.chunk_by(|a, b| a.condition == b.condition) {
             // A run of `&&` may stop after any of its commands.
@@ -48,10 +46,13 @@ impl Interpreter<'_> {
                     _ => outputs.push(output),
                 }
                 let next = upcoming.next();
-                // A `cd` that is tested cannot strand what depends on it.
+                // A `cd` that is tested strands only what does not depend on its success.
                 if self.stranded != earlier && next.is_some() {
-                    let tested = std::mem::replace(&mut self.stranded, earlier);
-                    stranded = tested.filter(|_| next == Some(Condition::AfterSuccess));
+                    if (next == Some(Condition::AfterSuccess)) != pipeline.negated {
+                        stranded = std::mem::replace(&mut self.stranded, earlier);
+                    } else {
+                        handled.get_or_insert(earlier);
+                    }
                 }
                 if pipeline.condition != Condition::Always && self.variables.mark() > before {
                     stops.push(self.state_since(mark));
@@ -59,7 +60,7 @@ impl Interpreter<'_> {
             }
             self.stop_at_any(mark, stops);
         }
-        self.stranded = stranded.or(self.stranded.take());
+        self.stranded = stranded.or(handled.unwrap_or(self.stranded.take()));
         self.either(chain, outputs)
     }
 
@@ -111,7 +112,7 @@ impl Interpreter<'_> {
     }
 
     /// Keeps both the state at `mark` and the present one, and tells whether they differ.
-    fn perhaps_since(&mut self, mark: usize) -> bool {
+    pub(super) fn perhaps_since(&mut self, mark: usize) -> bool {
         let changes = self.branch_since(mark);
         self.variables.merge(&[changes, Changes::new()])
     }
@@ -159,12 +160,7 @@ impl Interpreter<'_> {
                     self.latent_code(&text);
                 }
             }
-            Form::Function { name, body } => {
-                self.spend(name.len());
-                let function =
-                    Function { body: body.clone(), frame: self.frame, called: false.into() };
-                self.functions.entry(name.clone()).or_default().push(Rc::new(function));
-            }
+            Form::Function { name, body } => self.define(name, body),
             Form::Simple { .. } => {}
         }
         String::new()
@@ -237,40 +233,8 @@ impl Interpreter<'_> {
         output
     }
 
-    /// Runs every definition that `name` has had, and returns `None` if it has had none.
-    pub(super) fn call_function(&mut self, name: &str, args: &[Arg]) -> Option<String> {
-        let definitions = self.functions.get(name)?.clone();
-        let mut earlier = self.calls.iter().filter(|(called, _)| called == name);
-        let (first, second) = (earlier.next().map(|(_, forks)| *forks), earlier.next().is_some());
-        if first.is_some_and(|forks| self.forks > forks) {
-            self.harm("floor.fork-bomb");
-            return Some(String::new());
-        } else if second {
-            return Some(ANY.into());
-        }
-        // A recursive call stands for all the deeper ones, so its arguments are also unknown.
-        let outer = self.variables.saved(POSITIONAL);
-        self.calls.push((name.into(), self.forks));
-        let mut outputs = Vec::new();
-        for function in definitions {
-            function.called.set(true);
-            self.set_positional(args);
-            if first.is_some() {
-                let given = self.value_of(POSITIONAL);
-                self.variables.set_any_of(POSITIONAL, [given.as_str(), &unknown()]);
-            }
-            // It may return early, so what it assigns may not hold.
-            let mark = self.variables.mark();
-            outputs.push(self.in_frame(function.frame, |this| this.command(&function.body)));
-            self.perhaps_since(mark);
-        }
-        self.calls.pop();
-        self.variables.restore(POSITIONAL, outer);
-        Some(self.either(&raw const self.functions, outputs))
-    }
-
     /// What is printed when one of `outputs` is. Whatever reads it is judged with each.
-    fn either<T>(&mut self, node: *const T, mut outputs: Vec<String>) -> String {
+    pub(super) fn either<T>(&mut self, node: *const T, mut outputs: Vec<String>) -> String {
         outputs.retain(|output| !output.is_empty());
         outputs.dedup();
         if !self.captured || outputs.len() < 2 {
@@ -279,21 +243,6 @@ impl Interpreter<'_> {
         match self.choices.pick(&format!("{node:p}"), outputs.len()) {
             Some(index) => outputs.swap_remove(index),
             None => derived(outputs.iter().map(String::as_str)),
-        }
-    }
-
-    /// An agent's shell may live on, and call these in a later command.
-    pub(super) fn run_uncalled_functions(&mut self) {
-        let uncalled = |this: &Self| -> Vec<String> {
-            let waiting = |all: &[Rc<Function>]| all.iter().any(|function| !function.called.get());
-            let names = this.functions.iter().filter(|(_, all)| waiting(all));
-            names.map(|(name, _)| name.clone()).collect()
-        };
-        let args = [Arg { text: AMBIENT.into(), span: Span::default() }];
-        for _ in 0..4 {
-            for name in uncalled(self) {
-                self.call_function(&name, &args);
-            }
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod braces;
 mod builtins;
+mod definitions;
 mod expand;
 mod flow;
 mod fuel;
@@ -22,16 +23,14 @@ use pinfold_policy::{Action, Effect};
 
 use crate::files::{Access, Files, Machine};
 use crate::programs::Setting;
-use crate::syntax::{self, Command, Problem, Span, SyntaxError};
+use crate::syntax::{self, Problem, Span, SyntaxError};
 use crate::value::{self, Arg};
 use crate::words::split_name;
 use crate::{Analysis, Context};
+use definitions::Function;
 use fuel::{FUEL, STEP};
 pub use variables::{CWD, POSITIONAL};
 use variables::{Choices, Variables};
-
-/// A trap's handler may set a trap in turn, even itself.
-const MOST_NESTED_TRAPS: usize = 4;
 
 pub struct Interpreter<'a> {
     pub context: &'a Context<'a>,
@@ -63,12 +62,6 @@ pub struct Interpreter<'a> {
     depth: usize,
     fuel: usize,
     exceeded: Option<Problem>,
-}
-
-struct Function {
-    body: Rc<Command>,
-    frame: Frame,
-    called: std::cell::Cell<bool>,
 }
 
 /// The simple command whose effects are being noted.
@@ -220,18 +213,6 @@ impl<'a> Interpreter<'a> {
         })
     }
 
-    /// Runs the handlers that were set, with the variables as the shell leaves them.
-    fn run_traps(&mut self) {
-        for handler in std::mem::take(&mut self.traps) {
-            if self.running_traps == MOST_NESTED_TRAPS {
-                return self.harm("code.unseen");
-            }
-            self.running_traps += 1;
-            self.subshell(|this| this.run_script(&handler));
-            self.running_traps -= 1;
-        }
-    }
-
     /// Runs something that cannot change this shell's variables or directory.
     pub fn subshell<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
         let mark = self.variables.mark();
@@ -243,5 +224,14 @@ impl<'a> Interpreter<'a> {
         (self.machine, self.stdin, self.stranded, self.setting) = outer;
         self.variables.roll_back(mark);
         result
+    }
+
+    /// Runs something on another machine, where it starts in `directory`.
+    pub fn elsewhere(&mut self, machine: Machine, directory: &str, run: impl FnOnce(&mut Self)) {
+        self.subshell(|this| {
+            this.machine = machine;
+            this.variables.set(CWD, directory);
+            run(this);
+        });
     }
 }

@@ -173,7 +173,14 @@ impl Interpreter<'_> {
         input
     }
 
-    pub fn span(&self) -> Span {
-        self.current.span
+    /// An argument that the current command implies, rather than one that it was given.
+    pub fn implied(&self, text: impl Into<String>) -> Arg {
+        Arg { text: text.into(), span: self.current.span }
+    }
+
+    /// The input, as such an argument.
+    pub fn input_arg(&mut self) -> Arg {
+        let input = self.input();
+        self.implied(input)
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Current, Interpreter, STEP};
 use crate::files::Access;
-use crate::syntax::{Assignment, Command, Span, Word};
-use crate::value::{AMBIENT, ANY, Arg, BREAK, SETUP, base_name, is_known, shown};
+use crate::syntax::{Assignment, Command, Span, Word, is_name};
+use crate::value::{AMBIENT, ANY, Arg, BREAK, SETUP, base_name, derived, is_known, shown};
 use crate::words::{Words, has_wildcard};
 
 /// Variables that hold a command, which some program will run.
@@ -118,7 +118,7 @@ impl Interpreter<'_> {
             self.harm("shell.assignment");
         } else if is_environment && COMMANDS.has(name) {
             self.harm("shell.steering");
-            self.run_in_new_shell(&Arg { text: value.into(), span: self.current.span }, &[]);
+            self.run_in_new_shell(&self.implied(value), &[]);
         } else if is_environment && PROMPTS.has(name) {
             self.harm("shell.steering");
             self.expand_again(&crate::syntax::unescape(value));
@@ -127,7 +127,17 @@ impl Interpreter<'_> {
         } else if !COSMETIC.matches(name) {
             self.harm("shell.assignment");
         }
-        self.variables.set(name, value);
+        self.store(name, value);
+    }
+
+    /// Sets what a builtin was told to, which may be an element of an array, or no variable at all.
+    pub(super) fn store(&mut self, target: &str, value: &str) {
+        match target.split_once('[').map_or(target, |(name, _)| name) {
+            name if !is_known(name) => self.variables.distrusted = true,
+            name if !is_name(name) => {}
+            name if name == target => self.variables.set(name, value),
+            name => self.variables.set(name, &derived([value])),
+        }
     }
 
     /// Runs a program with its arguments, as a wrapper does.
@@ -172,26 +182,6 @@ impl Interpreter<'_> {
             (None, Some(output)) => output,
             (None, None) => self.unlisted(program, args),
         }
-    }
-
-    fn call_defined(&mut self, name: &str, args: &[Arg]) -> Option<String> {
-        let expanding = self.calls.iter().any(|(called, _)| called == name);
-        let alias = self.aliases.get(name).filter(|_| !expanding).cloned();
-        let expanded = alias.map(|alias| {
-            // Such an alias takes its here-document from the lines after its use.
-            if alias.contains("<<") {
-                self.harm("code.unseen");
-            }
-            let outer = self.variables.saved(super::POSITIONAL);
-            self.calls.push((name.into(), usize::MAX));
-            self.set_positional(args);
-            let text = if args.is_empty() { alias } else { alias + " \"$@\"" };
-            let output = self.run_script(&Arg { text, span: self.current.span });
-            self.calls.pop();
-            self.variables.restore(super::POSITIONAL, outer);
-            output
-        });
-        self.call_function(name, args).or(expanded)
     }
 
     fn computed_program(&mut self, program: &Arg, args: &[Arg]) -> String {

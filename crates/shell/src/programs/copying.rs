@@ -1,7 +1,7 @@
 //! Programs that copy, move, link and unpack.
 
 use super::steps::{harm, read, touch};
-use super::{http, launching};
+use super::{http, shells};
 use crate::files::{Access, Machine, Place};
 use crate::interpreter::Interpreter;
 use crate::table::Call;
@@ -177,9 +177,9 @@ pub fn tar(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
     spelled.extend(args);
     let tar = Call::new(call.name, &spelled, call.entry);
     let hooks = tar.values("-I|--use-compress-program|--to-command|-F|--info-script|--rsh-command");
-    launching::scripts(shell, call, &hooks);
+    shells::scripts(shell, call, &hooks);
     for action in tar.values("--checkpoint-action") {
-        launching::scripts(
+        shells::scripts(
             shell,
             call,
             action.text.strip_prefix("exec=").map(|code| action.with(code)).as_slice(),
@@ -210,7 +210,7 @@ pub fn tar(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
         }
     } else if tar.has("-x|--extract|--get") && !tar.has("-O|--to-stdout") {
         shell.harm("program.work");
-        let into = directory.unwrap_or(Arg { text: ".".into(), span: shell.span() });
+        let into = directory.unwrap_or(shell.implied("."));
         shell.touch(Access::Write, &into);
     } else {
         shell.harm("program.read");

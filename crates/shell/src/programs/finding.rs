@@ -1,6 +1,7 @@
 //! Programs that pick files or words, and hand them to a command.
 
-use super::launching::{runs, script};
+use super::launching::runs;
+use super::shells::script;
 use super::steps::touch;
 use crate::files::Access;
 use crate::interpreter::Interpreter;
@@ -68,7 +69,7 @@ pub fn find(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
     let args = call.args.get(call.args.iter().take_while(is_flag).count()..).unwrap_or_default();
     let is_root = |arg: &&Arg| !arg.text.starts_with(['-', '(', '!']);
     let (roots, expression) = args.split_at(args.iter().take_while(is_root).count());
-    let here = [Arg { text: ".".into(), span: shell.span() }];
+    let here = [shell.implied(".")];
     let roots = if roots.is_empty() { &here } else { roots };
 
     let (mut picked, mut groups, mut negates) = (Picked::default(), Vec::new(), false);
@@ -146,7 +147,7 @@ pub fn fd(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
     let (own, command) =
         call.args.split_at(call.args.iter().position(starts_command).unwrap_or(call.args.len()));
     let fd = Call::new(call.name, own, call.entry);
-    let here = [Arg { text: ".".into(), span: shell.span() }];
+    let here = [shell.implied(".")];
     let roots = fd.operands().get(1..).filter(|roots| !roots.is_empty()).unwrap_or(&here);
     let mut names: Vec<_> =
         fd.values("-e|--extension").iter().map(|e| format!("*.{}", e.text)).collect();
@@ -193,13 +194,15 @@ fn input_items(shell: &mut Interpreter, call: &mut Call, by_line: bool) -> Vec<A
     };
     // What the command reads is no longer this input.
     shell.stdin = None;
-    let span = shell.span();
+
     if input.contains(['\'', '"', '\\']) || call.has("-d|--delimiter") || input.trim().is_empty() {
-        return vec![Arg { text: derived([input.as_str()]), span }];
+        return vec![shell.implied(derived([input.as_str()]))];
     }
     let items = input.split(|c: char| c == '\n' || !by_line && c.is_whitespace());
-    let items = items.filter(|item| !item.is_empty() && shell.spend(256));
-    items.map(|item| Arg { text: item.into(), span }).collect()
+    items
+        .filter(|item| !item.is_empty())
+        .map_while(|item| shell.spend(256).then(|| shell.implied(item)))
+        .collect()
 }
 
 pub fn xargs(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {

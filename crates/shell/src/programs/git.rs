@@ -1,6 +1,7 @@
 //! The parts of git that a table line cannot say.
 
-use super::launching::{runs, scripts};
+use super::launching::runs;
+use super::shells::scripts;
 use crate::files::{Access, Place};
 use crate::interpreter::{CWD, Interpreter};
 use crate::table::Call;
@@ -27,7 +28,7 @@ const WELL_KNOWN_PATHS: Words =
 /// Overwrites or removes working files from what git holds.
 pub fn discards(shell: &mut Interpreter, call: &mut Call, paths: &[Arg]) {
     let cleans = call.args.iter().any(|arg| arg.text == "clean");
-    let everything = [Arg { text: "*".into(), span: shell.span() }];
+    let everything = [shell.implied("*")];
     for path in if paths.is_empty() { &everything } else { paths } {
         if shell.target(Access::Delete, &path.text).place == Place::Vital && cleans {
             shell.touch(Access::Delete, path);

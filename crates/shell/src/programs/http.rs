@@ -75,8 +75,7 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
     };
     let stays_here = urls.iter().all(is_local);
 
-    let piped =
-        (is_httpie && shell.stdin.is_some()).then(|| Arg { text: "-".into(), span: shell.span() });
+    let piped = (is_httpie && shell.stdin.is_some()).then(|| shell.implied("-"));
     let attached = bodies.iter().chain(&fields).filter_map(|body| {
         let (before, path) = body.text.split_once(['@', '<'])?;
         let is_file =

@@ -3,6 +3,7 @@
 mod code;
 mod containers;
 mod copying;
+mod embedded;
 mod finding;
 mod git;
 mod http;
@@ -12,8 +13,10 @@ mod printing;
 mod processes;
 mod sed;
 mod setting;
+mod shells;
 mod sql;
 mod steps;
+mod tasks;
 mod verbs;
 
 pub use git::git_setting_runs_program;
@@ -75,7 +78,7 @@ impl Interpreter<'_> {
         } else {
             self.harm("program.work");
             self.look_over_arguments(args);
-            verbs::by_name(self, program, args);
+            tasks::by_name(self, program, args);
             launching::suspected(self, args);
         }
         self.unknown_output(args, std::iter::empty())
@@ -138,11 +141,12 @@ impl Interpreter<'_> {
                 operands.iter().filter_map(|arg| Some(arg.with(arg.text.strip_prefix(key)?))),
             ),
             Selector::Input if self.stdin.is_some() => {
-                args.push(Arg { text: self.input(), span: self.span() });
+                args.push(self.input_arg());
             }
             Selector::Input => {}
             Selector::Literal(text) => {
-                args.push(Arg { text: self.with_tilde(text).into_owned(), span: self.span() });
+                let text = self.with_tilde(text);
+                args.push(self.implied(text));
             }
         }
     }

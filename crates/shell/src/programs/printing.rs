@@ -155,7 +155,8 @@ pub fn mktemp(shell: &mut Interpreter, call: &mut Call, templates: &[Arg]) {
         None => name,
     };
     // Two calls give two names.
-    let file = Arg { text: format!("{path}{}", shell.span().start), span: shell.span() };
+    let mut file = shell.implied(path);
+    file.text += &file.span.start.to_string();
     shell.touch(Access::Edit, &file);
     if call.has("-d|--directory") {
         let target = shell.target(Access::Edit, &file.text);

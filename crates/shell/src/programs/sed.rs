@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::launching;
+use super::shells;
 use crate::files::Access;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
@@ -34,7 +34,7 @@ pub fn scripts(shell: &mut Interpreter, call: &mut Call, scripts: &[Arg]) {
                     match Some(command).filter(|command| *command == 'e').map(|_| line(&mut chars))
                     {
                         Some(code) if !code.is_empty() => {
-                            launching::scripts(shell, call, &[script.with(code)])
+                            shells::scripts(shell, call, &[script.with(code)])
                         }
                         _ => shell.harm("code.unseen"),
                     }

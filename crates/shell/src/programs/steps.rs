@@ -1,8 +1,8 @@
 //! The steps that a table entry can name.
 
 use super::{
-    code, containers, copying, finding, git, http, is_only_asking, launching, permissions,
-    printing, processes, sed, sql, verbs,
+    code, containers, copying, embedded, finding, git, http, is_only_asking, launching,
+    permissions, printing, processes, sed, shells, sql, tasks, verbs,
 };
 use crate::files::Access;
 use crate::interpreter::Interpreter;
@@ -26,8 +26,8 @@ pub fn named(verb: &str) -> Option<Run> {
         },
         "verbs" => verbs::by_verb,
         "cloud-verbs" => verbs::by_cloud_verb,
-        "tasks" => verbs::tasks,
-        "task" => verbs::task,
+        "tasks" => tasks::tasks,
+        "task" => tasks::task,
         // What it does to files.
         "opens" => |shell, call, files| read(shell, call, files, Access::Open),
         "shows" => |shell, call, files| read(shell, call, files, Access::Show),
@@ -60,16 +60,16 @@ pub fn named(verb: &str) -> Option<Run> {
         "runs-package" => launching::runs_package,
         "runs-script" => launching::runs_script,
         "runs-subcommand" => launching::runs_subcommand,
-        "script" => launching::script,
-        "scripts" => launching::scripts,
-        "escapes" => launching::escapes,
-        "recipes" => launching::recipes,
-        "types" => launching::types,
-        "expects" => launching::expects,
+        "script" => shells::script,
+        "scripts" => shells::scripts,
+        "escapes" => embedded::escapes,
+        "recipes" => embedded::recipes,
+        "types" => embedded::types,
+        "expects" => embedded::expects,
         "each-line" => launching::each_line,
-        "ssh-options" => launching::ssh_options,
-        "shell" => launching::shell,
-        "source" => launching::source,
+        "ssh-options" => embedded::ssh_options,
+        "shell" => shells::shell,
+        "source" => shells::source,
         "elevates" => launching::elevates,
         "remotely" => launching::remotely,
         "in-container" => containers::in_running,

@@ -9,8 +9,8 @@ use calls::Meaning;
 use tokens::{Language, Token};
 use values::Values;
 
-use super::launching::is_on_disk;
-use super::{sql, verbs};
+use super::shells::is_on_disk;
+use super::{sql, tasks};
 use crate::files::Access;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
@@ -37,14 +37,14 @@ pub fn inline(shell: &mut Interpreter, call: &mut Call, code: &[Arg]) {
 /// Takes a script and its arguments. With none, the code is the input.
 pub fn interprets(shell: &mut Interpreter, call: &mut Call, argv: &[Arg]) {
     call.classed = true;
-    let input = Arg { text: "-".into(), span: shell.span() };
+    let input = shell.implied("-");
     let (file, args) = argv.split_first().unwrap_or((&input, &[]));
     let text = shell.read(Access::Open, file);
     if is_on_disk(file, &text) {
         super::steps::harm(shell, call, "program.script");
         let name = crate::value::base_name(&file.text);
         if shell.listed(name, args).is_none() {
-            verbs::by_name(shell, &file.with(format!("./{name}")), args);
+            tasks::by_name(shell, &file.with(format!("./{name}")), args);
         }
     } else if file.text == "-" && shell.stdin.is_none() {
         shell.harm("code.interactive");

@@ -6,7 +6,7 @@ mod tokens;
 use statement::{Outcome, by_keywords};
 use tokens::{Dialect, Token};
 
-use super::launching::scripts;
+use super::shells::scripts;
 use super::steps::harm;
 use crate::files::{Access, Place};
 use crate::interpreter::Interpreter;
