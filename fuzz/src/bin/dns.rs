@@ -4,7 +4,7 @@
 
 #[path = "../../../crates/gate/src/inside/dns.rs"]
 mod dns;
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../crates/gate/src/inside/syn.rs"]
 mod syn;
 

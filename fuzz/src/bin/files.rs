@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[expect(dead_code, unused_imports)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../../crates/undo/src/git/mod.rs"]
 mod git;
 

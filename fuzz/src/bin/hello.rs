@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../crates/gate/src/sniff.rs"]
 mod sniff;
 

@@ -2,10 +2,10 @@
 
 use std::io::{self, Cursor, Read, Write};
 
-use pinfold_admin::Call;
+use pinfold_admin::{Call, Invocation, catalogue};
 use pinfold_agents::Agent;
 use pinfold_agents::hooks::ToolCall;
-use pinfold_fuzz::context;
+use pinfold_fuzz::{choose, context};
 use serde_json::json;
 
 pub fn admin(line: &[u8]) {
@@ -23,6 +23,21 @@ pub fn admin(line: &[u8]) {
     let _ = call.exchange(&mut socket, run.as_deref());
     let (again, its_run) = Call::receive(&socket.1[..]).unwrap();
     assert_eq!((json!(again), its_run), (json!(call), run));
+}
+
+/// Names a real action, which chance could not, and takes the lines as its parameters.
+pub fn admin_action(mut input: &[u8]) {
+    let actions = Vec::from_iter(catalogue::actions());
+    let action = actions[usize::from(choose(&mut input, u8::MAX)) % actions.len()];
+    let words =
+        Vec::from_iter(String::from_utf8_lossy(input).split_terminator('\n').map(String::from));
+    let Ok(invocation) = Invocation::from_words(action.name, &words) else { return };
+    let mut socket = Socket(Cursor::default(), Vec::new());
+    let _ = Call::Preview(invocation.clone()).exchange(&mut socket, None);
+    assert!(
+        matches!(Call::receive(&socket.1[..]), Ok((Call::Preview(read), _)) if read == invocation)
+    );
+    assert!(!invocation.to_string().contains(char::is_control));
 }
 
 pub fn hook(payload: &[u8], choice: usize) {

@@ -1,9 +1,9 @@
 //! The hub's WebSocket frames, and the calls in them.
 
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../../crates/hub/src/failure.rs"]
 pub mod failure;
-#[expect(dead_code, unused_imports)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../../../crates/hub/src/wire/mod.rs"]
 mod wire;
 

@@ -1,11 +1,11 @@
 //! Binary frames between processes on one machine.
 
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../../crates/sandbox/src/channel.rs"]
 mod channel;
 #[path = "../../../../crates/vault/src/keyring/dbus/wire.rs"]
 mod dbus;
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../../crates/tools/src/jobs.rs"]
 mod jobs;
 #[allow(dead_code)]

@@ -17,7 +17,7 @@ use websocket::credentials;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut input = input;
-    let (way, piece) = (choose(&mut input, 9), piece_size(&mut input));
+    let (way, piece) = (choose(&mut input, 10), piece_size(&mut input));
     in_time(|| match way {
         0 => mcp::lines(input, piece),
         1 => hub::frames(input, piece),
@@ -27,6 +27,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         5 => local::sandbox(input),
         6 => local::worker(input),
         7 => local::bus(input),
-        _ => websocket::scrubbed(input, piece),
+        8 => websocket::scrubbed(input, piece),
+        _ => control::admin_action(input),
     });
 });

@@ -1,15 +1,15 @@
 //! MCP's lines and frames. What is passed on reads as what was judged.
 
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../../crates/tools/src/mcp/frame.rs"]
 mod frame;
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../../crates/tools/src/mcp/headers.rs"]
 mod headers;
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../../crates/tools/src/mcp/json.rs"]
 mod json;
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../../crates/tools/src/mcp/lines.rs"]
 mod lines;
 

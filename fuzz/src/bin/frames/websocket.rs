@@ -1,6 +1,6 @@
 //! A host's WebSocket frames, where a credential is bound. However they are cut, its value does not get through.
 
-#[expect(dead_code)]
+#[allow(dead_code)]
 #[path = "../../../../crates/gate/src/credentials/scrub.rs"]
 pub mod credentials;
 #[path = "../../../../crates/gate/src/http/websocket/frames.rs"]
