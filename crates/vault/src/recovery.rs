@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use crate::Error;
-use crate::sealed::{Key, random};
+use crate::cipher::{Key, random};
 
 /// Crockford's base 32, which has no letters that look like digits.
 const ALPHABET: &str = "0123456789ABCDEFGHJKMNPQRSTVWXYZ";

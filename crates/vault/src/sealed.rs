@@ -11,27 +11,19 @@
 use std::path::Path;
 
 use argon2::{Algorithm, Argon2, Params, Version};
-use chacha20poly1305::XChaCha20Poly1305;
-use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
+use crate::cipher::{Key, NONCE, decrypt, encrypt, random};
 use crate::{Error, RecoveryCode, Secrets};
 
 const MAGIC: &[u8] = b"PINFOLD-VAULT";
 const VERSION: u8 = 1;
-const NONCE: usize = 24;
 const SLOT: usize = NONCE + 32 + 16;
 pub const MAX_FILE_BYTES: usize = 16 << 20;
 
 /// Mebibytes and passes: the second recommendation of RFC 9106.
 const COSTS: [u8; 2] = [64, 3];
-
-pub type Key = Zeroizing<[u8; 32]>;
-
-pub fn random<const N: usize>() -> Result<[u8; N], Error> {
-    pinfold_plumbing::random().map_err(Error::io("read", "getrandom"))
-}
 
 /// The part of the file that changes only when the key does.
 #[derive(Clone, PartialEq)]
@@ -129,19 +121,6 @@ fn derive(passphrase: &[u8], salt: &[u8], [mebibytes, passes]: [u8; 2]) -> Resul
     let mut key = Key::default();
     argon2.hash_password_into(passphrase, salt, &mut *key).map_err(Error::Derive)?;
     Ok(key)
-}
-
-fn encrypt(key: &Key, msg: &[u8], aad: &[u8]) -> Result<Vec<u8>, Error> {
-    let nonce = random::<NONCE>()?;
-    let sealed =
-        XChaCha20Poly1305::new((&**key).into()).encrypt(&nonce.into(), Payload { msg, aad });
-    Ok([&nonce, sealed.map_err(|_| Error::Full)?.as_slice()].concat())
-}
-
-fn decrypt(key: &Key, sealed: &[u8], aad: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
-    let (nonce, msg) = sealed.split_first_chunk::<NONCE>()?;
-    let plain = XChaCha20Poly1305::new((&**key).into()).decrypt(nonce.into(), Payload { msg, aad });
-    plain.ok().map(Zeroizing::new)
 }
 
 fn unwrap_key(outer: &Key, slot: &[u8]) -> Option<Key> {

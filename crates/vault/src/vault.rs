@@ -1,84 +1,23 @@
 //! Opening and changing the vault.
 
-use std::fs::{self, File, Metadata};
-use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use zeroize::Zeroizing;
-
+use crate::cipher::Key;
 use crate::keyring::{self, Cached, Keyring};
-use crate::sealed::{self, Header, Key, MAX_FILE_BYTES, Sealed};
+use crate::sealed::{self, Header, MAX_FILE_BYTES, Sealed};
+use crate::stamp::{Stamp, read, stamp};
 use crate::terminal::Terminal;
-use crate::{Error, MAX_VALUE_BYTES, Name, RecoveryCode, Secret, Secrets};
+use crate::{Error, Name, Passphrase, RecoveryCode, Secret, Secrets};
 
 /// Whether a person may be asked for the passphrase, or to unlock their keyring.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asking {
     Allowed,
     Never,
-}
-
-/// Tells one state of a file from another without reading it.
-pub(crate) type Stamp = [u8; 32];
-
-fn stamp(file: &Metadata) -> Stamp {
-    let ctime = file.ctime().wrapping_mul(1_000_000_000).wrapping_add(file.ctime_nsec());
-    let fields = [file.dev(), file.ino(), file.size(), ctime.cast_unsigned()];
-    let mut stamp = Stamp::default();
-    stamp.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
-    stamp
-}
-
-pub struct Passphrase {
-    bytes: Zeroizing<Vec<u8>>,
-    /// Of the file that it came from, or zeros.
-    source: Stamp,
-}
-
-impl Passphrase {
-    /// The file's text, without a byte order mark or the closing line break.
-    pub fn from_file(path: &Path) -> Result<Self, Error> {
-        let mut text = Zeroizing::new(Vec::with_capacity(MAX_VALUE_BYTES));
-        let source = read(path, MAX_VALUE_BYTES, &mut text)
-            .map_err(Error::io("read the passphrase file", path))?;
-        let mut bytes = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-        while let [rest @ .., b'\n' | b'\r'] = bytes {
-            bytes = rest;
-        }
-        Self::new(Zeroizing::new(bytes.into()), source)
-    }
-
-    /// A passphrase for a new key: from `file`, or typed twice. `option` says how to name a file.
-    pub fn choose(file: Option<&Path>, option: &'static str) -> Result<Self, Error> {
-        if let Some(file) = file {
-            return Self::from_file(file);
-        }
-        let terminal = Terminal::open().ok_or(Error::NoNewPassphrase(option))?;
-        let first = Self::ask(&terminal, "New passphrase for the vault: ")?;
-        if first.bytes != terminal.ask_hidden("The same again: ")? {
-            return Err(Error::PassphrasesDiffer);
-        }
-        Ok(first)
-    }
-
-    fn ask(terminal: &Terminal, prompt: &str) -> Result<Self, Error> {
-        Self::new(terminal.ask_hidden(prompt)?, Stamp::default())
-    }
-
-    fn new(bytes: Zeroizing<Vec<u8>>, source: Stamp) -> Result<Self, Error> {
-        if bytes.is_empty() { Err(Error::EmptyPassphrase) } else { Ok(Self { bytes, source }) }
-    }
-}
-
-fn read(path: &Path, limit: usize, into: &mut Vec<u8>) -> std::io::Result<Stamp> {
-    let file = File::open(path)?;
-    let stamp = stamp(&file.metadata()?);
-    if file.take(limit as u64 + 1).read_to_end(into)? > limit {
-        return Err(ErrorKind::FileTooLarge.into());
-    }
-    Ok(stamp)
 }
 
 /// Where the vault is. Making one of these touches nothing.
@@ -170,7 +109,12 @@ impl Vault {
 
     /// Notes that a secret was sent just now. The ledger has every use; this is for `list`.
     pub fn note_use(&self, name: &Name) {
-        let _ = private().truncate(true).open(self.use_marker(name));
+        let _ = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(self.use_marker(name));
     }
 
     pub fn last_use(&self, name: &Name) -> Option<SystemTime> {
@@ -229,26 +173,10 @@ impl Vault {
         Ok((code, keyring))
     }
 
-    /// Leaves the old file or the new one, whenever the process or the machine stops.
     fn replace(&self, bytes: &[u8]) -> Result<(), Error> {
-        let draft = self.path.with_extension("new");
-        let write = || {
-            let mut file = private().truncate(true).open(&draft)?;
-            file.write_all(bytes)?;
-            file.sync_all()?;
-            fs::rename(&draft, &self.path)?;
-            File::open(&self.directory)?.sync_all()
-        };
-        write()
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
-            .map_err(Error::io("write", &self.path))
+        let replaced = pinfold_plumbing::replace_file(&self.path, bytes, None);
+        replaced.map_err(Error::io("write", &self.path))
     }
-}
-
-fn private() -> fs::OpenOptions {
-    let mut options = File::options();
-    options.write(true).create(true).mode(0o600);
-    options
 }
 
 /// The vault, open.

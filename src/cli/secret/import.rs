@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::text::{counted, visible, visible_path};
 use pinfold_supervisor::say;
-use pinfold_undo::disk::Dir;
+use pinfold_undo::disk::{self, Dir};
 use pinfold_vault::terminal::Terminal;
 use pinfold_vault::{
     Name, Secret, Secrets, Value, credential_parts, dotenv, known_hosts, stand_in,
@@ -176,9 +176,14 @@ fn leave_stand_ins(file: &Path, text: &str, taken: &Secrets) -> Result {
     let replace = || {
         let file = file.canonicalize()?;
         let (directory, name) = Dir::holding(&file)?;
-        let mode = file.metadata()?.permissions().mode() & 0o777;
-        directory
-            .put_file(name, mode, |new| new.write_all(dotenv::rewrite(text, &changes).as_bytes()))
+        // By way of the handle, which no link that a run makes can redirect.
+        let held = Path::new(&disk::handle_path(&directory)).join(name);
+        let (new, mode) = (dotenv::rewrite(text, &changes), directory.stat(name)?.st_mode & 0o777);
+        pinfold_plumbing::replace_file(
+            &held,
+            new.as_bytes(),
+            Some(fs::Permissions::from_mode(mode)),
+        )
     };
     Ok(replace().map_err(|error| format!("cannot write {}: {error}", visible_path(file)))?)
 }

@@ -47,12 +47,9 @@ impl Renewal {
     pub fn renew(&self, file: &Path, mut stored: Value, access_token: &str) -> Result<(), String> {
         let unsaved = |error: io::Error| format!("cannot save it ({error})");
         // The old refresh token dies with this request, so room for the new one is claimed first.
-        let mut draft =
-            tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file)).map_err(unsaved)?;
-        draft
-            .write_all(&vec![b' '; 2 * stored.to_string().len() + 8192])
-            .and_then(|()| draft.rewind())
-            .map_err(unsaved)?;
+        let mut draft = pinfold_plumbing::Draft::new(file).map_err(unsaved)?;
+        let room = vec![b' '; 2 * stored.to_string().len() + 8192];
+        draft.file.write_all(&room).and_then(|()| draft.file.rewind()).map_err(unsaved)?;
 
         let refresh = &self.refresh;
         let reply =
@@ -80,10 +77,9 @@ impl Renewal {
 
         let text = stored.to_string();
         let save = || {
-            draft.write_all(text.as_bytes())?;
-            draft.as_file().set_len(text.len() as u64)?;
-            draft.as_file().sync_all()?;
-            Ok(draft.persist(file).map(drop)?)
+            draft.file.write_all(text.as_bytes())?;
+            draft.file.set_len(text.len() as u64)?;
+            draft.put_in_place()
         };
         save().map_err(unsaved)
     }

@@ -3,10 +3,12 @@
 //! Programs save such a file by renaming another over it, which fails on a mount point. So the private home gets a
 //! link to the mounted file. Writes go through the link; if it is replaced, the new file is copied out at the end.
 
-use std::fs::File;
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::Draft;
 use pinfold_sandbox::{Content, Mount, OWN_DIRECTORY};
 
 use super::PrivateHome;
@@ -36,7 +38,13 @@ impl FileGrants {
         self.linked.iter().try_for_each(|(file, relative)| {
             self.private_home.change(relative, |directory, name| {
                 if let Ok((mut saved, _)) = directory.file(name) {
-                    io::copy(&mut saved, &mut File::create(file)?)?;
+                    let mut draft = Draft::new(file)?;
+                    io::copy(&mut saved, &mut draft.file)?;
+                    if let Ok(old) = file.metadata() {
+                        let _ = fchown(&draft.file, Some(old.uid()), Some(old.gid()));
+                        draft.file.set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
+                    }
+                    draft.put_in_place()?;
                 }
                 // The next run may not have this grant.
                 directory.remove_tree(name)

@@ -4,7 +4,7 @@ use linux_keyutils::{KeyRing, KeyRingIdentifier};
 use zeroize::Zeroizing;
 
 use super::Cached;
-use crate::sealed::Key;
+use crate::cipher::Key;
 
 fn description(id: &str) -> String {
     format!("pinfold:vault:{id}")

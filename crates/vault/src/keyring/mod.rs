@@ -11,8 +11,8 @@ mod secret_service;
 use std::fmt;
 
 use crate::Asking;
-use crate::sealed::Key;
-use crate::vault::Stamp;
+use crate::cipher::Key;
+use crate::stamp::Stamp;
 pub(crate) use kernel::find as find_in_kernel;
 use secret_service::SecretService;
 

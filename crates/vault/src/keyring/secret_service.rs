@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::dbus::{Bus, Reader, Writer};
 use crate::Asking;
-use crate::sealed::Key;
+use crate::cipher::Key;
 use zeroize::Zeroizing;
 
 const SERVICE: &str = "/org/freedesktop/secrets";
