@@ -87,13 +87,13 @@ pub fn main(args: Args) -> Outcome {
     let event = Event::new(Kind::Files, "files.undo", format!("undo: {done}")).run(&plan.run.id);
     open_ledger()?
         .append(event.workspace(&project.workspace).detail(&json!({ "id": id, "files": files })))?;
-    let undone = project.undo(&plan, id)?;
-    for (path, why) in &undone.failures {
+    let failures = project.undo(&plan, id)?;
+    for (path, why) in &failures {
         say(format!("could not restore {}: {why}", project.name(path)));
     }
     let again = if redo { "pinfold undo" } else { "pinfold undo --redo" };
-    if !undone.failures.is_empty() {
-        let failed = counted(undone.failures.len(), "path");
+    if !failures.is_empty() {
+        let failed = counted(failures.len(), "path");
         return Err(format!("undone, but for {failed}; `{again}` takes that back").into());
     }
     say(format!("undone; `{again}` takes that back"));

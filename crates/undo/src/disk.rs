@@ -19,7 +19,17 @@ const QUIETLY: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW);
 const LIST: OFlags = QUIETLY.union(OFlags::DIRECTORY);
 
 /// How the name of a file starts while it is being written.
-pub const DRAFT: &str = ".pinfold-";
+const DRAFT: &str = ".pinfold-";
+
+/// The name follows from that of the file to be, so a second try clears away what a killed one left.
+pub fn draft_of(name: &OsStr) -> OsString {
+    format!("{DRAFT}{:.16}", blake3::hash(name.as_bytes()).to_hex()).into()
+}
+
+pub(crate) fn is_draft(name: &OsStr) -> bool {
+    let digits = name.as_bytes().strip_prefix(DRAFT.as_bytes());
+    digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
+}
 
 /// An open directory.
 pub struct Dir {
@@ -54,6 +64,10 @@ pub fn kind(stat: &Stat) -> FileType {
 /// Whether an error says that nothing of the expected kind is at a path.
 pub fn is_absent(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+}
+
+pub(crate) fn is_out_of_room(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 impl Dir {
@@ -201,12 +215,12 @@ impl Dir {
         self.put(name, |draft| Ok(fs::symlinkat(target, self, draft)?))
     }
 
-    /// The draft's name follows from `name`, so a second try clears away what a killed one left.
+    /// Has `make` create a draft, and renames that to `name`.
     pub fn put(&self, name: &OsStr, make: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<()> {
-        let draft = format!("{DRAFT}{:.16}", blake3::hash(name.as_bytes()).to_hex());
-        let discard = || drop(self.remove(draft.as_ref()));
+        let draft = draft_of(name);
+        let discard = || drop(self.remove(&draft));
         discard();
-        let made = make(draft.as_ref());
+        let made = make(&draft);
         made.and_then(|()| Ok(fs::renameat(self, &draft, self, name)?)).inspect_err(|_| discard())
     }
 
@@ -257,6 +271,11 @@ impl Dir {
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (dir, name) = Dir::holding(path)?;
     dir.read(name, limit)
+}
+
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    let (dir, name) = Dir::holding(path)?;
+    dir.writable()?.remove(name)
 }
 
 pub fn stat(path: &Path) -> io::Result<Stat> {

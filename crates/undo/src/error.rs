@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::text::{visible, visible_path};
 
+use crate::disk;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +20,11 @@ pub enum Error {
     Newer(PathBuf),
     #[error("the disk that holds {} is full; free some space", visible_path(.0))]
     Full(PathBuf),
+    #[error(
+        "run {run} is not closed, since the disk that holds {} is full; free some space, and `pinfold diff` finishes it",
+        visible_path(path)
+    )]
+    Unclosed { run: String, path: PathBuf },
     #[error("cannot use {}: {source}", visible_path(path))]
     Io { path: PathBuf, source: io::Error },
     #[error("no run is on record in {}; `pinfold run` records one", visible_path(.0))]
@@ -43,10 +50,7 @@ impl Error {
     pub(crate) fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
         move |source| {
             let (path, source): (_, io::Error) = (path.to_owned(), source.into());
-            match source.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full(path),
-                _ => Self::Io { path, source },
-            }
+            if disk::is_out_of_room(&source) { Self::Full(path) } else { Self::Io { path, source } }
         }
     }
 }

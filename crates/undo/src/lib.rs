@@ -23,6 +23,6 @@ use pinfold_plumbing::lock;
 pub use error::{Error, Result};
 pub use held::{HeldFile, Mask};
 pub use project::{Limits, Project, RunSummary};
-pub use restore::{Plan, Undone, Wish};
+pub use restore::{Plan, Wish};
 pub use run::{Cover, Mode, Mounter, Preview, Report, Session, Setup, stand_guard};
 pub use show::{Diff, Form, Item, Style, write_patch};

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::held::{HeldFile, Shelf};
 use crate::show::Diff;
 use crate::snapshot::{self, Entry, Node, Recording, Snapshot, Why};
-use crate::store::{Pack, Record, RecordKind, Step, Store};
+use crate::store::{Pack, Record, Step, Store};
 use crate::{Error, Result, run};
 
 /// The store's directory, in the one for the workspace.
@@ -61,7 +61,7 @@ impl RunSummary {
             id: record.id.clone(),
             command: record.command.clone(),
             started: record.started / crate::clock::SECOND,
-            undoes: if let RecordKind::Undo(of) = &record.kind { Some(of.clone()) } else { None },
+            undoes: record.undoes().map(Into::into),
             crashed: record.crashed,
             steps: steps_of(record, pack)?.into_iter().map(|step| step.label).collect(),
         })
@@ -115,7 +115,7 @@ impl Project {
     }
 
     pub fn reject(&self, held: &HeldFile) -> Result<()> {
-        self.shelf().discard(held.path())
+        self.shelf().reject(held)
     }
 
     pub(crate) fn recording<'a>(&self, store: &'a Store) -> Recording<'a> {
@@ -138,7 +138,7 @@ impl Project {
     pub(crate) fn find(&self, store: &Store, id: Option<&str>) -> Result<Record> {
         let matches = |record: &Record| match id {
             Some(id) => !id.is_empty() && record.id.starts_with(id),
-            None => matches!(record.kind, RecordKind::Run(_)),
+            None => record.undoes().is_none(),
         };
         let mut finished = store.finished().map(|found| Ok(found?.1));
         let mut next = || finished.find(|found| found.as_ref().map_or(true, matches)).transpose();

@@ -129,7 +129,7 @@ impl History {
             Mode::Preview => preview::put_to_user(&self.session, warden, ask),
             Mode::Undo | Mode::NoUndo => Ok(()),
         };
-        let Report { diff, held, notes } = self.session.finish();
+        let Report { diff, held, notes, unclosed } = self.session.finish();
         // These are said even to a quiet run, or a change would be gone with no word.
         notes.iter().take(20).for_each(say);
         let mut closing = Vec::new();
@@ -149,7 +149,8 @@ impl History {
             warden.record(event.detail(&json!({ "files": files })))?;
             closing.push(format!("{} held (pinfold review)", listed(&names, 3)));
         }
-        previewed.map(|()| closing)
+        previewed?;
+        unclosed.map_or(Ok(closing), |error| Err(error.into()))
     }
 }
 

@@ -65,10 +65,6 @@ impl Config {
         Ok(Self { text: text.to_vec(), settings })
     }
 
-    pub fn text(&self) -> &[u8] {
-        &self.text
-    }
-
     /// In the order of the file.
     pub fn settings(&self) -> &[Setting] {
         &self.settings

@@ -4,9 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::objects::id_of;
 use super::{take_number, take_offset, take_until};
-use sha1::{Digest, Sha1};
-
 use crate::disk;
 
 /// The entries of an index, without the stat data that any `git status` may refresh.
@@ -96,9 +95,7 @@ impl Index {
 
     /// Whether what is staged for a path is exactly this content.
     pub fn has_staged(&self, path: &Path, content: &[u8]) -> bool {
-        let header = format!("blob {}\0", content.len());
-        let id = Sha1::new().chain_update(header).chain_update(content).finalize();
-        self.get(path) == Some(id.as_slice())
+        self.get(path).is_some_and(|id| id == id_of("blob", content, id.len()))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -132,6 +129,9 @@ mod tests {
             assert_eq!(found, top);
             let id = hex::encode(index.get("d/long-too".as_ref()).unwrap());
             assert_eq!(id, sh(&top, "git hash-object d/long-too").trim(), "{init} {then}");
+            assert!(
+                index.has_staged("a".as_ref(), b"1\n") && !index.has_staged("a".as_ref(), b"2\n")
+            );
             assert_eq!(index.get("d".as_ref()), None);
         }
     }

@@ -70,6 +70,24 @@ impl Content {
         write().map_err(Error::at(path))
     }
 
+    /// Makes what is at `path` do nothing, in a way that needs no room. A file is left there if it can be.
+    pub fn blank(path: &Path) -> Result<()> {
+        let truncate = || -> io::Result<bool> {
+            let (dir, name) = Dir::holding(path)?;
+            let (file, stat) = dir.file(name)?;
+            let alone = stat.st_nlink == 1;
+            alone
+                .then(|| std::fs::File::create(disk::handle_path(&file)))
+                .transpose()
+                .map(|_| alone)
+        };
+        if truncate().unwrap_or(false) { Ok(()) } else { Self::write(None, path) }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        matches!(self, Self::File { bytes, .. } if bytes.is_empty())
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::File { bytes, .. } => bytes,

@@ -7,74 +7,13 @@ use pinfold_policy::places;
 use pinfold_policy::text::size;
 use serde::{Deserialize, Serialize};
 
-use super::role::{Leads, destination};
-use super::{Content, Findings, HeldFile, Role, Survey, Suspect};
+use super::role::destination;
+use super::{Baseline, Content, Findings, HeldFile, Role, Suspect};
 use crate::disk::Dir;
 use crate::format::AnyPath;
 use crate::git::config::Edits;
-use crate::git::{self, Past, Surroundings};
-use crate::snapshot::{Place, Walk};
-use crate::{Project, Result};
-
-/// How many links and includes in a row are followed.
-const MAX_LEADS: usize = 8;
-
-/// The held files as the host had them when a run began.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Baseline {
-    files: BTreeMap<AnyPath, Content>,
-    /// Where each pointer led.
-    destinations: BTreeMap<AnyPath, AnyPath>,
-    pub leads: Leads,
-    special: BTreeSet<(u64, i64)>,
-    too_deep: BTreeSet<u64>,
-    past: Past,
-}
-
-impl Baseline {
-    pub fn of(
-        findings: &mut Findings,
-        project: &Project,
-        roots: &[PathBuf],
-        watches: Option<&super::Watches>,
-    ) -> Self {
-        let mut baseline = Self {
-            special: findings.special.iter().map(|(_, file)| *file).collect(),
-            too_deep: findings.too_deep.iter().map(|(_, inode)| *inode).collect(),
-            past: Past::new(std::mem::take(&mut findings.tips)),
-            ..Self::default()
-        };
-        let mut suspects = std::mem::take(&mut findings.suspects);
-        for _ in 0..MAX_LEADS {
-            let followed = baseline.leads.paths().count();
-            suspects.iter().for_each(|(suspect, _)| baseline.add(suspect, project));
-            let survey = Survey::new(project).for_held_files(&baseline.leads, watches);
-            for path in baseline.leads.paths().skip(followed) {
-                let root = roots.iter().find(|root| path.starts_with(root) && path != *root);
-                if let Some(((root, parent), name)) = root.zip(path.parent()).zip(path.file_name())
-                    && !places::in_rebuildable_tree(path, root)
-                {
-                    Walk::new(&survey, None).revisit(&Place::spelt(parent, root, None), name);
-                }
-            }
-            suspects = survey.take().suspects;
-        }
-        if let Some(watches) = watches {
-            watches.reconsider(&baseline.leads);
-        }
-        baseline
-    }
-
-    fn add(&mut self, suspect: &Suspect, project: &Project) {
-        let Some(content) = Content::at(&suspect.path) else { return };
-        self.leads.follow(suspect, &content, &project.workspace, &project.dirs.home);
-        if suspect.role == Role::Pointer {
-            let leads_to = destination(&suspect.path, &content).map(AnyPath);
-            self.destinations.extend(leads_to.map(|to| (suspect.path.clone(), to)));
-        }
-        self.files.insert(suspect.path.clone(), content);
-    }
-}
+use crate::git::{self, Surroundings};
+use crate::{Error, Project, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Moment {
@@ -99,6 +38,9 @@ pub struct Guard {
     /// Whether anything in the roots was changed here.
     #[serde(skip)]
     pub has_acted: bool,
+    /// Where something could not be written for want of room.
+    #[serde(skip)]
+    pub full: Option<PathBuf>,
 }
 
 impl Guard {
@@ -128,12 +70,19 @@ impl Guard {
         moment: Moment,
     ) -> Option<Content> {
         let (found, known) = (Content::at(&suspect.path)?, self.known(&suspect.path));
-        let is_inert = match &found {
-            Content::File { bytes, .. } if bytes.is_empty() => true,
-            Content::File { mode, .. } => suspect.role == Role::Hook && mode & 0o111 == 0,
-            _ => false,
+        let is_inert = found.is_blank()
+            || matches!(found, Content::File { mode, .. } if suspect.role == Role::Hook && mode & 0o111 == 0);
+        // This is how it was left if there was no room to put it back.
+        let was_blanked = || {
+            found.is_blank()
+                && known.as_ref().is_some_and(|known| !known.is_blank())
+                && (suspect.role == Role::Config || project.shelf().has(&suspect.path, &self.run))
+                && !project.shelf().was_accepted(&suspect.path, Some(&found), self.started)
         };
         if is_inert && moment == Moment::Running {
+            return None;
+        } else if was_blanked() {
+            self.put_back(&suspect.path, known.as_ref());
             return None;
         } else if self.permits(project, suspect, Some(&found), known.as_ref()) {
             // Config that passes is still judged against the start next time, as its paths may lead elsewhere by then.
@@ -145,10 +94,19 @@ impl Guard {
             return None;
         }
         let keep = self.hold(project, suspect, Some(found.clone()), known);
-        // If the old content cannot be put back, the new must still go.
-        let put_back = Content::write(keep.as_ref(), &suspect.path);
-        self.note(put_back.inspect_err(|_| _ = Content::write(None, &suspect.path)));
+        if self.full.is_some() && !self.held.contains(&*suspect.path) {
+            let name = project.name(&suspect.path);
+            self.notes.insert(format!("dropped the new {name}, as there was no room to hold it"));
+        }
+        self.put_back(&suspect.path, keep.as_ref());
         Some(found)
+    }
+
+    /// If the old content cannot be put back, the new must still go, and that may make the room.
+    fn put_back(&mut self, path: &Path, old: Option<&Content>) {
+        self.has_acted = true;
+        let again = |_| Content::blank(path).and_then(|()| Content::write(old, path));
+        self.note(Content::write(old, path).or_else(again));
     }
 
     pub fn would_pass(&mut self, project: &Project, suspect: &Suspect, content: &Content) -> bool {
@@ -256,7 +214,12 @@ impl Guard {
     }
 
     pub fn note<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.notes.insert(error.to_string())).ok()
+        match result {
+            Ok(value) => return Some(value),
+            Err(Error::Full(path)) => self.full = Some(path),
+            Err(error) => drop(self.notes.insert(error.to_string())),
+        }
+        None
     }
 
     /// Holds the removal of a setting at the top of the workspace. Deeper ones go with their directories.
@@ -295,7 +258,7 @@ impl Guard {
                 let (dir, name) = Dir::holding(path)?;
                 dir.set_mode(name, dir.stat(name)?.st_mode & kept_bits)
             };
-            if self.note(change().map_err(crate::Error::at(path))).is_some() {
+            if self.note(change().map_err(Error::at(path))).is_some() {
                 self.notes.insert(format!("{did} {:.200}", project.name(path)));
                 self.has_acted = true;
             }

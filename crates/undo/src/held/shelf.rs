@@ -129,6 +129,18 @@ impl Shelf {
         self.discard(held.path())
     }
 
+    pub fn reject(&self, held: &HeldFile) -> Result<()> {
+        // An accept that was killed may have left this.
+        let draft = held.path().file_name().map(disk::draft_of).unwrap_or_default();
+        let _ = disk::remove(&held.path().with_file_name(draft));
+        self.discard(held.path())
+    }
+
+    pub(super) fn has(&self, path: &Path, run: &str) -> bool {
+        let held = self.load(&self.0.join(Self::name_for(path)));
+        held.ok().flatten().is_some_and(|held| held.run == run)
+    }
+
     pub fn discard(&self, path: &Path) -> Result<()> {
         let dir = Dir::open(&self.0);
         dir.and_then(|dir| dir.remove(Self::name_for(path).as_ref())).map_err(Error::at(&self.0))

@@ -48,6 +48,8 @@ pub struct Findings {
     pub rebuilt: BTreeSet<PathBuf>,
     /// What a snapshot would lack, and is not rebuildable.
     pub gaps: Vec<PathBuf>,
+    /// Files that Pinfold was still writing, with the time of their last change.
+    pub drafts: Vec<(PathBuf, i64)>,
 }
 
 impl<'a> Survey<'a> {
@@ -159,6 +161,9 @@ impl<'a> Survey<'a> {
             FileType::RegularFile => self.file(place, dir, name, stat),
             FileType::Symlink => self.note_if_wanted(place, dir, name),
             _ => {}
+        }
+        if self.is_recent(Some(stat)) && disk::is_draft(name) {
+            lock(&self.findings).drafts.push((path(), clock::changed(stat)));
         }
         // A single file that is granted by name is meant to be written.
         let leads = self.leads.filter(|_| !place.is_above_root());

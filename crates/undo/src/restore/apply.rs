@@ -53,18 +53,42 @@ pub fn apply(
     };
     // A directory that a file is still to be moved out of has to wait.
     let waits = |change: &&Change| moves.iter().any(|(from, _)| from.starts_with(&change.path));
-    let (later, first): (Vec<_>, Vec<_>) =
-        changes.iter().rev().filter(is_in_the_way).partition(waits);
+    let (objects, others): (Vec<_>, Vec<_>) = (changes.iter().rev().filter(is_in_the_way))
+        .partition(|change| repository_of_object(change, changes).is_some());
+    let (later, first): (Vec<_>, Vec<_>) = others.into_iter().partition(waits);
 
     first.iter().for_each(|change| attempt(&change.path, remove(change)));
     changes.iter().for_each(|change| attempt(&change.path, put(change, source)));
     moves.iter().for_each(|(from, to)| attempt(to, rename(from, to)));
     later.iter().for_each(|change| attempt(&change.path, remove(change)));
+    // Until the refs and the index are in place they need their objects, so a repository that is cut off still works.
+    for change in objects {
+        let git = repository_of_object(change, changes).unwrap_or(&change.path);
+        if !failures
+            .iter()
+            .any(|(path, error)| path.starts_with(git) && disk::is_out_of_room(error))
+        {
+            failures.extend(remove(change).err().map(|error| (change.path.clone(), error)));
+        }
+    }
     // Last, and from the inside out, since a mode can lock the door.
-    changes.iter().rev().for_each(|change| attempt(&change.path, set_directory_mode(change)));
+    for change in changes.iter().rev() {
+        failures.extend(set_directory_mode(change).err().map(|error| (change.path.clone(), error)));
+    }
     failures.sort_by(|a, b| a.0.cmp(&b.0));
     failures.dedup_by(|a, b| a.0 == b.0);
     failures
+}
+
+/// If a change removes one of git's objects from a repository that stays, that repository.
+fn repository_of_object<'a>(change: &'a Change, all: &[Change]) -> Option<&'a Path> {
+    let objects = change.path.ancestors().skip(1).find(|above| above.ends_with("objects"))?;
+    let find = |path: &Path| all.get(all.binary_search_by(|it| it.path.as_path().cmp(path)).ok()?);
+    // What is in the way of something new cannot wait.
+    let mut up_to_objects = change.path.ancestors().take_while(|above| *above != objects);
+    let can_wait = find(objects).is_none()
+        && up_to_objects.all(|path| find(path).is_none_or(|it| it.new.is_none()));
+    objects.parent().filter(|git| can_wait && git.iter().any(|name| name == ".git"))
 }
 
 fn open_for_change(path: &Path) -> io::Result<(Dir, &OsStr, Option<Entry>)> {

@@ -1,6 +1,7 @@
 //! Taking a run back.
 
 mod apply;
+mod lineage;
 mod plan;
 mod repositories;
 
@@ -11,8 +12,8 @@ pub use apply::{Source, apply};
 pub use plan::Plan;
 
 use crate::held::Survey;
-use crate::store::{Record, RecordKind};
-use crate::{Error, Project, Result, clock};
+use crate::store::{Landed, Record, RecordKind};
+use crate::{Error, Project, Result, clock, disk};
 
 /// A plan that is carried out this soon was not read by anyone, and its snapshot is still good.
 const FRESH: Duration = Duration::from_millis(250);
@@ -34,16 +35,10 @@ pub struct Wish {
     pub clean: bool,
 }
 
-pub struct Undone {
-    /// The id under which the undo is on record.
-    pub id: String,
-    /// What could not be put back, and why.
-    pub failures: Vec<(PathBuf, String)>,
-}
-
 impl Project {
     /// Carries out a plan, between two snapshots of its own. If it is killed, the next plan finishes the job.
-    pub fn undo(&self, plan: &Plan, id: String) -> Result<Undone> {
+    /// Returns what could not be put back, and why.
+    pub fn undo(&self, plan: &Plan, id: String) -> Result<Vec<(PathBuf, String)>> {
         let (mut store, survey) = (self.open_store()?, Survey::new(self));
         let undone = self.find(&store, Some(&plan.run.id))?;
         let (basis, taken) = &plan.basis;
@@ -54,7 +49,7 @@ impl Project {
         };
         let (kind, command) =
             (RecordKind::Undo(plan.run.id.clone()), format!("undo {}", plan.run.id));
-        let record = Record::begin(id.clone(), kind, command, before);
+        let record = Record::begin(id, kind, command, before);
         store.catalog.open.push(record.clone());
         store.commit()?;
 
@@ -65,9 +60,9 @@ impl Project {
             store.distrust();
         }
         let after = self.snapshot(&mut store, &survey, &record.before)?;
-        store.close(Record { after, ended: clock::now(), ..record })?;
-        let failures =
-            failures.into_iter().map(|(path, error)| (path, error.to_string())).collect();
-        Ok(Undone { id, failures })
+        // It is to be run again, as one that was killed is.
+        let crashed = failures.iter().any(|(_, error)| disk::is_out_of_room(error));
+        store.close(Record { after, ended: clock::now(), crashed, ..record }, &Landed::new())?;
+        Ok(failures.into_iter().map(|(path, error)| (path, error.to_string())).collect())
     }
 }

@@ -1,18 +1,17 @@
 //! Working out what an undo would do. Nothing in the roots is changed here.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::Wish;
+use super::lineage::{Left, Lineage};
 use super::repositories::Repositories;
-use crate::disk;
 use crate::held::{Findings, Survey};
 use crate::project::step_of;
 use crate::show::Diff;
-use crate::snapshot::{self, Change, Entry, Lookup, Node, Snapshot};
-use crate::store::{Pack, Record, RecordKind, Store};
+use crate::snapshot::{self, Change, Entry, Lookup, Node, Snapshot, are_alike};
+use crate::store::{Pack, Record, Store};
 use crate::{Error, Project, Result, RunSummary};
 
 const CHANGED_SINCE: &str = "changed since the run";
@@ -39,15 +38,13 @@ impl Plan {
     }
 }
 
-/// How the run, and every undo of it since, left each path that it touched.
-type Left = BTreeMap<PathBuf, Option<Entry>>;
-
 impl Project {
     pub fn plan(&self, wish: &Wish) -> Result<Plan> {
         let mut store = self.open_store()?;
-        let (record, earliest, family) = self.family(&store, wish)?;
-        let step = wish.step.map(|number| step_of(&record, &store.pack, number)).transpose()?;
-        let target = step.as_ref().map_or(&earliest, |step| &step.snapshot);
+        let lineage = Lineage::of(self, &store, wish)?;
+        let (record, earliest) = (&lineage.record, lineage.start());
+        let step = wish.step.map(|number| step_of(record, &store.pack, number)).transpose()?;
+        let target = step.as_ref().map_or(earliest, |step| &step.snapshot);
         let survey = Survey::new(self).since(record.ended);
         let current = self.snapshot(&mut store, &survey, &record.after)?;
         let taken = Instant::now();
@@ -55,11 +52,11 @@ impl Project {
         store.commit()?;
 
         let pack = &store.pack;
-        let left = left_by(pack, target, &record, &family)?;
+        let left = lineage.left_since(pack, target)?;
         let mut draft = Draft::new(self, wish, survey.take());
-        draft.note_later_changes(pack, &record, &left, &current)?;
+        draft.note_later_changes(&store, record, &left, &current)?;
         let [mut now, mut then, mut start] =
-            [&current, target, &earliest].map(|s| Lookup::new(pack, s));
+            [&current, target, earliest].map(|s| Lookup::new(pack, s));
         for path in left.keys().filter(|path| draft.is_chosen(path, &left)).collect::<Vec<_>>() {
             let is_unreviewed =
                 step.iter().flat_map(|step| &step.unreviewed).any(|held| held.0 == *path);
@@ -72,7 +69,7 @@ impl Project {
             let change = Change { path: path.clone(), old: now.exactly(path)?, new };
             let is_only_refreshed = || {
                 is_same_index(pack, path, &change.old, &change.new)
-                    && !is_like(&change.old, left.get(path).unwrap_or(&None))
+                    && !are_alike(&change.old, left.get(path).unwrap_or(&None))
             };
             if !change.is_none() && !is_only_refreshed() {
                 draft.consider(change);
@@ -88,68 +85,8 @@ impl Project {
         {
             return Err(Error::Unchanged(self.relative(path).to_owned()));
         }
-        draft.finish(RunSummary::of(&record, pack)?, store.reader()?, (current, taken))
+        draft.finish(RunSummary::of(record, pack)?, store.reader()?, (current, taken))
     }
-
-    /// The record to undo, the state before it, and the records that carried on from it, oldest first.
-    fn family(&self, store: &Store, wish: &Wish) -> Result<(Record, Snapshot, Vec<Record>)> {
-        let mut all = store.finished().map(|found| Ok(found?.1)).collect::<Result<Vec<_>>>()?;
-        let is_run =
-            |id: &str| all.iter().any(|r| r.id == id && matches!(r.kind, RecordKind::Run(_)));
-        let record = if wish.redo {
-            let undo = all.iter().find(|r| matches!(&r.kind, RecordKind::Undo(of) if is_run(of)));
-            undo.cloned().ok_or(Error::NothingToRedo)?
-        } else {
-            self.find(store, wish.run.as_deref())?
-        };
-        let older =
-            all.split_off(all.iter().position(|r| r.id == record.id).map_or(0, |at| at + 1));
-        // An undo that was killed and run again counts as one.
-        let is_part = |part: &Record| {
-            part.crashed && part.kind == record.kind && matches!(part.kind, RecordKind::Undo(_))
-        };
-        let mut family: Vec<_> = older.into_iter().take_while(is_part).collect();
-        family.reverse();
-        let earliest = family.first().unwrap_or(&record).before.clone();
-        for later in all.into_iter().rev() {
-            let is_kin = |of: &String| family.iter().any(|kin| kin.id == *of);
-            if later.id == record.id || matches!(&later.kind, RecordKind::Undo(of) if is_kin(of)) {
-                family.push(later);
-            }
-        }
-        Ok((record, earliest, family))
-    }
-}
-
-fn left_by(pack: &Pack, target: &Snapshot, record: &Record, family: &[Record]) -> Result<Left> {
-    let mut left = Left::new();
-    for (position, member) in family.iter().enumerate() {
-        let from = if position == 0 { target } else { &member.before };
-        // The last snapshot of an undo that was killed came later, and has the user's doings in it too.
-        let is_mixed = member.crashed && member.started > record.started;
-        for Change { path, old, new } in snapshot::changes(pack, from, &member.after)? {
-            let is_a_stage = || {
-                let is_draft = path
-                    .file_name()
-                    .is_some_and(|name| name.as_bytes().starts_with(disk::DRAFT.as_bytes()));
-                let is_lent_mode = old
-                    .as_ref()
-                    .zip(new.as_ref())
-                    .is_some_and(|(old, new)| old.is_dir() && new.is_dir());
-                is_draft
-                    || is_lent_mode
-                    || (left.contains_key(&path) && new.as_ref().is_none_or(Entry::is_dir))
-            };
-            if !is_mixed || is_a_stage() {
-                left.insert(path, new);
-            }
-        }
-    }
-    Ok(left)
-}
-
-fn is_like(a: &Option<Entry>, b: &Option<Entry>) -> bool {
-    a.as_ref().zip(b.as_ref()).map_or(a.is_none() && b.is_none(), |(a, b)| a.is_like(b))
 }
 
 /// Any `git status` may rewrite the index with nothing new in it.
@@ -182,28 +119,26 @@ impl<'a> Draft<'a> {
 
     fn note_later_changes(
         &mut self,
-        pack: &Pack,
+        store: &Store,
         record: &Record,
         left: &Left,
         current: &Snapshot,
     ) -> Result<()> {
+        let pack = &store.pack;
         for Change { path, old, new } in snapshot::changes(pack, &record.after, current)? {
             let expected = left.get(&path).unwrap_or(&old);
-            if !is_like(expected, &new) && !is_same_index(pack, &path, expected, &new) {
+            if !are_alike(expected, &new) && !is_same_index(pack, &path, expected, &new) {
                 self.later.insert(path, new);
             }
         }
         // After a crash the last snapshot came late, but a file's change time still tells whose it is.
-        let mut after = Lookup::new(pack, &record.after);
-        for (path, entry) in
-            left.iter().filter(|_| record.crashed && matches!(record.kind, RecordKind::Run(_)))
-        {
-            let is_late = entry
-                .as_ref()
-                .and_then(Entry::stamp)
-                .is_some_and(|stamp| stamp.changed > record.ended);
-            if is_late && !path.ends_with("index") && is_like(entry, &after.exactly(path)?) {
-                self.later.insert(path.clone(), entry.clone());
+        if record.crashed && record.undoes().is_none() {
+            let (mut after, landed) = (Lookup::new(pack, &record.after), store.landed(record));
+            for (path, entry) in left.iter().filter(|(path, _)| !landed.contains(path.as_path())) {
+                let is_late = entry.as_ref().is_some_and(|it| it.is_later_than(record.ended));
+                if is_late && !path.ends_with("index") && are_alike(entry, &after.exactly(path)?) {
+                    self.later.insert(path.clone(), entry.clone());
+                }
             }
         }
         for (path, entry) in &self.later {

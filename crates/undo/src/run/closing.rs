@@ -11,9 +11,9 @@ use crate::clock::{self, SECOND};
 use crate::format::AnyPath;
 use crate::held::Survey;
 use crate::show::Diff;
-use crate::snapshot::{Recording, Snapshot, Walk};
-use crate::store::{Record, RecordKind, Store};
-use crate::{Error, Project, Result, lock};
+use crate::snapshot::{self, Recording, Snapshot, Walk};
+use crate::store::{Landed, Record, RecordKind, Store};
+use crate::{Error, Project, Result, disk, lock};
 
 /// A run that was cut off is taken to have ended this long after its last sign of life.
 const LAST_BREATH: i64 = SECOND;
@@ -28,6 +28,8 @@ pub struct Report {
     pub held: Vec<PathBuf>,
     /// What else the user should know.
     pub notes: Vec<String>,
+    /// Why the run is left for a later command to close.
+    pub unclosed: Option<Error>,
 }
 
 impl Session {
@@ -59,6 +61,8 @@ fn conclude(
     last_seen: Option<i64>,
 ) -> Report {
     let after = |slack| last_seen.map_or(i64::MAX, |seen| seen + slack);
+    let landed = last_seen.map(|_| state.untouched_since(after(LAST_BREATH)));
+    state.guard.full = None;
     if !state.is_unapproved {
         state.bring_in(project, after(LAST_BREATH));
     }
@@ -87,26 +91,56 @@ fn conclude(
         (snapshot, findings) = walk(&mut store);
         state.guard.has_acted = false;
         state.sweep(project, &findings, after(LAST_CHANCE));
+        for (draft, changed) in findings.drafts.iter().filter(|_| last_seen.is_some()) {
+            state.guard.has_acted |= *changed <= after(LAST_CHANCE) && disk::remove(draft).is_ok();
+        }
         if state.guard.has_acted && snapshot.is_some() {
             snapshot = walk(&mut store).0;
         }
         rebuilt.extend(findings.rebuilt.into_iter().map(AnyPath));
     }
-    let diff = store.zip(record).zip(snapshot).map(|((mut store, record), snapshot)| {
+    let all = store.zip(record).zip(snapshot).filter(|_| state.guard.full.is_none());
+    let diff = all.map(|((mut store, record), snapshot)| {
         let (ended, crashed) = (after(LAST_BREATH).min(clock::now()), last_seen.is_some());
         let record = Record { after: snapshot?, ended, crashed, rebuilt, ..record };
-        store.close(record.clone())?;
-        state.guard.note(store.prune(project.limits.max_store));
+        let landed =
+            landed.map(|landed| with_layers(landed, state, &store, &record)).transpose()?;
+        store.close(record.clone(), &landed.unwrap_or_default())?;
+        let pruned = store.prune(project.limits.max_store);
+        state.guard.notes.extend(pruned.err().map(|error| error.to_string()));
         Diff::of_record(project, store.reader()?, &record, &record.before)
     });
     let diff = diff.and_then(|diff| state.guard.note(diff));
-    state.guard.note(slot.clear());
-    for (number, _) in state.layers.iter().enumerate().filter(|(_, layer)| layer.is_used()) {
-        let _ = slot.empty_directory(&format!("upper{number}"), 0o700, &[]);
+    // On a full disk the slot stays as if the run were cut off now: its layers may hold the only copy of some work.
+    let run = state.guard.run.clone();
+    let unclosed = state.guard.full.take().map(|path| Error::Unclosed { run, path });
+    if unclosed.is_none() {
+        state.guard.note(slot.clear());
+        for (number, _) in state.layers.iter().enumerate().filter(|(_, layer)| layer.is_used()) {
+            let _ = slot.empty_directory(&format!("upper{number}"), 0o700, &[]);
+        }
+    } else if last_seen.is_none() {
+        slot.beat();
     }
     let (held, notes) =
         (std::mem::take(&mut state.guard.held), std::mem::take(&mut state.guard.notes));
-    Report { diff, held: held.into_iter().collect(), notes: notes.into_iter().collect() }
+    Report { diff, held: held.into_iter().collect(), notes: notes.into_iter().collect(), unclosed }
+}
+
+/// Adds the files that changed after a run's end, to just what its layers have.
+fn with_layers(
+    mut landed: Landed,
+    state: &State,
+    store: &Store,
+    record: &Record,
+) -> Result<Landed> {
+    for change in snapshot::changes(&store.pack, &record.before, &record.after)? {
+        let late = change.new.filter(|new| new.is_later_than(record.ended));
+        if late.is_some_and(|new| state.layers.iter().any(|layer| layer.has(&change.path, &new))) {
+            landed.insert(AnyPath(change.path));
+        }
+    }
+    Ok(landed)
 }
 
 impl Project {
@@ -160,6 +194,7 @@ pub fn recover(project: &Project) -> Result<Vec<String>> {
 fn recover_slot(project: &Project, slot: &Slot) -> Result<Vec<String>> {
     let Some((mut state, last_seen)) = slot.load()? else { return Ok(Vec::new()) };
     let report = conclude(project, slot, &mut state, project.store.exists(), Some(last_seen));
+    report.unclosed.map_or(Ok(()), Err)?;
     let held = Some(report.held.len()).filter(|held| *held > 0);
     let held = held.map(|held| format!("; {} held (pinfold review)", counted(held, "file")));
     let notice = format!(
@@ -184,7 +219,10 @@ pub fn close_abandoned(
             continue;
         }
         let after = project.snapshot(store, &Survey::new(project), &record.before)?;
-        store.close(Record { after, ended: clock::now(), crashed: true, ..record })?;
+        store.close(
+            Record { after, ended: clock::now(), crashed: true, ..record },
+            &Landed::new(),
+        )?;
     }
     Ok(())
 }

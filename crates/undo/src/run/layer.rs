@@ -25,6 +25,15 @@ impl Layer {
         path.strip_prefix(&*self.real).ok().map(|within| self.upper.join(within))
     }
 
+    /// Whether its version of a real path is this one.
+    pub fn has(&self, path: &Path, entry: &Entry) -> bool {
+        let has = |version: PathBuf| {
+            let (dir, name) = Dir::holding(&version).ok()?;
+            Some(entry.is_still(&Entry::on_disk(&dir, name).ok()??, &dir, name))
+        };
+        self.version_of(path).and_then(has).unwrap_or(false)
+    }
+
     pub fn is_used(&self) -> bool {
         disk::names(&self.upper).is_ok_and(|names| !names.is_empty())
     }

@@ -151,13 +151,14 @@ impl Session {
             state.later_covers(&self.slot, &project.workspace, &mounter)?;
         }
         state.guard.started = clock::tick();
+        // The slot comes first, since only it can tell when a run that is cut off was last alive.
+        self.slot.save_first(&state)?;
         if let Some(store) = &mut store {
             let (id, kind) = (self.setup.id.clone(), RecordKind::Run(self.slot.number));
             store.catalog.latest = before.clone();
             store.catalog.open.push(Record::begin(id, kind, self.setup.command.clone(), before));
-            store.commit()?;
+            store.commit().inspect_err(|_| _ = self.slot.clear())?;
         }
-        self.slot.save(&state)?;
         let _ = self.begun.set(Begun { found, mounter });
 
         let (session, leads) = (self.clone(), state.guard.baseline.leads.clone());

@@ -69,7 +69,7 @@ impl Session {
         store.commit()?;
         let mut state = lock(&self.state);
         (state.is_unapproved, state.guard.started) = (false, clock::tick());
-        self.slot.save(&state)
+        self.slot.save(&state).inspect_err(|_| state.is_unapproved = true)
     }
 }
 

@@ -3,7 +3,7 @@
 //! Slots are used again, so a start creates no file. The lock on one says that its run is alive.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,9 @@ use super::state::State;
 use crate::disk::{self, Dir};
 use crate::store::open_file;
 use crate::{Error, Project, Result, clock, format};
+
+/// Where a run's state is once it has changed. One that an earlier run left there does not count.
+const LATER: &str = "state-later";
 
 pub struct Slot {
     pub number: usize,
@@ -45,11 +48,27 @@ impl Slot {
         bytes.clear();
         (&self.file).read_to_end(&mut bytes).map_err(Error::at(&self.directory))?;
         let stat = fs::fstat(&self.file).map_err(Error::at(&self.directory))?;
-        Ok(format::unframe(&bytes, &self.directory)?.map(|state| (state, clock::modified(&stat))))
+        let Some(first) = format::unframe::<State>(&bytes, &self.directory)? else {
+            return Ok(None);
+        };
+        let later = std::fs::read(self.directory.join(LATER)).unwrap_or_default();
+        let later = format::unframe::<State>(&later, &self.directory)?;
+        let state = later.filter(|later| later.guard.run == first.guard.run).unwrap_or(first);
+        Ok(Some((state, clock::modified(&stat))))
     }
 
-    pub fn save(&self, state: &State) -> Result<()> {
+    /// For a run that has not started. If the write is cut short, the slot counts as free.
+    pub fn save_first(&self, state: &State) -> Result<()> {
         self.file.write_all_at(&format::frame(state), 0).map_err(Error::at(&self.directory))
+    }
+
+    /// If it is cut short, the state that was saved before stays.
+    pub fn save(&self, state: &State) -> Result<()> {
+        self.beat();
+        let write = |file: &mut File| file.write_all(&format::frame(state));
+        let saved =
+            Dir::open(&self.directory).and_then(|it| it.put_file(LATER.as_ref(), 0o600, write));
+        saved.map_err(Error::at(&self.directory))
     }
 
     pub fn clear(&self) -> Result<()> {

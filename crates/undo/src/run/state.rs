@@ -9,8 +9,9 @@ use super::layer::Layer;
 use crate::format::AnyPath;
 use crate::held::{Content, Findings, Guard, Moment, PrivateConfig, Role, Suspect};
 use crate::restore::{self, Source};
-use crate::snapshot::{Change, Entry, Node, Place};
-use crate::{Error, Project, disk};
+use crate::snapshot::{Change, Node, Place};
+use crate::store::Landed;
+use crate::{Error, Project, clock, disk};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
@@ -94,8 +95,10 @@ impl State {
 
     /// Judges all that a walk after the run found, but for what changed later than `until`.
     pub fn sweep(&mut self, project: &Project, findings: &Findings, until: i64) {
-        for (suspect, _) in findings.suspects.iter().filter(|(_, changed)| *changed <= until) {
-            self.inspect(project, suspect, Moment::Ended);
+        for (suspect, changed) in &findings.suspects {
+            if *changed <= until || Content::at(&suspect.path).is_some_and(|it| it.is_blank()) {
+                self.inspect(project, suspect, Moment::Ended);
+            }
         }
         self.guard.inspect_removals(project, |path| self.shields.are_over(path));
         self.guard.disarm(project, findings);
@@ -106,8 +109,7 @@ impl State {
     pub fn bring_in(&mut self, project: &Project, until: i64) {
         for layer in self.layers.clone() {
             let mut changes = self.guard.note(layer.changes()).unwrap_or_default();
-            let is_later = |old: &Entry| old.stamp().is_some_and(|stamp| stamp.changed > until);
-            changes.retain(|change| !change.old.as_ref().is_some_and(is_later));
+            changes.retain(|change| !change.old.as_ref().is_some_and(|it| it.is_later_than(until)));
             self.land(project, &layer, changes);
         }
         for config in &self.configs {
@@ -123,12 +125,21 @@ impl State {
                 continue;
             } else if self.guard.permits(project, suspect, last.as_ref(), current.as_ref()) {
                 self.guard.held.remove(&*suspect.path);
-                let undone = project.shelf().discard(&suspect.path);
-                self.guard.note(undone.and_then(|()| Content::write(last.as_ref(), &suspect.path)));
+                let written = Content::write(last.as_ref(), &suspect.path);
+                self.guard.note(written.and_then(|()| project.shelf().discard(&suspect.path)));
             } else {
                 self.guard.hold(project, suspect, last, current);
             }
         }
+    }
+
+    /// The single files that [`State::bring_in`] may write, and that the host has not since `time`.
+    pub fn untouched_since(&self, time: i64) -> Landed {
+        let configs = self.configs.iter().map(|config| &config.real);
+        let paths = configs.chain(self.copies.iter().map(|copied| &copied.suspect.path));
+        let is_untouched =
+            |path: &&AnyPath| disk::stat(path).is_ok_and(|stat| clock::changed(&stat) <= time);
+        paths.filter(is_untouched).cloned().collect()
     }
 
     fn land(&mut self, project: &Project, layer: &Layer, mut changes: Vec<Change>) {

@@ -75,13 +75,14 @@ fn compare(
     Ok(found)
 }
 
+pub fn are_alike(a: &Option<Entry>, b: &Option<Entry>) -> bool {
+    a.as_ref().zip(b.as_ref()).map_or(a.is_none() && b.is_none(), |(a, b)| a.is_like(b))
+}
+
 impl Change {
     /// Whether the two sides are alike.
     pub fn is_none(&self) -> bool {
-        match (&self.old, &self.new) {
-            (Some(old), Some(new)) => old.is_like(new),
-            (old, new) => old.is_none() && new.is_none(),
-        }
+        are_alike(&self.old, &self.new)
     }
 
     /// Whether neither side is anything but a directory with its contents on record.

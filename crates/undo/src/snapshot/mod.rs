@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-pub use compare::{Change, changes, contents};
+pub use compare::{Change, are_alike, changes, contents};
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
 pub use walk::{MAX_DEPTH, Place, Recording, Walk};
@@ -120,6 +120,11 @@ impl Entry {
 
     pub fn stamp(&self) -> Option<&Stamp> {
         if let Node::File { stamp, .. } = &self.node { Some(stamp) } else { None }
+    }
+
+    /// Whether it is a file that changed after this time.
+    pub fn is_later_than(&self, time: i64) -> bool {
+        self.stamp().is_some_and(|stamp| stamp.changed > time)
     }
 
     /// What it says, if it is git's index.

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use pack::{Blob, Pack, hash_of};
 use pinfold_policy::Dirs;
-pub use record::{Catalog, Record, RecordKind, Step};
+pub use record::{Catalog, Landed, Record, RecordKind, Step};
 use rustix::fs::{self, FlockOperation};
 use serde::{Deserialize, Serialize};
 

@@ -119,10 +119,14 @@ impl Store {
 fn remove_unused_stores(workspaces: &Path, now: i64) {
     for workspace in workspaces.read_dir().into_iter().flatten().flatten() {
         let store = workspace.path().join(crate::project::STORE);
+        // Half a store would count as damaged, so it is moved away first.
+        let unused = store.with_extension("unused");
+        let _ = std::fs::remove_dir_all(&unused);
         let Ok(head) = std::fs::File::open(store.join("head")) else { continue };
         let is_old = fs::fstat(&head).is_ok_and(|stat| now - clock::modified(&stat) > KEPT_FOR);
         if is_old && fs::flock(&head, FlockOperation::NonBlockingLockExclusive).is_ok() {
-            let _ = std::fs::remove_dir_all(&store);
+            let _ =
+                std::fs::rename(&store, &unused).and_then(|()| std::fs::remove_dir_all(&unused));
         }
     }
 }

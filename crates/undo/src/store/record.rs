@@ -1,5 +1,7 @@
 //! What is remembered of runs.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Blob, Pack, Store};
@@ -45,6 +47,10 @@ pub struct Record {
     pub(crate) previous: Option<Blob>,
 }
 
+/// The files that were brought in for a run after it was cut off, so that their times do not tell whose they are.
+/// They are stored behind its record.
+pub type Landed = BTreeSet<AnyPath>;
+
 /// The state just before a destructive tool call.
 #[derive(Serialize, Deserialize)]
 pub struct Step {
@@ -74,6 +80,11 @@ impl Record {
         }
     }
 
+    /// For an undo, the id of what it undid.
+    pub fn undoes(&self) -> Option<&str> {
+        if let RecordKind::Undo(of) = &self.kind { Some(of) } else { None }
+    }
+
     /// From the last to the first.
     pub fn steps<'a>(&self, pack: &'a Pack) -> impl Iterator<Item = Result<(Blob, Step)>> + 'a {
         chain(pack, self.last_step, |step: &Step| step.previous)
@@ -98,6 +109,12 @@ impl Store {
             .take(self.catalog.kept)
     }
 
+    pub fn landed(&self, record: &Record) -> Landed {
+        let found = self.finished().flatten().find(|(_, it)| it.id == record.id);
+        let both = found.and_then(|(blob, _)| self.pack.load::<(Record, Landed)>(&blob).ok());
+        both.map(|(_, landed)| landed).unwrap_or_default()
+    }
+
     pub fn open_record(&self, id: &str) -> Option<&Record> {
         self.catalog.open.iter().find(|record| record.id == id)
     }
@@ -111,9 +128,9 @@ impl Store {
     }
 
     /// Moves a record from the open ones to the finished ones.
-    pub fn close(&mut self, mut record: Record) -> Result<()> {
+    pub fn close(&mut self, mut record: Record, landed: &Landed) -> Result<()> {
         record.previous = self.catalog.newest;
-        self.catalog.newest = Some(self.pack.append(&record)?);
+        self.catalog.newest = Some(self.pack.append(&(&record, landed))?);
         self.catalog.kept += 1;
         self.catalog.open.retain(|open| open.id != record.id);
         self.catalog.latest = record.after;
