@@ -47,10 +47,11 @@ pub fn main(command: Command) -> Outcome {
     let by = Approver::this_user("package");
     match command {
         Command::Add { source, rev } => {
-            let package = shelf.add(&source, rev.as_deref())?;
+            let package = Shelf::fetch(&source, rev.as_deref())?;
             let (name, source) = (&package.manifest.name, pinfold_vault::redact(&source));
             let detail = json!({ "source": source, "module": package.module_hash() });
             ledger.append(Event::new(Kind::Admin, "package.add", name).detail(&detail))?;
+            shelf.add(&package)?;
             if shelf.is_enabled(&package, &ledger)? {
                 say(format!("{name} has not changed, and stays enabled"));
             } else {
@@ -68,8 +69,9 @@ pub fn main(command: Command) -> Outcome {
         }
         Command::Remove { name } => {
             shelf.disable(&name, &ledger, &by)?;
-            shelf.remove(&name)?;
+            shelf.must_have(&name)?;
             ledger.append(Event::new(Kind::Admin, "package.remove", &name))?;
+            shelf.remove(&name)?;
             say(format!("removed {name}"));
         }
     }

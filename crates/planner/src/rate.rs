@@ -39,11 +39,9 @@ pub fn count_request(dirs: &Dirs) -> Result<(), Error> {
         times.retain(|time| *time > now - MINUTE);
         let oldest = times.iter().copied().min().filter(|_| times.len() >= MOST_A_MINUTE);
         times.extend(oldest.is_none().then_some(now));
-        file.set_len(0)?;
-        file.write_all_at(
-            json!({ "version": 1, "milliseconds": times }).to_string().as_bytes(),
-            0,
-        )?;
+        // One write that covers the old text, so that neither a kill nor a full disk empties the window.
+        let new = json!({ "version": 1, "milliseconds": times }).to_string();
+        file.write_all_at(format!("{new:0$}", text.len()).as_bytes(), 0)?;
         io::Result::Ok(oldest.map(|oldest| (oldest + MINUTE - now).unsigned_abs().div_ceil(1000)))
     };
     match count() {

@@ -127,10 +127,12 @@ impl Daemon {
         let event =
             Event { run: job.run.clone(), ..event.verdict(status.to_string()).detail(&detail) };
         let recorded = self.ledger.append(event).map(drop).map_err(Error::from);
+        job.progress.is_unrecorded = recorded.is_err();
         [recorded, job.save()].into_iter().filter_map(Result::err).for_each(complain);
 
         if let Some(undone) = job.work.undoes.as_deref().filter(|_| status == Status::Succeeded)
             && let Ok(Some(mut undone)) = Job::load(undone)
+            && undone.progress.status != Status::Undone
         {
             self.conclude(&mut undone, Status::Undone, format!("undone by {}", job.id), by);
         }
@@ -143,7 +145,8 @@ impl Daemon {
         }
         let role = Settings::load()?.role_for(&job.work.subject, job.work.risk);
         caller.needs(role, format_args!("confirming {}", job.id))?;
-        if lock(&self.unconfirmed).remove(&job.id).is_none() {
+        let mut unconfirmed = lock(&self.unconfirmed);
+        if !unconfirmed.contains_key(&job.id) {
             return Err(Error::Unfit(format!(
                 "there is nothing to confirm: {} is {}",
                 job.id,
@@ -153,6 +156,11 @@ impl Daemon {
                 }
             )));
         }
+        // A confirmation that is not on the disk would be taken back at the next start.
+        (job.progress.status, job.progress.is_unrecorded) = (Status::Succeeded, true);
+        job.save()?;
+        unconfirmed.remove(&job.id);
+        drop(unconfirmed);
         self.conclude(&mut job, Status::Succeeded, String::new(), Some(caller));
         Ok(Reply::Ran(job.report()))
     }
@@ -184,9 +192,17 @@ impl Daemon {
         for job in Job::all()? {
             let mut job = job?;
             if job.progress.status == Status::Running {
+                for step in job.work.steps.iter().chain(&job.work.undo) {
+                    if let Step::Write { path, .. } = step {
+                        files::remove_draft(path).err().into_iter().for_each(complain);
+                    }
+                }
                 let message =
                     "the daemon died in mid-action; some of the steps may have been taken";
                 self.conclude(&mut job, Status::Interrupted, message.into(), None);
+            } else if job.progress.is_unrecorded {
+                let (status, message) = (job.progress.status, job.progress.message.clone());
+                self.conclude(&mut job, status, message, None);
             }
             let is_open = matches!(job.progress.status, Status::Interrupted | Status::Unconfirmed);
             if is_open && job.work.is_provisional {

@@ -39,6 +39,9 @@ pub struct Progress {
     pub reverts_at: Option<Timestamp>,
     /// Digests of the files that undoing would overwrite, as the job left them.
     pub left: BTreeMap<PathBuf, String>,
+    /// The ledger lacks this state, so the next start records it.
+    #[serde(default)]
+    pub is_unrecorded: bool,
 }
 
 pub fn directory() -> PathBuf {

@@ -89,11 +89,15 @@ pub fn read(path: &Path) -> Result<Option<File>, Error> {
     unless_absent(path, open(CWD, path, OFlags::RDONLY).map(fs::File::from).and_then(read))
 }
 
+/// Every `.d` directory's reader skips a name like this one.
+fn draft_of(name: &OsStr) -> String {
+    format!(".{}.pinfold~", name.display())
+}
+
 /// Replaces a file in one step, durably.
 pub fn write(path: &Path, content: &[u8], access: Access) -> Result<(), Error> {
     let replace = |directory: OwnedFd, name: &OsStr| {
-        // Every `.d` directory's reader skips a name like this one.
-        let temporary = format!(".{}.pinfold~", name.display());
+        let temporary = draft_of(name);
         let _ = rustix::fs::unlinkat(&directory, &temporary, AtFlags::empty());
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
         let mut file = fs::File::from(open(&directory, &temporary, flags)?);
@@ -107,6 +111,11 @@ pub fn write(path: &Path, content: &[u8], access: Access) -> Result<(), Error> {
         written.and_then(|()| Ok(rustix::fs::fsync(&directory)?))
     };
     beside(path, replace).map_err(Error::at(path))
+}
+
+/// Removes what a [`write`] left that was killed.
+pub fn remove_draft(path: &Path) -> Result<(), Error> {
+    remove(&path.with_file_name(draft_of(path.file_name().unwrap_or_default())))
 }
 
 pub fn remove(path: &Path) -> Result<(), Error> {

@@ -112,23 +112,33 @@ impl Store {
     }
 
     pub fn rotate_key(&mut self) -> Result<(PublicKey, Vec<Entry>), Fault> {
-        let successor = SecretKey::create(&self.dir)?;
-        let new = successor.public();
+        let dir = self.dir.clone();
         // The old key is deleted next, so this commit has to survive a power cut.
         self.db.execute_batch("PRAGMA synchronous=FULL")?;
         let outcome = self.write(|writing| {
-            let old = writing.key.public();
+            let successor = SecretKey::create(&dir)?;
+            let (old, new) = (writing.key.public(), successor.public());
             let event = Event::new(Kind::Admin, "ledger.rotate", format!("new signing key {new}"));
             writing.record([event.detail(&json!({ "old": old, "new": new }))])?;
             rows::put_rotation(writing.db, &Rotation::new(&writing.head, writing.key, new))?;
             crate::approvals::hand_over(writing, &successor)?;
             (writing.head.key, writing.successor) = (new, Some(successor));
-            Ok(old)
+            Ok(new)
         });
         self.db.execute_batch("PRAGMA synchronous=NORMAL")?;
-        let (old, entries) = outcome?;
-        fs::remove_file(old.secret_file(&self.dir))?;
-        Ok((new, entries))
+        let rotated = outcome?;
+        // Also those that a rotation left which was cut off. No key is made while the lock is held.
+        self.write(|writing| {
+            let current = writing.head.key.secret_file(&dir);
+            for file in fs::read_dir(&dir)? {
+                let path = file?.path();
+                if path.extension() == current.extension() && path != current {
+                    fs::remove_file(path)?;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(rotated)
     }
 }
 

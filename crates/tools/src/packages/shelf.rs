@@ -1,8 +1,9 @@
 //! The packages that the user has added: a copy of each, in Pinfold's own state.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use pinfold_plumbing::replace_file;
 use pinfold_policy::Dirs;
 use rustix::fs::{CWD, RenameFlags};
 
@@ -44,31 +45,49 @@ impl Shelf {
         package.ok_or_else(|| PackageError::Unknown(name.into()))
     }
 
-    /// Copies a package in, in the place of any of the same name.
-    pub fn add(&self, source: &str, revision: Option<&str>) -> Result<Package, PackageError> {
+    /// Reads a package from its source, and checks it.
+    pub fn fetch(source: &str, revision: Option<&str>) -> Result<Package, PackageError> {
         let package = source::read(source, revision)?;
-        let Manifest { name, module, tools, .. } = &package.manifest;
+        let Manifest { module, tools, .. } = &package.manifest;
         wasm::check(&package.module, tools.iter().map(|tool| &*tool.name)).map_err(|why| {
             PackageError::Invalid { path: module.into(), why: format!("the module {why}") }
         })?;
-        let place = self.directory.join(name);
-        let put = || {
-            Dirs::create(&self.directory)?;
-            let draft = tempfile::tempdir_in(&self.directory)?;
-            fs::write(draft.path().join(FILE), &package.text)?;
-            fs::write(draft.path().join(MODULE), &package.module)?;
-            Dirs::create(&place)?;
-            Ok(rustix::fs::renameat_with(CWD, draft.path(), CWD, &place, RenameFlags::EXCHANGE)?)
-        };
-        put().map_err(PackageError::disk("write", &place))?;
         Ok(package)
     }
 
+    /// Copies a package in, in the place of any of the same name.
+    pub fn add(&self, package: &Package) -> Result<(), PackageError> {
+        let place = self.directory.join(&package.manifest.name);
+        let put = |draft: &Path| {
+            Dirs::create(draft)?;
+            replace_file(&draft.join(FILE), package.text.as_bytes(), None)?;
+            replace_file(&draft.join(MODULE), &package.module, None)?;
+            let how = if place.exists() { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
+            Ok(rustix::fs::renameat_with(CWD, draft, CWD, &place, how)?)
+        };
+        self.change(put).map_err(PackageError::disk("write", &place))
+    }
+
+    /// Fails unless there is such a package, be it damaged.
+    pub fn must_have(&self, name: &str) -> Result<(), PackageError> {
+        let is_there = self.names().iter().any(|known| known == name);
+        if is_there { Ok(()) } else { Err(PackageError::Unknown(name.into())) }
+    }
+
     pub fn remove(&self, name: &str) -> Result<(), PackageError> {
-        if !self.names().iter().any(|known| known == name) {
-            return Err(PackageError::Unknown(name.into()));
-        }
+        self.must_have(name)?;
         let place = self.directory.join(name);
-        fs::remove_dir_all(&place).map_err(PackageError::disk("remove", &place))
+        self.change(|away| fs::rename(&place, away)).map_err(PackageError::disk("remove", &place))
+    }
+
+    /// A package comes and goes by one rename, from or to a place that is cleared before and after.
+    fn change(&self, rename: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+        Dirs::create(&self.directory)?;
+        let (turn, draft) = (fs::File::open(&self.directory)?, self.directory.join(".draft"));
+        turn.lock()?;
+        let _ = fs::remove_dir_all(&draft);
+        let renamed = rename(&draft).and_then(|()| turn.sync_all());
+        let _ = fs::remove_dir_all(&draft);
+        renamed
     }
 }
