@@ -47,7 +47,7 @@ const GROUPS: &[Group] = &[
     ("credential", network::credential),
     ("python", python::calls),
     ("admin", admin::daemon),
-    ("stress", stress::many_runs),
+    ("stress", stress::all),
     ("mcp", mcp::calls),
     ("grep", mcp::search),
 ];

@@ -1,13 +1,31 @@
-//! Many runs, at once and in a row: none may fail, and nothing may pile up.
+//! Many connections, and many runs at once and in a row: none may fail, and nothing may pile up.
 
 use std::time::Instant;
 
-use pinfold_testbed::World;
+use pinfold_testbed::{Crowd, World};
 
 use crate::fixtures::launch;
 use crate::measure::{Target, report, time};
 
-pub fn many_runs(w: &World) {
+pub fn all(w: &World) {
+    many_connections(w);
+    many_runs(w);
+}
+
+fn many_connections(w: &World) {
+    let crowd = Crowd::start(w);
+    for (protocol, what) in [("raw", "spliced"), ("http", "HTTP")] {
+        let held = crowd.hold(protocol, 5000);
+        let detail = format!(
+            "{} s; the next {} opened, and then the gate refused",
+            held["seconds"], held["more"]
+        );
+        let what = format!("Open {what} connections through one gate, each carrying data");
+        report(&what, held["carried"].as_f64().unwrap(), "", Target::AtLeast(5000.0), &detail);
+    }
+}
+
+fn many_runs(w: &World) {
     w.write("file", "text");
     let together = "touch ready.$PINFOLD_RUN; for _ in {1..300}; do set -- ready.*; (($# == 200)) && exit; sleep 1; done; exit 1";
     let runs: Vec<_> =

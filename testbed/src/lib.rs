@@ -11,6 +11,7 @@
 )]
 
 mod agents;
+mod crowd;
 pub mod hub;
 mod internet;
 mod machine;
@@ -23,6 +24,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use agents::{Headless, ScriptedModel};
+pub use crowd::Crowd;
 pub use internet::Internet;
 pub use machine::{BUILT, TOOLS, is_isolated, isolated};
 pub use mcp::{Answer, McpClient};

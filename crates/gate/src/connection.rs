@@ -31,23 +31,13 @@ pub(crate) fn spawn(
     port: u16,
     admitted: Option<Route>,
 ) {
-    match shared.connection_slot() {
-        Ok(slot) => {
-            let opened = shared.opens(&host, port);
-            let sniffer = Sniffer::new(opened || is_web_port(port));
-            let (shared, unsent) = (Arc::clone(shared), shared.unsent());
-            tokio::spawn(
-                Connection { shared, client, host, port, opened, sniffer, protocol: None }.serve(
-                    admitted.map(Box::new),
-                    slot,
-                    unsent,
-                ),
-            );
-        }
-        Err(error) => {
-            report(shared.warden(), || connect_request(host.with_port(port)), &error);
-            reset_on_close(&client);
-        }
+    let opened = shared.opens(&host, port);
+    let (sniffer, shared) = (Sniffer::new(opened || is_web_port(port)), Arc::clone(shared));
+    let (slot, unsent) = (shared.capacity.take(2), shared.unsent());
+    let connection = Connection { shared, client, host, port, opened, sniffer, protocol: None };
+    match slot {
+        Ok(slot) => drop(tokio::spawn(connection.serve(admitted.map(Box::new), slot, unsent))),
+        Err(error) => connection.turn_away(error),
     }
 }
 
@@ -70,10 +60,18 @@ enum Plan {
 }
 
 impl Connection {
+    fn turn_away(self, error: GateError) {
+        report(self.shared.warden(), || connect_request(self.host.with_port(self.port)), &error);
+        let Some(slot) = self.shared.capacity.take_to_explain() else {
+            return reset_on_close(&self.client);
+        };
+        tokio::spawn(async move { (timeout(2 * LAST_WORD, self.explain(error)).await, slot) });
+    }
+
     async fn serve(
         mut self,
         admitted: Option<Box<Route>>,
-        slot: OwnedSemaphorePermit,
+        mut slot: OwnedSemaphorePermit,
         unsent: Unsent,
     ) {
         let plan = match self.plan(admitted).await {
@@ -101,6 +99,8 @@ impl Connection {
         };
         match plan {
             Plan::Serve { route, server } => {
+                // Each connection that a session has to its host is counted by itself.
+                let server = server.zip(slot.split(1));
                 let tls = matches!(protocol, Some(Protocol::Tls { .. }));
                 if let Some((client, http2)) =
                     speak_http(&shared, &host, protocol, opening, client).await

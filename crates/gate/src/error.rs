@@ -5,6 +5,7 @@ use std::io;
 use pinfold_policy::text::visible;
 use pinfold_policy::{Host, Refusal};
 
+use crate::capacity::MAX_CONNECTIONS;
 use crate::git::PushError;
 use crate::tls::CertificateError;
 
@@ -65,8 +66,13 @@ pub enum GateError {
     Signature(&'static str),
     #[error("the response was withheld, because {0}")]
     Withheld(&'static str),
-    #[error("the run has too many connections or requests open; close some")]
-    TooManyConnections,
+    #[error(
+        "the run has {limit} connections open, which is its limit; close some{}",
+        if *limit < MAX_CONNECTIONS { ", or raise `ulimit -Hn` outside the run" } else { "" }
+    )]
+    TooManyConnections { limit: usize },
+    #[error("the run has {MAX_CONNECTIONS} unanswered requests, which is its limit; wait for some")]
+    TooManyRequests,
 }
 
 impl From<Refusal> for GateError {

@@ -10,18 +10,14 @@ use std::time::Duration;
 
 use pinfold_policy::{Action, Host, HostPattern};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 
+use crate::capacity::{Capacity, MAX_CONNECTIONS};
 use crate::http::Pools;
 use crate::inside::{Inside, LOOK_EVERY, Published, Sockets};
 use crate::outside::connect_request;
-use crate::{Credentials, GateError, Namespace, Proxies, SetupError, Trust, Warden};
+use crate::{Credentials, Namespace, Proxies, SetupError, Trust, Warden};
 
-/// Counts each client's connection, and each upstream connection that the gate keeps for HTTP.
-const MAX_CONNECTIONS: usize = 4096;
-/// Requests that have no response yet. HTTP/2 puts many on one connection.
-const MAX_REQUESTS: usize = 2048;
 /// The bytes of request bodies that may be in memory at once, to be signed or judged.
 const MAX_BUFFERED: usize = 256 << 20;
 /// How long the end of a run waits for the last bytes that the command wrote.
@@ -78,10 +74,6 @@ impl Gate {
         if !self.wait_for_traffic(&stopped)? {
             return Ok(());
         }
-        // The usual soft limit of 1024 is less than one package install can need.
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(32)
@@ -128,9 +120,10 @@ pub(crate) type Unsent = watch::Receiver<()>;
 pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) pools: Pools,
+    /// Those that have no response yet. HTTP/2 puts many on one connection.
     pub(crate) requests: Semaphore,
     pub(crate) buffered: Semaphore,
-    connections: Arc<Semaphore>,
+    pub(crate) capacity: Capacity,
     unsent: watch::Sender<()>,
 }
 
@@ -139,19 +132,15 @@ impl Shared {
         Self {
             config,
             pools: Pools::default(),
-            requests: Semaphore::new(MAX_REQUESTS),
+            requests: Semaphore::new(MAX_CONNECTIONS),
             buffered: Semaphore::new(MAX_BUFFERED),
-            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            capacity: Capacity::claim(),
             unsent: watch::Sender::new(()),
         }
     }
 
     pub(crate) fn warden(&self) -> &dyn Warden {
         &*self.config.warden
-    }
-
-    pub(crate) fn connection_slot(&self) -> Result<OwnedSemaphorePermit, GateError> {
-        Arc::clone(&self.connections).try_acquire_owned().map_err(|_| GateError::TooManyConnections)
     }
 
     pub(crate) fn unsent(&self) -> Unsent {

@@ -4,6 +4,7 @@
 //! connection is put to the [`Warden`], then resolved, then dialled. Most are spliced. Plain HTTP, and TLS to a host
 //! with a credential, a request rule or a registry, are served request by request.
 
+mod capacity;
 mod client;
 mod connection;
 mod credentials;

@@ -4,14 +4,22 @@ use std::cell::RefCell;
 use std::io;
 use std::os::fd::OwnedFd;
 
+use rustix::buffer::spare_capacity;
+use rustix::net::SendFlags;
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::gate::Unsent;
 
 const PIPE_SIZE: usize = 1 << 20;
 const SPARE_PIPES: usize = 4;
+/// A slow reader keeps its pipe. Once there are this many, bytes are copied instead, this many at a time.
+const MAX_PIPES: usize = 32;
+const COPY_SIZE: usize = 16 << 10;
+
+static PIPES: Semaphore = Semaphore::const_new(MAX_PIPES);
 
 thread_local! {
     /// A direction holds a pipe only while bytes are in it, so idle connections cost no descriptors.
@@ -21,17 +29,18 @@ thread_local! {
 struct Pipe {
     reader: OwnedFd,
     writer: OwnedFd,
+    _counted: SemaphorePermit<'static>,
 }
 
 impl Pipe {
-    fn take() -> io::Result<Self> {
-        if let Some(pipe) = SPARE.with_borrow_mut(Vec::pop) {
-            return Ok(pipe);
-        }
-        let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
-        // Past the user's quota a pipe keeps its default size, which is only slower.
-        let _ = fcntl_setpipe_size(&writer, PIPE_SIZE);
-        Ok(Self { reader, writer })
+    fn take() -> Option<Self> {
+        SPARE.with_borrow_mut(Vec::pop).or_else(|| {
+            let _counted = PIPES.try_acquire().ok()?;
+            let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
+            // Past the user's quota a pipe keeps its default size, which is only slower.
+            let _ = fcntl_setpipe_size(&writer, PIPE_SIZE);
+            Some(Self { reader, writer, _counted })
+        })
     }
 
     fn put_back_empty(self) {
@@ -60,36 +69,59 @@ pub(crate) fn reset_on_close(stream: &TcpStream) {
     let _ = stream.set_zero_linger();
 }
 
-async fn one_way(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
-    let flags = SpliceFlags::MOVE | SpliceFlags::NONBLOCK;
-    loop {
-        let (pipe, mut waiting) = from
-            .async_io(Interest::READABLE, || {
-                let pipe = Pipe::take()?;
-                match splice(from, None, &pipe.writer, None, PIPE_SIZE, flags) {
-                    Ok(moved) => Ok((pipe, moved)),
-                    Err(error) => {
-                        pipe.put_back_empty();
-                        Err(error.into())
-                    }
-                }
-            })
-            .await?;
-        if waiting == 0 {
-            pipe.put_back_empty();
-            return shut(to);
+/// Bytes that have left one socket, and are not yet in the other.
+enum Load {
+    Piped(Pipe),
+    Copied(Vec<u8>),
+}
+
+const FLAGS: SpliceFlags = SpliceFlags::MOVE.union(SpliceFlags::NONBLOCK);
+
+impl Load {
+    fn from(socket: &TcpStream) -> io::Result<(Self, usize)> {
+        let Some(pipe) = Pipe::take() else {
+            let mut bytes = Vec::with_capacity(COPY_SIZE);
+            let count = rustix::io::read(socket, spare_capacity(&mut bytes))?;
+            return Ok((Self::Copied(bytes), count));
+        };
+        match splice(socket, None, &pipe.writer, None, PIPE_SIZE, FLAGS) {
+            Ok(count) => Ok((Self::Piped(pipe), count)),
+            Err(error) => {
+                pipe.put_back_empty();
+                Err(error.into())
+            }
         }
+    }
+
+    /// Sends some of its last `waiting` bytes.
+    fn send(&self, socket: &TcpStream, waiting: usize) -> io::Result<usize> {
+        Ok(match self {
+            Self::Piped(pipe) => splice(&pipe.reader, None, socket, None, waiting, FLAGS)?,
+            Self::Copied(bytes) => {
+                let rest = bytes.get(bytes.len() - waiting..).unwrap_or_default();
+                rustix::net::send(socket, rest, SendFlags::NOSIGNAL)?
+            }
+        })
+    }
+}
+
+async fn one_way(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+    loop {
+        let (load, count) = from.async_io(Interest::READABLE, || Load::from(from)).await?;
+        let mut waiting = count;
         while waiting > 0 {
-            let written = to.async_io(Interest::WRITABLE, || {
-                Ok(splice(&pipe.reader, None, to, None, waiting, flags)?)
-            });
-            match written.await {
+            match to.async_io(Interest::WRITABLE, || load.send(to, waiting)).await {
                 Ok(moved) => waiting -= moved,
                 // The peer has stopped reading, but its last words may still be on their way to the other side.
                 Err(_) => return Ok(()),
             }
         }
-        pipe.put_back_empty();
+        if let Load::Piped(pipe) = load {
+            pipe.put_back_empty();
+        }
+        if count == 0 {
+            return shut(to);
+        }
     }
 }
 

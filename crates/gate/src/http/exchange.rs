@@ -36,8 +36,8 @@ enum Prepared<'a> {
 impl Session {
     pub(super) async fn exchange(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         let Ok(_slot) = self.shared.requests.try_acquire() else {
-            self.report(&GateError::TooManyConnections);
-            return answer::explaining(&GateError::TooManyConnections);
+            self.report(&GateError::TooManyRequests);
+            return answer::explaining(&GateError::TooManyRequests);
         };
         let (mut head, body) = request.into_parts();
         let mut body = Replayed::from(body);

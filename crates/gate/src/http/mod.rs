@@ -51,7 +51,7 @@ pub(crate) struct Session {
     http2: bool,
     pool: Arc<Pool>,
     /// A connection that was made before the client's protocol was known.
-    dialled: Mutex<Option<TcpStream>>,
+    dialled: Mutex<Option<(TcpStream, OwnedSemaphorePermit)>>,
     _slot: OwnedSemaphorePermit,
 }
 
@@ -61,7 +61,7 @@ impl Session {
         route: Route,
         tls: bool,
         http2: bool,
-        dialled: Option<TcpStream>,
+        dialled: Option<(TcpStream, OwnedSemaphorePermit)>,
         slot: OwnedSemaphorePermit,
     ) -> Arc<Self> {
         let pool = shared.pools.of(&route, tls, http2);

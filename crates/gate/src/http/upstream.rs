@@ -182,7 +182,7 @@ impl Session {
         }
         dialling.take_if(|_| self.pool.lacks_http2.load(Ordering::Relaxed));
 
-        let slot = self.shared.connection_slot()?;
+        let slot = self.shared.capacity.take(1)?;
         let (stream, http2) = self.open_stream().await?;
         if http2 {
             let mut client = http2::Builder::new(TokioExecutor::new());
@@ -214,7 +214,7 @@ impl Session {
     /// Returns the stream, and whether HTTP/2 runs on it.
     async fn open_stream(&self) -> Result<(Box<dyn Stream>, bool), GateError> {
         let (verifier, host) = (&self.shared.config.trust.verifier, &self.route.host);
-        let dialled = lock(&self.dialled).take().filter(is_still_open);
+        let dialled = lock(&self.dialled).take().map(|(stream, _)| stream).filter(is_still_open);
         let stream: Box<dyn Stream> = match (self.request_proxy(), self.proxy(), dialled) {
             (Some(proxy), ..) => proxy.connect(verifier).await?,
             (None, Some(proxy), _) => proxy.tunnel(verifier, host, self.route.port).await?,

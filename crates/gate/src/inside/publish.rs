@@ -55,7 +55,7 @@ impl Published {
 
 /// Finds the server on either loopback address, whichever the visitor came by.
 async fn lead_in(visitor: TcpStream, inside: Arc<Inside>, port: u16) {
-    if let (Ok(_slot), Ok(())) = (inside.shared.connection_slot(), visitor.set_nodelay(true)) {
+    if let (Ok(_slot), Ok(())) = (inside.shared.capacity.take(2), visitor.set_nodelay(true)) {
         for address in LOOPBACK {
             if let Ok(server) = connect(&inside, (address, port).into()).await {
                 return splice::both_ways(&server, &visitor, inside.shared.unsent()).await;
