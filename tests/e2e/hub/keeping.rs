@@ -229,7 +229,7 @@ fn git_is_served_by_any_hub_and_survives_a_move_to_the_other_database() {
             format!("--state {}/hub-127.0.0.1:7403", world.outside.display()),
         );
         admin.run(&format!("hub backup whole {from}")).ok();
-        admin.shell("head -n -1 whole > cut; sed s/alice/alica/ whole > edited; sed '1s/1/2/' whole > newer").run().ok();
+        admin.shell("head -n -1 whole > cut; sed s/alice/alica/ whole > edited; sed '1s/2/3/' whole > newer").run().ok();
         for (file, why) in
             [("cut", "not a whole"), ("edited", "not a whole"), ("newer", "Upgrade Pinfold")]
         {

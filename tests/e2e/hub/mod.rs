@@ -7,6 +7,7 @@ mod devices;
 mod failures;
 mod identity;
 mod keeping;
+mod sealing;
 mod wire;
 
 use std::process::Command;
@@ -45,7 +46,7 @@ fn two_hubs(world: &World) -> (Postgres<'_>, Hub<'_>, Hub<'_>) {
     (postgres, Hub::start(world, 7401, url), Hub::start(world, 7402, url))
 }
 
-fn mock(world: &World, source: &str) -> Daemon {
+pub fn mock(world: &World, source: &str) -> Daemon {
     Daemon::start(world.command("python3").args(["-c", source])).says("ready")
 }
 

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::objects::readers_of_setting;
 use super::{Call, done};
 use crate::server::Scope;
-use crate::store::{Store, sql};
+use crate::store::sealing::CONFIG;
+use crate::store::{Row, Store, sql};
 use crate::{Code, Result};
 
 const LARGEST_VALUE: usize = 16 << 10;
@@ -59,23 +60,31 @@ pub async fn allowed_hosts(store: &Store) -> Result<Vec<HostPattern>> {
 }
 
 /// A token under a harmless name is hidden too.
-fn shown(call: &Call, value: &str) -> String {
-    if call.who.principal.is_root() { value.into() } else { pinfold_vault::redact(value).into() }
+fn shown(call: &Call, setting: Row) -> Result<String> {
+    let setting = call.hub.sealer.open(&CONFIG, setting)?;
+    let value = setting.text("value");
+    Ok(if call.who.principal.is_root() {
+        value.into()
+    } else {
+        pinfold_vault::redact(value).into()
+    })
 }
 
 pub async fn list(call: Call) -> Result<Value> {
     let under = "SELECT * FROM config WHERE substr(key, 1, length($1)) = $1 ORDER BY key";
     let rows = sql!(call.hub.store, under, call.args.text("prefix"))?;
-    let readable = rows.iter().filter(|row| call.holds(&readers_of_setting(row.text("key"))));
-    Ok(readable
-        .map(|row| json!({ "key": row.text("key"), "value": shown(&call, row.text("value")) }))
-        .collect())
+    let readable = rows.into_iter().filter(|row| call.holds(&readers_of_setting(row.text("key"))));
+    let entry = |row: Row| {
+        let key = row.text("key").to_owned();
+        Ok(json!({ "key": key, "value": shown(&call, row)? }))
+    };
+    readable.map(entry).collect()
 }
 
 pub async fn get(call: Call) -> Result<Value> {
     let found =
-        sql!(call.hub.store, "SELECT value FROM config WHERE key = $1", call.args.text("key"))?;
-    Ok(json!({ "value": shown(&call, found.first().ok_or_else(|| call.missing())?.text("value")) }))
+        sql!(call.hub.store, "SELECT * FROM config WHERE key = $1", call.args.text("key"))?.pop();
+    Ok(json!({ "value": shown(&call, found.ok_or_else(|| call.missing())?)? }))
 }
 
 /// Whose devices a change of this key concerns.
@@ -109,12 +118,13 @@ pub async fn set(call: Call) -> Result<Value> {
     } else if key == ALLOW_NETWORK {
         hosts(value)?;
     }
+    let seal = call.hub.sealer.for_row(&call.hub.store, &CONFIG, vec![key.into()]).await?;
     let db = call.hub.store.begin().await?;
     sql!(
         db,
         "INSERT INTO config VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET value = $2",
         key,
-        value
+        seal("value", Some(value))?
     )?;
     if let Some((uid, _)) = user_of(key) {
         let count = "SELECT count(*) AS keys FROM config WHERE key > $1 AND key < $2";

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Call, accounts, done, oauth};
 use crate::server::outbound::Outbound;
+use crate::store::sealing::SERVERS;
 use crate::store::sql;
 use crate::wire::{Endpoint, parse};
 use crate::{Code, Result};
@@ -13,15 +14,20 @@ const PROTOCOL: &str = "2025-06-18";
 pub async fn add(call: Call) -> Result<Value> {
     let (name, url) = (call.args.new_name("name")?, call.args.text("url"));
     oauth::reach(&call, url).await?;
+    let seal = call
+        .hub
+        .sealer
+        .for_row(&call.hub.store, &SERVERS, vec![call.uid().into(), name.into()])
+        .await?;
     // The credential is replaced along with the address, so that it cannot be pointed at another server.
     sql!(
         call.hub.store,
         "INSERT INTO servers VALUES ($1, $2, $3, $4, $5) ON CONFLICT (owner, name) DO UPDATE SET url = $3, oauth = $4, token = $5",
         call.uid(),
         name,
-        url,
+        seal("url", Some(url))?,
         call.args.maybe("oauth"),
-        call.args.maybe("token"),
+        seal("token", call.args.maybe("token"))?,
     )?;
     done(format!("added the MCP server {name}"))
 }
@@ -29,7 +35,8 @@ pub async fn add(call: Call) -> Result<Value> {
 pub async fn list(call: Call) -> Result<Value> {
     let own = "SELECT * FROM servers WHERE owner = $1 ORDER BY name";
     let servers = sql!(call.hub.store, own, accounts::subject(&call).await?)?;
-    let summaries = servers.iter().map(|server| {
+    let summaries = servers.into_iter().map(|server| {
+        let server = call.hub.sealer.open(&SERVERS, server)?;
         // Some services put a key in the query.
         let url = Endpoint::parse(server.text("url"))?.to_string();
         let authenticated = server.maybe_text("oauth").or(server.maybe_text("token")).is_some();
@@ -70,8 +77,10 @@ impl Session {
             name
         )?;
         let row = found
-            .first()
+            .into_iter()
+            .next()
             .ok_or_else(|| Code::NotFound.because(format!("you have no MCP server `{name}`")))?;
+        let row = call.hub.sealer.open(&SERVERS, row)?;
         let token = match row.maybe_text("oauth") {
             Some(account) => Some(oauth::access_token(call, account).await?),
             None => row.maybe_text("token").map(Into::into),

@@ -5,7 +5,7 @@
 mod accounts;
 pub mod asks;
 pub mod chat;
-mod config;
+pub mod config;
 pub mod copies;
 pub mod devices;
 mod events;

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::{Call, accounts, config, done};
 use crate::server::outbound::{self, Outbound};
+use crate::store::sealing::OAUTH;
 use crate::store::{Row, now, sql};
 use crate::{Code, Result};
 
@@ -61,6 +62,11 @@ pub async fn start(call: Call) -> Result<Value> {
     let code = reply
         .device_code
         .ok_or_else(|| Code::Unavailable.because("the provider gave no device code"))?;
+    let seal = call
+        .hub
+        .sealer
+        .for_row(&call.hub.store, &OAUTH, vec![call.uid().into(), name.into()])
+        .await?;
     sql!(
         call.hub.store,
         "INSERT INTO oauth VALUES ($1, $2, $3, $4, $5, $6, NULL, NULL, NULL) ON CONFLICT (owner, name) DO UPDATE SET token_url = $3, \
@@ -70,7 +76,7 @@ pub async fn start(call: Call) -> Result<Value> {
         url,
         client,
         scope,
-        code,
+        seal("device_code", Some(&code))?,
     )?;
     done(format!(
         "enter {} at {}, then run `pinfold hub oauth finish {name}`",
@@ -86,11 +92,12 @@ async fn account(call: &Call, name: &str) -> Result<Row> {
         name
     )?
     .pop();
-    found.ok_or_else(|| {
+    let found = found.ok_or_else(|| {
         Code::NotFound.because(format!(
             "you have no OAuth account `{name}`; `pinfold hub oauth start` makes one"
         ))
-    })
+    });
+    call.hub.sealer.open(&OAUTH, found?)
 }
 
 /// Trades a grant for tokens, stores them, and returns the access token.
@@ -100,6 +107,9 @@ async fn redeem(call: &Call, account: &Row, grant_type: &str, field: &str) -> Re
         (field, account.text(field)),
         ("client_id", account.text("client_id")),
     ];
+    // Before the grant is spent, since this can fail.
+    let row = vec![call.uid().into(), account.text("name").into()];
+    let seal = call.hub.sealer.for_row(&call.hub.store, &OAUTH, row).await?;
     let reply = post(call, account.text("token_url"), &fields).await?;
     let token = reply
         .access_token
@@ -111,8 +121,8 @@ async fn redeem(call: &Call, account: &Row, grant_type: &str, field: &str) -> Re
         call.uid(),
         account.text("name"),
         account.text("token_url"),
-        &token,
-        reply.refresh_token,
+        seal("access_token", Some(&token))?,
+        seal("refresh_token", reply.refresh_token.as_deref())?,
         reply.expires_in.map(|seconds| now() + i64::from(seconds) * 1000),
     )?;
     Ok(token)

@@ -6,7 +6,7 @@ mod login;
 mod print;
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{BufReader, BufWriter};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -157,19 +157,19 @@ async fn perform(command: Command) -> Result<()> {
 async fn back_up(file: PathBuf, storage: Storage) -> Result<()> {
     let (file, (_, store)) = (std::path::absolute(file)?, storage.open().await?);
     let unwritable = || Code::Unavailable.cannot(format!("write {}", visible_path(&file)));
-    let mut draft =
-        tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file)).map_err(unwritable())?;
-    let rows = backup::write(&store, BufWriter::new(&mut draft)).await?;
+    let draft = pinfold_plumbing::Draft::new(&file).map_err(unwritable())?;
+    let rows = backup::write(&store, BufWriter::new(&draft.file)).await?;
     if rows == 0 {
         return Err(
             Code::NotFound.because("this database is empty; give the hub's --state or --database")
         );
     }
-    draft.flush().and_then(|()| draft.as_file().sync_all()).map_err(unwritable())?;
-    draft.persist(&file).map_err(|error| unwritable()(error.error))?;
-    say(format!(
-        "wrote {}; it holds OAuth and MCP tokens, so keep it private",
-        counted(rows, "row")
-    ));
+    draft.put_in_place().map_err(unwritable())?;
+    let holds = if store.is_sealed().await? {
+        "its tokens open only with the sealing key"
+    } else {
+        "it holds OAuth and MCP tokens"
+    };
+    say(format!("wrote {}; {holds}, and it is to be kept private", counted(rows, "row")));
     Ok(())
 }

@@ -33,6 +33,7 @@ use crate::calls::copies::{Part, Source};
 use crate::calls::devices::HUB_MARK;
 use crate::device::courier::{self, Keeper};
 use crate::identity::{code_digest, new_code};
+use crate::store::sealing::{self, Sealer};
 use crate::store::{Store, sql};
 use crate::{Code, Result};
 use cluster::Cluster;
@@ -62,6 +63,8 @@ pub struct Options {
     listen: SocketAddr,
     #[command(flatten)]
     storage: Storage,
+    #[command(flatten)]
+    sealing: sealing::Options,
     /// The certificate chain, as PEM; it is read again when it changes
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -81,6 +84,7 @@ pub struct Hub {
     id: String,
     state: PathBuf,
     pub store: Store,
+    pub sealer: Sealer,
     /// Its own decisions are signed here first, and copied to the database like any machine's.
     ledger: Ledger,
     recorded: Notify,
@@ -129,6 +133,7 @@ pub async fn serve(options: Options) -> Result<()> {
         id: Bytes::<8>::random()?.to_string(),
         ledger: Ledger::open(state.join("ledger"))?,
         limits: Limits::new(options.calls_per_second.get()),
+        sealer: Sealer::start(options.sealing, &store).await?,
         behind_proxy: options.behind_proxy,
         state,
         store,

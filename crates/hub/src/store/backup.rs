@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Cell, FORMAT, SCHEMA, Store, check_format, sql};
+use super::{Cell, FORMAT, SCHEMAS, Store, check_format, sql};
 use crate::{Code, Result};
 
 /// What matters only while hubs run.
@@ -31,8 +31,8 @@ enum Field {
 }
 
 fn tables() -> impl Iterator<Item = &'static str> {
-    let names =
-        SCHEMA.lines().filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split(' ').next());
+    let lines = SCHEMAS.into_iter().flat_map(str::lines);
+    let names = lines.filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split(' ').next());
     names.filter(|name| !PASSING.contains(name))
 }
 
@@ -75,6 +75,8 @@ pub async fn restore(store: &Store, backup: impl BufRead) -> Result<usize> {
             "this database has accounts already; restore into a new one, with --state or --database",
         ));
     }
+    // A hub that has started here has named its key. The one that counts is the backup's.
+    sql!(db, "DELETE FROM sealing")?;
     let (mut digest, mut rows) = (Sha256::new(), 0);
     let (mut statement, mut batch, mut bytes) = (String::new(), Vec::new(), 0);
     for (number, text) in backup.lines().enumerate() {

@@ -3,6 +3,7 @@
 pub mod backup;
 mod postgres;
 mod row;
+pub mod sealing;
 mod sqlite;
 
 use std::path::Path;
@@ -12,8 +13,10 @@ pub use row::{Cell, Row};
 
 use crate::{Code, Result};
 
-const FORMAT: i64 = 1;
-const SCHEMA: &str = include_str!("schema.sql");
+/// What each format adds to the one before it.
+const SCHEMAS: [&str; 2] =
+    [include_str!("schema.sql"), "CREATE TABLE sealing (key TEXT NOT NULL);"];
+const FORMAT: i64 = SCHEMAS.len() as i64;
 
 /// `sql!(db, "… $1 …", value)` runs a statement on a [`Store`] or a [`Connection`], and gives its rows.
 macro_rules! sql {
@@ -40,33 +43,49 @@ pub enum Connection<'a> {
 }
 
 impl Store {
-    /// Opens PostgreSQL by its URL, or else the SQLite database in `state`. An empty one gets the tables.
+    /// Opens PostgreSQL by its URL, or else the SQLite database in `state`. It gets the tables that it lacks.
     pub async fn open(url: Option<&str>, state: &Path) -> Result<Self> {
         let store = match url {
             Some(url) => Self::Postgres(Box::new(postgres::Pool::new(url)?)),
             None => Self::Sqlite(sqlite::Database::open(&state.join("hub.db"))?),
         };
         let db = store.begin_alone().await?;
-        let (exists, schema) = match store {
-            Self::Sqlite(_) => ("SELECT 1 FROM sqlite_schema WHERE name = 'format'", SCHEMA.into()),
+        let (exists, text) = match store {
+            Self::Sqlite(_) => ("SELECT 1 FROM sqlite_schema WHERE name = 'format'", " TEXT"),
             // Text then sorts by its bytes, as in SQLite.
-            Self::Postgres(_) => (
-                "SELECT 1 WHERE to_regclass('format') IS NOT NULL",
-                SCHEMA.replace(" TEXT", r#" TEXT COLLATE "C""#),
-            ),
+            Self::Postgres(_) => {
+                ("SELECT 1 WHERE to_regclass('format') IS NOT NULL", r#" TEXT COLLATE "C""#)
+            }
         };
-        if sql!(db, exists)?.is_empty() {
-            db.script(&schema).await?;
-            sql!(db, "INSERT INTO format VALUES ($1)", FORMAT)?;
+        let mut found = 0;
+        if !sql!(db, exists)?.is_empty() {
+            found = sql!(db, "SELECT version FROM format")?.pop().map_or(0, |it| it.int("version"));
+            check_format("the database", found)?;
         }
-        let found = sql!(db, "SELECT version FROM format")?.pop();
-        check_format("the database", found.map_or(0, |row| row.int("version")))?;
+        for (format, schema) in (1i64..).zip(SCHEMAS).filter(|(format, _)| *format > found) {
+            db.script(&schema.replace(" TEXT", text)).await?;
+            sql!(db, "DELETE FROM format")?;
+            sql!(db, "INSERT INTO format VALUES ($1)", format)?;
+        }
         db.commit().await?;
         Ok(store)
     }
 
     pub fn is_shared(&self) -> bool {
         matches!(self, Self::Postgres(_))
+    }
+
+    pub async fn is_sealed(&self) -> Result<bool> {
+        Ok(!sql!(self, "SELECT 1 FROM sealing")?.is_empty())
+    }
+
+    /// Writes `tables` anew, so that what they once held is no longer in the database's files.
+    async fn erase_deleted(&self, tables: &str) -> Result<()> {
+        let statement = match self {
+            Self::Sqlite(_) => "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)".into(),
+            Self::Postgres(_) => format!("VACUUM FULL {tables}"),
+        };
+        self.connection().await?.script(&statement).await
     }
 
     async fn connection(&self) -> Result<Connection<'_>> {
@@ -168,7 +187,7 @@ impl Connection<'_> {
 }
 
 fn check_format(what: &str, found: i64) -> Result<()> {
-    if found == FORMAT {
+    if (1..=FORMAT).contains(&found) {
         return Ok(());
     }
     Err(Code::Invalid.because(format!(

@@ -53,7 +53,7 @@ pub struct Row {
 }
 
 impl Row {
-    fn cell(&self, name: &str) -> &Cell {
+    pub(super) fn cell(&self, name: &str) -> &Cell {
         let found = self.names.iter().zip(&self.cells).find(|(own, _)| *own == name);
         debug_assert!(found.is_some(), "the statement selects no column {name}");
         found.map_or(&Cell::Null, |(_, cell)| cell)

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use pinfold_policy::text::visible_path;
 use rusqlite::types::{Assign, Null, ToSql, Value};
-use rusqlite::{CachedStatement, params_from_iter};
+use rusqlite::{CachedStatement, ErrorCode, params_from_iter};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::{Cell, Row};
@@ -23,7 +23,14 @@ pub struct Connection<'a>(MutexGuard<'a, rusqlite::Connection>);
 
 impl From<rusqlite::Error> for Failure {
     fn from(error: rusqlite::Error) -> Self {
-        Code::Unavailable.cannot("use the hub's database")(error)
+        // SQLite says only this when it has no room for the files beside the database.
+        let fix = match error.sqlite_error_code() {
+            Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) => {
+                "; check that its disk has space, and can be written"
+            }
+            _ => "",
+        };
+        Code::Unavailable.cannot("use the hub's database")(format!("{error}{fix}"))
     }
 }
 
