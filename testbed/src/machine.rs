@@ -45,6 +45,7 @@ pub fn isolated(pinfold: &Path, arguments: &[impl AsRef<OsStr>], stdout: Stdio) 
     let sysroot = Command::new("rustc").args(["--print", "sysroot"]).run().ok().stdout;
     unshare
         .env_clear()
+        .envs(std::env::var_os("PINFOLD_CUTS").map(|cuts| ("PINFOLD_CUTS", cuts)))
         .env("PATH", PATH)
         .env(SCRATCH_VARIABLE, scratch.path())
         .env("RUST_SYSROOT", sysroot.trim());

@@ -14,6 +14,8 @@ mod approvals;
 mod check;
 mod console;
 mod containment;
+mod crowd;
+mod cuts;
 mod desk;
 mod doctor;
 mod git_keys;

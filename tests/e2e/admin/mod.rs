@@ -6,6 +6,7 @@
 mod actions;
 mod approval;
 mod catalogue;
+mod cuts;
 mod inbox;
 mod package;
 mod planner;

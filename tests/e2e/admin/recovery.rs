@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use pinfold_testbed::{Output, wait_until};
+use pinfold_testbed::{Output, Run, wait_until};
 
 use super::actions::NEIGHBOUR;
 use super::{Server, assert_same};
@@ -26,6 +26,19 @@ fn failures_hangs_crashes_and_lock_outs() {
     conflicting_changes_queue_and_a_stuck_one_is_ended(&server);
     a_killed_daemon_says_so_and_runs_nothing_twice(&server);
     an_unconfirmed_change_reverts(&server);
+    a_job_of_0_1_can_be_undone(&server);
+}
+
+fn a_job_of_0_1_can_be_undone(server: &Server) {
+    let unpack = "tar -xzC / --no-overwrite-dir; systemctl restart pinfold-admind; grep dave /etc/sudoers.d/*sample";
+    server
+        .command("root", unpack)
+        .run_with_input(include_bytes!("../../fixtures/stored/0.1-admin.tar.gz"))
+        .ok();
+    let jobs = server.admin("olga", "history --json --limit 1000").ok().json_lines();
+    let job = jobs.iter().find(|job| job["action"] == "sudo.grant").unwrap();
+    assert_eq!(server.change(&format!("undo {}", job["id"]))["status"], "succeeded");
+    server.sh("! ls /etc/sudoers.d/*sample").ok();
 }
 
 fn a_failure_is_rolled_back(server: &Server) {
@@ -161,6 +174,11 @@ fn an_unconfirmed_change_reverts(server: &Server) {
     server.sh("systemctl restart pinfold-admind; ! reach 22").ok();
     server.admin("ada", "run firewall.allow 22").exits(1).says("is not confirmed yet");
     server.admin("dave", &format!("confirm {id}")).exits(1).says("needs the role admin");
+    // A confirmation that cannot be stored is refused, or the next start would take the change back.
+    let job = format!("/var/lib/pinfold-admin/jobs/{id}");
+    server.sh(&format!("mount --bind -o ro {job} {job}")).ok();
+    server.admin("sue", &format!("confirm {id}")).exits(1).says("Read-only");
+    server.sh(&format!("umount {job}")).ok();
     server.admin("sue", &format!("confirm {id}")).ok().says("succeeded");
 
     // The daemon is dead when the time runs out, and someone has edited the file meanwhile.
