@@ -194,6 +194,8 @@ mod tests {
         says("service.restart", &["a", "b"], "one value too many");
         says("service.restart", &["unit=a", "unit=b"], "twice");
         says("service.logs", &["a", "0"], "from 1 to 10000");
+        // However long a name is, `read` finds that what is accepted reads back with its ending.
+        assert!((1..300).any(|length| read("service.status", &[&"a".repeat(length)]).is_err()));
     }
 
     #[test]

@@ -163,11 +163,17 @@ impl Kind {
 
     pub fn read(self, name: &'static str, text: &str) -> Result<Vec<String>, Error> {
         let text = text.trim();
-        let is_tame = text.len() <= LONGEST_VALUE && !text.contains(char::is_control);
-        is_tame.then(|| self.items(text)).flatten().ok_or_else(|| Error::BadParameter {
-            name,
-            value: text.chars().take(60).collect(),
-            expected: self.describe(),
+        let read = |text: &str| {
+            let is_tame = text.len() <= LONGEST_VALUE && !text.contains(char::is_control);
+            is_tame.then(|| self.items(text)).flatten()
+        };
+        // The canonical spelling may be the longer one, and the daemon has to read that.
+        read(text).filter(|items| read(&items.join(",")).as_ref() == Some(items)).ok_or_else(|| {
+            Error::BadParameter {
+                name,
+                value: text.chars().take(60).collect(),
+                expected: self.describe(),
+            }
         })
     }
 }
