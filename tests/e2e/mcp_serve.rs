@@ -274,3 +274,20 @@ fn a_clients_own_settings_pass_in_a_directory_that_was_there() {
         assert!(w.exists(".claude/settings.local.json") && !w.exists(".gemini/settings.json"));
     });
 }
+
+#[test]
+fn a_command_that_kills_the_sandboxs_main_process_ends_only_its_own_call() {
+    world(|w| {
+        let mut mcp = McpClient::open(w, &["serve"]);
+        mcp.bash("echo kept > /tmp/scratch").ok();
+        for _ in 0..3 {
+            mcp.bash("kill -9 $(ps -o ppid= -p $PPID) $PPID").fails("was killed");
+            mcp.bash("cat /tmp/scratch").ok().says("kept");
+        }
+        mcp.close().ok();
+
+        let mut timed = McpClient::open(w, &["serve", "--timeout", "2s"]);
+        timed.call("wait", json!({ "seconds": 600 })).fails("sandbox ended");
+        timed.close().exits(124);
+    });
+}

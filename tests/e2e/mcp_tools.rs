@@ -383,3 +383,23 @@ fn history_shows_this_run_and_no_other() {
         mcp.call("history_read", json!({})).ok().says("start run").lacks("of-another");
     });
 }
+
+#[test]
+fn a_read_is_recorded_once_and_shows_nothing_that_is_not() {
+    world(|w| {
+        let plain = w.write("plain", "the content");
+        w.host("ln -s plain link").ok();
+        let mut mcp = serve(w);
+        for path in ["plain", "./plain", "link", "../project/plain"] {
+            mcp.call("read", json!({ "path": path })).ok().says("the content");
+        }
+        let reads = w.pinfold(&["log", "--json", "--action", "fs.read"]).ok().json_lines();
+        assert_eq!(Vec::from_iter(reads.iter().map(|it| &it["summary"])), [&json!(plain); 4]);
+
+        w.host("sqlite3 ~/.local/share/pinfold/ledger/ledger.db 'UPDATE head SET last = last + 1'")
+            .ok();
+        mcp.call("read", json!({ "path": "plain" }))
+            .fails("cannot be recorded")
+            .lacks("the content");
+    });
+}

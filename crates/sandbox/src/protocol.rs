@@ -27,6 +27,8 @@ pub struct Launch {
     #[serde(with = "raw_path")]
     pub directory: PathBuf,
     pub terminal: Terminal,
+    /// Whether to start it again if a signal that the supervisor did not send ends it. It then gets no terminal.
+    pub revives: bool,
 }
 
 /// When the command gets the keyboard. Each standard stream that is a terminal is replaced by the sandbox's pty.

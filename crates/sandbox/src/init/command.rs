@@ -1,7 +1,6 @@
 //! The command: confining it, starting it and following it.
 
 use std::convert::Infallible;
-use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
 
@@ -51,14 +50,6 @@ impl Command {
             process::spawn_borrowing(0, job).during(Stage::Limits, "start a process")?;
         if let Some(Err(error)) = failed {
             return Err(error);
-        }
-        // Otherwise a reader of the command's output would wait for init too.
-        if let Ok(null) = File::open("/dev/null") {
-            let _ = (
-                rustix::stdio::dup2_stdin(&null),
-                rustix::stdio::dup2_stdout(&null),
-                rustix::stdio::dup2_stderr(&null),
-            );
         }
         Ok(Self { pid, pty })
     }

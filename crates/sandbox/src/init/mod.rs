@@ -27,7 +27,7 @@ use crate::channel::Channel;
 use crate::error::During;
 use crate::kernel::process;
 use crate::protocol::{Answer, Call, Order, Report, SocketKind};
-use crate::{Event, Launch, Limits, SandboxError, Signals, Stage};
+use crate::{Ending, Event, Launch, Limits, SandboxError, Signals, Stage};
 use command::Command;
 use limits::Watchdog;
 use pty::Pty;
@@ -128,6 +128,10 @@ impl Init {
         let (pty, master) =
             Pty::open(launch.terminal).during(Stage::Terminal, "open a terminal")?.unzip();
         let mut command = Command::spawn(launch, &limits, view.ruleset(), pty)?;
+        let mut revives = launch.revives;
+        if !revives {
+            let_go_of_streams();
+        }
         self.report(&Report::Started, master)?;
         if !view.missing_overlays.is_empty() {
             let missing = std::mem::take(&mut view.missing_overlays);
@@ -142,14 +146,24 @@ impl Init {
                 events.extend(command.reap());
             }
             for event in events {
-                if let Event::Ended(ending) = event {
-                    command.finish();
-                    return Ok(Event::Ended(watchdog.explain(ending)));
+                match event {
+                    Event::Ended(ending)
+                        if revives && matches!(watchdog.explain(ending), Ending::Signalled(_)) =>
+                    {
+                        command = Command::spawn(launch, &limits, view.ruleset(), None)?;
+                    }
+                    Event::Ended(ending) => {
+                        command.finish();
+                        return Ok(Event::Ended(watchdog.explain(ending)));
+                    }
+                    _ => self.report(&Report::Event(event), None)?,
                 }
-                self.report(&Report::Event(event), None)?;
             }
             match ordered.then(|| self.next_order()).transpose()? {
-                Some((Order::Signal(signal), _)) => command.signal(signal),
+                Some((Order::Signal(signal), _)) => {
+                    revives &= [Signal::WINCH, Signal::TSTP].map(Signal::as_raw).contains(&signal);
+                    command.signal(signal);
+                }
                 Some((Order::SignalAll(signal), _)) => Signal::from_named_raw(signal)
                     .into_iter()
                     .for_each(process::signal_everyone_else),
@@ -185,6 +199,17 @@ impl Init {
         self.calls
             .send(&answer, descriptor.as_ref().map(AsFd::as_fd))
             .during(Stage::Init, "reach the supervisor")
+    }
+}
+
+/// Otherwise a reader of the command's output would wait for init too.
+fn let_go_of_streams() {
+    if let Ok(null) = fs::File::open("/dev/null") {
+        let _ = (
+            rustix::stdio::dup2_stdin(&null),
+            rustix::stdio::dup2_stdout(&null),
+            rustix::stdio::dup2_stderr(&null),
+        );
     }
 }
 

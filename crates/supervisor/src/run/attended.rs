@@ -64,7 +64,7 @@ impl<'a> Attended<'a> {
         inside.set("PWD", &setting.directory);
         inside.env.extend(requested_env);
         let (directory, terminal) = (setting.directory.clone(), Terminal::when_to_hand_over());
-        let launch = Launch { command, env: inside.env, directory, terminal };
+        let launch = Launch { command, env: inside.env, directory, terminal, revives: false };
         let (setting, writable, credentials) =
             (setting.clone(), view.writable.clone(), lending.credentials.clone());
         let live = Live { setting, warden, writable, judge, credentials, inside: sandbox.inside() };
@@ -73,7 +73,10 @@ impl<'a> Attended<'a> {
 
     /// Returns the status to exit with.
     pub fn run(self, surface: Option<Attached>) -> Result<u8, RunError> {
-        let Self { layout, live, launch, network, lending, publish, masks, desk, services } = self;
+        let Self { layout, live, mut launch, network, lending, publish, masks, desk, services } =
+            self;
+        // A `kill -1` inside must not take a surface's sandbox away from it.
+        launch.revives = surface.is_some();
         let Live { setting, warden, writable, .. } = &live;
         let writable: Vec<_> = writable.iter().map(|root| root.to_string_lossy()).collect();
         let facts =
