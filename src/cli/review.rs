@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use pinfold_ledger::{Event, Kind};
+use pinfold_ledger::{Event, Kind, Ledger};
 use pinfold_policy::text::{counted, visible_path};
 use pinfold_supervisor::{Setting, has_colour, prompt, say};
 use pinfold_undo::{HeldFile, Project, write_patch};
@@ -35,7 +35,7 @@ pub fn main(args: Args) -> Outcome {
     let (setting, project) = open_project()?;
     let held = choose(&setting, project.held()?, &args.chosen)?;
     let is_asking = !(args.accept || args.reject || args.json) && io::stdin().is_terminal();
-    let (mut out, mut waiting) = (output::stdout(), 0);
+    let (mut out, mut waiting, ledger) = (output::stdout(), 0, open_ledger()?);
     for file in &held {
         let name = project.name(file.path());
         let (patch, overwrites) = (file.patch(&name), file.overwrites_later_change());
@@ -59,9 +59,9 @@ pub fn main(args: Args) -> Outcome {
             String::new()
         };
         if args.accept || matches!(answer.as_str(), "a" | "accept" | "y" | "yes") {
-            decide(&project, file, true)?;
+            decide(&project, &ledger, file, true)?;
         } else if args.reject || matches!(answer.as_str(), "r" | "reject") {
-            decide(&project, file, false)?;
+            decide(&project, &ledger, file, false)?;
         } else {
             waiting += 1;
         }
@@ -105,13 +105,17 @@ fn choose(
     Ok(held)
 }
 
-fn decide(project: &Project, file: &HeldFile, is_accepted: bool) -> Result<(), Box<dyn Error>> {
+fn decide(
+    project: &Project,
+    ledger: &Ledger,
+    file: &HeldFile,
+    is_accepted: bool,
+) -> Result<(), Box<dyn Error>> {
     let (verdict, did) = if is_accepted { ("allow", "accepted") } else { ("deny", "rejected") };
     let summary = format!("{did} {}", project.name(file.path()));
     let event =
         Event::new(Kind::Approval, "files.review", &summary).run(&file.run).verdict(verdict);
-    open_ledger()?
-        .append(event.workspace(&project.workspace).detail(&json!({ "id": file.id() })))?;
+    ledger.append(event.workspace(&project.workspace).detail(&json!({ "id": file.id() })))?;
     if is_accepted {
         project.accept(file)?
     } else {
