@@ -4,7 +4,6 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::intent::LONGEST_INTENT;
-use crate::rate::MOST_A_MINUTE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -17,9 +16,9 @@ pub enum Error {
     )]
     SecretInIntent,
     #[error(
-        "the planner makes {MOST_A_MINUTE} requests a minute at most; try again in {0} seconds"
+        "the planner's `requests_per_minute` of {most} is used up; try again in {seconds} seconds"
     )]
-    TooOften(u64),
+    TooOften { most: usize, seconds: u64 },
     #[error(
         "the planner needs a model. Store a key with `pinfold secret set ANTHROPIC_API_KEY` (or OPENAI_API_KEY or \
          GEMINI_API_KEY), or name a local one: --url http://localhost:11434/v1 --model NAME"

@@ -107,7 +107,7 @@ fn converse(
     let mut conversation = Conversation::new(model.provider, record.intent);
     let mut rejections = Vec::new();
     for _ in 0..MOST_TURNS {
-        rate::count_request(dirs)?;
+        rate::count_request(dirs, model.requests_per_minute)?;
         let (text, calls) = conversation.hear(model.ask(&conversation)?)?;
         if calls.is_empty() {
             let start: Vec<_> = text.split_whitespace().take(30).collect();

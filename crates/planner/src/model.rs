@@ -1,6 +1,7 @@
 //! Which model to ask, with which key, and asking it.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use hyper::{Request, Uri};
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 use crate::Error;
 use crate::dialect::Conversation;
+use crate::rate::USUAL_A_MINUTE;
 
 const LARGEST_REPLY: usize = 1 << 20;
 /// A local model on a small processor takes minutes to read the catalogue.
@@ -83,11 +85,13 @@ pub struct Settings {
     pub url: Option<String>,
     /// The name of the key in the vault.
     pub secret: Option<String>,
+    pub requests_per_minute: Option<NonZeroU64>,
 }
 
 pub(crate) struct Model {
     pub provider: Provider,
     pub name: String,
+    pub requests_per_minute: usize,
     url: String,
     key: Option<Secret>,
     /// Empty unless the vault had to be opened for the key.
@@ -100,6 +104,9 @@ impl Model {
         let file = read_settings(&path, true)?
             .map(|text| parse_yaml::<Settings>(&path, &text))
             .transpose()?;
+        let most = file.as_ref().and_then(|file| file.requests_per_minute);
+        let requests_per_minute =
+            most.map_or(USUAL_A_MINUTE, |most| most.get().try_into().unwrap_or(usize::MAX));
         // The file's model, URL and key are those of the file's provider.
         let file = file.filter(|file| {
             flags.provider.is_none_or(|asked| file.provider.is_none_or(|own| own == asked))
@@ -145,6 +152,7 @@ impl Model {
         Ok(Self {
             provider,
             name: flags.model.or(file.model).unwrap_or(defaults.model.into()),
+            requests_per_minute,
             url,
             key,
             vault,

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::Error;
 
-pub const MOST_A_MINUTE: usize = 20;
+pub const USUAL_A_MINUTE: usize = 20;
 const MINUTE: i64 = 60_000;
 
 #[derive(Default, Deserialize)]
@@ -22,7 +22,7 @@ struct Window {
 }
 
 /// Counts one request, unless the window is full.
-pub fn count_request(dirs: &Dirs) -> Result<(), Error> {
+pub fn count_request(dirs: &Dirs, most: usize) -> Result<(), Error> {
     let path = dirs.data.join("planner-requests.json");
     let count = || {
         let mut file =
@@ -37,7 +37,8 @@ pub fn count_request(dirs: &Dirs) -> Result<(), Error> {
         let now = Timestamp::now().as_millisecond();
         let mut times: Vec<_> = window.milliseconds.into_iter().map(|time| time.min(now)).collect();
         times.retain(|time| *time > now - MINUTE);
-        let oldest = times.iter().copied().min().filter(|_| times.len() >= MOST_A_MINUTE);
+        times.sort_unstable();
+        let oldest = times.iter().copied().nth_back(most.saturating_sub(1));
         times.extend(oldest.is_none().then_some(now));
         // One write that covers the old text, so that neither a kill nor a full disk empties the window.
         let new = json!({ "version": 1, "milliseconds": times }).to_string();
@@ -45,7 +46,7 @@ pub fn count_request(dirs: &Dirs) -> Result<(), Error> {
         io::Result::Ok(oldest.map(|oldest| (oldest + MINUTE - now).unsigned_abs().div_ceil(1000)))
     };
     match count() {
-        Ok(wait) => wait.map_or(Ok(()), |seconds| Err(Error::TooOften(seconds))),
+        Ok(wait) => wait.map_or(Ok(()), |seconds| Err(Error::TooOften { most, seconds })),
         Err(source) => Err(Error::Window { path, source }),
     }
 }

@@ -110,6 +110,10 @@ fn an_intent_is_checked_and_counted_before_any_call() {
         assert_eq!(model.heard().lines().count(), 22);
         (0..2).for_each(|_| drop(at("2100-01-01 00:01:01").ok()));
         at("2100-01-01 00:01:01").exits(1).says("try again in 29 seconds");
+        w.write("~/.config/pinfold/planner.yaml", "requests_per_minute: 21");
+        at("2100-01-01 00:01:01").ok();
+        w.write("~/.config/pinfold/planner.yaml", "requests_per_minute: 1");
+        at("2100-01-01 00:01:02").exits(1).says("try again in 59 seconds");
     });
 }
 
