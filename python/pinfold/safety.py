@@ -61,18 +61,18 @@ class Session:
 
     def check(self, tool_name: str, args: Arguments) -> Decision:
         """Only judges: nothing is recorded, and approvals are not looked at."""
-        return Decision._make(self._guard.check(*_call(tool_name, args)))
+        return Decision._make(self._guard.check(_call(tool_name, args)))
 
     def enforce(self, tool_name: str, args: Arguments) -> Decision:
         """Decides and records, taking approvals into account. Nobody is asked."""
-        return Decision._make(self._guard.enforce(*_call(tool_name, args)))
+        return Decision._make(self._guard.enforce(_call(tool_name, args)))
 
     def request_approval(self, tool_name: str, args: Arguments) -> Decision:
         """Like `enforce`, but a question waits for `pinfold approve`, the console or this machine's hub."""
         return Decision._make(finish(self._ask(tool_name, args)))
 
     def _ask(self, tool_name: str, args: Arguments, tier: PermissionTier | None = None) -> _native.Job[tuple[str, str, str, str]]:
-        return self._guard.request_approval(*_call(tool_name, args, tier))
+        return self._guard.request_approval(_call(tool_name, args, tier))
 
 
 async def enforce_safety(tool_name: str, args: Arguments, session: Session | None = None) -> tuple[bool, str]:

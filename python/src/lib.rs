@@ -130,7 +130,7 @@ impl Job {
 struct Guard(pinfold::Guard);
 
 /// A tool's name, its arguments as JSON, and its declared tier.
-type Tool<'a> = (&'a str, &'a str, Option<&'a str>);
+type Tool = (String, String, Option<String>);
 /// The verdict, the tier, the rule and the reason.
 type Decision = (&'static str, &'static str, String, String);
 
@@ -141,36 +141,18 @@ impl Guard {
         pinfold::Guard::open(&layers.0).map(|guard| Self(guard.with_binary(binary))).map_err(failed)
     }
 
-    fn check(
-        &self,
-        python: Python<'_>,
-        name: &str,
-        json: &str,
-        tier: Option<&str>,
-    ) -> PyResult<Decision> {
-        let call = call((name, json, tier))?;
+    fn check(&self, python: Python<'_>, tool: Tool) -> PyResult<Decision> {
+        let call = call(tool)?;
         Ok(decision(&python.detach(|| self.0.checker().check(&call))))
     }
 
-    fn enforce(
-        &self,
-        python: Python<'_>,
-        name: &str,
-        json: &str,
-        tier: Option<&str>,
-    ) -> PyResult<Decision> {
-        let call = call((name, json, tier))?;
+    fn enforce(&self, python: Python<'_>, tool: Tool) -> PyResult<Decision> {
+        let call = call(tool)?;
         Ok(decision(python.detach(|| self.0.enforce(&call)).map_err(failed)?.explanation()))
     }
 
-    fn request_approval(
-        &self,
-        python: Python<'_>,
-        name: &str,
-        json: &str,
-        tier: Option<&str>,
-    ) -> PyResult<Job> {
-        let call = call((name, json, tier))?;
+    fn request_approval(&self, python: Python<'_>, tool: Tool) -> PyResult<Job> {
+        let call = call(tool)?;
         Ok(Job::new(
             python.detach(|| self.0.request_approval_async(&call)),
             |ruling| match ruling {
@@ -184,11 +166,11 @@ impl Guard {
     }
 }
 
-fn call((name, json, tier): Tool<'_>) -> PyResult<Call> {
-    let tier = tier.map(str::parse).transpose().map_err(failed)?;
-    Ok(serde_json::from_str(json).map_or_else(
+fn call((name, json, tier): Tool) -> PyResult<Call> {
+    let tier = tier.as_deref().map(str::parse).transpose().map_err(failed)?;
+    Ok(serde_json::from_str(&json).map_or_else(
         |error| Call::Unreadable(error.to_string()),
-        |arguments| Call::named(name, arguments, tier),
+        |arguments| Call::named(&name, arguments, tier),
     ))
 }
 

@@ -9,7 +9,7 @@ use pinfold_policy::text::{counted, parse_duration, visible};
 use pinfold_supervisor::say;
 use pinfold_supervisor::warden::{brief, screen};
 
-use super::log::{local_time, open_ledger};
+use super::ledger::{local_time, open_ledger};
 use super::{Outcome, output};
 
 #[derive(clap::Args)]

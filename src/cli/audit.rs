@@ -15,7 +15,7 @@ use pinfold_policy::text::{counted, visible, visible_path};
 use pinfold_supervisor::say;
 use serde_json::json;
 
-use super::log::open_ledger;
+use super::ledger::open_ledger;
 use super::{Outcome, output};
 
 /// Years of hourly checkpoints.

@@ -12,7 +12,7 @@ use pinfold_shell::syntax::MAX_BYTES;
 use pinfold_supervisor::say;
 use serde::Deserialize;
 
-use super::run::JudgingFlags;
+use super::flags::JudgingFlags;
 use super::{Outcome, output};
 
 /// Room for the longest command with every byte escaped.

@@ -9,7 +9,7 @@ use pinfold_console::Console;
 use pinfold_supervisor::say;
 use serde_json::json;
 
-use super::log::open_ledger;
+use super::ledger::open_ledger;
 use super::{Outcome, output};
 
 #[derive(clap::Args)]

@@ -5,15 +5,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use pinfold_ledger::Timestamp;
+use pinfold_policy::PolicyFile;
 use pinfold_policy::text::visible;
-use pinfold_policy::{PolicyFile, places};
-use pinfold_supervisor::warden::brief;
 use pinfold_supervisor::{Setting, has_colour, say};
 use pinfold_undo::{Diff, Form, Project, RunSummary, Style};
 use serde_json::json;
 
-use super::log::local_time;
+use super::project::{describe, locate, open_project};
 use super::{Outcome, output};
 
 #[derive(clap::Args)]
@@ -42,39 +40,6 @@ pub struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
-}
-
-/// The workspace that this process is in, once any run that was cut off there has been seen to.
-pub fn open_project() -> Result<(Setting, Project), Box<dyn Error>> {
-    if pinfold_supervisor::control::is_inside_a_run() {
-        return Err(
-            "a run cannot see its own snapshots or held files; use this command outside it".into(),
-        );
-    }
-    let setting = Setting::here()?;
-    // A policy that no longer loads must not stand between the user and undo.
-    let project = setting.project(&setting.policy(None, PolicyFile::default()).unwrap_or_default());
-    project.recover()?.iter().for_each(say);
-    Ok((setting, project))
-}
-
-/// Paths as the user typed them. The last name is not followed, since a link is a file like any other here.
-pub fn locate(setting: &Setting, paths: &[PathBuf]) -> Vec<PathBuf> {
-    let resolve = |path| places::resolve(path, &setting.directory, &setting.dirs.home);
-    let locate = |path| {
-        let spelt: PathBuf = setting.directory.join(path).components().collect();
-        // Or a link that the run put in place of a directory would lead the name astray.
-        let is_plain =
-            spelt.starts_with(&setting.workspace) && !spelt.iter().any(|name| name == "..");
-        if is_plain { spelt } else { resolve(path) }
-    };
-    paths.iter().map(PathBuf::as_path).map(locate).collect()
-}
-
-pub fn describe(run: &RunSummary) -> String {
-    let started = local_time(Timestamp::from_second(run.started).unwrap_or_default());
-    let note = if run.crashed { " (cut off)" } else { "" };
-    format!("{}  {started}  {}{note}", run.id, brief(&run.command))
 }
 
 pub fn main(args: Args) -> Outcome {

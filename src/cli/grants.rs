@@ -11,7 +11,7 @@ use pinfold_supervisor::{Setting, say};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::log::{local_time, open_ledger};
+use super::ledger::{local_time, open_ledger};
 use super::{Outcome, output};
 
 #[derive(clap::Args)]

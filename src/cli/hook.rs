@@ -10,7 +10,7 @@ use pinfold_policy::text::visible_path;
 use pinfold_supervisor::{control, hook, say};
 
 use super::Outcome;
-use super::run::JudgingFlags;
+use super::flags::JudgingFlags;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

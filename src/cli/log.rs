@@ -1,4 +1,4 @@
-//! `pinfold log`, and what the other commands about the ledger share with it.
+//! `pinfold log`.
 
 use std::error::Error;
 use std::io::{self, IsTerminal, Write};
@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
-use jiff::tz::TimeZone;
 use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp, parse_time};
 use pinfold_policy::text::{UnknownWord, visible};
-use pinfold_policy::{Action, Dirs, places};
+use pinfold_policy::{Action, places};
 use pinfold_supervisor::warden::screen::Style;
-use pinfold_supervisor::{Setting, control, has_colour, say};
+use pinfold_supervisor::{Setting, has_colour, say};
 
+use super::ledger::{find_run, local_time, open_ledger};
 use super::{Outcome, output};
 
 const VERDICTS: [&str; 10] =
@@ -54,34 +54,6 @@ pub struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
-}
-
-pub fn open_ledger() -> Result<Ledger, Box<dyn Error>> {
-    // The agent would get an empty ledger of its own, and be misled by it.
-    if control::is_inside_a_run() && std::env::var_os("PINFOLD_HOME").is_none() {
-        return Err(
-            "the ledger and approvals are the user's; this works only outside the run".into()
-        );
-    }
-    Ok(Ledger::of_user(&Dirs::from_env()?)?)
-}
-
-/// Checks a run's id, or finds the run that `last` means.
-pub fn find_run(ledger: &Ledger, run: &str) -> Result<String, Box<dyn Error>> {
-    let (filter, missing) = if run == "last" {
-        let workspace = Some(Setting::here()?.workspace.to_string_lossy().into());
-        let filter = Filter { kind: Some(Kind::Start), workspace, ..Filter::default() };
-        (filter, "there has been no run in this workspace".into())
-    } else {
-        let filter = Filter { run: Some(run.to_ascii_lowercase()), ..Filter::default() };
-        (filter, format!("there is no run `{}`", visible(run)))
-    };
-    let found = ledger.page(&filter, 1)?.entries.pop().and_then(|entry| entry.run);
-    Ok(found.ok_or(missing + "; `pinfold log --kind start` lists the runs")?)
-}
-
-pub fn local_time(time: Timestamp) -> impl std::fmt::Display {
-    time.to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 fn filter(ledger: &Ledger, args: &Args) -> Result<Filter, Box<dyn Error>> {

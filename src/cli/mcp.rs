@@ -12,7 +12,7 @@ use pinfold_tools::{Front, Listener, Upstream, Wrapped, worker};
 use pinfold_undo::Mode;
 
 use super::Outcome;
-use super::run::PolicyFlags;
+use super::flags::PolicyFlags;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -8,15 +8,18 @@ mod console;
 mod desk;
 mod diff;
 mod doctor;
+mod flags;
 mod grants;
 mod hook;
 mod hub;
+mod ledger;
 mod log;
 mod manuals;
 mod mcp;
 mod output;
 mod package;
 mod policy;
+mod project;
 mod relay;
 mod review;
 mod run;
@@ -102,10 +105,7 @@ enum Command {
     Link(hub::Args),
     /// Try each promise on this machine, and say how to fix what does not hold
     Doctor(doctor::Args),
-    /// Print a shell's completions for pinfold
-    Completions { shell: clap_complete::Shell },
-    /// Write the man pages into a directory
-    Manpages { directory: std::path::PathBuf },
+
     #[command(subcommand, hide = true)]
     Desk(desk::Command),
 }
@@ -117,7 +117,12 @@ pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
     }
     // Its namespaces are made while the arguments are read.
     let sandbox = std::env::args_os().nth(1).filter(|word| word == "run").map(|_| Sandbox::begin());
-    let outcome = match Cli::parse().command {
+    let command = if hub::help_is_wanted() {
+        Command::Hub(hub::Args::default())
+    } else {
+        Cli::parse().command
+    };
+    let outcome = match command {
         Command::Run(args) => run::main(*args, sandbox.unwrap_or_else(Sandbox::begin)),
         Command::Secret(command) => secret::main(command),
         Command::Check(args) => check::main(*args),
@@ -144,8 +149,7 @@ pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
         | Command::Token(_)
         | Command::Link(_) => hub::main(),
         Command::Doctor(args) => doctor::main(args),
-        Command::Completions { shell } => manuals::completions(shell),
-        Command::Manpages { directory } => manuals::manpages(&directory),
+
         Command::Desk(command) => desk::main(command),
     };
     outcome.unwrap_or_else(|error| {

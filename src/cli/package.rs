@@ -10,7 +10,7 @@ use pinfold_supervisor::say;
 use pinfold_tools::packages::{Manifest, Package, Shelf};
 use serde_json::{Value, json};
 
-use super::log::open_ledger;
+use super::ledger::open_ledger;
 use super::{Outcome, output};
 
 #[derive(clap::Subcommand)]
@@ -25,6 +25,7 @@ pub enum Command {
     },
     /// Show what a package asks for and, in a terminal, offer to enable it
     Review {
+        /// As `pinfold package list` shows it
         name: String,
         /// Print it as JSON, and enable nothing
         #[arg(long)]
@@ -37,9 +38,15 @@ pub enum Command {
         json: bool,
     },
     /// Take back a package's review
-    Disable { name: String },
+    Disable {
+        /// As `pinfold package list` shows it
+        name: String,
+    },
     /// Delete a package
-    Remove { name: String },
+    Remove {
+        /// As `pinfold package list` shows it
+        name: String,
+    },
 }
 
 pub fn main(command: Command) -> Outcome {

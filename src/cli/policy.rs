@@ -9,8 +9,8 @@ use pinfold_supervisor::warden::suggest::Suggestion;
 use pinfold_supervisor::{Setting, say};
 use serde_json::json;
 
-use super::log::{find_run, open_ledger};
-use super::run::PolicyFlags;
+use super::flags::PolicyFlags;
+use super::ledger::{find_run, open_ledger};
 use super::{Outcome, output};
 
 #[derive(clap::Subcommand)]

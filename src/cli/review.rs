@@ -11,8 +11,8 @@ use pinfold_supervisor::{Setting, has_colour, prompt, say};
 use pinfold_undo::{HeldFile, Project, write_patch};
 use serde_json::json;
 
-use super::diff::{locate, open_project};
-use super::log::open_ledger;
+use super::ledger::open_ledger;
+use super::project::{locate, open_project};
 use super::{Outcome, output};
 
 #[derive(clap::Args)]

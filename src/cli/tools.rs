@@ -1,10 +1,10 @@
-//! The commands that need the MCP SDK, a regex engine and WebAssembly.
+//! The commands that need the MCP SDK, a regex engine, WebAssembly or the definitions of all commands.
 //!
 //! Merely loading those would slow every `run` and `hook`, so only `pinfold-tools` links them.
 
 use pinfold_supervisor::{control, sibling};
 
-use super::{Outcome, mcp, package};
+use super::{Outcome, manuals, mcp, package};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -20,6 +20,16 @@ pub enum Tools {
     /// Add and review WebAssembly packages, whose functions become tools
     #[command(subcommand)]
     Package(package::Command),
+    /// Print a shell's completions for pinfold
+    Completions {
+        /// Which shell's
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a directory
+    Manpages {
+        /// Such as ~/.local/share/man/man1
+        directory: std::path::PathBuf,
+    },
 }
 
 impl Tools {
@@ -28,6 +38,8 @@ impl Tools {
             Self::Mcp(command) => mcp::main(command),
             Self::Crew { hand } => mcp::crew(hand),
             Self::Package(command) => package::main(command),
+            Self::Completions { shell } => manuals::completions(shell),
+            Self::Manpages { directory } => manuals::manpages(&directory),
         }
     }
 

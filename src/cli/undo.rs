@@ -10,8 +10,8 @@ use pinfold_supervisor::{confirm, has_colour, new_id, say};
 use pinfold_undo::{Diff, Form, Item, Plan, Project, Style, Wish};
 use serde_json::json;
 
-use super::diff::{describe, locate, open_project};
-use super::log::open_ledger;
+use super::ledger::open_ledger;
+use super::project::{describe, locate, open_project};
 use super::{Outcome, output};
 
 #[derive(clap::Args)]

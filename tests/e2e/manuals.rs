@@ -7,6 +7,9 @@ fn bash_completes_commands_and_flags() {
     world(|w| {
         let complete = "source <(pinfold completions bash); COMP_WORDS=(pinfold run --allow); COMP_CWORD=2; _pinfold pinfold --allow run";
         w.host(&format!("{complete}; echo ${{COMPREPLY[@]}}")).ok().prints("--allow-host");
+        let complete =
+            complete.replace("run --allow)", "device jo)").replace("--allow run", "jo device");
+        w.host(&format!("{complete}; echo ${{COMPREPLY[@]}}")).ok().prints("join");
     });
 }
 
@@ -16,5 +19,7 @@ fn each_command_has_a_man_page() {
         w.pinfold(&["manpages", "man1"]).ok();
         assert!(w.read("man1/pinfold-run.1").contains(r"\-\-allow\-host"));
         assert!(w.read("man1/pinfold-audit-verify.1").starts_with(".ie"));
+        assert!(w.read("man1/pinfold-token-create.1").contains(r"\-\-expires"));
+        w.pinfold(&["help", "hub", "serve"]).ok().prints("--tls-cert");
     });
 }

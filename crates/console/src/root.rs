@@ -45,7 +45,10 @@ fn card(pending: &Pending) -> Value {
     let me = rustix::process::geteuid();
     let takes_password = me.as_raw() == *uid && !me.is_root();
     let field = |label, text: &str| json!({ "label": label, "text": text, "is_argument": false });
-    let mut fields = vec![field("Asked by", user)];
+    let shown = preview.to_string();
+    let (action, plan) = shown.split_once('\n').unwrap_or((&shown, ""));
+    let plan = json!({ "label": "Preview", "text": plan, "is_argument": true });
+    let mut fields = vec![plan, field("Asked by", user)];
     let mut choices = vec![Choice::Once, Choice::Deny];
     if takes_password {
         let command =
@@ -58,7 +61,7 @@ fn card(pending: &Pending) -> Value {
         "preview": {
             "headline": "Act as root",
             "tier": if preview.risk == Risk::High { "dangerous" } else { "privileged" },
-            "target": preview.to_string(),
+            "target": action,
             "fields": fields,
             "choices": choices,
             "confirmation": confirmation(pending).filter(|_| !takes_password),

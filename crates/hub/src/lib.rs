@@ -16,7 +16,7 @@ mod store;
 mod telegram;
 mod wire;
 
-pub use cli::main;
+pub use cli::{command, main};
 pub use failure::{Code, Failure, Result};
 // For programs that speak to a hub themselves, as the benchmark does.
 pub use client::{Login, run};

@@ -10,9 +10,7 @@ use pinfold_policy::text::{counted, visible, visible_path};
 use pinfold_supervisor::say;
 use pinfold_undo::disk::{self, Dir};
 use pinfold_vault::terminal::Terminal;
-use pinfold_vault::{
-    Name, Secret, Secrets, Value, credential_parts, dotenv, known_hosts, stand_in,
-};
+use pinfold_vault::{Name, Secret, Secrets, Unlocked, Value, credential_parts, dotenv, stand_in};
 use zeroize::Zeroizing;
 
 use super::{Keeper, Result, binding};
@@ -60,8 +58,7 @@ pub fn main(keeper: &Keeper, args: Args) -> Result {
             only => only.contains(name),
         };
         if is_wanted {
-            let stored = open.as_ref().map(|open| open.secrets());
-            match consider(name, value, stored, &args, terminal.as_ref())? {
+            match consider(name, value, open.as_ref(), &args, terminal.as_ref())? {
                 Ok((name, secret)) => drop(taken.insert(name, secret)),
                 Err(why) if args.only.is_empty() => say(format!("left {name}: {why}")),
                 Err(why) => return Err(format!("cannot import {name}: {why}").into()),
@@ -110,7 +107,7 @@ fn environment() -> Variables {
 fn consider(
     name: &str,
     text: &str,
-    stored: Option<&Secrets>,
+    open: Option<&Unlocked>,
     args: &Args,
     terminal: Option<&Terminal>,
 ) -> Result<std::result::Result<(Name, Secret), String>> {
@@ -118,7 +115,7 @@ fn consider(
         (Ok(name), Ok(value)) => (name, value),
         (Err(error), _) | (_, Err(error)) => return Ok(Err(error.to_string())),
     };
-    let old = stored.and_then(|secrets| secrets.get(&name));
+    let old = open.and_then(|open| open.secrets().get(&name));
     if args.only.is_empty() {
         if credential_parts(name.as_str(), text).iter().all(|part| part.len() < text.len()) {
             return Ok(Err("only part of it is a credential, as in a database URL".into()));
@@ -129,20 +126,14 @@ fn consider(
             )));
         }
     }
-    let mut hosts = match old {
-        _ if !args.host.is_empty() => args.host.clone(),
-        Some(old) => old.hosts.clone(),
-        None => known_hosts(name.as_str(), text).iter().map(|&host| host.into()).collect(),
-    };
+    let mut secret = crate::Keeper::successor(open, &name, value, args.host.clone());
     if let Some(terminal) = terminal.filter(|_| args.host.is_empty()) {
-        hosts = ask_hosts(terminal, &name, hosts)?;
+        secret.hosts = ask_hosts(terminal, &name, secret.hosts)?;
     }
-    if hosts.is_empty() {
+    if secret.hosts.is_empty() {
         return Ok(Err(format!("it has no host; import it with --only {name} --host HOST")));
     }
-    let (header, query) =
-        old.map(|old| (old.header.clone(), old.query.clone())).unwrap_or_default();
-    Ok(Ok((name, Secret { value, hosts, header, query })))
+    Ok(Ok((name, secret)))
 }
 
 fn ask_hosts(terminal: &Terminal, name: &Name, proposed: Vec<String>) -> Result<Vec<String>> {

@@ -20,7 +20,7 @@ use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use super::log::local_time;
+use super::ledger::local_time;
 use super::{Outcome, output};
 use crate::binding;
 

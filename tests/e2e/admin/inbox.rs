@@ -42,7 +42,7 @@ pub fn what_waits_is_in_the_summary_and_the_console(server: &Server) {
     assert_eq!((asks.len(), &asks[0]["detail"]["ask"]), (1, &Value::from(&*id)));
 
     let own = card(server, "ada", &id);
-    assert!(own["target"].as_str().unwrap().contains("$ useradd"), "{own}");
+    assert!(own["fields"].to_string().contains("$ useradd"), "{own}");
     assert_eq!(own["choices"].to_string(), r#"["deny"]"#);
     assert_eq!(card(server, "root", &id)["confirmation"], "user.create");
     assert_eq!(card(server, "nemo", &id), Value::Null);

@@ -10,7 +10,10 @@ on_both_databases!(settings_files_and_accounts_elsewhere);
 fn settings_files_and_accounts_elsewhere(world: &World, hub: &Hub, _: Option<&str>) {
     let admin = hub.set_up();
     let alice = hub.add_user(&admin, "alice");
-    admin.run("hub config set config/ai/model large").ok();
+    admin.with_input("hub config set config/ai/model", "large\r\n").ok().lacks("obeys");
+    assert_eq!(admin.list("hub config get config/ai/model")[0]["value"], "large");
+    admin.run("hub config set config/polcy 'safety: high'").ok().says("obeys only config/policy");
+    alice.run("token create monitor --role service").fails().says("only root may");
     admin.with_input("hub config set config/ai/api_key", "fake-provider-key").ok();
     admin
         .run("hub config set config/policy 'autonomi: strict'")

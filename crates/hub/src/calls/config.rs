@@ -113,6 +113,10 @@ pub async fn set(call: Call) -> Result<Value> {
     if value.len() > LARGEST_VALUE || value.contains('\0') {
         return Err(Code::TooLarge.because("a setting is text of at most 16 kB"));
     }
+    // What `echo` pipes in ends a line, and a key or a model's name must not.
+    let value = Some(value.trim_end_matches(['\r', '\n']))
+        .filter(|line| !line.contains('\n'))
+        .unwrap_or(value);
     if scope(key) != Scope::Nobody {
         parse_yaml::<PolicyFile>(key.as_ref(), value)?;
     } else if key == ALLOW_NETWORK {
@@ -138,6 +142,11 @@ pub async fn set(call: Call) -> Result<Value> {
         }
     }
     call.hub.commit(db, scope(key)).await?;
+    if scope(key) == Scope::Nobody && key != ALLOW_NETWORK && !key.contains("/ai/") {
+        return done(format!(
+            "set {key}; the hub itself obeys only config/{POLICY}, users/UID/{POLICY} and {ALLOW_NETWORK}"
+        ));
+    }
     done(format!("set {key}"))
 }
 

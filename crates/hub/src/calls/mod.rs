@@ -93,6 +93,7 @@ impl Caller {
                 Box::pin(spec.object.find(self, &args)).await?
             }
         };
+        let is_for_root = spec.object.is_for_root(&args);
         let changes = !spec.reads || target(spec, &args).is_some();
         let tier = if changes { Tier::Active } else { Tier::Passive };
         let effect = Effect::new(
@@ -119,6 +120,10 @@ impl Caller {
         }
         match ruling {
             Ruling::Allow(allowed) => Ok(Call { hub, who, via, args, allowed }),
+            refused if is_for_root && refused.explanation().rule == "ownership" => {
+                Err(Code::Forbidden
+                    .because(format!("only root may do this to {}", refused.request().target)))
+            }
             refused => Err(Code::Forbidden.because(&refused.explanation().reason)),
         }
     }

@@ -53,6 +53,12 @@ fn owner_of(row: Option<&Row>) -> Holders {
 }
 
 impl Object {
+    /// Whether it is one that everybody knows to exist, and only root holds.
+    pub fn is_for_root(self, args: &Args) -> bool {
+        let is_for_service = || args.maybe("role").map(str::parse) == Some(Ok(Role::Service));
+        matches!(self, Self::Hub) || (matches!(self, Self::NewToken) && is_for_service())
+    }
+
     pub async fn find(self, caller: &Caller, args: &Args) -> Result<Found> {
         let (store, me) = (&caller.hub.store, &caller.who.principal);
         match self {

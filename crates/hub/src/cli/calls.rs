@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory};
 use pinfold_ledger::{Choice, parse_time};
 use pinfold_policy::text::visible;
 use pinfold_supervisor::say;
@@ -57,8 +57,9 @@ pub struct Any {
     as_agent: bool,
 }
 
-pub fn add_commands(root: Command) -> Command {
-    CALLS.iter().fold(root, |root, spec| {
+/// The whole command line.
+pub fn command() -> Command {
+    CALLS.iter().fold(super::Cli::command(), |root, spec| {
         let words: Vec<_> = spec.command.iter().flat_map(|command| command.split(' ')).collect();
         add(root, &words, spec)
     })

@@ -13,7 +13,7 @@ use super::input;
 use crate::calls::Args;
 use crate::client::{Login, Saved};
 use crate::identity::prefix_of;
-use crate::{Code, Result};
+use crate::{Code, Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Trust {
@@ -112,9 +112,14 @@ pub async fn join(options: Join) -> Result<()> {
         )?,
         None => {
             let host = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
-            let added =
-                call("sys.device.add", json!({ "device": options.name.unwrap_or(host) }), false)
-                    .await?;
+            let taken = |why: Failure| match why.code {
+                Code::Forbidden => why.code.because(format!(
+                    "{why}; if the name is another's, choose one: pinfold device join NAME"
+                )),
+                _ => why,
+            };
+            let device = json!({ "device": options.name.unwrap_or(host) });
+            let added = call("sys.device.add", device, false).await.map_err(taken)?;
             let mut login = Saved::Person.load()?;
             login.token = Args::of(added).text("token").into();
             login.authorities = options.trust.read()?.or(login.authorities);

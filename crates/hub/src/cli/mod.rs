@@ -10,9 +10,11 @@ use std::io::{BufReader, BufWriter};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 use pinfold_policy::text::{counted, visible_path};
 use pinfold_supervisor::say;
+
+pub use calls::command;
 
 use crate::client::{Login, read_private, run};
 use crate::server::{self, Storage};
@@ -62,12 +64,14 @@ enum Hub {
     },
     /// Write the whole database to a file, while hubs go on running
     Backup {
+        /// Where to write it
         file: PathBuf,
         #[command(flatten)]
         storage: Storage,
     },
     /// Fill a new database, of either kind, from a backup
     Restore {
+        /// What `pinfold hub backup` wrote
         file: PathBuf,
         #[command(flatten)]
         storage: Storage,
@@ -106,7 +110,7 @@ enum Device {
 }
 
 pub fn main() -> ExitCode {
-    let matches = calls::add_commands(Cli::command()).get_matches();
+    let matches = command().get_matches();
     let json = matches.get_flag("json");
     let outcome = run(async {
         match calls::chosen(&matches) {
