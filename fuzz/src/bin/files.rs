@@ -44,12 +44,12 @@ fn index(bytes: &[u8]) {
 }
 
 /// Carrying a run's edits back gives exactly its settings, and no other.
-fn config(old: &[u8], new: &[u8]) {
-    let (Ok(old), Ok(new)) = (Config::parse(old), Config::parse(new)) else { return };
+fn config(text: &[u8], new: &[u8]) {
+    let (Ok(old), Ok(new)) = (Config::parse(text), Config::parse(new)) else { return };
     let edits = old.edits_to(&new);
     let edited = Config::parse(&old.edited(&edits)).unwrap();
     assert_eq!(edited.edits_to(&new), Edits::new());
-    assert_eq!(old.edited(&Edits::new()), old.text());
+    assert_eq!(old.edited(&Edits::new()), text);
     let around = git::Surroundings {
         git: Path::new("/absent/work/.git"),
         is_guarded: &|path| path.starts_with("/absent/work"),
