@@ -25,6 +25,12 @@ fn directory_of(path: &Path) -> io::Result<&Path> {
     Ok(path.parent().ok_or(io::ErrorKind::IsADirectory)?)
 }
 
+fn name_beside(path: &Path) -> PathBuf {
+    let own = path.file_name().unwrap_or_default().as_bytes();
+    let name = [b".", own.get(..200).unwrap_or(own), b".pinfold~"].concat();
+    path.with_file_name(OsStr::from_bytes(&name))
+}
+
 impl Draft {
     pub fn new(path: &Path) -> io::Result<Self> {
         let how = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
@@ -49,14 +55,17 @@ impl Draft {
         File::open(directory_of(&self.path)?)?.sync_all()
     }
 
+    /// Removes what a process left beside `path` that was killed in the instant of replacing it.
+    pub fn clear_away(path: &Path) {
+        let _ = fs::remove_file(name_beside(path));
+    }
+
     /// A link cannot replace a file, so it goes by a name that the next try clears away.
     fn link(&self) -> io::Result<()> {
-        let own = self.path.file_name().unwrap_or_default().as_bytes();
-        let name = [b".", own.get(..200).unwrap_or(own), b".pinfold~"].concat();
-        let beside = self.path.with_file_name(OsStr::from_bytes(&name));
+        let beside = name_beside(&self.path);
         let handle = format!("/proc/self/fd/{}", self.file.as_raw_fd());
         // Another process may be between the same two steps. Whichever file is renamed, it is whole.
-        let _ = fs::remove_file(&beside);
+        Self::clear_away(&self.path);
         rustix::fs::linkat(CWD, handle, CWD, &beside, AtFlags::SYMLINK_FOLLOW)?;
         fs::rename(&beside, &self.path).inspect_err(|_| _ = fs::remove_file(&beside))
     }

@@ -21,10 +21,12 @@ pub enum Error {
     #[error("the disk that holds {} is full; free some space", visible_path(.0))]
     Full(PathBuf),
     #[error(
-        "run {run} is not closed, since the disk that holds {} is full; free some space, and `pinfold diff` finishes it",
-        visible_path(path)
+        "run {run} is not closed, since the disk that holds {} is full; free some space, and `pinfold diff` finishes it. \
+         Until then the rest of its work is in {}",
+        visible_path(path),
+        visible_path(slot)
     )]
-    Unclosed { run: String, path: PathBuf },
+    Unclosed { run: String, path: PathBuf, slot: PathBuf },
     #[error("cannot use {}: {source}", visible_path(path))]
     Io { path: PathBuf, source: io::Error },
     #[error("no run is on record in {}; `pinfold run` records one", visible_path(.0))]

@@ -3,7 +3,7 @@
 use pinfold_testbed::{Output, Run, World};
 
 use super::{CHANGES, Cut, script, sweep};
-use crate::undo::{tree, undo};
+use crate::undo::{crash, paused, tree, undo};
 use crate::world;
 
 const TOKEN: &str = "ghp_Real0123456789abcdefghijABCDEFGHIJ01";
@@ -41,7 +41,9 @@ fn a_run_with_held_masked_and_granted_files() {
              seq 3000 > ~/new; mv ~/new ~/notes; git -C sub config core.pager run
              echo run | tee .envrc sub/.mcp.json .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; echo finished"
         );
-        let run = w.contained(&["--write", w.path("~/notes").to_str().unwrap()], &work);
+        let notes = w.path("~/notes");
+        let grant = ["--write", notes.to_str().unwrap()];
+        let run = w.contained(&grant, &work);
         sweep(w, "run", 4, |cut| {
             let output = cut.run(w, &run);
             next_command(w);
@@ -68,7 +70,7 @@ fn a_run_with_held_masked_and_granted_files() {
             }
             undo_if_on_record(w);
             assert_eq!((tree(w), w.read("~/notes")), (before.clone(), "mine\n".into()));
-            w.inside(&[], "true").ok();
+            w.inside(&grant, "true").ok();
         });
     });
 }
@@ -149,6 +151,18 @@ fn what_is_brought_in_long_after_a_cut_is_still_the_runs() {
                 assert_eq!(tree(w), before);
             });
         }
+    });
+}
+
+#[test]
+fn a_layer_that_is_lost_after_a_crash_removes_nothing() {
+    world(|w| {
+        furnish(w);
+        let before = tree(w);
+        crash(w, paused(w, &[], "echo run > .claude/notes", ""));
+        w.host("rm -r ~/.local/share/pinfold/workspaces/*/runs/0/upper*").ok();
+        next_command(w).says("was cut off");
+        assert_eq!(tree(w), before);
     });
 }
 

@@ -113,7 +113,11 @@ fn conclude(
     let diff = diff.and_then(|diff| state.guard.note(diff));
     // On a full disk the slot stays as if the run were cut off now: its layers may hold the only copy of some work.
     let run = state.guard.run.clone();
-    let unclosed = state.guard.full.take().map(|path| Error::Unclosed { run, path });
+    let unclosed = state.guard.full.take().map(|path| Error::Unclosed {
+        run,
+        path,
+        slot: slot.directory.clone(),
+    });
     if unclosed.is_none() {
         state.guard.note(slot.clear());
         for (number, _) in state.layers.iter().enumerate().filter(|(_, layer)| layer.is_used()) {

@@ -49,6 +49,10 @@ impl Layer {
                     return Err(io::Error::other("it is nested too deep"));
                 }
                 let upper = self.version_of(&directory).map_or(Ok(None), |upper| open(&upper))?;
+                // A layer that is gone has no changes. It does not say that everything was removed.
+                if upper.is_none() && depth == 0 {
+                    return Ok(());
+                }
                 let is_replaced = is_replaced || upper.as_ref().is_none_or(is_opaque);
                 let real = open(&directory)?;
                 let mut names = BTreeSet::new();
