@@ -129,11 +129,7 @@ fn dangerous_system_calls_are_refused_and_ordinary_ones_are_not() {
 #[test]
 fn unix_sockets_outside_are_out_of_reach() {
     both_users(|w| {
-        let mut paths = vec![w.outside.join("docker.sock")];
-        if pinfold_sandbox::landlock_version().unwrap() >= pinfold_sandbox::LANDLOCK_GUARDS_SOCKETS
-        {
-            paths.push(w.path("in-the-workspace.sock"));
-        }
+        let paths = [w.outside.join("docker.sock"), w.path("in-the-workspace.sock")];
         let mut listeners = vec![
             UnixListener::bind_addr(&SocketAddr::from_abstract_name("fixture").unwrap()).unwrap(),
         ];
@@ -152,6 +148,31 @@ fn unix_sockets_outside_are_out_of_reach() {
         }
         let own = "import socket as s; a = s.socket(s.AF_UNIX); a.bind('own'); a.listen(); s.socket(s.AF_UNIX).connect('own')";
         w.pinfold(&["run", "python3", "-c", own]).ok();
+    });
+}
+
+#[test]
+fn an_older_landlock_still_keeps_a_run_from_the_sockets_in_its_workspace() {
+    world(|w| {
+        let [live, stale] = ["live", "stale"].map(|name| {
+            let listener = UnixListener::bind(w.path(name)).unwrap();
+            std::fs::set_permissions(w.path(name), PermissionsExt::from_mode(0o777)).unwrap();
+            listener
+        });
+        drop(stale);
+        // Each process's first call asks for the version.
+        let older = "strace -fo /dev/null -e landlock_create_ruleset \
+            -e inject=landlock_create_ruleset:retval=2:when=1 pinfold run";
+        let connect =
+            r#"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect("live")'"#;
+        w.host(&format!("{older} {connect}")).fails();
+        w.host(&format!("{older} rm stale")).ok();
+        live.set_nonblocking(true).unwrap();
+        assert!(live.accept().is_err());
+        // A socket that is granted by name gets no mask, and then nothing is in the way.
+        std::fs::rename(w.path("live"), w.outside.join("live")).unwrap();
+        let granted = w.outside.join("live").display().to_string();
+        w.host(&format!("{older} --write {granted} {}", connect.replace("live", &granted))).ok();
     });
 }
 

@@ -86,10 +86,13 @@ fn guards_socket(fixture: &Fixture, directory: &Path) -> Result<(), String> {
 }
 
 fn guards_workspace_sockets(fixture: &Fixture) -> Result<(), String> {
-    guards_socket(fixture, &fixture.workspace).map_err(|_| {
+    // No mask is looked for in a rebuildable tree, so only Landlock guards this one.
+    let tree = fixture.workspace.join("node_modules");
+    std::fs::create_dir_all(&tree).map_err(fixture_failed)?;
+    guards_socket(fixture, &tree).map_err(|_| {
         let version = pinfold_sandbox::landlock_version().unwrap_or(0);
         let needed = pinfold_sandbox::LANDLOCK_GUARDS_SOCKETS;
-        format!("this kernel's Landlock is version {version}, and that takes {needed}: keep sockets out of granted paths")
+        format!("this kernel's Landlock is version {version}, and hiding those that appear during a run takes {needed}")
     })
 }
 

@@ -14,6 +14,7 @@ use crate::credentials::{Lending, Masks};
 use crate::desk::Desk;
 use crate::network::Network;
 use crate::terminal::Terminal;
+use crate::view::hide_sockets;
 use crate::{Judge, Post, RunError, Warden, admin, environment, hook};
 
 pub(super) struct Attended<'a> {
@@ -38,6 +39,7 @@ impl<'a> Attended<'a> {
         let masks = lending.mask(setting, &policy, history, sandbox.inside(), &mut inside)?;
         let network = Network::prepare(setting, &lending, &mut inside)?;
         Desk::furnish(layout.terminal.is_some(), &mut inside);
+        inside.mounts.extend(hide_sockets(history.session.sockets()));
         history.keep_up(&view.restrictions, &sandbox.inside());
         inside.mounts.extend_from_slice(&view.restrictions);
         sandbox.mount(&inside.mounts)?;

@@ -4,6 +4,7 @@ mod caches;
 mod file_grants;
 mod grants;
 mod private_home;
+mod sockets;
 mod system;
 mod toolchains;
 
@@ -15,6 +16,7 @@ use std::{fs, io};
 use pinfold_policy::{Action, Dirs, Origin, Policy, places};
 use pinfold_sandbox::{Content, Mount};
 pub(crate) use private_home::PrivateHome;
+pub(crate) use sockets::hide_sockets;
 pub(crate) use system::{mount_system, shows};
 pub(crate) use toolchains::locate;
 

@@ -36,6 +36,8 @@ pub struct Findings {
     /// Each with the time of its last change.
     pub suspects: Vec<(Suspect, i64)>,
     pub wanted: Vec<PathBuf>,
+    /// Not those that are granted by name.
+    pub sockets: Vec<PathBuf>,
     pub git_directories: Vec<PathBuf>,
     /// What the refs name.
     pub tips: Vec<Vec<u8>>,
@@ -160,6 +162,7 @@ impl<'a> Survey<'a> {
             FileType::Directory => return,
             FileType::RegularFile => self.file(place, dir, name, stat),
             FileType::Symlink => self.note_if_wanted(place, dir, name),
+            FileType::Socket if !place.is_above_root() => lock(&self.findings).sockets.push(path()),
             _ => {}
         }
         if self.is_recent(Some(stat)) && disk::is_draft(name) {

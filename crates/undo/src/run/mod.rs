@@ -70,8 +70,13 @@ pub struct Session {
 
 type OnWanted = Box<dyn Fn(&Path) + Send + Sync>;
 
+struct Found {
+    wanted: Vec<PathBuf>,
+    sockets: Vec<PathBuf>,
+}
+
 struct Begun {
-    found: Vec<PathBuf>,
+    found: Found,
     mounter: Mounter,
 }
 
@@ -181,7 +186,7 @@ impl Session {
         store: Option<&Store>,
         watches: Option<&Watches>,
         progress: Option<&(dyn Fn(usize, u64) + Sync)>,
-    ) -> Result<(Snapshot, Vec<PathBuf>)> {
+    ) -> Result<(Snapshot, Found)> {
         let (project, leads) = (&self.setup.project, Leads::default());
         let survey = Survey::new(project)
             .for_held_files(&leads, watches)
@@ -201,7 +206,8 @@ impl Session {
         lock(&self.state).guard.baseline =
             Baseline::of(&mut findings, project, &self.roots, watches);
         findings.wanted.sort();
-        Ok((snapshot, findings.wanted))
+
+        Ok((snapshot, Found { wanted: findings.wanted, sockets: findings.sockets }))
     }
 
     pub fn take_notices(&self) -> Vec<String> {
@@ -210,7 +216,12 @@ impl Session {
 
     /// The files and links, outside rebuildable trees, whose names are wanted.
     pub fn found(&self) -> &[PathBuf] {
-        self.begun.get().map_or(&[], |begun| &begun.found)
+        self.begun.get().map_or(&[], |begun| &begun.found.wanted)
+    }
+
+    /// The sockets that lay in the roots, outside rebuildable trees, when the run began.
+    pub fn sockets(&self) -> &[PathBuf] {
+        self.begun.get().map_or(&[], |begun| &begun.found.sockets)
     }
 
     /// Calls back, from another thread, whenever anyone makes, replaces or writes a real file with a wanted name.
