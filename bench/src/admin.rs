@@ -1,25 +1,15 @@
 //! What the admin daemon adds to an action, and what it holds while idle.
 
 use std::path::Path;
-use std::time::Duration;
 
 use pinfold_testbed::{Root, World};
 
-use crate::measure::{Target, medians, report};
-
-/// Runs `prepare`, and times `command`, from inside the root.
-fn time(root: &Root, prepare: &str, command: &str) -> Duration {
-    let script = format!(
-        "{prepare}\nstart=$EPOCHREALTIME; {command} >/dev/null; echo $start $EPOCHREALTIME"
-    );
-    let printed = root.sh(&script).ok().stdout;
-    let times: Vec<f64> = printed.split_whitespace().map(|time| time.parse().unwrap()).collect();
-    Duration::from_secs_f64(times[1] - times[0])
-}
+use crate::measure::{Target, medians, report, timed, timing};
 
 pub fn daemon(_: &World) {
     let root = Root::boot(Path::new(&std::env::args().nth(1).unwrap()));
     root.sh("systemctl start demo").ok();
+    let time = |prepare: &str, command: &str| timed(root.sh(&timing(prepare, command)));
     let approved = |action: &str| {
         format!(
             "pinfold admin approve --yes $(pinfold admin preview {action} 2>&1 >/dev/null | cut -d' ' -f2)"
@@ -45,10 +35,8 @@ pub fn daemon(_: &World) {
         let through = format!("pinfold admin run {action}");
         // Both sides are prepared alike, so that they find the machine in the same state.
         let spent = format!("{prepare}\n{through} >/dev/null");
-        let [ours, theirs] = medians(
-            100,
-            [&mut || time(&root, &prepare, &through), &mut || time(&root, &spent, bare)],
-        );
+        let [ours, theirs] =
+            medians(100, [&mut || time(&prepare, &through), &mut || time(&spent, bare)]);
         let detail = format!("{ours:.2?} for `{through}` against {theirs:.2?} for `{bare}`");
         report(
             what,

@@ -1,15 +1,15 @@
 //! A ledger of a million events, and how soon an approval reaches its request.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use pinfold_ledger::{Event, Kind, Ledger};
 use pinfold_testbed::{Run, World, wait_until};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::measure::{Target, medians, report, time};
+use crate::console::Console;
+use crate::measure::{Target, medians, report, time, time_of};
 
 const EVENTS: u64 = 1_000_000;
 const EVENTS_PER_RUN: u64 = 200;
@@ -107,11 +107,7 @@ pub fn million_events(w: &World) {
         "chain",
     ];
     let pages = pages.into_iter().map(|page| {
-        let mut load = || {
-            let start = Instant::now();
-            console.call("GET", page, "");
-            start.elapsed()
-        };
+        let mut load = || time_of(|| console.call("GET", page, ""));
         (medians(5, [&mut load])[0], page.to_owned())
     });
     report_slowest("A console page, 1,000,000 events", pages);
@@ -143,47 +139,4 @@ pub fn approval(w: &World) {
         detail,
     );
     run.kill().and_then(|()| run.wait()).unwrap();
-}
-
-struct Console {
-    process: Child,
-    address: String,
-    session: String,
-}
-
-impl Console {
-    fn start(w: &World) -> Self {
-        let mut process =
-            w.command("pinfold").arg("console").stdout(Stdio::piped()).spawn().unwrap();
-        let link = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let (address, token) = link.trim_start_matches("http://").split_once("/#login=").unwrap();
-        let mut console = Self { process, address: address.into(), session: String::new() };
-        console.session = console.call("POST", "login", &format!("token={token}"))["session"]
-            .as_str()
-            .unwrap()
-            .into();
-        console
-    }
-
-    fn call(&self, method: &str, name: &str, body: &str) -> Value {
-        let Self { address, session, .. } = self;
-        let request = format!(
-            "{method} /api/{name} HTTP/1.0\r\nhost: {address}\r\norigin: http://{address}\r\n\
-             authorization: Bearer {session}\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        );
-        let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
-        stream
-            .write_all(request.as_bytes())
-            .and_then(|()| stream.read_to_string(&mut reply))
-            .unwrap();
-        assert!(reply.starts_with("HTTP/1.0 200"), "{reply}");
-        serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap()
-    }
-}
-
-impl Drop for Console {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
 }

@@ -10,7 +10,9 @@
 
 mod admin;
 mod agents;
+mod console;
 mod fixtures;
+mod growth;
 mod hub;
 mod judging;
 mod ledger;
@@ -50,6 +52,7 @@ const GROUPS: &[Group] = &[
     ("stress", stress::all),
     ("mcp", mcp::calls),
     ("grep", mcp::search),
+    ("growth", growth::every_feature),
 ];
 
 fn main() -> ExitCode {

@@ -1,19 +1,15 @@
 //! Tool calls over MCP, as a client on pipes sees them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pinfold_testbed::{McpClient, TOOLS, World};
 use serde_json::{Value, json};
 
 use crate::fixtures::{bubblewrap, source_tree};
-use crate::measure::{Target, compare, medians, report, time};
+use crate::measure::{Target, compare, medians, report, time, time_of};
 
-fn call(client: &mut McpClient, tool: &str, arguments: &Value) -> Duration {
-    let start = Instant::now();
-    let answer = client.call(tool, arguments.clone());
-    let took = start.elapsed();
-    answer.ok();
-    took
+pub fn call(client: &mut McpClient, tool: &str, arguments: &Value) -> Duration {
+    time_of(|| client.call(tool, arguments.clone()).ok())
 }
 
 pub fn calls(w: &World) {

@@ -3,6 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use pinfold_testbed::Output;
+
 /// The median time of each job. They take turns, so that a drifting machine slows them alike.
 pub fn medians<const N: usize>(
     rounds: usize,
@@ -27,6 +29,25 @@ pub fn time(command: &mut Command) -> Duration {
     let took = start.elapsed();
     assert!(status.success(), "{command:?} ended with {status}");
     took
+}
+
+pub fn time_of<T>(job: impl FnOnce() -> T) -> Duration {
+    let start = Instant::now();
+    let _kept_until_the_end = job();
+    start.elapsed()
+}
+
+/// A Bash script that runs `prepare`, and prints how many microseconds `command` then takes.
+pub fn timing(prepare: &str, command: &str) -> String {
+    format!(
+        "set -e\n{{ :\n{prepare}\n}} >/dev/null\nstart=${{EPOCHREALTIME/.}}\n{{ {command}\n}} >/dev/null\n\
+         echo $((${{EPOCHREALTIME/.}} - start))"
+    )
+}
+
+/// What a script from [`timing`] found.
+pub fn timed(output: Output) -> Duration {
+    Duration::from_micros(output.ok().stdout.trim().parse().unwrap())
 }
 
 #[derive(Clone, Copy)]

@@ -1,11 +1,9 @@
 //! Starting a run, and what the sandbox costs once it has started.
 
-use std::time::Duration;
-
-use pinfold_testbed::{Output, World};
+use pinfold_testbed::World;
 
 use crate::fixtures::{bubblewrap, launch, source_tree};
-use crate::measure::{compare, medians, time};
+use crate::measure::{compare, medians, time, timed, timing};
 
 pub fn launches(w: &World) {
     let beside_bubblewrap = |what, at_most| {
@@ -31,13 +29,9 @@ pub fn work_inside(w: &World) {
     ];
     for (what, job) in jobs {
         // The second of two passes is timed, by the shell itself.
-        let script = format!(
-            "{job}; start=${{EPOCHREALTIME/.}}; {job}; echo $((${{EPOCHREALTIME/.}} - start))"
-        );
-        let took =
-            |output: Output| Duration::from_micros(output.ok().stdout.trim().parse().unwrap());
+        let script = timing(job, job);
         let [inside, bare] =
-            medians(21, [&mut || took(w.inside(&[], &script)), &mut || took(w.host(&script))]);
+            medians(21, [&mut || timed(w.inside(&[], &script)), &mut || timed(w.host(&script))]);
         compare(what, inside, "no sandbox", bare, 1.05);
     }
 }
