@@ -99,10 +99,8 @@ const CASES: &[(&str, usize, &str, Job)] = &[
 
 pub fn every_feature(w: &World) {
     let python = w.install_wheel();
-    let only = std::fs::read_to_string("/mnt/built/only").unwrap_or_default();
-    for (number, (what, size, set_up, job)) in
-        CASES.iter().enumerate().filter(|(_, c)| only.trim().split('|').any(|o| c.0.contains(o)))
-    {
+
+    for (number, (what, size, set_up, job)) in CASES.iter().enumerate() {
         let [small, large] = [*size, size * 10].map(|size| {
             let home = w.outside.join(format!("{number}-{size}"));
             let w = World {

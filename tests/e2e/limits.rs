@@ -100,3 +100,14 @@ fn the_process_limit_makes_forks_fail() {
         w.inside(&["--pids", "20"], "for i in {1..400}; do /bin/true || exit; done").ok();
     });
 }
+
+#[test]
+fn a_run_has_the_processors_that_its_user_has() {
+    world(|w| {
+        let allowed = "grep Cpus_allowed_list /proc/self/status";
+        for prefix in ["", "taskset -c 0"] {
+            let bare = w.host(&format!("{prefix} {allowed}")).ok().stdout;
+            assert_eq!(w.host(&format!("{prefix} pinfold run {allowed}")).ok().stdout, bare);
+        }
+    });
+}

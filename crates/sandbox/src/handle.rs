@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::channel::Channel;
 use crate::error::During;
@@ -35,9 +36,15 @@ impl Sandbox {
         let (orders, inits_orders) = Channel::pair().during(Stage::Init, "create a socket pair")?;
         let (calls, inits_calls) = Channel::pair().during(Stage::Init, "create a socket pair")?;
         let user = (rustix::process::geteuid(), rustix::process::getegid());
+        let processors = sched_getaffinity(None).ok();
         match fork_into_namespaces().during(Stage::Namespaces, "create the sandbox's namespaces")? {
-            Forked::Child => init::run(user, streams, inits_orders, inits_calls),
+            Forked::Child => init::run(user, processors, streams, inits_orders, inits_calls),
             Forked::Parent(init) => {
+                // Left on this processor, init would wait its turn for longer than its work takes.
+                if let Some(mut others) = processors {
+                    others.unset(sched_getcpu());
+                    let _ = sched_setaffinity(Some(init), &others);
+                }
                 Ok(Self { init: Cell::new(Some(init)), orders, inside: Inside::new(calls) })
             }
         }

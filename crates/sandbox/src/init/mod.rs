@@ -21,6 +21,7 @@ pub use network::OWN_ADDRESS;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Signal, Uid};
+use rustix::thread::{CpuSet, sched_setaffinity};
 pub use view::OWN_DIRECTORY;
 
 use crate::channel::Channel;
@@ -37,11 +38,12 @@ pub const HOSTNAME: &str = "pinfold";
 
 pub(crate) fn run(
     user: (Uid, Gid),
+    processors: Option<CpuSet>,
     streams: Option<[OwnedFd; 3]>,
     orders: Channel,
     calls: Channel,
 ) -> ! {
-    let init = Init { orders, calls };
+    let init = Init { orders, calls, processors };
     let last = init
         .enter(user, streams)
         .and_then(|()| init.serve())
@@ -60,6 +62,8 @@ pub(crate) fn map_ids(inner: (u32, u32), outer: (Uid, Gid)) -> io::Result<()> {
 struct Init {
     orders: Channel,
     calls: Channel,
+    /// All that the user may use. Until the launch, init keeps off the supervisor's.
+    processors: Option<CpuSet>,
 }
 
 impl Init {
@@ -125,6 +129,9 @@ impl Init {
             Signals::catch(&[Signal::CHILD]).during(Stage::Init, "watch for ended processes")?;
         let mut watchdog = Watchdog::new(limits, view.proc());
         view.enter()?;
+        if let Some(all) = &self.processors {
+            sched_setaffinity(None, all).during(Stage::Init, "use every processor")?;
+        }
         let (pty, master) =
             Pty::open(launch.terminal).during(Stage::Terminal, "open a terminal")?.unzip();
         let mut command = Command::spawn(launch, &limits, view.ruleset(), pty)?;
