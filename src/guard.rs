@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use pinfold_ledger::Ledger;
 use pinfold_policy::{Effect, PolicyFile, Request, decide};
-use pinfold_supervisor::{Ask, Post, Setting, Site, Warden};
+use pinfold_supervisor::{Ask, Post, Setting, Site, Warden, with_room_to_judge};
 
 use crate::{Allowed, Call, Error, Explanation, Layers, PROGRAM, Policy, Ruling, Waiting, courier};
 
@@ -115,6 +115,7 @@ impl Checker<'_> {
     }
 
     fn describe(&self, call: &Call) -> (Request, Vec<Effect>) {
-        call.describe(&self.guard.policy, &self.site.context(&self.guard.setting.directory))
+        let context = self.site.context(&self.guard.setting.directory);
+        with_room_to_judge(|| call.describe(&self.guard.policy, &context))
     }
 }

@@ -188,6 +188,13 @@ class Tests(unittest.IsolatedAsyncioTestCase):
             self.assertTrue(live.call_sync("write", path=module, content="").is_error)
             self.assertFalse(live.call_sync("delete", path="control").is_error)
 
+    def test_a_thread_with_a_small_stack_judges_the_deepest_command(self):
+        command = "if :; then " * 250 + "true" + "; fi" * 250
+        usual = threading.stack_size(256 << 10)
+        self.addCleanup(threading.stack_size, usual)
+        with ThreadPoolExecutor(1) as pool:
+            self.assertTrue(pool.submit(Session().enforce, "shell_exec", {"command": command}).result())
+
     def test_threads_share_a_session_and_a_live_sandbox(self):
         session = Session()
         with ExecutionSandbox().live() as live, ThreadPoolExecutor(8) as pool:

@@ -30,7 +30,8 @@ fn the_python_package_passes_its_tests() {
         python
             .env("PATH", "/usr/bin:/bin")
             .env("PINFOLD_PASSPHRASE_FILE", w.write("~/passphrase", "made up"));
-        python.run().ok().says("Ran 12 tests");
+        let count = w.read(&tests).matches("def test_").count();
+        python.run().ok().says(&format!("Ran {count} tests"));
     });
 }
 

@@ -25,7 +25,7 @@ pub mod warden;
 
 pub use credentials::{allow_registries, relay};
 pub use error::RunError;
-pub use judge::{JUDGING_STACK, Judge, Site};
+pub use judge::{JUDGING_STACK, Judge, Site, with_room_to_judge};
 pub use run::{Asking, Live, Options, Surface, new_id, run, run_for};
 pub use setting::Setting;
 pub use view::check_grants;

@@ -12,10 +12,13 @@ pub use site::Site;
 
 use crate::{Setting, Warden};
 
-/// Room for the deepest command that is accepted, which a thread's usual stack lacks.
-const DEEPEST: usize = 15 << 20;
-/// A thread with a stack of this size judges on it. Any other pays for mapping one at each call.
-pub const JUDGING_STACK: usize = DEEPEST + (1 << 20);
+/// A thread with a stack of this size judges on it. A smaller one pays for mapping another at each call.
+pub const JUDGING_STACK: usize = 8 << 20;
+
+/// Runs `judge` with stack enough for the deepest command that is accepted, which takes about a megabyte.
+pub fn with_room_to_judge<T>(judge: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(JUDGING_STACK / 2, JUDGING_STACK, judge)
+}
 
 /// What a run's snapshots offer.
 pub(crate) trait Undo: Send + Sync + 'static {
@@ -44,8 +47,7 @@ impl Judge {
         patience: Duration,
         describe: impl Fn(&Context) -> (Request, Analysis),
     ) -> Result<Allowed, Refusal> {
-        let (request, analysis) =
-            stacker::maybe_grow(DEEPEST, JUDGING_STACK, || self.described(cwd, &describe));
+        let (request, analysis) = with_room_to_judge(|| self.described(cwd, &describe));
         self.warden.decide_within(request, &analysis.effects, patience)
     }
 
