@@ -12,7 +12,7 @@ import socket
 import sys
 import time
 
-MOST_MORE = 4000
+MOST_MORE = 10_000
 
 
 async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

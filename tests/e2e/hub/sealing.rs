@@ -84,6 +84,8 @@ fn a_hub_without_the_current_key_goes_on_but_stores_and_sends_no_token() {
         let first = Hub::start(w, 7401, Some(Postgres::URL));
         let admin = first.set_up();
         admin.run("hub config set config/api_key fake-before").ok();
+        // As release 0.1 has it, so that the second hub migrates under the first.
+        postgres.query("DROP TABLE sealing; UPDATE format SET version = 1");
         w.host("umask 077; openssl rand -hex 32 > ~/../outside/key").ok();
         let flags = format!("--database {} --sealing-key key", Postgres::URL);
         let second = Hub::with_flags(w, "127.0.0.1:7402", &flags);
