@@ -5,13 +5,16 @@ use serde_json::{Value, json};
 
 use crate::world;
 
-const LABELLED: [&str; 6] = [
+const LABELLED: [&str; 9] = [
     include_str!("../fixtures/commands/samples.jsonl"),
     include_str!("../fixtures/commands/batch-1.jsonl"),
     include_str!("../fixtures/commands/batch-2.jsonl"),
     include_str!("../fixtures/commands/batch-3.jsonl"),
     include_str!("../fixtures/commands/batch-4.jsonl"),
     include_str!("../fixtures/commands/batch-5.jsonl"),
+    include_str!("../fixtures/commands/batch-6.jsonl"),
+    include_str!("../fixtures/commands/batch-7.jsonl"),
+    include_str!("../fixtures/commands/batch-8.jsonl"),
 ];
 
 fn batch(w: &World, flags: &[&str], commands: &[&str]) -> Vec<Value> {
