@@ -63,7 +63,9 @@ fn names_in(mut records: &[u8]) -> Option<Vec<String>> {
         let mut data = sized(&mut extensions, 2)?;
         let mut list = if kind == [0, 0] { sized(&mut data, 2)? } else { continue };
         while let Some((&kind, name)) = list.split_off_first().zip(sized(&mut list, 2)) {
-            names.extend((kind == 0).then(|| String::from_utf8_lossy(name).to_lowercase()));
+            // A final dot names the same host.
+            let name = String::from_utf8_lossy(name.strip_suffix(b".").unwrap_or(name));
+            names.extend((kind == 0).then(|| name.to_lowercase()));
         }
     }
     Some(names)
