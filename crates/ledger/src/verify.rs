@@ -132,7 +132,9 @@ pub(crate) fn check_keys(
     rotations: &[Rotation],
     trusted: PublicKey,
 ) -> Result<(), Break> {
-    if !head.key.signed(&head.statement(), &head.signature) {
+    // A hub checks heads that any device has signed, so even a signed one must make sense.
+    let is_possible = head.pruned <= head.last && head.last < u64::MAX;
+    if !is_possible || !head.key.signed(&head.statement(), &head.signature) {
         return Err(Break::Head);
     }
     let successors = rotations.iter().skip(1).map(|next| next.old).chain([head.key]);
@@ -224,6 +226,26 @@ impl<'a> Walk<'a> {
                 let (events, rotations) = (last.saturating_sub(pruned), self.rotations.len());
                 Ok(Intact { events, pruned, last, tip, key, rotations })
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::key::SecretKey;
+
+    #[test]
+    fn a_signed_head_with_impossible_ends_is_broken() {
+        let directory = tempfile::tempdir().unwrap();
+        let key = SecretKey::create(directory.path()).unwrap();
+        for (pruned, last, is_intact) in [(5, 5, true), (5, 3, false), (u64::MAX, u64::MAX, false)]
+        {
+            let mut head = Head { pruned, last, ..Head::genesis(&key) };
+            head.signature = key.sign(&head.statement());
+            let verified =
+                verify(&Header::new(head, Vec::new()), &key.public().into(), std::iter::empty());
+            assert_eq!(verified.is_ok(), is_intact, "{pruned} {last}");
         }
     }
 }
