@@ -5,11 +5,14 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 use tempfile::TempPath;
+
+const LOOK: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
 /// A file's next content, which only this user can read. It has no name, so a killed process leaves nothing of it.
 ///
@@ -56,17 +59,33 @@ impl Draft {
     }
 
     /// Removes what a process left beside `path` that was killed in the instant of replacing it.
-    pub fn clear_away(path: &Path) {
-        let _ = fs::remove_file(name_beside(path));
+    pub fn clear_away(path: &Path) -> io::Result<()> {
+        let beside = name_beside(path);
+        let clear = || {
+            let left = File::from(rustix::fs::open(&beside, LOOK, Mode::empty())?);
+            // A process that is alive holds its draft's lock until the draft has another name.
+            left.lock()?;
+            let is_still_there = left.metadata()?.ino() == beside.symlink_metadata()?.ino();
+            if is_still_there { fs::remove_file(&beside) } else { Ok(()) }
+        };
+        clear().or_else(
+            |error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) },
+        )
     }
 
     /// A link cannot replace a file, so it goes by a name that the next try clears away.
     fn link(&self) -> io::Result<()> {
         let beside = name_beside(&self.path);
         let handle = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-        // Another process may be between the same two steps. Whichever file is renamed, it is whole.
-        Self::clear_away(&self.path);
-        rustix::fs::linkat(CWD, handle, CWD, &beside, AtFlags::SYMLINK_FOLLOW)?;
+        self.file.lock()?;
+        while let Err(errno) =
+            rustix::fs::linkat(CWD, &handle, CWD, &beside, AtFlags::SYMLINK_FOLLOW)
+        {
+            if errno != Errno::EXIST {
+                return Err(errno.into());
+            }
+            Self::clear_away(&self.path)?;
+        }
         fs::rename(&beside, &self.path).inspect_err(|_| _ = fs::remove_file(&beside))
     }
 }
@@ -97,4 +116,17 @@ fn a_draft_replaces_the_file_or_leaves_nothing() {
             assert_eq!(directory.path().read_dir().unwrap().count(), 1);
         }
     }
+}
+
+#[test]
+fn writers_at_the_same_moment_all_succeed_and_clear_a_dead_ones_draft() {
+    let directory = tempfile::tempdir_in("/dev/shm").unwrap();
+    let path = directory.path().join("file");
+    fs::write(name_beside(&path), "left by a killed process").unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| (0..500).for_each(|_| replace_file(&path, b"whole", None).unwrap()));
+        }
+    });
+    assert_eq!(directory.path().read_dir().unwrap().count(), 1);
 }

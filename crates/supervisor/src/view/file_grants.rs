@@ -26,7 +26,7 @@ impl FileGrants {
     }
 
     pub(super) fn add(&mut self, file: &Path, relative: &Path) -> Result<Mount, RunError> {
-        Draft::clear_away(file);
+        let _ = Draft::clear_away(file);
         let mounted = Path::new(OWN_DIRECTORY).join("granted").join(relative);
         self.private_home
             .change(relative, |directory, name| directory.put_link(name, mounted.as_os_str()))?;
