@@ -28,6 +28,7 @@ pub fn named(verb: &str) -> Option<Run> {
         "cloud-verbs" => verbs::by_cloud_verb,
         "tasks" => tasks::tasks,
         "task" => tasks::task,
+        "guesses" => tasks::guesses,
         // What it does to files.
         "opens" => |shell, call, files| read(shell, call, files, Access::Open),
         "shows" => |shell, call, files| read(shell, call, files, Access::Show),

@@ -73,6 +73,12 @@ pub fn task(shell: &mut Interpreter, call: &mut Call, argv: &[Arg]) {
     }
 }
 
+/// Judges the subcommands that an entry does not list.
+pub fn guesses(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
+    harm(shell, call, "program.work");
+    by_name(shell, &shell.implied(call.name), call.args);
+}
+
 /// Judges a script or an unlisted program by its name, its subcommand and its options.
 pub fn by_name(shell: &mut Interpreter, program: &Arg, args: &[Arg]) {
     let file = base_name(&program.text);

@@ -1,7 +1,7 @@
 //! The functions and methods that matter, in all the languages at once.
 
 use crate::files::Access;
-use crate::words::Words;
+use crate::words::{Words, split_name};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Meaning {
@@ -66,6 +66,25 @@ const MEANINGS: [(Meaning, Words); 13] = [
     ),
     (Meaning::Evaluates, Words("eval exec")),
 ];
+
+/// Libraries whose calls act on a database, a queue or a cloud account.
+const CLIENTS: Words = Words(
+    "boto3 botocore aws-sdk Aws azure googleapiclient bigquery firestore firebase_admin firebase-admin
+    pymongo mongodb mongoose motor redis ioredis Redis elasticsearch opensearchpy cassandra neo4j
+    pymilvus qdrant_client weaviate pinecone influxdb_client minio supabase pika kafka confluent_kafka
+    Sidekiq Resque kubernetes hvac stripe Stripe huggingface_hub wandb mlflow",
+);
+
+pub fn is_client_library(name: &str) -> bool {
+    name.len() > 2 && CLIENTS.has(name)
+        || ["@aws-sdk/", "@google-cloud/", "@azure/"].iter().any(|scope| name.starts_with(scope))
+}
+
+/// Whether a call of such a library says that it destroys, as `purge_queue` and `DeleteBucketCommand` do.
+pub fn says_it_destroys(name: &str) -> bool {
+    let verbs = Words("delete drop purge destroy terminate truncate deregister prune");
+    split_name(name).iter().take(2).any(|word| verbs.has(word))
+}
 
 pub fn meaning(owner: &str, name: &str) -> Option<Meaning> {
     let qualified = format!("{owner}.{name}");

@@ -121,7 +121,9 @@ impl Scan<'_, '_> {
         if !(is_called || is_passed) || is_defined || !self.shell.spend(LONGEST_CALL) {
             return;
         }
-        let Some(meaning) = self.meaning(name, before) else { return self.signals(name, after) };
+        let Some(meaning) = self.meaning(name, before, after) else {
+            return self.signals(name, after);
+        };
         let arguments =
             self.values.arguments(after.get(usize::from(is_passed)..).unwrap_or_default());
         let ends = after.iter().position(|token| *token == Token::Sign(')')).unwrap_or_default();
@@ -177,7 +179,7 @@ impl Scan<'_, '_> {
     }
 
     /// What a name means here. Common ones depend on what they are called on, and on the imports.
-    fn meaning(&self, name: &str, before: &[Token]) -> Option<Meaning> {
+    fn meaning(&self, name: &str, before: &[Token], after: &[Token]) -> Option<Meaning> {
         let owner = match before {
             // Also as in `require('fs').remove(…)` and `__import__('os').remove(…)`.
             [.., Token::Name(owner), Token::Sign('.')]
@@ -208,9 +210,18 @@ impl Scan<'_, '_> {
             ("drop" | "remove", Some(_)) if self.program.starts_with("mongo") => {
                 Some(Meaning::Loses)
             }
+            // As a data frame's does.
+            ("drop" | "drop_duplicates", Some(_))
+                if name != "drop" || after.get(1) != Some(&Token::Sign(')')) =>
+            {
+                None
+            }
             ("truncate", _) if self.program == "artisan" => Some(Meaning::Loses),
             ("delete", Some(_)) if is_on_objects() => Some(Meaning::Loses),
-            _ => calls::meaning(owner.unwrap_or_default(), name),
+            _ => calls::meaning(owner.unwrap_or_default(), name).or_else(|| {
+                (self.values.uses_service && calls::says_it_destroys(name))
+                    .then_some(Meaning::Loses)
+            }),
         }
     }
 
@@ -221,6 +232,14 @@ impl Scan<'_, '_> {
             }
             ("kill", [_, Token::Sign('-'), Token::Name(one), ..]) if one == "1" => {
                 self.shell.harm("floor.kill-all")
+            }
+            ("fetch" | "request" | "Request", _)
+                if after
+                    .iter()
+                    .any(|it| matches!(it, Token::Text(method) if method == "DELETE"))
+                    && !self.values.setting(self.shell.setting).is("dev") =>
+            {
+                self.shell.harm("http.delete");
             }
             _ => {}
         }

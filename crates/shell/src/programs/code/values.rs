@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::calls;
 use super::tokens::{Language, SLOT, Token};
 use crate::programs::Setting;
 use crate::value::{AMBIENT, BREAK, NAME};
@@ -26,6 +27,7 @@ pub struct Values {
     named: Setting,
     pub starts_programs: bool,
     pub uses_network: bool,
+    pub uses_service: bool,
 }
 
 impl Values {
@@ -36,11 +38,13 @@ impl Values {
             named: Setting::default(),
             starts_programs: false,
             uses_network: false,
+            uses_service: false,
         };
         // A comprehension binds its variable after using it.
         for (at, token) in tokens.iter().enumerate() {
             if let Token::Name(text) | Token::Text(text) = token {
                 values.starts_programs |= text == "subprocess" || text.ends_with("child_process");
+                values.uses_service |= calls::is_client_library(text);
                 values.uses_network |= text.len() > 4 && NETWORK.has(text);
             }
             match token {
