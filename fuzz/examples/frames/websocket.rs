@@ -1,9 +1,9 @@
 //! A host's WebSocket frames, where a credential is bound. However they are cut, its value does not get through.
 
 #[allow(dead_code)]
-#[path = "../../../../crates/gate/src/credentials/scrub.rs"]
+#[path = "../../../crates/gate/src/credentials/scrub.rs"]
 pub mod credentials;
-#[path = "../../../../crates/gate/src/http/websocket/frames.rs"]
+#[path = "../../../crates/gate/src/http/websocket/frames.rs"]
 mod frames;
 
 use credentials::{Pattern, Scrubber};

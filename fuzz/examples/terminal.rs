@@ -2,13 +2,13 @@
 
 #![no_main]
 
-#[path = "../../../crates/supervisor/src/terminal/paint.rs"]
+#[path = "../../crates/supervisor/src/terminal/paint.rs"]
 mod paint;
-#[path = "../../../crates/tools/src/plain.rs"]
+#[path = "../../crates/tools/src/plain.rs"]
 mod plain;
-#[path = "../../../crates/supervisor/src/terminal/screen.rs"]
+#[path = "../../crates/supervisor/src/terminal/screen.rs"]
 mod screen;
-#[path = "../../../crates/supervisor/src/terminal/sequences.rs"]
+#[path = "../../crates/supervisor/src/terminal/sequences.rs"]
 mod sequences;
 
 use pinfold_fuzz::{choose, in_time, piece_size};

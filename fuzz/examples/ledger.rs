@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 /// Pruned once, with two rotations. As seeds, these files begin with the byte that chooses their use.
-const EXPORT: &str = include_str!("../../seeds/ledger/export").split_at(1).1;
-const CHECKPOINTS: &str = include_str!("../../seeds/ledger/checkpoints").split_at(1).1;
+const EXPORT: &str = include_str!("../seeds/ledger/export").split_at(1).1;
+const CHECKPOINTS: &str = include_str!("../seeds/ledger/checkpoints").split_at(1).1;
 
 /// In place of the header's version, this adds the start of a copy.
 const KEPT_FROM: &str = r#"1,"kept_from":{"seq":0,"link":"0000000000000000000000000000000000000000000000000000000000000000"}"#;

@@ -2,10 +2,10 @@
 
 #![no_main]
 
-#[path = "../../../crates/gate/src/inside/dns.rs"]
+#[path = "../../crates/gate/src/inside/dns.rs"]
 mod dns;
 #[allow(dead_code)]
-#[path = "../../../crates/gate/src/inside/syn.rs"]
+#[path = "../../crates/gate/src/inside/syn.rs"]
 mod syn;
 
 use std::collections::HashMap;

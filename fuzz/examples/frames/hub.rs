@@ -1,10 +1,10 @@
 //! The hub's WebSocket frames, and the calls in them.
 
 #[allow(dead_code)]
-#[path = "../../../../crates/hub/src/failure.rs"]
+#[path = "../../../crates/hub/src/failure.rs"]
 pub mod failure;
 #[allow(dead_code, unused_imports)]
-#[path = "../../../../crates/hub/src/wire/mod.rs"]
+#[path = "../../../crates/hub/src/wire/mod.rs"]
 mod wire;
 
 use pinfold_fuzz::{Trickle, block_on};

@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code, unused_imports)]
-#[path = "../../../crates/undo/src/git/mod.rs"]
+#[path = "../../crates/undo/src/git/mod.rs"]
 mod git;
 
 use std::fs;

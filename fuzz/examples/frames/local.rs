@@ -1,17 +1,17 @@
 //! Binary frames between processes on one machine.
 
 #[allow(dead_code)]
-#[path = "../../../../crates/sandbox/src/channel.rs"]
+#[path = "../../../crates/sandbox/src/channel.rs"]
 mod channel;
-#[path = "../../../../crates/vault/src/keyring/dbus/wire.rs"]
+#[path = "../../../crates/vault/src/keyring/dbus/wire.rs"]
 mod dbus;
 #[allow(dead_code)]
-#[path = "../../../../crates/tools/src/jobs.rs"]
+#[path = "../../../crates/tools/src/jobs.rs"]
 mod jobs;
 #[allow(dead_code)]
-#[path = "../../../../crates/sandbox/src/mount.rs"]
+#[path = "../../../crates/sandbox/src/mount.rs"]
 pub mod mount;
-#[path = "../../../../crates/sandbox/src/protocol.rs"]
+#[path = "../../../crates/sandbox/src/protocol.rs"]
 mod protocol;
 
 use std::os::fd::AsFd;

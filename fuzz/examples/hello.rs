@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../../crates/gate/src/sniff.rs"]
+#[path = "../../crates/gate/src/sniff.rs"]
 mod sniff;
 
 use std::net::IpAddr;
