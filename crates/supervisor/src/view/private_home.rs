@@ -40,17 +40,21 @@ impl PrivateHome {
         change: impl FnOnce(&Dir, &std::ffi::OsStr) -> io::Result<()>,
     ) -> Result<(), RunError> {
         let reach = || {
+            // Runs that start together write the same files. The lock is outside what a run can reach.
+            let lock = std::fs::File::open(self.path.parent().unwrap_or(&self.path))?;
+            rustix::fs::flock(&lock, FlockOperation::LockExclusive)?;
             let mut directory = Dir::open(&self.path)?;
             for part in relative.parent().into_iter().flatten() {
-                if directory.child(part).is_err() {
-                    directory.remove(part)?;
+                if let Err(error) = directory.child(part) {
+                    // What is absent may be made at any moment by another run's init.
+                    if error.kind() != io::ErrorKind::NotFound {
+                        directory.remove(part)?;
+                    }
                     let _ = rustix::fs::mkdirat(&directory, part, Mode::from(0o755));
                 }
                 directory = directory.child(part)?;
             }
-            // Runs that start together write the same files. The lock is outside what a run can reach.
-            let lock = std::fs::File::open(self.path.parent().unwrap_or(&self.path))?;
-            rustix::fs::flock(&lock, FlockOperation::LockExclusive)?;
+
             change(&directory, relative.file_name().unwrap_or_default())
         };
         reach().map_err(RunError::state(self.path.join(relative)))
