@@ -7,7 +7,7 @@ use std::time::Duration;
 use pinfold_policy::text::{parse_duration, parse_size};
 use pinfold_policy::{Autonomy, HostPattern, Network, PolicyFile, Safety, SandboxSection};
 
-/// The flags that make up the last layer of the user's policy.
+// The last layer of the user's policy. A doc comment here would replace the summary in each command's help.
 #[derive(clap::Args)]
 pub struct PolicyFlags {
     #[command(flatten)]
@@ -43,7 +43,7 @@ fn parse_layer(text: &str) -> Result<(String, PolicyFile), pinfold_policy::FileE
     Ok((format!("the hub's {name}"), pinfold_policy::parse_yaml(name.as_ref(), yaml)?))
 }
 
-/// The flags that bear on a verdict, and so on `check` and `hook` too.
+// The flags that bear on a verdict, and so on `check` and `hook` too.
 #[derive(clap::Args, Default)]
 pub struct JudgingFlags {
     /// Let the run reach a host, on ports 80 and 443 if none is given; `*.example.com` covers subdomains

@@ -42,7 +42,7 @@ enum Command {
     },
 }
 
-/// The keys of a policy rule, as flags.
+// The keys of a policy rule, as flags.
 #[derive(clap::Args, Serialize)]
 #[command(group = clap::ArgGroup::new("condition").required(true).multiple(true))]
 struct Written {

@@ -117,10 +117,13 @@ pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
     }
     // Its namespaces are made while the arguments are read.
     let sandbox = std::env::args_os().nth(1).filter(|word| word == "run").map(|_| Sandbox::begin());
-    let command = if hub::help_is_wanted() {
-        Command::Hub(hub::Args::default())
-    } else {
-        Cli::parse().command
+    let command = match Cli::try_parse() {
+        _ if hub::help_is_wanted() => Command::Hub(hub::Args::default()),
+        Ok(cli) => cli.command,
+        Err(usage) => {
+            drop(sandbox);
+            usage.exit()
+        }
     };
     let outcome = match command {
         Command::Run(args) => run::main(*args, sandbox.unwrap_or_else(Sandbox::begin)),

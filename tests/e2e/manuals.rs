@@ -23,3 +23,15 @@ fn each_command_has_a_man_page() {
         w.pinfold(&["help", "hub", "serve"]).ok().prints("--tls-cert");
     });
 }
+
+#[test]
+fn each_commands_help_opens_with_its_summary() {
+    world(|w| {
+        let help = w.pinfold(&["--help"]).ok().stdout;
+        for name in ["run", "check", "diff", "grants", "mcp"] {
+            let line = help.lines().find_map(|line| line.strip_prefix(&format!("  {name} ")));
+            let own = w.pinfold(&[name, "--help"]).ok().stdout;
+            assert_eq!(own.lines().next(), Some(line.unwrap().trim()));
+        }
+    });
+}
