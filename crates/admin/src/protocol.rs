@@ -217,6 +217,19 @@ impl Call {
     }
 }
 
+impl Pending {
+    /// What a person types to approve an action of high risk.
+    pub fn confirmation(&self) -> Option<&'static str> {
+        (self.preview.risk == Risk::High).then_some(self.preview.invocation.action().name)
+    }
+
+    /// Whether the daemon will want this process's user to prove that it is not the agent that asked.
+    pub fn takes_password(&self) -> bool {
+        let me = rustix::process::geteuid();
+        me.as_raw() == self.uid && !me.is_root()
+    }
+}
+
 impl Preview {
     fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         self.facts

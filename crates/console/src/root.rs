@@ -36,14 +36,9 @@ impl RootActions {
     }
 }
 
-fn confirmation(Pending { preview, .. }: &Pending) -> Option<&'static str> {
-    (preview.risk == Risk::High).then_some(preview.invocation.action().name)
-}
-
 fn card(pending: &Pending) -> Value {
-    let Pending { id, user, uid, preview, .. } = pending;
-    let me = rustix::process::geteuid();
-    let takes_password = me.as_raw() == *uid && !me.is_root();
+    let Pending { id, user, preview, .. } = pending;
+    let takes_password = pending.takes_password();
     let field = |label, text: &str| json!({ "label": label, "text": text, "is_argument": false });
     let shown = preview.to_string();
     let (action, plan) = shown.split_once('\n').unwrap_or((&shown, ""));
@@ -64,7 +59,7 @@ fn card(pending: &Pending) -> Value {
             "target": action,
             "fields": fields,
             "choices": choices,
-            "confirmation": confirmation(pending).filter(|_| !takes_password),
+            "confirmation": pending.confirmation().filter(|_| !takes_password),
         },
     })
 }
@@ -78,7 +73,7 @@ pub fn answer(id: &str, choice: Choice, typed: Option<&str>) -> Result<(), Failu
     let answer = match (call(Call::Show { id: id.into() })?, choice) {
         (Reply::Pending(Pending { id, open: true, .. }), Choice::Deny) => Call::Deny { id },
         (Reply::Pending(pending @ Pending { open: true, .. }), Choice::Once) => {
-            check_confirmation(confirmation(&pending), typed)?;
+            check_confirmation(pending.confirmation(), typed)?;
             Call::Approve { id: pending.id, state: pending.preview.state, password: None }
         }
         (Reply::Pending(Pending { open: true, .. }), _) => {

@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -76,7 +75,7 @@ impl Draft {
     /// A link cannot replace a file, so it goes by a name that the next try clears away.
     fn link(&self) -> io::Result<()> {
         let beside = name_beside(&self.path);
-        let handle = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let handle = crate::handle_path(&self.file);
         self.file.lock()?;
         while let Err(errno) =
             rustix::fs::linkat(CWD, &handle, CWD, &beside, AtFlags::SYMLINK_FOLLOW)

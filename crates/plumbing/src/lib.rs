@@ -4,6 +4,7 @@ mod draft;
 
 use std::fs::DirBuilder;
 use std::io;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -28,4 +29,9 @@ pub fn random<const N: usize>() -> io::Result<[u8; N]> {
 /// Creates a directory, and any missing above it, that only this user can enter.
 pub fn create_private_directory(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)
+}
+
+/// A path by which calls that take no handle reach the very file that `fd` holds.
+pub fn handle_path(fd: &impl AsFd) -> String {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())
 }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use pinfold_admin::{Call, Pending, Reply, Risk};
+use pinfold_admin::{Call, Pending, Reply};
 use pinfold_policy::text::visible;
 use pinfold_supervisor::{control, say};
 use pinfold_vault::terminal::Terminal;
@@ -56,22 +56,20 @@ impl Person {
     pub fn approve(&self, pending: &Pending, unasked: bool) -> Result<(), Failure> {
         let Pending { id, user, preview, .. } = pending;
         writeln!(io::stderr(), "{} asks, as {id}:\n\n{preview}\n", visible(user))?;
-        let name = preview.invocation.action().name;
-        let is_yes = match preview.risk {
+        let is_yes = match pending.confirmation() {
             _ if unasked => true,
-            Risk::High => {
+            Some(name) => {
                 self.terminal.ask(&format!("The risk is high. Type {name} to approve it: "))?
                     == name
             }
-            _ => self.agrees("Approve? [y/N] ")?,
+            None => self.agrees("Approve? [y/N] ")?,
         };
         if !is_yes {
             return Err(
                 format!("not approved; {id} stays open until `pinfold admin deny {id}`").into()
             );
         }
-        let me = rustix::process::geteuid();
-        if me.as_raw() != pending.uid || me.is_root() {
+        if !pending.takes_password() {
             return send(pending, None);
         }
         if self.password.get().is_none() {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::text::{counted, visible, visible_path};
 use pinfold_supervisor::say;
-use pinfold_undo::disk::{self, Dir};
+use pinfold_undo::disk::Dir;
 use pinfold_vault::terminal::Terminal;
 use pinfold_vault::{Name, Secret, Secrets, Unlocked, Value, credential_parts, dotenv, stand_in};
 use zeroize::Zeroizing;
@@ -168,7 +168,7 @@ fn leave_stand_ins(file: &Path, text: &str, taken: &Secrets) -> Result {
         let file = file.canonicalize()?;
         let (directory, name) = Dir::holding(&file)?;
         // By way of the handle, which no link that a run makes can redirect.
-        let held = Path::new(&disk::handle_path(&directory)).join(name);
+        let held = Path::new(&pinfold_plumbing::handle_path(&directory)).join(name);
         let (new, mode) = (dotenv::rewrite(text, &changes), directory.stat(name)?.st_mode & 0o777);
         pinfold_plumbing::replace_file(
             &held,

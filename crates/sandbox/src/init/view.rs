@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -276,8 +276,7 @@ fn new_filesystem(
 /// Layers are named by descriptor, since the option syntax has no way to spell some paths.
 fn overlay(lower: &Path, upper: &Path, work: &Path) -> io::Result<OwnedFd> {
     let layers = [open_handle(CWD, lower)?, open_handle(CWD, upper)?, open_handle(CWD, work)?];
-    let [lower, upper, work] =
-        layers.each_ref().map(|layer| format!("/proc/self/fd/{}", layer.as_raw_fd()));
+    let [lower, upper, work] = layers.each_ref().map(pinfold_plumbing::handle_path);
     let options = [
         ("lowerdir", Some(lower.as_str())),
         ("upperdir", Some(&upper)),

@@ -67,8 +67,7 @@ pub fn delete(job: &Delete) -> Result<String, Failure> {
         match rustix::fs::unlinkat(&directory, name, AtFlags::empty()) {
             Err(Errno::ISDIR) if job.recursive => {
                 // By way of the handle, which no link can redirect.
-                let handle =
-                    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&directory));
+                let handle = pinfold_plumbing::handle_path(&directory);
                 std::fs::remove_dir_all(Path::new(&handle).join(name))?;
             }
             Err(Errno::ISDIR) => rustix::fs::unlinkat(&directory, name, AtFlags::REMOVEDIR)?,

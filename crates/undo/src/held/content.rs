@@ -77,7 +77,7 @@ impl Content {
             let (file, stat) = dir.file(name)?;
             let alone = stat.st_nlink == 1;
             alone
-                .then(|| std::fs::File::create(disk::handle_path(&file)))
+                .then(|| std::fs::File::create(pinfold_plumbing::handle_path(&file)))
                 .transpose()
                 .map(|_| alone)
         };

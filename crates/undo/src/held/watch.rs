@@ -74,8 +74,11 @@ impl Watches {
     }
 
     fn add(&self, handle: impl AsFd, events: WatchFlags) -> Option<i32> {
-        let added =
-            inotify::add_watch(self.inotify().as_ref()?, disk::handle_path(&handle), events);
+        let added = inotify::add_watch(
+            self.inotify().as_ref()?,
+            pinfold_plumbing::handle_path(&handle),
+            events,
+        );
         self.is_partial.fetch_or(added.is_err(), Relaxed);
         added.ok()
     }

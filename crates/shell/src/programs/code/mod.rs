@@ -211,11 +211,8 @@ impl Scan<'_, '_> {
                 Some(Meaning::Loses)
             }
             // As a data frame's does.
-            ("drop" | "drop_duplicates", Some(_))
-                if name != "drop" || after.get(1) != Some(&Token::Sign(')')) =>
-            {
-                None
-            }
+            ("drop", Some(_)) if after.get(1) != Some(&Token::Sign(')')) => None,
+            ("drop_duplicates", Some(_)) => None,
             ("truncate", _) if self.program == "artisan" => Some(Meaning::Loses),
             ("delete", Some(_)) if is_on_objects() => Some(Meaning::Loses),
             _ => calls::meaning(owner.unwrap_or_default(), name).or_else(|| {

@@ -17,7 +17,7 @@ use pinfold_plumbing::lock;
 use pinfold_policy::text::{shell_word, visible_path};
 use pinfold_policy::{Action, Dirs, Policy, places};
 use pinfold_sandbox::{Content, Inside, Mount};
-use pinfold_undo::disk::{self, Dir};
+use pinfold_undo::disk::Dir;
 use pinfold_undo::{Mode, Session};
 use pinfold_vault::dotenv;
 use tempfile::TempDir;
@@ -70,7 +70,7 @@ struct EditableCopy {
 
 impl Mask {
     fn path(&self) -> io::Result<PathBuf> {
-        Ok(fs::read_link(disk::handle_path(&self.directory))?.join(&self.name))
+        Ok(fs::read_link(pinfold_plumbing::handle_path(&self.directory))?.join(&self.name))
     }
 
     /// An editor keeps the real text beside the file for as long as it is open.
