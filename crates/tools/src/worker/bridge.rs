@@ -11,7 +11,7 @@ use hyper::{Response, StatusCode};
 use pinfold_gate::Client;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::web::{body, content_type, online, send, told};
@@ -27,6 +27,8 @@ use crate::mcp::lines::{Line, Lines};
 
 /// How much of an HTTP error's body is quoted.
 const QUOTED_CHARS: usize = 1000;
+/// How long calls wait for the standing stream. Some servers send its head only with its first event.
+const LISTEN_WAIT: Duration = Duration::from_millis(500);
 
 struct Bridge {
     client: Client,
@@ -93,7 +95,10 @@ impl Bridge {
                     }
                     if matches!(frame, Frame::Notification { method, .. } if method == INITIALIZED)
                     {
-                        tasks.spawn(async move { bridge.listen().await });
+                        let (opened, is_open) = oneshot::channel();
+                        tasks.spawn(async move { bridge.listen(opened).await });
+                        // A server drops what it has to ask while nobody listens.
+                        let _ = tokio::time::timeout(LISTEN_WAIT, is_open).await;
                     }
                 }
             }
@@ -172,10 +177,13 @@ impl Bridge {
     }
 
     /// Follows the stream of what belongs to no request, for as long as the server offers one.
-    async fn listen(&self) {
+    async fn listen(&self, opened: oneshot::Sender<()>) {
         let mut place = Place { retry: Some(Duration::ZERO), ..Place::default() };
-        while let Some(response) = self.resume(&mut place).await {
+        let mut stream = self.resume(&mut place).await;
+        let _ = opened.send(());
+        while let Some(response) = stream {
             let _ = self.events(response, None, &mut place).await;
+            stream = self.resume(&mut place).await;
         }
     }
 
