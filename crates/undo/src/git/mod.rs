@@ -6,6 +6,7 @@ mod harmless;
 mod index;
 mod objects;
 mod past;
+pub mod state;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -16,6 +17,7 @@ pub(crate) use harmless::{Surroundings, is_harmless};
 pub use index::Index;
 pub(crate) use past::{Past, ids_in};
 use pinfold_policy::places;
+pub use state::tips;
 
 use crate::disk;
 
@@ -93,6 +95,16 @@ fn take_offset(bytes: &mut &[u8]) -> Option<u64> {
         value = value.checked_add(1)?.checked_mul(128)? | u64::from(byte & 0x7f);
     }
     Some(value)
+}
+
+/// Appends a number as [`take_offset`] reads it.
+fn put_offset(bytes: &mut Vec<u8>, mut value: u64) {
+    let start = bytes.len();
+    bytes.push(value as u8 & 0x7f);
+    while value > 0x7f {
+        value = (value >> 7) - 1;
+        bytes.insert(start, value as u8 | 0x80);
+    }
 }
 
 /// Splits off what comes before `end`, and drops that byte.

@@ -29,6 +29,8 @@ pub struct Objects<'a> {
     directory: PathBuf,
     /// Each pack's index and data.
     packs: Vec<(File, File)>,
+    /// Whether git has objects that are not read here: borrowed, promised by a remote, or in further packs.
+    has_more: bool,
     /// Bases of deltas, by pack and offset.
     cache: HashMap<(usize, u64), Object>,
     cached: usize,
@@ -44,7 +46,13 @@ pub fn id_of(kind: &str, bytes: &[u8], id_length: usize) -> Id {
     }
 }
 
-fn read_at(file: &File, offset: u64, len: usize) -> Option<Vec<u8>> {
+/// The ids in the header lines of a commit or tag that start with `name`.
+pub fn fields<'a>(object: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = Id> + 'a {
+    let header = object.split(|byte| *byte == b'\n').take_while(|line| !line.is_empty());
+    header.filter_map(move |line| hex::decode(line.strip_prefix(name)?).ok())
+}
+
+pub fn read_at(file: &File, offset: u64, len: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; len];
     let count = file.read_at(&mut bytes, offset).ok()?;
     bytes.truncate(count);
@@ -113,22 +121,34 @@ fn apply_delta(base: &[u8], mut delta: &[u8]) -> Option<Vec<u8>> {
 impl<'a> Objects<'a> {
     pub fn open(common: &Path, budget: &'a mut usize) -> Self {
         let directory = common.join("objects");
-        let packs = Dir::open(&directory.join("pack")).ok().and_then(|dir| {
-            let names = dir.names().ok()?;
-            let indexes =
-                names.iter().map(Path::new).filter(|n| n.extension().is_some_and(|e| e == "idx"));
-            let open = |name: &Path| Some(dir.file(name.as_os_str()).ok()?.0);
-            let pairs =
-                indexes.filter_map(|index| open(index).zip(open(&index.with_extension("pack"))));
-            Some(pairs.take(MAX_PACKS).collect())
-        });
-        Self {
-            directory,
-            packs: packs.unwrap_or_default(),
-            cache: HashMap::new(),
-            cached: 0,
-            budget,
+        let dir = Dir::open(&directory.join("pack")).ok();
+        let names = dir.as_ref().and_then(|dir| dir.names().ok()).unwrap_or_default();
+        let ending_in = |end: &'static str| {
+            names
+                .iter()
+                .map(Path::new)
+                .filter(move |name| name.extension().is_some_and(|e| e == end))
+        };
+        let open = |name: &Path| Some(dir.as_ref()?.file(name.as_os_str()).ok()?.0);
+        let pairs = ending_in("idx")
+            .filter_map(|index| open(index).zip(open(&index.with_extension("pack"))));
+        let packs: Vec<_> = pairs.take(MAX_PACKS).collect();
+        let has_more = packs.len() == MAX_PACKS
+            || ending_in("promisor").next().is_some()
+            || disk::stat(&directory.join("info/alternates")).is_ok()
+            || Dir::open(&directory).is_err();
+        Self { directory, packs, has_more, cache: HashMap::new(), cached: 0, budget }
+    }
+
+    /// Whether it is certain that git does not have an object.
+    pub fn lacks(&mut self, id: &[u8]) -> bool {
+        if self.has_more || self.spend(PROBE).is_none() {
+            return false;
         }
+        let is_packed =
+            self.packs.iter().any(|(index, _)| locate(index, id, self.budget).is_some());
+        let is_loose = || self.loose_path(id).is_some_and(|path| disk::stat(&path).is_ok());
+        !is_packed && *self.budget >= PROBE && !is_loose()
     }
 
     /// The content of the object with this id, if it is of this kind.
@@ -151,10 +171,13 @@ impl<'a> Objects<'a> {
         (*self.budget > 0).then_some(())
     }
 
-    fn loose(&mut self, id: &[u8]) -> Option<Rc<[u8]>> {
+    fn loose_path(&self, id: &[u8]) -> Option<PathBuf> {
         let (first, rest) = id.split_at_checked(1)?;
-        let path = self.directory.join(hex::encode(first)).join(hex::encode(rest));
-        let packed = disk::read(&path, MAX_OBJECT as u64).ok()?;
+        Some(self.directory.join(hex::encode(first)).join(hex::encode(rest)))
+    }
+
+    fn loose(&mut self, id: &[u8]) -> Option<Rc<[u8]>> {
+        let packed = disk::read(&self.loose_path(id)?, MAX_OBJECT as u64).ok()?;
         let bytes = inflate(&packed, MAX_OBJECT);
         self.spend(packed.len() + bytes.as_ref().map_or(MAX_OBJECT, Vec::len))?;
         let mut content = bytes.as_deref().ok()?;

@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::objects::{Id, Objects, id_of};
-use super::{MAX_POINTER_BYTES, common_directory, directory_of, take_until};
-use crate::disk;
+use super::objects::{Id, Objects, fields, id_of};
+use super::{common_directory, directory_of, state, take_until};
 
 /// The bytes of history that one run may have unpacked on its behalf.
 const BUDGET: usize = 1 << 30;
@@ -32,12 +31,6 @@ pub fn ids_in(text: &[u8]) -> impl Iterator<Item = Id> {
         let id = hex::decode(line.split(|byte| *byte == b' ').next()?).ok()?;
         matches!(id.len(), 20 | 32).then_some(id)
     })
-}
-
-/// The ids in the header lines of a commit or tag that start with `name`.
-fn fields<'a>(object: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = Id> + 'a {
-    let header = object.split(|byte| *byte == b'\n').take_while(|line| !line.is_empty());
-    header.filter_map(move |line| hex::decode(line.strip_prefix(name)?).ok())
 }
 
 impl Past {
@@ -72,7 +65,7 @@ impl Past {
             let first_parent = |history: &mut History<'_>, id: &Id| {
                 fields(&history.objects.read("commit", id)?, b"parent ").next()
             };
-            let mut line = vec![history.head()?];
+            let mut line = vec![state::head_commit(&history.git)?];
             while let Some(parent) = line.last().and_then(|id| first_parent(history, id))
                 && line.len() < 1000
             {
@@ -101,7 +94,7 @@ impl Past {
         let (common, mut budget) = (common_directory(&git), BUDGET - self.spent);
         let path = path.strip_prefix(top).unwrap_or(path);
         let objects = Objects::open(&common, &mut budget);
-        let found = search(&mut History { objects, tips: &self.tips, git, common, path });
+        let found = search(&mut History { objects, tips: &self.tips, git, path });
         self.spent = BUDGET - budget;
         found.is_some()
     }
@@ -112,7 +105,6 @@ struct History<'a> {
     objects: Objects<'a>,
     tips: &'a BTreeSet<Id>,
     git: PathBuf,
-    common: PathBuf,
     path: &'a Path,
 }
 
@@ -156,20 +148,5 @@ impl History<'_> {
             return Some(None);
         }
         Some(Some((mode, id)))
-    }
-
-    fn head(&self) -> Option<Id> {
-        let text = disk::read(&self.git.join("HEAD"), MAX_POINTER_BYTES).ok()?;
-        let Some(branch) = super::branch_in(&text) else { return ids_in(&text).next() };
-        let text = disk::read(&self.common.join(branch), MAX_POINTER_BYTES).ok().or_else(|| {
-            let packed =
-                disk::read(&self.common.join("packed-refs"), super::MAX_REFS_BYTES).ok()?;
-            let suffix = [b" ", branch.as_os_str().as_bytes()].concat();
-            packed
-                .split(|byte| *byte == b'\n')
-                .find(|line| line.ends_with(&suffix))
-                .map(<[u8]>::to_vec)
-        })?;
-        ids_in(&text).next()
     }
 }

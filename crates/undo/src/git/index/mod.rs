@@ -1,11 +1,15 @@
 //! Git's index: which paths are tracked, and as what.
 
+pub(super) mod file;
+mod split;
+pub(super) mod write;
+
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use self::file::IndexFile;
 use super::objects::id_of;
-use super::{take_number, take_offset, take_until};
 use crate::disk;
 
 /// The entries of an index, without the stat data that any `git status` may refresh.
@@ -13,14 +17,14 @@ use crate::disk;
 pub struct Index {
     /// Sorted by path.
     entries: Vec<Entry>,
-    /// The start of the name of the file in which a split index keeps most of its entries.
-    shared: Option<String>,
+    /// How a split index refers to the file that has most of its entries.
+    link: Option<Vec<u8>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 struct Entry {
     path: Vec<u8>,
-    mode: u64,
+    mode: u32,
     id: Vec<u8>,
 }
 
@@ -32,58 +36,37 @@ impl Index {
     pub fn holding(path: &Path, workspace: &Path) -> Option<(PathBuf, Self)> {
         let mut above = path.ancestors().take_while(|top| top.starts_with(workspace));
         let (top, git) = above.find_map(|top| Some((top, super::directory_of(top)?)))?;
-        let read = |name: &OsStr| disk::read(&git.join(name), Self::MAX_BYTES).ok();
-        let parse = |name: &OsStr| Self::parse(&read(name)?);
-        let mut index = parse("index".as_ref()).unwrap_or_default();
-        // Git leaves earlier shared files lying about, and a run could add any number.
-        let shared = index.shared.take().and_then(|start| {
-            let names = disk::names(&git).ok()?;
-            parse(names.iter().find(|name| name.as_bytes().starts_with(start.as_bytes()))?)
-        });
-        if let Some(shared) = shared {
-            index.entries.extend(shared.entries);
-            index.entries.sort_by(|a, b| a.path.cmp(&b.path));
-        }
-        Some((top.to_owned(), index))
+        let read = |name: &str| disk::read(&git.join(name), Self::MAX_BYTES).ok();
+        let file = read("index").and_then(|bytes| IndexFile::parse(bytes.into())?.joined(read));
+        Some((top.to_owned(), file.as_ref().map(Self::of).unwrap_or_default()))
     }
 
-    /// The file does not say which hash its repository uses, but only one length of id fits it.
+    /// Reads one file. Of a split index, that is only what changed since it was split.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        [20, 32].into_iter().find_map(|id_length| Self::parse_with(bytes, id_length))
+        IndexFile::parse(bytes.into()).as_ref().map(Self::of)
     }
 
-    fn parse_with(bytes: &[u8], id_length: usize) -> Option<Self> {
-        let mut rest = bytes.strip_prefix(b"DIRC")?;
-        let version = take_number::<4>(&mut rest).filter(|version| (2..=4).contains(version))?;
-        let (mut entries, mut path, mut path_bytes) = (Vec::new(), Vec::new(), 0);
-        for _ in 0..take_number::<4>(&mut rest)? {
-            let start = rest.len();
-            rest.split_off(..24)?;
-            let mode = take_number::<4>(&mut rest)?;
-            rest.split_off(..12)?;
-            let id = rest.split_off(..id_length)?.to_vec();
-            let flags = take_number::<2>(&mut rest)?;
-            rest.split_off(..if flags & 0x4000 == 0 { 0 } else { 2 })?;
-            let dropped = if version == 4 { take_offset(&mut rest)? as usize } else { path.len() };
-            path.truncate(path.len().checked_sub(dropped)?);
-            path.extend(take_until(&mut rest, 0)?);
-            if version < 4 {
-                let used = start - rest.len();
-                rest.split_off(..used.next_multiple_of(8) - used)?;
-            }
-            // Shared prefixes let a small file spell out gigabytes.
-            path_bytes += path.len() as u64;
-            (path.len().min(0xfff) as u64 == flags & 0xfff && path_bytes < Self::MAX_BYTES)
-                .then_some(())?;
-            entries.push(Entry { path: path.clone(), mode, id });
+    fn of(file: &IndexFile<'_>) -> Self {
+        let mut entries = Vec::new();
+        let mut cursor = file.cursor();
+        while let Some(record) = cursor.record {
+            entries.push(Entry {
+                path: cursor.path.clone(),
+                mode: record.mode(),
+                id: record.id.to_vec(),
+            });
+            cursor.advance();
         }
-        // Git writes this extension first, or second if it also writes a table of offsets.
-        if let Some(mut table) = rest.strip_prefix(b"IEOT") {
-            let length = take_number::<4>(&mut table)?;
-            rest = table.get(length as usize..)?;
-        }
-        let id = rest.strip_prefix(b"link").and_then(|link| link.get(4..24));
-        Some(Self { entries, shared: id.map(|id| format!("sharedindex.{}", hex::encode(id))) })
+        Self { entries, link: file.extension(b"link").map(<[u8]>::to_vec) }
+    }
+
+    /// Whether anything in a directory, relative to the checkout, is tracked.
+    pub fn tracks_beneath(&self, relative_directory: &Path) -> bool {
+        // Joining nothing adds the slash, but not to the checkout's own empty path.
+        let start = relative_directory.join("");
+        let start = start.as_os_str().as_bytes();
+        let first = self.entries.partition_point(|entry| *entry.path < *start);
+        self.entries.get(first).is_some_and(|entry| entry.path.starts_with(start))
     }
 
     /// The id of the blob that is staged for a path, relative to the checkout.
@@ -133,6 +116,11 @@ mod tests {
                 index.has_staged("a".as_ref(), b"1\n") && !index.has_staged("a".as_ref(), b"2\n")
             );
             assert_eq!(index.get("d".as_ref()), None);
+            for (directory, is_tracked) in
+                [("", true), ("d", true), ("a", false), ("d/long", false)]
+            {
+                assert_eq!(index.tracks_beneath(directory.as_ref()), is_tracked, "{directory}");
+            }
         }
     }
 
