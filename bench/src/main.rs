@@ -27,8 +27,11 @@ mod undo;
 
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
+use std::time::Duration;
 
 use pinfold_testbed::{User, World};
+
+const GROUP_LIMIT: Duration = Duration::from_secs(2 * 3600);
 
 type Group = (&'static str, fn(&World));
 
@@ -75,7 +78,7 @@ fn main() -> ExitCode {
             .into_iter()
             .chain(as_root.then_some("--root"))
             .collect();
-        match pinfold_testbed::isolated(&pinfold, &again, Stdio::inherit()) {
+        match pinfold_testbed::isolated(&pinfold, &again, Stdio::inherit(), GROUP_LIMIT) {
             None => measure(&World::new(if as_root { User::Root } else { User::Ordinary })),
             Some(output) => drop(output.ok()),
         }

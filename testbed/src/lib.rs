@@ -26,12 +26,24 @@ use std::time::{Duration, Instant};
 pub use agents::{Headless, ScriptedModel};
 pub use crowd::Crowd;
 pub use internet::Internet;
-pub use machine::{BUILT, TOOLS, is_isolated, isolated};
+pub use machine::{BUILT, TOOLS, is_guest, is_isolated, isolated, kernel_version};
 pub use mcp::{Answer, McpClient};
 pub use output::{Output, Run};
 pub use root::Root;
 pub use tmux::Tmux;
 pub use world::{User, World};
+
+/// So many seconds, or as much longer as an emulated processor needs.
+pub fn patience(seconds: u64) -> Duration {
+    let factor = if is_guest() { 5 } else { 1 };
+    Duration::from_secs(seconds * factor)
+}
+
+/// How long a test may take. One that hangs is then ended, and fails.
+pub fn test_limit() -> Duration {
+    let tries_every_cut = std::env::var_os("PINFOLD_CUTS").is_some();
+    patience(if tries_every_cut { 6 * 3600 } else { 600 })
+}
 
 /// Waits for something to come true, for long enough that a busy machine does not fail the test.
 #[track_caller]
@@ -40,7 +52,7 @@ pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
 }
 
 fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + patience(60);
     while !condition() {
         if Instant::now() > deadline {
             return false;

@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use rustix::mount::{MountFlags, mount, mount_bind};
 
@@ -19,13 +20,27 @@ pub(crate) const ORDINARY_ID: u32 = 1500;
 
 const SCRATCH_VARIABLE: &str = "PINFOLD_TESTBED";
 
+/// Set by `scripts/guest`.
+const GUEST_VARIABLE: &str = "PINFOLD_GUEST";
+const SYSROOT_VARIABLE: &str = "RUST_SYSROOT";
+
 pub fn is_isolated() -> bool {
     std::env::var_os(SCRATCH_VARIABLE).is_some()
 }
 
-/// Outside, runs this program again with `arguments` in the machine, and returns how that went.
+/// Whether the kernel is an emulated machine's, which is thrown away after the tests.
+pub fn is_guest() -> bool {
+    std::env::var_os(GUEST_VARIABLE).is_some()
+}
+
+/// Outside, runs this program again with `arguments` in the machine, and returns how that went. It is ended after `limit`.
 /// Inside, sets the machine up with `pinfold` on its `PATH`, and returns `None`.
-pub fn isolated(pinfold: &Path, arguments: &[impl AsRef<OsStr>], stdout: Stdio) -> Option<Output> {
+pub fn isolated(
+    pinfold: &Path,
+    arguments: &[impl AsRef<OsStr>],
+    stdout: Stdio,
+    limit: Duration,
+) -> Option<Output> {
     if let Some(scratch) = std::env::var_os(SCRATCH_VARIABLE) {
         furnish(Path::new(&scratch), pinfold);
         return None;
@@ -41,14 +56,21 @@ pub fn isolated(pinfold: &Path, arguments: &[impl AsRef<OsStr>], stdout: Stdio) 
     unshare.args(["keyctl", "session", "-"]);
     // The shell is pid 1 and collects orphans. It hands the files back, so that a caller who is not root can remove them.
     let script = r#""$@"; status=$?; chown -hR 0:0 "$PINFOLD_TESTBED"; chmod -R u+rwX "$PINFOLD_TESTBED"; exit $status"#;
-    unshare.args(["sh", "-c", script, "sh"]).arg(std::env::current_exe().unwrap()).args(arguments);
-    let sysroot = Command::new("rustc").args(["--print", "sysroot"]).run().ok().stdout;
+    unshare.args(["sh", "-c", script, "sh"]);
+    unshare.args(["timeout", "--foreground", "--verbose", "--signal=KILL"]);
+    unshare.arg(limit.as_secs().to_string());
+    // A shell starts a background job with SIGINT ignored, and `nohup` does so with SIGHUP. Neither could be trapped inside.
+    unshare.args(["env", "--default-signal"]);
+    unshare.arg(std::env::current_exe().unwrap()).args(arguments);
+    let sysroot = std::env::var(SYSROOT_VARIABLE)
+        .unwrap_or_else(|_| Command::new("rustc").args(["--print", "sysroot"]).run().ok().stdout);
+    let passed = ["PINFOLD_CUTS", GUEST_VARIABLE].map(|name| Some((name, std::env::var_os(name)?)));
     unshare
         .env_clear()
-        .envs(std::env::var_os("PINFOLD_CUTS").map(|cuts| ("PINFOLD_CUTS", cuts)))
+        .envs(passed.into_iter().flatten())
         .env("PATH", PATH)
         .env(SCRATCH_VARIABLE, scratch.path())
-        .env("RUST_SYSROOT", sysroot.trim());
+        .env(SYSROOT_VARIABLE, sysroot.trim());
     Some(
         unshare.stdout(stdout).stderr(Stdio::piped()).stdin(Stdio::null()).output().unwrap().into(),
     )
@@ -66,7 +88,7 @@ fn furnish(scratch: &Path, pinfold: &Path) {
     mount_bind(scratch, "/mnt").unwrap();
     directory(Path::new("/mnt/bin"));
 
-    let sysroot = PathBuf::from(std::env::var_os("RUST_SYSROOT").unwrap());
+    let sysroot = PathBuf::from(std::env::var_os(SYSROOT_VARIABLE).unwrap());
     ["/mnt/rust", TOOLS].map(Path::new).into_iter().for_each(directory);
     let tools = target_directory().join("test-tools");
     let programs = ["pinfold", "pinfold-hub", "pinfold-tools"].map(|name| {
@@ -115,4 +137,11 @@ fn furnish(scratch: &Path, pinfold: &Path) {
     replace("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n".into());
     replace("/etc/resolv.conf", "nameserver 127.0.0.1\n".into());
     Command::new("ip").args(["link", "set", "lo", "up"]).run().ok();
+}
+
+/// The first two numbers of the kernel's release.
+pub fn kernel_version() -> (u32, u32) {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let mut numbers = release.split(['.', '-']).map(|number| number.parse().unwrap());
+    (numbers.next().unwrap(), numbers.next().unwrap())
 }

@@ -13,7 +13,7 @@ use crate::{Output, Run, wait_until};
 
 const NAMESPACES: [&str; 7] = ["cgroup", "ipc", "mnt", "net", "pid", "user", "uts"];
 
-/// It is ended and thrown away when this is dropped, or when the test dies.
+/// It is ended and thrown away when this is dropped, or when the test dies or has taken too long.
 pub struct Root {
     boot: Child,
     init: String,
@@ -63,6 +63,7 @@ impl Root {
 
         let mut command = as_real_root("unshare");
         command.arg("--mount").arg(scripts.join("boot")).args([&image, scratch.path(), &shared]);
+        command.arg(crate::test_limit().as_secs().to_string());
         let mut boot = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let contained =
             BufReader::new(boot.stdout.take().unwrap()).lines().next().expect("a boot").unwrap();

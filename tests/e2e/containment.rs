@@ -100,11 +100,12 @@ fn the_command_has_no_privilege_and_sees_no_other_process() {
             .fold(status, |status, set| status.prints(&format!("{set}:\t0000000000000000")));
         status.prints("NoNewPrivs:\t1").prints("Seccomp:\t2");
         assert_eq!(w.inside(&[], "cd /proc; echo [0-9]*").ok().stdout.split(' ').count(), 2);
-        w.inside(
-            &[],
-            "kill -STOP 1 || cat /proc/1/environ || cat /proc/1/mem || prlimit --pid 1 --nofile=0",
-        )
-        .fails();
+        w.inside(&[], "cat /proc/1/environ || cat /proc/1/mem || prlimit --pid 1 --nofile=0")
+            .fails();
+        // Before Linux 6.12 these can be sent, and the kernel drops them.
+        let signals =
+            "for name in STOP KILL TERM SEGV SEGV; do kill -$name 1; sleep 0.1; done; exit 7";
+        w.inside(&[], signals).exits(7);
     });
 }
 

@@ -1,6 +1,6 @@
 //! Limits on time, memory and processes, and that nothing outlives a run.
 
-use pinfold_testbed::wait_until;
+use pinfold_testbed::{User, kernel_version, wait_until};
 
 use crate::{both_users, world};
 
@@ -91,10 +91,12 @@ fn the_process_limit_makes_forks_fail() {
     both_users(|w| {
         let script = "import os, time\nmade = 0\ntry:\n  while made < 200:\n    if os.fork() == 0: time.sleep(60); os._exit(0)\n    \
                       made += 1\nexcept OSError: time.sleep(1.5)\nprint('made', made)";
-        w.pinfold(&["run", "--pids", "20", "python3", "-c", script])
-            .ok()
-            .prints("made 19\n")
-            .says("--pids");
+        let limited = w.pinfold(&["run", "--pids", "20", "python3", "-c", script]).says("--pids");
+        if w.user == User::Root && kernel_version() < (6, 14) {
+            limited.exits(137).lacks("made");
+        } else {
+            limited.ok().prints("made 19\n");
+        }
         w.pinfold(&["run", "python3", "-c", script]).ok().prints("made 200\n");
         // Processes that come and go use up nothing.
         w.inside(&["--pids", "20"], "for i in {1..400}; do /bin/true || exit; done").ok();

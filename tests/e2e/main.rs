@@ -74,11 +74,12 @@ fn as_users(users: &[User], test: impl Fn(&World)) {
         if pinfold_testbed::is_isolated() && !std::env::args().any(|argument| argument == tag) {
             continue;
         }
-        let arguments = [name.as_str(), &tag, "--exact", "--nocapture"];
+        let arguments = [name.as_str(), &tag, "--exact", "--include-ignored", "--nocapture"];
         match pinfold_testbed::isolated(
             Path::new(env!("CARGO_BIN_EXE_pinfold")),
             &arguments,
             Stdio::piped(),
+            pinfold_testbed::test_limit(),
         ) {
             None => test(&World::new(*user)),
             Some(output) if output.status == 0 => print!("{}", output.prints("1 passed").stdout),
