@@ -317,7 +317,8 @@ mod tests {
     fn listed_by_git(text: &[u8]) -> Option<Vec<u8>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, text).unwrap();
-        let mut git = Command::new("git");
+        // Older ones turn the tabs and carriage returns inside a value into spaces.
+        let mut git = Command::new(crate::git::recent_git_directory().join("git"));
         let output = git.args(["config", "--list", "-z", "--file"]).arg(file.path()).output();
         Some(output.unwrap()).filter(|output| output.status.success()).map(|output| output.stdout)
     }

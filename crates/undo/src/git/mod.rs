@@ -113,3 +113,11 @@ fn take_until<'a>(bytes: &mut &'a [u8], end: u8) -> Option<&'a [u8]> {
     bytes.split_off_first()?;
     Some(taken)
 }
+
+/// Where `scripts/setup` puts a git that is newer than Debian's.
+#[cfg(test)]
+fn recent_git_directory() -> PathBuf {
+    let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/test-tools/git/bin");
+    assert!(programs.join("git").exists(), "this test needs a recent git: run scripts/setup");
+    programs
+}

@@ -51,7 +51,7 @@ pub(super) use with_each_backend;
 
 /// The files of a git directory at one moment, but for its objects.
 #[derive(Default)]
-pub struct Snapshot(BTreeMap<PathBuf, Vec<u8>>);
+pub struct Snapshot(pub BTreeMap<PathBuf, Vec<u8>>);
 
 impl Snapshot {
     pub fn of(git: &Path) -> Self {
@@ -103,12 +103,7 @@ impl Scene {
         let mut prelude = format!("{HELPERS}\n");
         let mut options = format!("-q -b main --object-format={hash}");
         if backend == Backend::Reftable {
-            let programs =
-                Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/test-tools/git/bin");
-            assert!(
-                programs.join("git").exists(),
-                "this test needs a git that has reftable: run scripts/setup"
-            );
+            let programs = crate::git::recent_git_directory();
             prelude += &format!("PATH='{}':$PATH\n", programs.display());
             options += " --ref-format=reftable";
         }
