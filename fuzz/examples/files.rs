@@ -1,4 +1,4 @@
-//! The files that a run can write and Pinfold then reads: git's index, config and objects, and `.env` files.
+//! The files that a run can write and Pinfold then reads: git's index, config, objects and refs, and `.env` files.
 
 #![no_main]
 
@@ -6,10 +6,12 @@
 #[path = "../../crates/undo/src/git/mod.rs"]
 mod git;
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use git::config::{Config, Edits};
+use git::state::{self, Edit, Files};
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use pinfold_fuzz::{choose, in_time, stretched};
 use pinfold_undo::disk;
@@ -22,7 +24,7 @@ const CONTENT: &[u8] = b"one\n";
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut input = input;
-    let way = choose(&mut input, 5);
+    let way = choose(&mut input, 8);
     let (first, second) = match memchr::memmem::find(input, NEXT) {
         Some(at) => (&input[..at], &input[at + NEXT.len()..]),
         None => (input, &[][..]),
@@ -32,6 +34,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         1 => config(&stretched(first), second),
         2 => packed(first, second),
         3 => loose(first, second),
+        5 => split_index(first, second),
+        6 => refs(first, second),
+        7 => reftable(first, second),
         _ => env(&String::from_utf8_lossy(&stretched(first)), &String::from_utf8_lossy(second)),
     });
 });
@@ -41,6 +46,47 @@ fn index(bytes: &[u8]) {
     if index.paths().map(Path::as_os_str).is_sorted() {
         assert!(index.paths().all(|path| index.get(path).is_some()));
     }
+}
+
+/// Files by the starts of their names, in any directory.
+struct View<'a>(&'a [(&'a str, &'a [u8])]);
+
+impl Files for View<'_> {
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        let name = path.file_name()?.to_str()?;
+        self.0.iter().find(|(start, _)| name.starts_with(start)).map(|(_, bytes)| bytes.to_vec())
+    }
+
+    fn names(&self, _: &Path) -> Vec<OsString> {
+        Vec::new()
+    }
+}
+
+/// The way back is the way there, reversed.
+fn compare(old: &View<'_>, new: &View<'_>) {
+    let git = Path::new("/absent/.git");
+    let there = state::edits_between(git, old, new);
+    let back = state::edits_between(git, new, old);
+    assert_eq!(state::net(&there), there);
+    assert_eq!(state::net(&[there, back].concat()), [] as [Edit; 0]);
+}
+
+fn split_index(index: &[u8], shared: &[u8]) {
+    compare(&View(&[("index", shared)]), &View(&[("index", index), ("sharedindex.", shared)]));
+}
+
+fn refs(packed: &[u8], log: &[u8]) {
+    compare(&View(&[("HEAD", packed)]), &View(&[("packed-refs", packed), ("stash", log)]));
+    let mut repository = Repository::new();
+    repository.put("packed-refs", &stretched(packed));
+    repository.put("logs/refs/stash", log);
+    let git = repository.0.canonicalize().unwrap().join(".git");
+    state::edits_if_replaced(&git, "refs/stash".as_ref(), log.get(41..81));
+}
+
+fn reftable(older: &[u8], newer: &[u8]) {
+    let tables = |list: &'static [u8]| [("tables.list", list), ("older", older), ("newer", newer)];
+    compare(&View(&tables(b"older\n")), &View(&tables(b"older\nnewer\n")));
 }
 
 /// Carrying a run's edits back gives exactly its settings, and no other.

@@ -3,7 +3,11 @@
 use super::scene::*;
 use crate::git::state::*;
 
-with_each_backend!(a_ruined_directory_is_repaired, a_name_cannot_lead_outside);
+with_each_backend!(
+    a_ruined_directory_is_repaired,
+    a_name_cannot_lead_outside,
+    damage_to_any_byte_is_survived
+);
 
 #[test]
 fn names_are_judged_as_git_judges_them() {
@@ -48,6 +52,27 @@ fn a_ruined_directory_is_repaired(backend: Backend) {
     scene.undo();
     assert_eq!(scene.listing(), scene.listed);
     assert_eq!(scene.user("find ../outside -mindepth 1 -printf '%P %s'"), "canary 0");
+}
+
+fn damage_to_any_byte_is_survived(backend: Backend) {
+    let prepare = "git tag -am v1 v1; echo 2 >first; git stash -q; git pack-refs --all
+                   git update-index --index-version 4 --split-index; commit second";
+    let scene = Scene::new(backend, prepare);
+    let mut noticed = 0;
+    for path in
+        scene.start.0.keys().filter(|path| holds_state(path.strip_prefix(&scene.git).unwrap()))
+    {
+        let mut damaged = Snapshot(scene.start.0.clone());
+        for at in 0..scene.start.0[path].len() {
+            let mut bytes = scene.start.0[path].clone();
+            bytes[at] ^= [0xff, 0x80, 0x01][at % 3];
+            damaged.0.insert(path.clone(), bytes);
+            let edits = edits_between(&scene.git, &scene.start, &damaged);
+            assert_eq!(net(&edits), edits);
+            noticed += usize::from(!edits.is_empty());
+        }
+    }
+    assert!(noticed > 100);
 }
 
 #[test]
