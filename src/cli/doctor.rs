@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use pinfold_policy::text::visible_lines;
-use pinfold_supervisor::doctor::{self, Finding, Probe, Status};
+use pinfold_supervisor::doctor::{self, Finding, Probe, Status, report};
 
 use super::{Outcome, output};
 
@@ -17,6 +17,9 @@ pub struct Args {
     /// Print the AppArmor profile that this binary needs on Ubuntu 24.04 and later
     #[arg(long, conflicts_with = "json")]
     apparmor: bool,
+    /// Print what a bug report needs: this machine, the findings and a debug log, with no secret
+    #[arg(long, conflicts_with = "json")]
+    report: bool,
     #[arg(long, hide = true)]
     probe_port: Option<u16>,
     #[arg(long, hide = true)]
@@ -36,7 +39,13 @@ pub fn main(args: Args) -> Outcome {
         return Ok(ExitCode::SUCCESS);
     }
     let mut status = ExitCode::SUCCESS;
-    doctor::examine(|finding| {
+    if args.report {
+        print_section(&report::machine())?;
+    }
+    doctor::examine(|mut finding| {
+        if args.report {
+            finding.detail = finding.detail.as_deref().map(report::publishable);
+        }
         if finding.status == Status::Failed {
             status = ExitCode::FAILURE;
         }
@@ -46,7 +55,14 @@ pub fn main(args: Args) -> Outcome {
             print(&finding)
         };
     });
+    if args.report {
+        print_section(&format!("\n{}", report::sample_log()))?;
+    }
     Ok(status)
+}
+
+fn print_section(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}\n", visible_lines(report::publishable(text).trim_end()))
 }
 
 fn print(finding: &Finding) -> io::Result<()> {

@@ -112,6 +112,7 @@ enum Command {
 
 /// `tools` is [`Tools::run`] or [`Tools::hand_over`].
 pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
+    pinfold_supervisor::start_log();
     if let Some(status) = hook::answer_if_called() {
         return status;
     }

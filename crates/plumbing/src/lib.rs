@@ -1,6 +1,7 @@
 //! What several of Pinfold's crates need of the system, and that knows nothing of Pinfold.
 
 mod draft;
+pub mod log;
 
 use std::fs::DirBuilder;
 use std::io;

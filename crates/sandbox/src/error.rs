@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 /// The part of the sandbox that a failure concerns.
@@ -18,6 +19,8 @@ pub enum Stage {
     Seccomp,
     Limits,
     Terminal,
+    /// Passing the standard streams in.
+    Streams,
     /// Executing the command itself.
     Exec,
     /// Talking to the sandbox's init.
@@ -25,17 +28,44 @@ pub enum Stage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("cannot {step}: {}", io::Error::from_raw_os_error(*errno))]
+#[error("cannot {step}: {cause}")]
 pub struct SandboxError {
     pub stage: Stage,
     /// What was being done, to follow "cannot". It may quote a path.
     pub step: String,
-    pub errno: i32,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Cause {
+    #[error("{}", io::Error::from_raw_os_error(*.0))]
+    Errno(i32),
+    #[error("the sandbox's init {0}")]
+    Panic(String),
+    #[error("the sandbox's init was killed by signal {0}")]
+    Signal(i32),
+    /// The reason that was given to [`Inside::stop`](crate::Inside::stop).
+    #[error("{0}")]
+    Stopped(String),
+}
+
+impl SandboxError {
+    /// Init is gone, and not because a step of its own failed.
+    pub(crate) fn fatal(cause: Cause) -> Self {
+        Self { stage: Stage::Init, step: "go on with the run".into(), cause }
+    }
+
+    pub fn errno(&self) -> Option<Errno> {
+        match self.cause {
+            Cause::Errno(errno) => Some(Errno::from_raw_os_error(errno)),
+            Cause::Panic(_) | Cause::Signal(_) | Cause::Stopped(_) => None,
+        }
+    }
 }
 
 impl From<SandboxError> for io::Error {
     fn from(error: SandboxError) -> Self {
-        Self::from_raw_os_error(error.errno)
+        error.errno().map_or_else(|| Self::other(error), Self::from)
     }
 }
 
@@ -48,7 +78,7 @@ impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
         self.map_err(|error| SandboxError {
             stage,
             step: step.to_string(),
-            errno: error.into().raw_os_error().unwrap_or(libc::EIO),
+            cause: Cause::Errno(error.into().raw_os_error().unwrap_or(libc::EIO)),
         })
     }
 }

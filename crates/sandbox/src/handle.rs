@@ -1,16 +1,19 @@
 //! The supervisor's side of a sandbox.
 
 use std::borrow::Cow;
-use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::Arc;
 
-use rustix::process::{Pid, Signal, WaitOptions};
+use pinfold_plumbing::debug;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::Signal;
 use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::channel::Channel;
 use crate::error::During;
 use crate::kernel::process::{Forked, fork_into_namespaces};
+use crate::lifeline::Lifeline;
 use crate::protocol::{Order, Report, SocketKind};
 use crate::{Event, Inside, Launch, Limits, Mount, SandboxError, Stage, init, public_tree};
 
@@ -18,8 +21,7 @@ use crate::{Event, Inside, Launch, Limits, Mount, SandboxError, Stage, init, pub
 /// death of this process. It is readable when it has an [`Event`].
 #[derive(Debug)]
 pub struct Sandbox {
-    /// Until it has been waited for.
-    init: Cell<Option<Pid>>,
+    init: Arc<Lifeline>,
     orders: Channel,
     inside: Inside,
 }
@@ -45,7 +47,8 @@ impl Sandbox {
                     others.unset(sched_getcpu());
                     let _ = sched_setaffinity(Some(init), &others);
                 }
-                Ok(Self { init: Cell::new(Some(init)), orders, inside: Inside::new(calls) })
+                let init = Arc::new(Lifeline::new(init));
+                Ok(Self { inside: Inside::new(calls, init.clone()), init, orders })
             }
         }
     }
@@ -76,10 +79,11 @@ impl Sandbox {
         }
         match public_tree::disowned(tree) {
             Ok(mount) => self.order(&Order::Attach(tree.to_owned()), Some(mount.as_fd())),
-            Err(_) => self.mount(
-                &public_tree::masked(tree)
-                    .during(Stage::Mount, format!("list {}", tree.display()))?,
-            ),
+            Err(error) => {
+                debug!("masking {} file by file: cannot map its owners: {error}", tree.display());
+                let masked = public_tree::masked(tree);
+                self.mount(&masked.during(Stage::Mount, format!("list {}", tree.display()))?)
+            }
         }
     }
 
@@ -109,18 +113,32 @@ impl Sandbox {
 
     /// Ends whatever still runs inside, and waits until that and the mounts are gone.
     pub fn end(&self) {
-        if let Some(init) = self.init.take() {
-            self.orders.hang_up();
-            let _ = rustix::io::retry_on_intr(|| {
-                rustix::process::waitpid(Some(init), WaitOptions::empty())
-            });
-        }
+        self.orders.hang_up();
+        self.init.wait();
     }
 
-    /// Why init gave up, if it has and that has not been heard yet.
+    /// Why the run was stopped, or why init gave up or died, if that has not been heard yet.
     pub fn failure(&self) -> Option<SandboxError> {
-        let waiting = rustix::io::ioctl_fionread(&self.orders).is_ok_and(|bytes| bytes > 0);
-        waiting.then(|| self.report().err()).flatten()
+        while self.inside.is_cut_off() || self.has_report() {
+            match self.orders.receive() {
+                Ok((Report::Failed(error), _)) => return self.init.stopped().or(Some(error)),
+                Ok(_) => {}
+                Err(_) => return self.death(),
+            }
+        }
+        self.init.stopped()
+    }
+
+    fn has_report(&self) -> bool {
+        let mut orders = [PollFd::new(&self.orders, PollFlags::IN)];
+        rustix::event::poll(&mut orders, Some(&Timespec::default())) == Ok(1)
+    }
+
+    /// Why init can no longer be heard, unless it ended in good order.
+    fn death(&self) -> Option<SandboxError> {
+        self.orders.hang_up();
+        let killed = self.init.wait();
+        self.init.stopped().or(killed)
     }
 
     fn order(
@@ -134,9 +152,10 @@ impl Sandbox {
     }
 
     fn report(&self) -> Result<(Report, Option<OwnedFd>), SandboxError> {
-        match self.orders.receive().during(Stage::Init, "hear from the sandbox's init")? {
-            (Report::Failed(error), _) => Err(error),
-            report => Ok(report),
+        let heard = self.orders.receive().during(Stage::Init, "hear from the sandbox's init");
+        match (heard.map_err(|error| self.death().unwrap_or(error))?, self.init.stopped()) {
+            (_, Some(error)) | ((Report::Failed(error), _), None) => Err(error),
+            (report, None) => Ok(report),
         }
     }
 }

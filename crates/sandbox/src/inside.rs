@@ -1,6 +1,7 @@
 //! Calling on a sandbox's init.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
@@ -10,6 +11,7 @@ use rustix::io::Errno;
 
 use crate::channel::Channel;
 use crate::error::During;
+use crate::lifeline::Lifeline;
 use crate::protocol::{Answer, Call, SocketKind};
 use crate::{Mount, SandboxError, Stage};
 
@@ -17,7 +19,10 @@ type Answered = Result<Option<OwnedFd>, SandboxError>;
 
 /// Does things inside the sandbox, from any thread, before or during the run.
 #[derive(Clone, Debug)]
-pub struct Inside(Arc<Mutex<Line>>);
+pub struct Inside {
+    line: Arc<Mutex<Line>>,
+    init: Arc<Lifeline>,
+}
 
 #[derive(Debug)]
 struct Line {
@@ -25,15 +30,37 @@ struct Line {
     /// Sockets that were ordered ahead, whose answers come before any other.
     expected: Vec<SocketKind>,
     arrived: Vec<(SocketKind, Answered)>,
+    is_cut_off: bool,
 }
 
 impl Inside {
-    pub(crate) fn new(channel: Channel) -> Self {
-        Self(Arc::new(Mutex::new(Line { channel, expected: Vec::new(), arrived: Vec::new() })))
+    pub(crate) fn new(channel: Channel, init: Arc<Lifeline>) -> Self {
+        let line = Line { channel, expected: Vec::new(), arrived: Vec::new(), is_cut_off: false };
+        Self { line: Arc::new(Mutex::new(line)), init }
+    }
+
+    /// Kills every process of the run at once. The [`Sandbox`](crate::Sandbox) then fails with this reason.
+    pub fn stop(&self, reason: impl Display) {
+        self.init.cut(reason.to_string());
+    }
+
+    /// Adds a mount that the run must not go on without, and stops the run if it cannot. `why` says why it is needed.
+    pub fn mount_or_stop(&self, mount: &Mount, why: impl Display) -> bool {
+        let failure = self.mount(mount).err();
+        // At any other stage it failed because the sandbox has ended.
+        if let Some(error) = failure.as_ref().filter(|error| error.stage == Stage::Mount) {
+            self.stop(format_args!("{why}, and Pinfold {error}; start the run again"));
+        }
+        failure.is_none()
+    }
+
+    /// Whether a call has found init gone.
+    pub(crate) fn is_cut_off(&self) -> bool {
+        lock(&self.line).is_cut_off
     }
 
     pub(crate) fn expect<T>(&self, kinds: &[SocketKind], order: impl FnOnce() -> T) -> T {
-        let mut line = lock(&self.0);
+        let mut line = lock(&self.line);
         line.expected.extend(kinds);
         order()
     }
@@ -54,7 +81,16 @@ impl Inside {
     }
 
     fn call(&self, call: &Call<'_>) -> Answered {
-        let Line { channel, expected, arrived } = &mut *lock(&self.0);
+        let mut line = lock(&self.line);
+        let answered = line.call(call);
+        line.is_cut_off |= answered.as_ref().is_err_and(|error| error.stage == Stage::Init);
+        answered
+    }
+}
+
+impl Line {
+    fn call(&mut self, call: &Call<'_>) -> Answered {
+        let Self { channel, expected, arrived, .. } = self;
         let answer = || {
             let received = channel.receive::<Answer>();
             let (answer, descriptor) = received.during(Stage::Init, "reach the sandbox's init")?;

@@ -12,15 +12,16 @@ mod init;
 mod inside;
 #[expect(unsafe_code, reason = "the system calls that have no safe wrapper")]
 mod kernel;
+mod lifeline;
 mod mount;
 mod protocol;
 mod public_tree;
 
-pub use error::{SandboxError, Stage};
+pub use error::{Cause, SandboxError, Stage};
 pub use handle::Sandbox;
 pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY};
 pub use inside::Inside;
-pub use kernel::landlock::{LANDLOCK_GUARDS_SOCKETS, landlock_version};
+pub use kernel::landlock::{LANDLOCK_GUARDS_SOCKETS, OLDEST_LANDLOCK, landlock_version};
 pub use kernel::pam::pam_accepts;
 pub use kernel::signals::Signals;
 pub use mount::{Content, Mount};

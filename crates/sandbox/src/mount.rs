@@ -1,5 +1,6 @@
 //! What the file view is made of.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,9 @@ pub enum Content {
     Again(#[serde(with = "raw_path")] PathBuf),
     /// A read-only directory, entry by entry, so that later steps can add entries to it.
     Unfolded,
+    /// A directory of the host that is not shown, but whose files a stacked file system opens in the command's name.
+    /// Landlock lets it. Only before the launch.
+    Underlay,
 }
 
 impl Mount {
@@ -96,6 +100,34 @@ impl Mount {
     #[must_use]
     pub fn optional(self) -> Self {
         Self { optional: true, ..self }
+    }
+}
+
+/// For the debug log, so it shows no file's content.
+impl fmt::Display for Mount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let access = |writable: &bool| if *writable { "writable" } else { "read-only" };
+        write!(f, "{} (", self.target.display())?;
+        match &self.content {
+            Content::Host { source, writable } if *source == self.target => {
+                write!(f, "the host's, {}", access(writable))
+            }
+            Content::Host { source, writable } => {
+                write!(f, "{}, {}", source.display(), access(writable))
+            }
+            Content::Private(source) => write!(f, "private, kept in {}", source.display()),
+            Content::Overlay { lower, .. } => write!(f, "an overlay on {}", lower.display()),
+            Content::Scratch => write!(f, "scratch space"),
+            Content::File { .. } => write!(f, "a file made for the run"),
+            Content::Amended(_) => write!(f, "an amended copy"),
+            Content::Link(to) => write!(f, "a link to {}", to.display()),
+            Content::Hidden => write!(f, "hidden"),
+            Content::Pinned { writable } => write!(f, "pinned, {}", access(writable)),
+            Content::Again(source) => write!(f, "the same as {}", source.display()),
+            Content::Unfolded => write!(f, "unfolded"),
+            Content::Underlay => write!(f, "not shown, but under what is"),
+        }?;
+        write!(f, ")")
     }
 }
 

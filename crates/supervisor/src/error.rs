@@ -72,11 +72,7 @@ impl RunError {
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::Sandbox(error) if error.stage == Stage::Exec => {
-                if io::Error::from_raw_os_error(error.errno).kind() == io::ErrorKind::NotFound {
-                    127
-                } else {
-                    126
-                }
+                if error.errno() == Some(rustix::io::Errno::NOENT) { 127 } else { 126 }
             }
             Self::Agent(AgentError::NotInstalled { .. }) => 127,
             _ => 125,

@@ -4,16 +4,14 @@ use std::convert::Infallible;
 use std::io;
 use std::os::unix::process::CommandExt;
 
-use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
-use rustix::stdio::{stderr, stdin, stdout};
 use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
-use super::limits;
 use super::pty::Pty;
+use super::{limits, streams};
 use crate::error::During;
-use crate::kernel::landlock::{READ_ONE_FILE, Ruleset, WRITE_ONE_FILE};
+use crate::kernel::landlock::Ruleset;
 use crate::kernel::{process, seccomp};
 use crate::{Ending, Event, Launch, Limits, SandboxError, Stage};
 
@@ -112,7 +110,7 @@ fn become_command(
 ) -> Result<Infallible, SandboxError> {
     rustix::process::setpgid(None, None).during(Stage::Terminal, "start a process group")?;
     pty.map_or(Ok(()), Pty::adopt).during(Stage::Terminal, "attach the terminal")?;
-    allow_standard_streams(ruleset).during(Stage::Init, "pass the standard streams in")?;
+    streams::allow_opening_again(ruleset).during(Stage::Streams, "pass the standard streams in")?;
     limits::apply(limits).during(Stage::Limits, "set the limits")?;
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(
@@ -131,27 +129,4 @@ fn become_command(
     let mut command = std::process::Command::new(program);
     command.args(arguments).env_clear().envs(launch.env.iter().map(|(name, value)| (name, value)));
     Err(command.exec()).during(Stage::Exec, format_args!("run {}", program.display()))
-}
-
-/// Lets `/dev/stdout` and its kin be opened again when they are files outside, for no more than they were opened for.
-fn allow_standard_streams(ruleset: &Ruleset) -> io::Result<()> {
-    for stream in [stdin(), stdout(), stderr()] {
-        match FileType::from_raw_mode(rustix::fs::fstat(stream)?.st_mode) {
-            // It would be a way into the host's tree.
-            FileType::Directory => return Err(Errno::ISDIR.into()),
-            FileType::Socket => continue,
-            _ => {}
-        }
-        let rights = match rustix::fs::fcntl_getfl(stream)? & OFlags::ACCMODE {
-            OFlags::RDONLY => READ_ONE_FILE,
-            OFlags::WRONLY => WRITE_ONE_FILE,
-            _ => READ_ONE_FILE | WRITE_ONE_FILE,
-        };
-        match ruleset.allow(stream, rights) {
-            // A pipe has no path, and Landlock leaves it alone.
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::BADFD) => {}
-            allowed => allowed?,
-        }
-    }
-    Ok(())
 }

@@ -9,12 +9,14 @@ mod limits;
 mod memory;
 mod network;
 mod pty;
+mod streams;
 mod targets;
 mod view;
 
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use network::OWN_ADDRESS;
@@ -28,7 +30,7 @@ use crate::channel::Channel;
 use crate::error::During;
 use crate::kernel::process;
 use crate::protocol::{Answer, Call, Order, Report, SocketKind};
-use crate::{Ending, Event, Launch, Limits, SandboxError, Signals, Stage};
+use crate::{Cause, Ending, Event, Launch, Limits, SandboxError, Signals, Stage};
 use command::Command;
 use limits::Watchdog;
 use pty::Pty;
@@ -43,7 +45,14 @@ pub(crate) fn run(
     orders: Channel,
     calls: Channel,
 ) -> ! {
-    let init = Init { orders, calls, processors };
+    let init = Arc::new(Init { orders, calls, processors });
+    let reporter = init.clone();
+    // Init's stderr may be gone, and unwinding would return into its copy of the supervisor.
+    std::panic::set_hook(Box::new(move |panic| {
+        let cause = Cause::Panic(panic.to_string().replace('\n', " "));
+        let _ = reporter.orders.send(&Report::Failed(SandboxError::fatal(cause)), None);
+        process::exit_at_once(1)
+    }));
     let last = init
         .enter(user, streams)
         .and_then(|()| init.serve())
@@ -72,9 +81,10 @@ impl Init {
             rustix::stdio::dup2_stdin(input)
                 .and_then(|()| rustix::stdio::dup2_stdout(output))
                 .and_then(|()| rustix::stdio::dup2_stderr(errors))
-                .during(Stage::Init, "pass the standard streams in")?;
+                .during(Stage::Streams, "pass the standard streams in")?;
         }
-        process::close_inherited([self.orders.as_fd(), self.calls.as_fd()])
+        let channels = [self.orders.as_fd(), self.calls.as_fd()];
+        process::close_inherited(channels.into_iter().chain(pinfold_plumbing::log::descriptor()))
             .during(Stage::Init, "close descriptors")?;
         process::wipe_environment();
         rustix::process::setsid().during(Stage::Terminal, "leave the terminal's session")?;
@@ -128,6 +138,7 @@ impl Init {
         let children =
             Signals::catch(&[Signal::CHILD]).during(Stage::Init, "watch for ended processes")?;
         let mut watchdog = Watchdog::new(limits, view.proc());
+        let _offsets = streams::make_read_only(&view)?;
         view.enter()?;
         if let Some(all) = &self.processors {
             sched_setaffinity(None, all).during(Stage::Init, "use every processor")?;

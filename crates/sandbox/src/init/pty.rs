@@ -1,7 +1,7 @@
 //! The command's own terminal. It never holds the user's, so it can neither type into it nor read from it later.
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal};
@@ -9,6 +9,7 @@ use rustix::pty::OpenptFlags;
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{OptionalActions, OutputModes, Termios, isatty, tcgetattr, tcsetattr};
 
+use super::streams::STREAMS;
 use crate::Terminal;
 use crate::kernel::signals;
 
@@ -62,13 +63,7 @@ impl Pty {
 
     /// In the command's process: replaces each standard stream that is a terminal.
     pub fn adopt(&self) -> io::Result<()> {
-        type Replace = fn(&OwnedFd) -> rustix::io::Result<()>;
-        let streams: [(BorrowedFd, Replace); 3] = [
-            (stdin(), |slave| rustix::stdio::dup2_stdin(slave)),
-            (stdout(), |slave| rustix::stdio::dup2_stdout(slave)),
-            (stderr(), |slave| rustix::stdio::dup2_stderr(slave)),
-        ];
-        for (_, replace) in streams.into_iter().filter(|(stream, _)| isatty(stream)) {
+        for (.., replace) in STREAMS.into_iter().filter(|(stream, ..)| isatty(stream)) {
             replace(&self.slave)?;
         }
         if self.has_keyboard {

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use pinfold_plumbing::debug;
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{
@@ -24,7 +25,7 @@ use crate::{Content, Mount, SandboxError, Stage};
 /// Where Pinfold's own files are inside. The command cannot change them.
 pub const OWN_DIRECTORY: &str = "/run/pinfold";
 
-const DEVICES: [&str; 6] =
+pub(super) const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
@@ -52,8 +53,7 @@ impl View {
         let ruleset = Ruleset::new().during(Stage::Landlock, "use Landlock")?;
         let targets =
             new_root(memory_limit / 2).during(Stage::Namespaces, "mount the sandbox's root")?;
-        let proc =
-            new_filesystem("proc", &[], HARMLESS).during(Stage::Proc, "mount a private /proc")?;
+        let proc = new_proc().during(Stage::Proc, "mount a private /proc")?;
         let view = Self { targets, proc, ruleset, sources: 0, missing_overlays: Vec::new() };
         view.furnish().during(Stage::Mount, "set up /dev and /proc")?;
         Ok(view)
@@ -83,6 +83,15 @@ impl View {
         Ok(self.targets.existing(Path::new("/"))?)
     }
 
+    pub fn open(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+        Ok(self.targets.open(path, flags)?)
+    }
+
+    /// Shows a file of the host that is held by a handle. If it is a device, it stays usable.
+    pub fn show_read_only(&self, file: &OwnedFd, target: &Path) -> io::Result<()> {
+        self.attach(&clone_of(file, READ_ONLY)?, target)
+    }
+
     pub fn proc(&self) -> &OwnedFd {
         &self.proc
     }
@@ -100,6 +109,11 @@ impl View {
         };
         let placed = self.place(&mount.target, &mount.content);
         let is_absent = placed.as_ref().is_err_and(absent);
+        match &placed {
+            Ok(()) => debug!("mounted {mount}"),
+            Err(error) if mount.optional && is_absent => debug!("skipped {mount}: {error}"),
+            Err(error) => debug!("cannot mount {mount}: {error}"),
+        }
         let step = format_args!("put {} in the sandbox", mount.target.display());
         match placed.during(Stage::Mount, step) {
             Err(error) if mount.optional && matches!(mount.content, Content::Overlay { .. }) => {
@@ -112,6 +126,7 @@ impl View {
     }
 
     pub fn add_detached(&self, target: &Path, mount: &OwnedFd) -> Result<(), SandboxError> {
+        debug!("mounting {}: the host's, read-only, with no file owned by root", target.display());
         self.attach(mount, target)
             .during(Stage::Mount, format_args!("put {} in the sandbox", target.display()))
     }
@@ -188,6 +203,9 @@ impl View {
                 self.attach(&clone_of(self.targets.existing(source)?, INERT)?, target)
             }
             Content::Unfolded => self.unfold(target),
+            Content::Underlay => {
+                self.ruleset.allow(open_handle(CWD, target)?, READ_TREE | WRITE_ONE_FILE)
+            }
         }
     }
 
@@ -255,6 +273,21 @@ fn new_root(size: u64) -> io::Result<Targets> {
     )?;
     rustix::mount::move_mount(&root, c"", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
     Ok(Targets::new(root)?)
+}
+
+/// The kernel refuses a `/proc` that treats access times otherwise than the host's does.
+fn new_proc() -> io::Result<OwnedFd> {
+    new_filesystem("proc", &[], HARMLESS).or_else(|error| {
+        debug!("mounting /proc with the host's options for access times, after: {error}");
+        let hosts = rustix::fs::statvfs("/proc")?.f_flag.bits();
+        let has = |flag| hosts & flag != 0;
+        let mut attributes = HARMLESS;
+        attributes.set(MountAttrFlags::MOUNT_ATTR_NOATIME, has(libc::ST_NOATIME));
+        attributes.set(MountAttrFlags::MOUNT_ATTR_NODIRATIME, has(libc::ST_NODIRATIME));
+        let is_strict = !has(libc::ST_NOATIME | libc::ST_RELATIME);
+        attributes.set(MountAttrFlags::MOUNT_ATTR_STRICTATIME, is_strict);
+        new_filesystem("proc", &[], attributes)
+    })
 }
 
 fn new_filesystem(

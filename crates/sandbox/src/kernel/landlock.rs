@@ -3,10 +3,12 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
+use pinfold_plumbing::debug;
+
 use super::check;
 
 /// Before this version, no file could be moved between directories.
-const OLDEST_VERSION: i64 = 2;
+pub const OLDEST_LANDLOCK: i64 = 2;
 /// From this version, a Unix socket that was made outside is out of reach even if its path is in the view.
 pub const LANDLOCK_GUARDS_SOCKETS: i64 = 9;
 
@@ -27,15 +29,11 @@ pub const WRITE_TREE: u64 = (FIRST_RIGHTS | TRUNCATE) & !(MAKE_CHAR | MAKE_BLOCK
 pub const READ_ONE_FILE: u64 = READ_FILE;
 pub const WRITE_ONE_FILE: u64 = WRITE_FILE | TRUNCATE;
 
-/// The kernel's Landlock version, or the reason that it has none that will do.
+/// The kernel's Landlock version, or the reason that it has none.
 pub fn landlock_version() -> io::Result<i64> {
     const QUERY: u32 = 1;
     // SAFETY: with this flag the kernel requires a null pointer and reads nothing.
-    match check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, QUERY) })?
-    {
-        version @ OLDEST_VERSION.. => Ok(version),
-        _ => Err(io::Error::from_raw_os_error(libc::EOPNOTSUPP)),
-    }
+    check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, QUERY) })
 }
 
 pub struct Ruleset {
@@ -47,10 +45,25 @@ impl Ruleset {
     /// Denies all that this kernel's Landlock can, until it is allowed.
     pub fn new() -> io::Result<Self> {
         let version = landlock_version()?;
+        if version < OLDEST_LANDLOCK {
+            return Err(io::Error::from_raw_os_error(libc::EOPNOTSUPP));
+        }
+        debug!("Landlock is version {version}");
         let since = |first, right| if version >= first { right } else { 0 };
         let handled =
             FIRST_RIGHTS | since(3, TRUNCATE) | since(LANDLOCK_GUARDS_SOCKETS, RESOLVE_UNIX);
-        let attributes: [u64; 3] = [handled, 0, since(6, SCOPE_SIGNAL)];
+        match Self::handling(handled, since(6, SCOPE_SIGNAL)) {
+            // Some RHEL 9 kernels report version 6 without this scope. The pid namespace is the first wall anyway.
+            Err(error) if version >= 6 && error.raw_os_error() == Some(libc::EINVAL) => {
+                debug!("going on without Landlock's signal scope, which this kernel rejects");
+                Self::handling(handled, 0)
+            }
+            made => made,
+        }
+    }
+
+    fn handling(handled: u64, scopes: u64) -> io::Result<Self> {
+        let attributes: [u64; 3] = [handled, 0, scopes];
         let size = size_of_val(&attributes);
         // SAFETY: `attributes` has the layout of `landlock_ruleset_attr`, is `size` bytes and outlives the call.
         let raw = check(unsafe {

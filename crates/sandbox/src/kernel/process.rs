@@ -68,11 +68,12 @@ pub fn new_user_namespace(prepare: impl FnOnce() -> io::Result<()>) -> io::Resul
 
 /// Closes every descriptor but the standard streams and `kept`.
 /// Only for a forked child that will never return to the code that owns the others.
-pub fn close_inherited(kept: [BorrowedFd<'_>; 2]) -> io::Result<()> {
-    let mut kept = kept.map(|descriptor| descriptor.as_raw_fd() as u32);
+pub fn close_inherited<'a>(kept: impl Iterator<Item = BorrowedFd<'a>>) -> io::Result<()> {
+    let mut kept: Vec<_> = kept.map(|descriptor| descriptor.as_raw_fd() as u32).collect();
     kept.sort_unstable();
-    let [low, high] = kept;
-    for (first, last) in [(3, low - 1), (low + 1, high - 1), (high + 1, u32::MAX)] {
+    let firsts = [3].into_iter().chain(kept.iter().map(|kept| kept + 1));
+    let lasts = kept.iter().map(|kept| kept.saturating_sub(1)).chain([u32::MAX]);
+    for (first, last) in firsts.zip(lasts) {
         if first <= last {
             // SAFETY: the owners of these descriptors are in frames that this process never returns to.
             check(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) })?;

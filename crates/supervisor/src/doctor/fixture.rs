@@ -31,6 +31,16 @@ impl Fixture {
     }
 
     pub fn pinfold(&self, arguments: &[&str]) -> Result<Ran, String> {
+        self.pinfold_with(arguments, &[])
+    }
+
+    /// What a run that does nothing says with the debug log on.
+    pub fn logged_run(&self) -> Result<String, String> {
+        let ran = self.pinfold_with(&["run", "true"], &[("PINFOLD_LOG", "debug")])?;
+        Ok(String::from_utf8_lossy(&ran.0.stderr).into_owned())
+    }
+
+    fn pinfold_with(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Result<Ran, String> {
         let run = || {
             let mut command = Command::new(std::env::current_exe()?);
             command.args(arguments).current_dir(&self.workspace).stdin(Stdio::null()).env_clear();
@@ -38,6 +48,7 @@ impl Fixture {
                 .env("HOME", &self.home)
                 .env("PATH", "/usr/bin:/bin")
                 .env("API_KEY", CANARY)
+                .envs(variables.iter().copied())
                 .output()
         };
         run().map(Ran).map_err(|error| format!("cannot start pinfold: {error}"))

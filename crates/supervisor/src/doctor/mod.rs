@@ -1,6 +1,7 @@
 //! Trying each promise on this machine, with real runs and fixtures of its own.
 
 mod fixture;
+pub mod report;
 mod trials;
 
 use serde::Serialize;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::Policy;
 use pinfold_policy::text::{counted, listed};
-use pinfold_sandbox::{Content, Inside, Mount, Sandbox, Stage};
+use pinfold_sandbox::{Content, Inside, Mount, Sandbox};
 use pinfold_undo::{Cover, Diff, Limits, Mode, Project, Report, Session, Setup};
 use progress::Progress;
 use serde_json::json;
@@ -99,14 +99,7 @@ impl History {
         for mount in mounts {
             let (again, inside) = (mount.clone(), inside.clone());
             self.session.on_replaced(&mount.target, move || {
-                // At any other stage it failed because the sandbox has ended.
-                if let Some(error) =
-                    inside.mount(&again).err().filter(|it| it.stage == Stage::Mount)
-                {
-                    say(format!(
-                        "a path was replaced from outside, and is now open to the run: {error}"
-                    ));
-                }
+                inside.mount_or_stop(&again, "a guarded path was replaced from outside");
             });
         }
     }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use pinfold_gate::{Credentials, FIRST_SOCKETS};
+use pinfold_plumbing::debug;
 use pinfold_policy::Policy;
 use pinfold_policy::text::shell_word;
 use pinfold_sandbox::{Limits, Sandbox};
@@ -54,6 +55,9 @@ impl<'a> Layout<'a> {
         let mut policy = setting.policy(policy.as_deref(), flags)?;
         policy.notices.iter().for_each(|notice| setting.notice(notice));
         let limits = limits::of(&policy);
+        debug!("the workspace is {}", setting.workspace.display());
+        policy.layers.iter().for_each(|layer| debug!("the policy has {}", layer.origin));
+        debug!("{limits:?}");
         sandbox.limit(limits)?;
         let sockets = FIRST_SOCKETS.into_iter().chain([Control::SOCKET]);
         sandbox.order_sockets(&Vec::from_iter(sockets.map(network::numbers)))?;

@@ -1,6 +1,7 @@
 //! What a run sees of the file system: nothing, but for what is listed here.
 
 mod caches;
+mod ecryptfs;
 mod file_grants;
 mod grants;
 mod private_home;

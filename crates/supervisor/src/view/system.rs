@@ -58,6 +58,7 @@ pub(crate) fn mount_system(
     if let Ok(source) = std::env::current_exe() {
         mounts.push(Mount::new(BINARY, Content::Host { source, writable: false }).optional());
     }
+    mounts.extend(super::ecryptfs::underlays());
     sandbox.mount(&mounts)?;
     sandbox.mount_public(Path::new("/etc"))?;
     inside.set("XDG_RUNTIME_DIR", runtime);

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use pinfold_ledger::{Error, Event, Kind, clipped};
+use pinfold_plumbing::debug;
 use pinfold_policy::{
     Action, Allowed, Effect, Explanation, Question, Refusal, Request, Selector, Tier, Verdict,
 };
@@ -153,9 +154,27 @@ impl<'a> Detail<'a> {
     }
 
     fn event(&self, request: &Request) -> Event {
+        debug!(
+            "{} {}: {}, by rule {} at tier {}",
+            request.action,
+            logged_target(request),
+            self.verdict,
+            self.rule,
+            self.tier
+        );
         Event::new(Kind::Decision, request.action.as_str(), kept(&request.target))
             .verdict(self.verdict.as_str())
             .detail(self)
+    }
+}
+
+/// A command line or a URL can hold a secret that looks like none, and a log gets pasted into bug reports.
+fn logged_target(request: &Request) -> Cow<'_, str> {
+    match request.action {
+        Action::NetConnect | Action::NetPublish | Action::FsRead | Action::FsWrite => {
+            clipped(&request.target)
+        }
+        _ => "(its target is in `pinfold log`)".into(),
     }
 }
 

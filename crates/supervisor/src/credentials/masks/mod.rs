@@ -82,7 +82,7 @@ impl Mask {
         ) && self.path().is_ok_and(|own| own.parent() == path.parent())
             && version_of(&self.directory, name).is_some_and(|new| self.copies_hidden.insert(new))
         {
-            let _ = sandbox.mount(&Mount::hidden(path));
+            sandbox.mount_or_stop(&Mount::hidden(path), "an editor made a copy of a masked file");
         }
     }
 }
@@ -162,19 +162,17 @@ impl Masks {
         if std::mem::replace(&mut mask.version, version) == version {
             return;
         }
-        let hide = || sandbox.mount(&Mount::hidden(path));
-        let mounted = match Cover::of(path, &|value| self.public.contains(value)) {
-            // Even with no secret in it yet: the editor may be half way through.
-            Some(cover) => sandbox.mount(&cover.mount(path).optional()).or_else(|_| hide()),
-            None => hide(),
-        };
-        let name = shown(path, &self.setting.workspace);
+        // Even with no secret in it yet: the editor may be half way through.
+        let cover = Cover::of(path, &|value| self.public.contains(value));
+        let saved = format!("{} was saved from outside", shown(path, &self.setting.workspace));
+        let is_masked = cover.is_some_and(|cover| sandbox.mount(&cover.mount(path)).is_ok())
+            || sandbox.mount_or_stop(&Mount::hidden(path), &saved);
         let is_same_save =
             mask.told.replace(Instant::now()).is_some_and(|told| told.elapsed() < ONE_SAVE);
-        match mounted {
-            Ok(()) if is_same_save => {}
-            Ok(()) => self.setting.notice(format!("{name} was saved from outside and is masked again; it may have been readable for an instant")),
-            Err(error) => say(format!("{name} was saved from outside, and the run can now read it: {error}")),
+        if is_masked && !is_same_save {
+            self.setting.notice(format_args!(
+                "{saved} and is masked again; it may have been readable for an instant"
+            ));
         }
     }
 
