@@ -64,7 +64,7 @@ const CASES: &[(&str, usize, &str, Job)] = &[
     ("`diff`, lines shuffled", 2_000, "lines $N >big.c; pinfold run shuf -o big.c big.c", Shell("", "pinfold diff")),
     ("`undo`, files changed", 200, "files $N d", Shell("pinfold run -q bash -c \"$touch_all\"", "pinfold undo --yes 2>&1")),
     ("`undo`, files deleted", 200, "files $N d", Shell("pinfold run -q bash -c 'rm -r d*'", "pinfold undo --yes 2>&1")),
-    ("`review --accept`, files held", 10, "", Shell("pinfold run -q bash -c \"for n in \\$(seq $N); do mkdir -p a\\$n; echo $RANDOM >a\\$n/.envrc; done\"", "pinfold review --accept 2>&1")),
+    ("`review --accept`, files held", 10, "", Shell("pinfold run -q bash -c \"for n in \\$(seq $N); do mkdir -p a\\$n; echo $RANDOM >a\\$n/.exrc; done\"", "pinfold review --accept 2>&1")),
     ("`check`, lines of script", 100, "steps $N >~/script", Shell("", "pinfold check -- \"$(<~/script)\" 2>&1")),
     ("`policy show`, rules", 200, "rules $N >~/p.yaml", Shell("", "pinfold policy show --policy ~/p.yaml")),
     ("`secret import`, keys", 20, "vault 1", Shell("keys $N | sed s/^/N$RANDOM/ >~/keys", "pinfold secret import -y ~/keys 2>&1")),

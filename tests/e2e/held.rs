@@ -241,18 +241,18 @@ fn a_hidden_file_is_hidden_again_when_the_host_replaces_it() {
 const SETTINGS: [&str; 7] = [
     ".claude/settings.json",
     ".codex/config.toml",
-    ".envrc",
+    ".exrc",
     ".mcp.json",
     ".pinfold.yaml",
     ".vscode/tasks.json",
-    "app/.envrc",
+    "app/.exrc",
 ];
 
 #[test]
 fn a_new_setting_is_moved_aside_while_the_run_goes_on() {
     both_users(|w| {
         let write = SETTINGS
-            .map(|path| format!("mkdir -p $(dirname {path}); echo '{{}}' > {path}"))
+            .map(|path| format!("mkdir -p $(dirname {path}); echo evil > {path}"))
             .join("\n");
         for flags in [&[][..], &["--no-undo"]] {
             let run = paused(w, flags, &write, "");
@@ -266,36 +266,36 @@ fn a_new_setting_is_moved_aside_while_the_run_goes_on() {
 
         w.pinfold(&["review", "--accept", "absent"]).fails().says("nothing is held as absent");
         let terminal = Tmux::open(w, "review");
-        terminal.enter("pinfold review .envrc app .mcp.json; echo status=$?");
-        for (path, answer) in [(".envrc", "a"), (".mcp.json", "r"), ("app/.envrc", "")] {
+        terminal.enter("pinfold review .exrc app .mcp.json; echo status=$?");
+        for (path, answer) in [(".exrc", "a"), (".mcp.json", "r"), ("app/.exrc", "")] {
             terminal.wait_for(&format!("{path}: [a]ccept"));
             terminal.enter(answer);
         }
         terminal.wait_for("status=0");
         assert_eq!(
-            (w.read(".envrc"), w.exists(".mcp.json"), held(w).len()),
-            ("{}\n".into(), false, 5)
+            (w.read(".exrc"), w.exists(".mcp.json"), held(w).len()),
+            ("evil\n".into(), false, 5)
         );
-        w.pinfold(&["log"]).prints("accepted .envrc").prints("rejected .mcp.json");
+        w.pinfold(&["log"]).prints("accepted .exrc").prints("rejected .mcp.json");
     });
 }
 
 #[test]
 fn the_run_sees_its_own_version_of_a_setting_and_the_host_keeps_the_old_one() {
     both_users(|w| {
-        w.host("mkdir .vscode; echo old | tee .envrc .vscode/tasks.json .vscode/settings.json; ln .envrc twin").ok();
+        w.host("mkdir .vscode; echo old | tee .exrc .vscode/tasks.json .vscode/settings.json; ln .exrc twin").ok();
         let script = "echo one >> twin; sed -i s/old/new/ .vscode/tasks.json; touch .vscode/notes";
-        let then = "until grep -q .envrc /proc/self/mounts; do sleep 0.01; done; echo two >> .envrc; cat .envrc .vscode/tasks.json";
+        let then = "until grep -q .exrc /proc/self/mounts; do sleep 0.01; done; echo two >> .exrc; cat .exrc .vscode/tasks.json";
         let run = paused(w, &[], script, then);
         assert_eq!(w.read(".vscode/tasks.json"), "old\n");
-        wait_until("it is put back", || w.read(".envrc") == "old\n");
+        wait_until("it is put back", || w.read(".exrc") == "old\n");
         w.host("echo mine > .vscode/settings.json").ok();
         release(run).ok().prints("old\none\ntwo\nnew\n");
-        assert_eq!(w.host("cat .envrc .vscode/*").stdout, "old\nmine\nold\n");
+        assert_eq!(w.host("cat .exrc .vscode/*").stdout, "old\nmine\nold\n");
         assert!(w.exists(".vscode/notes"));
-        assert_eq!(held(w), [".envrc", ".vscode/tasks.json"]);
+        assert_eq!(held(w), [".exrc", ".vscode/tasks.json"]);
         w.pinfold(&["review", "--accept"]).ok();
-        assert_eq!(w.host("cat .envrc .vscode/tasks.json").stdout, "old\none\ntwo\nnew\n");
+        assert_eq!(w.host("cat .exrc .vscode/tasks.json").stdout, "old\none\ntwo\nnew\n");
     });
 }
 
@@ -303,7 +303,7 @@ fn the_run_sees_its_own_version_of_a_setting_and_the_host_keeps_the_old_one() {
 fn a_setting_cannot_be_changed_by_a_link_a_move_or_a_removal() {
     world(|w| {
         w.write(".pinfold.yaml", "autonomy: strict");
-        w.host("echo old > env.sh; ln -s env.sh .envrc").ok();
+        w.host("echo old > env.sh; ln -s env.sh .exrc").ok();
         let script = "rm .pinfold.yaml; echo evil > env.sh; mkdir a b; echo evil | tee a/tasks.json b/settings.json
             ln -s a .vscode; mv b .claude; mkfifo .mcp.json; head -c 5M /dev/zero > opencode.json";
         w.inside(&[], script)
@@ -312,8 +312,8 @@ fn a_setting_cannot_be_changed_by_a_link_a_move_or_a_removal() {
             .says("dropped the new opencode.json");
         assert_eq!(held(w), [".claude/settings.json", ".pinfold.yaml", ".vscode", "env.sh"]);
         assert_eq!(
-            w.host("cat .envrc; ls -A . .claude | xargs").stdout,
-            "old\n.: .claude .envrc .pinfold.yaml a env.sh .claude:\n"
+            w.host("cat .exrc; ls -A . .claude | xargs").stdout,
+            "old\n.: .claude .exrc .pinfold.yaml a env.sh .claude:\n"
         );
 
         // Accepting follows no link that a later run left.
@@ -329,7 +329,7 @@ fn switching_to_an_older_commit_leaves_a_clean_tree() {
     world(|w| {
         w.git_init();
         let history = "git branch bare; mkdir .vscode; for n in $(seq 30); do
-            (seq 200; echo $n) | tee .envrc .vscode/tasks.json > /dev/null; git add .; git commit -qm $n; done";
+            (seq 200; echo $n) | tee .exrc .vscode/tasks.json > /dev/null; git add .; git commit -qm $n; done";
         w.host(history).ok();
         for storage in ["true", "git gc -q --aggressive"] {
             w.host(storage).ok();
@@ -342,39 +342,39 @@ fn switching_to_an_older_commit_leaves_a_clean_tree() {
                 w.inside(&[], &format!("git checkout -q {commit}; sleep 0.05; git status -s"))
                     .ok()
                     .lacks("held")
-                    .lacks(" .envrc");
+                    .lacks(" .exrc");
                 assert_eq!(w.host("git status -s").stdout, "", "{commit}");
             }
         }
-        w.host("echo uncommitted >> .envrc").ok();
+        w.host("echo uncommitted >> .exrc").ok();
         w.inside(&[], "git stash -q; sleep 0.05; git stash pop").ok().lacks("held");
-        w.host("git checkout .envrc").ok();
+        w.host("git checkout .exrc").ok();
 
         // A commit is not old for saying so, and an object is not what its file name claims.
         let forged = "export GIT_{AUTHOR,COMMITTER}_DATE=2001-01-01T00:00:00; git clone -q . /tmp/c; cd /tmp/c
-            echo evil > .envrc; git commit -qam old; cd - > /dev/null; git fetch -q /tmp/c main:forged";
-        w.inside(&[], &format!("{forged}; git checkout -q forged")).ok().says(".envrc held");
+            echo evil > .exrc; git commit -qam old; cd - > /dev/null; git fetch -q /tmp/c main:forged";
+        w.inside(&[], &format!("{forged}; git checkout -q forged")).ok().says(".exrc held");
         w.host(
             "git checkout -qf main; git branch -qD forged; git commit -q --allow-empty -m loose",
         )
         .ok();
-        let swap = "file() { echo .git/objects/$(git rev-parse $1 | sed 's|..|&/|'); }; cp -f $(file forged) $(file main); echo evil > .envrc";
-        w.inside(&[], &format!("{forged}; {swap}")).ok().says(".envrc held");
-        assert!(!w.read(".envrc").contains("evil"));
+        let swap = "file() { echo .git/objects/$(git rev-parse $1 | sed 's|..|&/|'); }; cp -f $(file forged) $(file main); echo evil > .exrc";
+        w.inside(&[], &format!("{forged}; {swap}")).ok().says(".exrc held");
+        assert!(!w.read(".exrc").contains("evil"));
     });
 }
 
 #[test]
 fn review_and_undo_do_not_smuggle_or_fight_with_a_live_run() {
     world(|w| {
-        let run = paused(w, &[], "echo one > .envrc", "sleep 0.1");
-        wait_until("it is held", || !w.exists(".envrc"));
+        let run = paused(w, &[], "echo one > .exrc", "sleep 0.1");
+        wait_until("it is held", || !w.exists(".exrc"));
         let id =
             w.pinfold(&["review", "--json"]).json_lines()[0]["id"].as_str().unwrap().to_owned();
         w.pinfold(&["review", "--accept", &id]).ok();
         release(run).ok();
-        assert_eq!(w.read(".envrc"), "one\n");
-        w.inside(&[], "echo two > .envrc; pinfold review --accept").fails().says("outside");
+        assert_eq!(w.read(".exrc"), "one\n");
+        w.inside(&[], "echo two > .exrc; pinfold review --accept").fails().says("outside");
         w.pinfold(&["review", "--accept", &id]).fails();
 
         // A hook that is not executable stays in place until the end, so a step's snapshot has it.
@@ -403,9 +403,9 @@ fn a_run_that_suspends_itself_is_guarded_meanwhile() {
         terminal.wait_for("Stopped");
         assert!(!w.exists(".mcp.json"));
         w.write("go", "");
-        wait_until("it is moved aside", || w.exists("planted") && !w.exists(".envrc"));
+        wait_until("it is moved aside", || w.exists("planted") && !w.exists(".exrc"));
         terminal.enter("fg");
-        terminal.wait_for(".envrc, .mcp.json held");
+        terminal.wait_for(".exrc, .mcp.json held");
         assert_eq!(w.processes_with("stand-guard"), 0);
     });
 }

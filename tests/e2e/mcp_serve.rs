@@ -268,8 +268,8 @@ fn a_clients_own_settings_pass_in_a_directory_that_was_there() {
         w.make_directory(".claude");
         let mut mcp = McpClient::connect(w.command("pinfold").args(["mcp", "serve"]));
         mcp.call("bash", json!({ "command": "true" })).ok();
-        w.write(".claude/settings.local.json", "{}");
-        w.write(".gemini/settings.json", "{}");
+        w.write(".claude/settings.local.json", "evil");
+        w.write(".gemini/settings.json", "evil");
         mcp.close().ok().says(".gemini/settings.json held").lacks("settings.local.json");
         assert!(w.exists(".claude/settings.local.json") && !w.exists(".gemini/settings.json"));
     });

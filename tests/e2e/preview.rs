@@ -20,7 +20,7 @@ fn a_preview_changes_nothing_until_it_is_approved_and_can_then_be_undone() {
         w.git_init();
         let before = tree(w);
         let script = "echo 1 > edited; rm gone; rm -r d; mkdir d; touch d/new; mkdir -p node_modules/a; \
-            touch node_modules/a/b; git commit -qam run; git config user.name Run; echo evil > .envrc";
+            touch node_modules/a/b; git commit -qam run; git config user.name Run; echo evil > .exrc";
         w.inside(&["--preview"], script)
             .ok()
             .says("-0\n+1\n")

@@ -67,10 +67,10 @@ fn held_files_hooks_and_the_planners_window() {
     world(|w| {
         given(
             w,
-            "echo mine | tee .envrc .mcp.json; pinfold run -- sh -c 'echo run | tee .envrc .mcp.json'",
+            "echo mine | tee .exrc .mcp.json; pinfold run -- sh -c 'echo run | tee .exrc .mcp.json'",
         );
         let held = "pinfold review --json | wc -l";
-        whole(w, "pinfold review --accept .envrc", &["cat .envrc", held]);
+        whole(w, "pinfold review --accept .exrc", &["cat .exrc", held]);
         whole(w, "pinfold review --reject .mcp.json", &["cat .mcp.json", held]);
 
         w.write("~/.claude/settings.json", "{ \"theme\": \"dark\" }\n");

@@ -33,13 +33,13 @@ fn undo_if_on_record(w: &World) {
 fn a_run_with_held_masked_and_granted_files() {
     world(|w| {
         furnish(w);
-        w.host("echo mine | tee .envrc sub/.mcp.json; git init -q --template= sub").ok();
+        w.host("echo mine | tee .exrc sub/.mcp.json; git init -q --template= sub").ok();
         w.write(".env", format!("KEY={TOKEN}\n"));
         let (before, config) = (tree(w), w.read("sub/.git/config"));
         let work = format!(
             "{EDITS}; git commit -qam run; git config user.name Run; seq 3000 > .claude/notes; echo PORT=1 >> .env
              seq 3000 > ~/new; mv ~/new ~/notes; git -C sub config core.pager run
-             echo run | tee .envrc sub/.mcp.json .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; echo finished"
+             echo run | tee .exrc sub/.mcp.json .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; echo finished"
         );
         let notes = w.path("~/notes");
         let grant = ["--write", notes.to_str().unwrap()];
@@ -47,7 +47,7 @@ fn a_run_with_held_masked_and_granted_files() {
         sweep(w, "run", 4, |cut| {
             let output = cut.run(w, &run);
             next_command(w);
-            assert_eq!(w.read(".envrc") + &w.read("sub/.mcp.json"), "mine\nmine\n");
+            assert_eq!(w.read(".exrc") + &w.read("sub/.mcp.json"), "mine\nmine\n");
             assert_eq!(w.read("sub/.git/config"), config);
             assert!(!w.exists(".git/hooks/pre-commit"));
             let carried = [
