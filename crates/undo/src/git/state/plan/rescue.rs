@@ -65,8 +65,7 @@ fn foreign_commits(
         return HashSet::new();
     }
     let tips = tips.iter().map(|(_, id)| *id);
-    let older = plan.start.tips().map(|(_, id)| id);
-    let newer = graph.only_from(tips, plan.wanted.lasting_tips().chain(older));
+    let newer = graph.only_from(tips, plan.wanted.lasting_tips().chain(plan.start.lasting_tips()));
     let mut set_by_run = HashSet::new();
     let mut made_elsewhere = HashSet::new();
     for edit in plan.histories.iter().flat_map(|history| &history.edits) {
