@@ -4,6 +4,7 @@ mod admin;
 mod approvals;
 mod audit;
 mod check;
+mod clean;
 mod console;
 mod desk;
 mod diff;
@@ -67,6 +68,8 @@ enum Command {
     Undo(undo::Args),
     /// Accept or reject a run's changes to files that the host would run
     Review(review::Args),
+    /// Show and free the room that snapshots, private homes and caches take
+    Clean(clean::Args),
     #[command(hide = true)]
     StandGuard,
     /// List the requests that wait for your approval
@@ -135,6 +138,7 @@ pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
         Command::Diff(args) => diff::main(args),
         Command::Undo(args) => undo::main(args),
         Command::Review(args) => review::main(args),
+        Command::Clean(args) => clean::main(args),
         Command::StandGuard => review::stand_guard(),
         Command::Pending(args) => approvals::pending(args),
         Command::Approve(args) => approvals::approve(args),

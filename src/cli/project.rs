@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use pinfold_ledger::Timestamp;
 use pinfold_policy::{PolicyFile, places};
 use pinfold_supervisor::warden::brief;
+use pinfold_supervisor::workspaces::Claim;
 use pinfold_supervisor::{Setting, say};
 use pinfold_undo::{Project, RunSummary};
 
@@ -19,6 +20,8 @@ pub fn open_project() -> Result<(Setting, Project), Box<dyn Error>> {
         );
     }
     let setting = Setting::here()?;
+    // The claim lasts until this process ends.
+    std::mem::forget(Claim::of_existing(&setting)?);
     // A policy that no longer loads must not stand between the user and undo.
     let project = setting.project(&setting.policy(None, PolicyFile::default()).unwrap_or_default());
     project.recover()?.iter().for_each(say);

@@ -12,6 +12,7 @@
 mod admin;
 mod approvals;
 mod check;
+mod clean;
 mod console;
 mod containment;
 mod crowd;

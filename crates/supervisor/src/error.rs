@@ -58,6 +58,8 @@ pub enum RunError {
         visible_path(path)
     )]
     State { path: PathBuf, source: io::Error },
+    #[error("a newer Pinfold has used {}; upgrade this one", visible_path(.0))]
+    NewerState(PathBuf),
     #[error(
         "the list of masked files, {}, is damaged or from a newer Pinfold; upgrade, or remove it",
         visible_path(.0)

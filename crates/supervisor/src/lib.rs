@@ -23,6 +23,7 @@ mod terminal;
 mod view;
 mod voice;
 pub mod warden;
+pub mod workspaces;
 
 pub use credentials::{allow_registries, relay};
 pub use error::RunError;

@@ -17,6 +17,7 @@ mod snapshot;
 mod store;
 #[cfg(test)]
 mod testing;
+mod unfinished;
 
 use pinfold_plumbing::lock;
 
@@ -26,3 +27,4 @@ pub use project::{Limits, Project, RunSummary};
 pub use restore::{Plan, Wish};
 pub use run::{Cover, Mode, Mounter, Preview, Report, Session, Setup, stand_guard};
 pub use show::{Diff, Form, Item, Style, write_patch};
+pub use unfinished::Unfinished;

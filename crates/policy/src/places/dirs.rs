@@ -51,9 +51,14 @@ impl Dirs {
         self.config.join("policies")
     }
 
+    /// Holds a directory for each workspace.
+    pub fn workspaces(&self) -> PathBuf {
+        self.data.join("workspaces")
+    }
+
     /// Where everything about one workspace is kept.
     pub fn for_workspace(&self, workspace: &Path) -> PathBuf {
-        self.data.join("workspaces").join(workspace_id(workspace))
+        self.workspaces().join(workspace_id(workspace))
     }
 
     /// Whether a resolved path is part of Pinfold's own state.

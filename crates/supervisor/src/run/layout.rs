@@ -18,6 +18,7 @@ use crate::history::History;
 use crate::setting::Furnishings;
 use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
+use crate::workspaces::Claim;
 use crate::{Ask, RunError, Setting, environment, network};
 
 pub(super) struct Layout<'a> {
@@ -32,6 +33,8 @@ pub(super) struct Layout<'a> {
     pub agent: Agent,
     pub history: History,
     pub view: View,
+    /// Last, so that it outlasts all that uses the state directory.
+    _claim: Claim,
 }
 
 /// What later parts still add to.
@@ -63,6 +66,7 @@ impl<'a> Layout<'a> {
         sandbox.order_sockets(&Vec::from_iter(sockets.map(network::numbers)))?;
         let mut inside = Furnishings { mounts: Vec::new(), env: environment::passed().collect() };
         mount_system(sandbox, &setting.dirs.home, &mut inside)?;
+        let _claim = Claim::for_run(&setting)?;
 
         // Secrets are read from here on, and must reach neither a debugger nor a core dump.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
@@ -91,8 +95,19 @@ impl<'a> Layout<'a> {
         let view = View::plan(&setting, &policy, &program, &agent.wishes, &mut inside)?;
         sandbox.mount(&std::mem::take(&mut inside.mounts))?;
         let history = History::prepare(&setting, &policy, &view, (&id, &line, undo), sandbox)?;
-        let layout =
-            Self { sandbox, setting, id, line, limits, terminal, ask, agent, history, view };
+        let layout = Self {
+            sandbox,
+            setting,
+            id,
+            line,
+            limits,
+            terminal,
+            ask,
+            agent,
+            history,
+            view,
+            _claim,
+        };
         Ok((layout, Draft { command, policy, inside, credentials, publish }))
     }
 }

@@ -29,6 +29,9 @@ use crate::{RunError, Setting, say};
 use memory::Memory;
 use survey::{Cover, Survey};
 
+/// In the state directory, how the name starts of a run's version of a masked file that could not be merged.
+pub(crate) const KEPT_EDIT: &str = "edited-";
+
 /// An editor's save is several changes, within this time.
 const ONE_SAVE: Duration = Duration::from_secs(1);
 
@@ -207,7 +210,7 @@ impl Masks {
                 .put_file(name, mode, |file| file.write_all(merged.as_bytes()));
         }
         let (_, kept) =
-            tempfile::Builder::new().prefix("edited-").tempfile_in(self.setting.state())?.keep()?;
+            tempfile::Builder::new().prefix(KEPT_EDIT).tempfile_in(self.setting.state())?.keep()?;
         fs::rename(copy, &kept)?;
         let why = if is_as_it_was {
             "would lose or uncover a secret"

@@ -1,0 +1,49 @@
+//! Using a workspace's state, so that nothing frees it meanwhile.
+
+use std::io::ErrorKind::NotFound;
+
+use pinfold_policy::Dirs;
+
+use super::marker::{Identity, Marker, MarkerFile};
+use crate::{RunError, Setting};
+
+/// While it lasts, `pinfold clean` leaves the workspace's state alone. Any number can exist at once.
+pub struct Claim {
+    _marker: MarkerFile,
+}
+
+impl Claim {
+    /// For a run. The state directory is made if there is none.
+    pub(crate) fn for_run(setting: &Setting) -> Result<Self, RunError> {
+        let state = setting.state();
+        loop {
+            if let Some(claim) = Self::of_existing(setting)? {
+                return Ok(claim);
+            }
+            Dirs::create(&state).map_err(RunError::state(&state))?;
+        }
+    }
+
+    /// `None` if the workspace has no state.
+    pub fn of_existing(setting: &Setting) -> Result<Option<Self>, RunError> {
+        let state = setting.state();
+        let identity =
+            Identity::of(&setting.workspace).map_err(RunError::system("look at the workspace"))?;
+        let file = loop {
+            let file = match MarkerFile::open_or_create(&state) {
+                Err(error) if error.kind() == NotFound => return Ok(None),
+                opened => opened.map_err(RunError::state(&state))?,
+            };
+            file.file.lock_shared().map_err(RunError::state(&state))?;
+            if file.is_in_place() {
+                break file;
+            }
+        };
+        let marker = Marker { path: setting.workspace.clone(), identity };
+        if file.read()?.as_ref() != Some(&marker) {
+            // A full disk must not stand between the user and undo.
+            let _ = file.write(&marker);
+        }
+        Ok(Some(Self { _marker: file }))
+    }
+}
