@@ -74,6 +74,11 @@ impl Ledger {
         })
     }
 
+    /// Whether other machines may be writing it, which no event of the kernel's tells of.
+    pub(crate) fn is_shared(&self) -> bool {
+        lock(&self.store).is_shared
+    }
+
     /// Opens the ledger in `dir`, a directory of its own, which is made if it is absent or empty.
     /// It forwards nothing and keeps everything.
     pub fn open(dir: impl Into<PathBuf>) -> Result<Self, Error> {

@@ -8,6 +8,7 @@ use std::{
     io::{self, Read, Write},
     os::fd::{AsFd, BorrowedFd},
     path::PathBuf,
+    time::Duration,
 };
 
 use pinfold_policy::Dirs;
@@ -16,12 +17,14 @@ use rustix::{
     io::Errno,
 };
 
-use crate::{Bytes, Error, Ledger, error::Fault};
+use crate::{Bytes, Error, Ledger, error::Fault, store::sharing::LOOK_AGAIN};
 
 /// Readable once an answer or a grant has been stored since it was made or cleared.
 pub struct Bell {
     pipe: File,
     path: PathBuf,
+    /// The longest to wait for it. A pipe does not ring from another machine.
+    pub patience: Duration,
 }
 
 const FLAGS: OFlags = OFlags::NONBLOCK.union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
@@ -64,7 +67,8 @@ impl Ledger {
             mkfifoat(CWD, &draft, Mode::RUSR | Mode::WUSR)?;
             let pipe = open(&draft, FLAGS | OFlags::RDWR, Mode::empty())?.into();
             fs::rename(draft, &path)?;
-            Ok(Bell { pipe, path })
+            let patience = if self.is_shared() { LOOK_AGAIN } else { Duration::MAX };
+            Ok(Bell { pipe, path, patience })
         };
         make().map_err(|error| Fault::from(error).at(self.dir()))
     }

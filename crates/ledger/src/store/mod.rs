@@ -7,6 +7,7 @@
 pub mod index;
 pub mod query;
 pub mod rows;
+pub mod sharing;
 pub mod write;
 
 use std::{
@@ -37,6 +38,8 @@ pub(crate) struct Store {
     /// The key, and the last head known to be signed by it.
     signer: Option<(SecretKey, Head)>,
     last_seal: Option<Instant>,
+    /// Whether other machines may be writing it.
+    pub is_shared: bool,
 }
 
 impl Store {
@@ -55,6 +58,7 @@ impl Store {
             return Err(Fault::Damaged(format!("{DATABASE} is empty")));
         }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        sharing::prepare(&path, flags)?;
         let mut db = Connection::open_with_flags(path, flags)?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
@@ -73,7 +77,8 @@ impl Store {
             "PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8192; PRAGMA cache_size=-512; \
              PRAGMA temp_store=MEMORY",
         )?;
-        Ok(Self { dir: dir.to_owned(), db, signer: None, last_seal: None })
+        let is_shared = sharing::is_shared(&db)?;
+        Ok(Self { dir: dir.to_owned(), db, signer: None, last_seal: None, is_shared })
     }
 
     /// Runs `read` on one unchanging view of the database.

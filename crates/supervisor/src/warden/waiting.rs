@@ -195,7 +195,8 @@ impl Case {
     fn sleep(&self, terminal: Option<BorrowedFd<'_>>, until: Instant) -> bool {
         let mut watched = vec![PollFd::new(&*self.bell, PollFlags::IN)];
         watched.extend(terminal.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
-        let left = Timespec::try_from(until.saturating_duration_since(Instant::now())).ok();
+        let left = until.saturating_duration_since(Instant::now()).min(self.bell.patience);
+        let left = Timespec::try_from(left).ok();
         // An interruption is one more reason to look again.
         let _ = poll(&mut watched, left.as_ref());
         watched.get(1).is_some_and(|terminal| !terminal.revents().is_empty())
