@@ -118,6 +118,18 @@ fn a_cover_that_cannot_be_put_back_stops_the_run() {
 }
 
 #[test]
+fn a_run_does_not_start_without_the_program_that_answers_its_hooks() {
+    world(|w| {
+        let from_a_removed_copy =
+            "cp /mnt/bin/pinfold ../copy; exec 3< ../copy; rm ../copy; /dev/fd/3";
+        w.host(&format!("{from_a_removed_copy} run echo started"))
+            .exits(125)
+            .says("own program was replaced")
+            .lacks("started\n");
+    });
+}
+
+#[test]
 fn the_report_describes_the_machine_and_holds_nothing_of_the_users() {
     world(|w| {
         let token = concat!("ghp_", "Telltale0123456789abcdefghijklmnopqr");

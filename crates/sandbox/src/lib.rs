@@ -26,3 +26,4 @@ pub use kernel::pam::pam_accepts;
 pub use kernel::signals::Signals;
 pub use mount::{Content, Mount};
 pub use protocol::{Ending, Event, Launch, Limits, SocketKind, Terminal};
+pub use public_tree::hide_private;

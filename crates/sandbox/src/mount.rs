@@ -47,7 +47,8 @@ pub enum Content {
         mode: u32,
     },
     /// A read-only copy of the file that the view has there, with bytes written at these offsets. It ends with the
-    /// last of them. For a large file this is much cheaper than sending it all.
+    /// last of them. For a large file this is much cheaper than sending it all. Made again at one place, it is
+    /// the first copy, since the offsets are those of the first file.
     Amended(Vec<(u64, serde_bytes::ByteBuf)>),
     /// A symbolic link, which can cover a file.
     Link(#[serde(with = "raw_path")] PathBuf),

@@ -30,23 +30,35 @@ pub(crate) fn disowned(tree: &Path) -> io::Result<OwnedFd> {
 
 /// The slower way to the same end: the tree, and a mask over each entry that others cannot read.
 pub(crate) fn masked(tree: &Path) -> io::Result<Vec<Mount>> {
-    let mut mounts = vec![Mount::read_only(tree)];
-    let mut directories = vec![tree.to_owned()];
+    Ok([Mount::read_only(tree)].into_iter().chain(hide_private(tree)?).collect())
+}
+
+/// A mask over each part of a file or tree that not every user can read.
+pub fn hide_private(tree: &Path) -> io::Result<Vec<Mount>> {
+    let top = fs::metadata(tree)?;
+    if is_private(&top) {
+        return Ok(vec![Mount::hidden(tree)]);
+    }
+    let mut mounts = Vec::new();
+    let mut directories = Vec::from_iter(top.is_dir().then(|| tree.to_owned()));
     while let Some(directory) = directories.pop() {
         for entry in fs::read_dir(directory)? {
             let entry = entry?;
             if entry.file_type()?.is_symlink() {
                 continue;
             }
-            let Ok(metadata) = entry.metadata() else { continue };
-            if metadata.mode() & libc::S_IROTH == 0
-                || (metadata.is_dir() && metadata.mode() & libc::S_IXOTH == 0)
-            {
-                mounts.push(Mount::hidden(entry.path()));
-            } else if metadata.is_dir() {
-                directories.push(entry.path());
+            match entry.metadata() {
+                Ok(found) if !is_private(&found) => {
+                    directories.extend(found.is_dir().then(|| entry.path()));
+                }
+                // What cannot be looked at is not known to be public.
+                _ => mounts.push(Mount::hidden(entry.path())),
             }
         }
     }
     Ok(mounts)
+}
+
+fn is_private(file: &fs::Metadata) -> bool {
+    file.mode() & libc::S_IROTH == 0 || (file.is_dir() && file.mode() & libc::S_IXOTH == 0)
 }

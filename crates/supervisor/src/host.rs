@@ -32,6 +32,11 @@ pub(crate) fn fix_for(error: &SandboxError) -> Option<String> {
         (Stage::Exec, Errno::NOENT) => {
             "Check the name. A program outside PATH and the workspace needs `--read DIR` for its directory.".into()
         }
+        (Stage::Mount, _) if error.step.contains(crate::control::BINARY) => {
+            "Pinfold's own program was replaced, or is in a directory that this user cannot enter. Start it again, \
+             from one that they can."
+                .into()
+        }
         (Stage::Streams, Errno::ISDIR) => "A standard stream is a directory; redirect from a file instead.".into(),
         (Stage::Streams, _) => "It cannot be opened again by its name. Pipe it in: `cat | pinfold run …`.".into(),
         (Stage::Landlock, _) => landlock_fix(in_container).into(),

@@ -42,7 +42,7 @@ impl Network {
             .mounts
             .extend(needed.files.into_iter().map(|(path, bytes)| Mount::file(path, bytes)));
         // A JDK may lie outside the view.
-        inside.mounts.extend(
+        inside.covers.extend(
             needed
                 .amended
                 .into_iter()

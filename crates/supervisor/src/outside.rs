@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use crate::Setting;
 use crate::setting::path_from;
 
-const MOST_LINKS: usize = 40;
+pub(crate) const MOST_LINKS: usize = 40;
 
 #[derive(Clone)]
 pub(crate) struct Outside {

@@ -3,6 +3,7 @@
 mod credentials;
 mod dirs;
 mod held;
+mod homes;
 mod rebuildable;
 mod workspace;
 
@@ -11,6 +12,7 @@ use std::path::{Component, Path, PathBuf};
 pub use credentials::{HOME_CREDENTIALS, SYSTEM_CREDENTIALS, is_credential};
 pub use dirs::{Dirs, NoHome};
 pub use held::{is_held, is_held_setting, settings_directories};
+pub use homes::{holds_windows_homes, is_a_home, reaches_other_credentials};
 pub use rebuildable::{in_rebuildable_tree, is_rebuildable, rebuildable_tree};
 pub use workspace::{workspace_id, workspace_of};
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 /// The top level of the git checkout that holds `directory`, else `directory` itself.
-/// A repository at or above `home`, as used for dotfiles, does not claim the projects beneath it.
+/// A repository at or above a home directory, as used for dotfiles, does not claim the projects beneath it.
 pub fn workspace_of<'a>(directory: &'a Path, home: &Path) -> &'a Path {
     let is_checkout = |top: &&Path| {
         let git = top.join(".git");
@@ -14,7 +14,7 @@ pub fn workspace_of<'a>(directory: &'a Path, home: &Path) -> &'a Path {
     };
     directory
         .ancestors()
-        .take_while(|top| !home.starts_with(top))
+        .take_while(|top| !home.starts_with(top) && !super::is_a_home(top))
         .find(is_checkout)
         .unwrap_or(directory)
 }

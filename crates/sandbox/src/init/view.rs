@@ -1,12 +1,13 @@
 //! Building the file view: an empty root in memory, and only what is listed mounted into it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pinfold_plumbing::debug;
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags};
@@ -43,6 +44,8 @@ pub(super) struct View {
     ruleset: Ruleset,
     /// How many files have been made to be mounted elsewhere.
     sources: usize,
+    /// The number of each amended copy among those files, by its target.
+    amended: BTreeMap<PathBuf, usize>,
     /// Why each optional overlay that is missing could not be mounted.
     pub missing_overlays: Vec<SandboxError>,
 }
@@ -54,7 +57,14 @@ impl View {
         let targets =
             new_root(memory_limit / 2).during(Stage::Namespaces, "mount the sandbox's root")?;
         let proc = new_proc().during(Stage::Proc, "mount a private /proc")?;
-        let view = Self { targets, proc, ruleset, sources: 0, missing_overlays: Vec::new() };
+        let view = Self {
+            targets,
+            proc,
+            ruleset,
+            sources: 0,
+            amended: BTreeMap::new(),
+            missing_overlays: Vec::new(),
+        };
         view.furnish().during(Stage::Mount, "set up /dev and /proc")?;
         Ok(view)
     }
@@ -175,6 +185,9 @@ impl View {
             Content::File { bytes, mode } => self.place_made(target, mode & 0o222 != 0, |entry| {
                 make_file(entry, bytes, *mode).map(drop)
             }),
+            Content::Amended(_) if let Some(source) = self.amended.get(target) => {
+                self.attach_made(*source, target, false)
+            }
             Content::Amended(changes) => {
                 let original =
                     File::from(self.targets.open(target, OFlags::NONBLOCK | OFlags::CLOEXEC)?);
@@ -183,7 +196,9 @@ impl View {
                     let copy = make_file(entry, &[], 0o444)?;
                     rustix::fs::sendfile(&copy, &original, None, kept as usize)?;
                     changes.iter().try_for_each(|(at, bytes)| copy.write_all_at(bytes, *at))
-                })
+                })?;
+                self.amended.insert(target.to_owned(), self.sources);
+                Ok(())
             }
             Content::Link(to) => self.place_made(target, false, |entry| make_link(entry, to)),
             Content::Hidden if is_directory(self.targets.existing(target)?)? => {
@@ -221,10 +236,13 @@ impl View {
             return make(&entry);
         }
         self.sources += 1;
-        let source = Path::new(OWN_DIRECTORY).join(format!(".mounted/{}", self.sources));
-        make(&self.targets.entry(&source)?)?;
+        make(&self.targets.entry(&source_path(self.sources))?)?;
+        self.attach_made(self.sources, target, writable)
+    }
+
+    fn attach_made(&self, source: usize, target: &Path, writable: bool) -> io::Result<()> {
         let mount = clone_of(
-            self.targets.existing(&source)?,
+            self.targets.existing(&source_path(source))?,
             if writable { INERT } else { INERT | READ_ONLY },
         )?;
         self.attach(&mount, target)
@@ -251,16 +269,33 @@ impl View {
     }
 
     fn attach(&self, mount: &OwnedFd, target: &Path) -> io::Result<()> {
-        let point = self.targets.entry(target)?.mount_point(is_directory(mount)?)?;
+        let entry = self.targets.entry(target)?;
         let flags =
             MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-        Ok(rustix::mount::move_mount(mount, c"", point, c"", flags)?)
+        let attach = || {
+            let point = entry.mount_point(is_directory(mount)?)?;
+            rustix::mount::move_mount(mount, c"", point, c"", flags)
+        };
+        match attach() {
+            // A single file of the host is mounted here, and the host has replaced it. Nothing can cover it now.
+            Err(Errno::NOENT) if entry.owner != Owner::Host => {
+                let directory = pinfold_plumbing::handle_path(&entry.directory);
+                let how = UnmountFlags::DETACH | UnmountFlags::NOFOLLOW;
+                rustix::mount::unmount(Path::new(&directory).join(entry.name), how)?;
+                Ok(attach()?)
+            }
+            attached => Ok(attached?),
+        }
     }
 
     fn attach_writable(&self, mount: &OwnedFd, target: &Path) -> io::Result<()> {
         self.attach(mount, target)?;
         self.ruleset.allow(mount, if is_directory(mount)? { WRITE_TREE } else { WRITE_ONE_FILE })
     }
+}
+
+fn source_path(number: usize) -> PathBuf {
+    Path::new(OWN_DIRECTORY).join(format!(".mounted/{number}"))
 }
 
 /// The new root is stacked on the old one, where it needs no directory and hides no path from this process.

@@ -95,7 +95,10 @@ impl Files<'_> {
 
     pub(super) fn below_home<'p>(&self, path: &'p str) -> Option<&'p str> {
         below(path, &self.home).or_else(|| below(path, "/root")).or_else(|| {
-            let user = below(path, "/home").filter(|user| !user.is_empty())?;
+            // Under WSL, Windows's are in `/mnt/DRIVE/Users`.
+            let on_drive = || below(path, "/mnt")?.get(1..)?.strip_prefix("/Users/");
+            let user = below(path, "/home").or_else(|| below(path, "/var/home")).or_else(on_drive);
+            let user = user.filter(|user| !user.is_empty())?;
             Some(user.split_once('/').map_or("", |(_, rest)| rest))
         })
     }

@@ -54,7 +54,7 @@ impl Lending {
 
         let vault = Vault::among(&setting.dirs.data);
         let passphrase_file = vault.passphrase_file().and_then(|file| file.canonicalize().ok());
-        inside.mounts.extend(passphrase_file.filter(|file| file.is_file()).map(Mount::hidden));
+        inside.covers.extend(passphrase_file.filter(|file| file.is_file()).map(Mount::hidden));
         vault::lend(vault, policy, &credentials, inside)?;
         Ok(Self { credentials, registries, authorities, git: Arc::new(git) })
     }

@@ -39,9 +39,10 @@ impl<'a> Attended<'a> {
         let masks = lending.mask(setting, &policy, history, sandbox.inside(), &mut inside)?;
         let network = Network::prepare(setting, &lending, &mut inside)?;
         Desk::furnish(layout.terminal.is_some(), &mut inside);
-        inside.mounts.extend(hide_sockets(history.session.sockets()));
-        history.keep_up(&view.restrictions, &sandbox.inside());
-        inside.mounts.extend_from_slice(&view.restrictions);
+        inside.covers.extend(hide_sockets(history.session.sockets()));
+        inside.covers.extend_from_slice(&view.restrictions);
+        history.keep_up(&inside.covers, &sandbox.inside());
+        inside.mounts.append(&mut inside.covers);
         sandbox.mount(&inside.mounts)?;
 
         let post = Post {

@@ -64,7 +64,7 @@ impl<'a> Layout<'a> {
         sandbox.limit(limits)?;
         let sockets = FIRST_SOCKETS.into_iter().chain([Control::SOCKET]);
         sandbox.order_sockets(&Vec::from_iter(sockets.map(network::numbers)))?;
-        let mut inside = Furnishings { mounts: Vec::new(), env: environment::passed().collect() };
+        let mut inside = Furnishings { env: environment::passed().collect(), ..Default::default() };
         mount_system(sandbox, &setting.dirs.home, &mut inside)?;
         let _claim = Claim::for_run(&setting)?;
 

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::debug;
 use pinfold_policy::Dirs;
 use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::disk::Dir;
@@ -59,13 +60,26 @@ impl Caches {
                     .map_or(home.join(usual), |moved| Path::new(&moved).join(below)),
             )
         });
-        let fit = |(usual, lower): (PathBuf, PathBuf)| {
-            let lower = outside.trusted(&lower)?;
+        let mut caches = Vec::new();
+        let known = known.map(|cache| (cache, false));
+        for ((usual, lower), is_wished) in known.chain(wished.iter().map(|it| (it.clone(), true))) {
+            let Some(lower) = outside.trusted(&lower) else { continue };
+            let Some(found) = fs::metadata(&lower).ok().filter(fs::Metadata::is_dir) else {
+                continue;
+            };
+            let target = home.join(&usual);
+            if outside.is_in_a_root(&target) {
+                continue;
+            }
             // Changing a file copies it up with its owner, which only works for the user's own.
-            fs::metadata(&lower).ok().filter(|found| found.is_dir() && found.uid() == user)?;
-            (!outside.is_in_a_root(&home.join(&usual))).then_some((usual, lower))
-        };
-        let caches: Vec<_> = known.chain(wished.iter().cloned()).filter_map(fit).collect();
+            if found.uid() == user {
+                caches.push((usual, lower));
+            } else if is_wished {
+                mounts.push(Mount::new(target, Content::Host { source: lower, writable: false }));
+            } else {
+                debug!("not showing the cache {}: it is another user's", lower.display());
+            }
+        }
         if caches.is_empty() {
             return Ok(Self::default());
         }

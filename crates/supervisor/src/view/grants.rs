@@ -13,8 +13,8 @@ use crate::{RunError, Setting};
 /// Trees that the sandbox makes for itself.
 const KERNEL_TREES: [&str; 4] = ["/proc", "/sys", "/dev", pinfold_sandbox::OWN_DIRECTORY];
 /// Directories that hold the host's sockets or whole system. What lies deeper can be granted.
-const SYSTEM_DIRECTORIES: [&str; 7] =
-    ["/run", "/run/user", "/var", "/etc", "/usr", "/boot", "/home"];
+const SYSTEM_DIRECTORIES: [&str; 8] =
+    ["/run", "/run/user", "/var", "/etc", "/usr", "/boot", "/home", "/var/home"];
 
 pub(super) fn check_workspace(setting: &Setting, protected: &Protected) -> Result<(), RunError> {
     let path = &setting.workspace;
@@ -89,7 +89,16 @@ pub(super) fn objection(
             "it holds your home directory, so name a directory inside that"
         }
         () if setting.dirs.holds(path) => "it is part of Pinfold's own state",
-        () if protected.holds(path) || places::is_credential(path, home) => {
+        () if places::is_a_home(path) => {
+            "it is a home directory, with credentials and start-up files, so name a directory inside it"
+        }
+        () if places::holds_windows_homes(path) => {
+            "it holds Windows's home directories, so name a directory inside one"
+        }
+        () if protected.holds(path)
+            || places::is_credential(path, home)
+            || places::reaches_other_credentials(path, home) =>
+        {
             "it holds credentials, which `pinfold secret` can lend without showing them"
         }
         () if SYSTEM_DIRECTORIES.iter().any(|system| path == Path::new(system)) => {

@@ -4,6 +4,8 @@ mod caches;
 mod ecryptfs;
 mod file_grants;
 mod grants;
+mod linked_programs;
+mod links;
 mod private_home;
 mod sockets;
 mod system;
@@ -14,6 +16,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use pinfold_plumbing::debug;
 use pinfold_policy::{Action, Dirs, Origin, Policy, places};
 use pinfold_sandbox::{Content, Mount};
 pub(crate) use private_home::PrivateHome;
@@ -62,28 +65,19 @@ impl View {
         let mut writable = vec![workspace.clone()];
         writable.extend(grants::checked(setting, &policy.writable, &protected)?);
         let mut readable = grants::checked(setting, &policy.readable, &protected)?;
-        readable.extend(
-            toolchains::find(setting, program, &outside, inside)
-                .filter(|tool| !protected.holds(tool)),
-        );
-
-        readable.extend(
-            wishes
-                .readable
-                .iter()
-                .filter(|path| grants::objection(path, setting, &protected).is_none())
-                .cloned(),
-        );
+        let tools = toolchains::find(setting, program, &outside, inside);
+        let linked = system::linked(&outside);
+        let elsewhere = linked.iter().map(|(_, real)| real).filter(|real| !shows(real));
+        let is_fit = |path: &&PathBuf| {
+            let objection = grants::objection(path, setting, &protected);
+            objection.inspect(|why| debug!("not showing {}: {why}", path.display())).is_none()
+        };
+        let wanted = tools.paths.iter().chain(elsewhere).chain(&wishes.readable);
+        readable.extend(wanted.filter(is_fit).cloned());
 
         let private_home = PrivateHome::open(setting)?;
         inside.mounts.push(Mount::new(&dirs.home, Content::Private(private_home.path.clone())));
         inside.set("HOME", &dirs.home);
-        // Scripts name their interpreters by the path that the user knows.
-        if let Some(spelled) =
-            std::env::var_os("HOME").map(PathBuf::from).filter(|spelled| *spelled != dirs.home)
-        {
-            inside.mounts.push(Mount::new(spelled, Content::Link(dirs.home.clone())).optional());
-        }
 
         // Sorted, a tree comes before whatever is inside it, and a writable path before the same one read-only.
         let mut shown: Vec<_> = (writable.iter().map(|path| (path, false)))
@@ -108,7 +102,29 @@ impl View {
         }
         let caches = Caches::overlay(setting, &wishes.overlays, &outside, &mut inside.mounts)?;
 
+        let is_mounted = |path: &Path| mounted.iter().any(|(root, _)| path.starts_with(root));
+        let is_shown =
+            |path: &Path| is_mounted(path) || (shows(path) && !path.starts_with(&dirs.home));
+        // Scripts name their interpreters by the path that the user knows, and Homebrew's programs by `/home`.
+        let homes = std::env::var_os("HOME").map(PathBuf::from).filter(|home| *home != dirs.home);
+        let homes = homes.into_iter().chain(["/home".into()]);
+        let mut spelled = tools.spelled;
+        spelled.extend(homes.filter(|home| !outside.is_writable(home)));
+        spelled.extend(linked.iter().map(|(path, _)| path.clone()));
+        inside.mounts.extend(links::recreate(&spelled, &dirs.home, is_shown, &inside.mounts));
+
         let mut restrictions = Restrictions { writable: &writable, mounts: Vec::new() };
+        if rustix::process::geteuid().is_root() {
+            // What stands in for a part of `/etc` is kept as `/etc` is.
+            let of_etc =
+                linked.iter().filter(|(path, real)| path.starts_with("/etc") && is_mounted(real));
+            for (_, real) in of_etc {
+                let private = pinfold_sandbox::hide_private(real);
+                restrictions
+                    .mounts
+                    .extend(private.map_err(RunError::system("list what /etc links to"))?);
+            }
+        }
         restrictions.apply_policy(setting, policy)?;
         for own in [&dirs.config, &dirs.data] {
             // A run that could create Pinfold's directories could write the next run's policy.
@@ -116,9 +132,7 @@ impl View {
                 Dirs::create(own).map_err(RunError::state(own))?;
             }
         }
-        for path in
-            protected.0.iter().filter(|path| mounted.iter().any(|(root, _)| path.starts_with(root)))
-        {
+        for path in protected.0.iter().filter(|path| is_shown(path)) {
             restrictions.add(Mount::hidden(path))?;
         }
         Ok(Self { restrictions: restrictions.mounts, writable, file_grants, _caches: caches })

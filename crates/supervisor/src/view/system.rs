@@ -1,13 +1,16 @@
 //! The system's part of the view, which is the same for every run.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use pinfold_gate::SYSTEM_BUNDLES;
 use pinfold_policy::places::SYSTEM_CREDENTIALS;
-use pinfold_sandbox::{Content, HOSTNAME, Mount, Sandbox, SandboxError};
+use pinfold_sandbox::{Content, HOSTNAME, Mount, OWN_DIRECTORY, Sandbox};
 use rustix::fs::Access;
 
+use crate::RunError;
 use crate::control::BINARY;
+use crate::outside::Outside;
 use crate::setting::Furnishings;
 
 /// Shown read-only where they exist. On most systems several are links into `/usr`.
@@ -23,22 +26,60 @@ const TREES: &[&str] = &[
     "/nix/store",
     "/gnu/store",
     "/var/lib/dpkg",
+    "/var/lib/ca-certificates",
     "/var/cache/fontconfig",
     "/sys/devices/system",
     "/sys/kernel/mm",
 ];
 const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/dev/shm", "/run/lock", "/run/postgresql"];
+const STORES: &[&str] = &["/nix/store", "/gnu/store"];
+/// Programs need these, and some machines keep them elsewhere behind a link. What such a link leads to is shown too.
+/// No other link is followed out of `/etc`, where many lead to secrets.
+const NEEDED: &[&str] = &[
+    "/opt",
+    "/usr/local",
+    "/nix/store",
+    "/gnu/store",
+    "/run/current-system",
+    "/run/opengl-driver",
+    "/etc/alternatives",
+    "/etc/passwd",
+    "/etc/group",
+    "/etc/ld.so.cache",
+    "/etc/ssl/certs",
+];
+/// Every snap's command is a link to this program.
+const SNAP: &str = "/usr/bin/snap";
 
 /// Whether a resolved path is in the view of every run.
 pub(crate) fn shows(path: &Path) -> bool {
     path.starts_with("/etc") || TREES.iter().any(|tree| path.starts_with(tree))
 }
 
+/// Whether the sandbox has something of its own at a path, whatever the host has.
+pub(super) fn makes(path: &Path) -> bool {
+    let made = SCRATCH.iter().chain(&["/var/run", "/run/user"]);
+    made.map(Path::new).any(|made| made.starts_with(path))
+        || ["/proc", "/sys", OWN_DIRECTORY].iter().any(|tree| path.starts_with(tree))
+}
+
+/// Whether a resolved path is one of Nix's or Guix's, which never change.
+pub(super) fn is_in_a_store(path: &Path) -> bool {
+    STORES.iter().any(|store| path.starts_with(store))
+}
+
+/// The needed paths that pass through a link, each with where it leads.
+pub(super) fn linked(outside: &Outside) -> Vec<(PathBuf, PathBuf)> {
+    let needed = NEEDED.iter().chain(&SYSTEM_BUNDLES).map(PathBuf::from);
+    let followed = needed.filter_map(|path| outside.trusted(&path).map(|real| (path, real)));
+    followed.filter(|(path, real)| path != real).collect()
+}
+
 pub(crate) fn mount_system(
     sandbox: &Sandbox,
     home: &Path,
     inside: &mut Furnishings,
-) -> Result<(), SandboxError> {
+) -> Result<(), RunError> {
     let user = rustix::process::geteuid().as_raw();
     let runtime = format!("/run/user/{user}");
     let tree = |path: &&str| match fs::read_link(path) {
@@ -55,9 +96,9 @@ pub(crate) fn mount_system(
             .map(|path| Mount::new(path, Content::Scratch)),
     );
     mounts.push(Mount::new("/var/run", Content::Link("/run".into())));
-    if let Ok(source) = std::env::current_exe() {
-        mounts.push(Mount::new(BINARY, Content::Host { source, writable: false }).optional());
-    }
+    // An agent takes a hook that cannot start for a yes.
+    let source = std::env::current_exe().map_err(RunError::system("find Pinfold's own program"))?;
+    mounts.push(Mount::new(BINARY, Content::Host { source, writable: false }));
     mounts.extend(super::ecryptfs::underlays());
     sandbox.mount(&mounts)?;
     sandbox.mount_public(Path::new("/etc"))?;
@@ -65,15 +106,20 @@ pub(crate) fn mount_system(
 
     // The host's names would lead to the sandbox's own loopback; all but these go to the gate.
     let hosts = format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost\n");
-    inside.mounts.push(Mount::file("/etc/hosts", hosts).optional());
-    inside.mounts.push(Mount::file("/etc/resolv.conf", "nameserver 127.0.0.1\n").optional());
-    inside.mounts.extend(account(user, home));
+    inside.covers.push(Mount::file("/etc/hosts", hosts).optional());
+    inside.covers.push(Mount::file("/etc/resolv.conf", "nameserver 127.0.0.1\n").optional());
+    inside.covers.extend(account(user, home));
     if user != 0 {
         // Readable through a group, such as `ssl-cert` or `shadow`.
         let readable = SYSTEM_CREDENTIALS
             .iter()
             .filter(|path| rustix::fs::access(**path, Access::READ_OK).is_ok());
-        inside.mounts.extend(readable.map(Mount::hidden));
+        // A mount over a link would leave what it leads to in view.
+        inside.covers.extend(readable.flat_map(fs::canonicalize).map(Mount::hidden));
+    }
+    if Path::new(SNAP).exists() {
+        let explanation = Content::File { bytes: include_bytes!("snap.sh").into(), mode: 0o555 };
+        inside.covers.push(Mount::new(SNAP, explanation).optional());
     }
     Ok(())
 }

@@ -6,13 +6,13 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use pinfold_sandbox::{Content, Mount};
+use pinfold_policy::places;
 
-use super::system;
+use super::{linked_programs, system};
 use crate::Setting;
 use crate::control::BINARY;
 use crate::outside::Outside;
-use crate::setting::Furnishings;
+use crate::setting::{Furnishings, path_from};
 
 /// Where version managers and installers keep toolchains, below the home directory.
 const TOOLCHAINS: &[&str] = &[
@@ -71,27 +71,29 @@ const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share", "py
 /// The parts of a toolchain that its `bin` has no fixed names for; it is shown whole if it has one.
 const MARKS_OF_A_PREFIX: &[&str] = &["conda-meta", "Cellar", "VERSION", "release"];
 
-/// Sets the variables that lead to tools, and returns the paths to show read-only.
+pub(super) struct Tools {
+    /// Resolved paths to show read-only.
+    pub paths: Vec<PathBuf>,
+    /// The paths by which tools were found, where those pass through a link.
+    pub spelled: Vec<PathBuf>,
+}
+
+/// Sets the variables that lead to tools, and finds what they need in the view.
 pub(super) fn find(
     setting: &Setting,
     program: &OsStr,
     outside: &Outside,
     inside: &mut Furnishings,
-) -> impl Iterator<Item = PathBuf> + use<> {
+) -> Tools {
     let home = &setting.dirs.home;
-    let mut found = Found { home, outside, paths: Vec::new() };
-    for toolchain in TOOLCHAINS.iter().map(|name| home.join(name)).filter(|path| path.exists()) {
-        if let Some(real) = found.real(&toolchain) {
-            if real != toolchain {
-                inside.mounts.push(Mount::new(toolchain, Content::Link(real.clone())));
-            }
-            found.add(real);
-        }
+    let mut found = Found { home, outside, paths: Vec::new(), spelled: Vec::new() };
+    for toolchain in TOOLCHAINS.iter().map(|name| home.join(name)) {
+        found.follow(&toolchain).into_iter().for_each(|real| found.add(real));
     }
     for (name, value) in
         LOCATIONS.iter().filter_map(|name| Some((name, PathBuf::from(env::var_os(name)?))))
     {
-        let real = found.real(&value);
+        let real = found.follow(&value);
         inside.set(name, real.as_ref().unwrap_or(&value));
         real.into_iter().for_each(|real| found.add(real));
     }
@@ -101,17 +103,20 @@ pub(super) fn find(
     for entry in
         env::split_paths(&env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into()))
     {
-        let real = found.real(&entry);
+        let is_systems = linked_programs::DIRECTORIES.iter().any(|it| entry == Path::new(it));
+        let real = if is_systems { None } else { found.follow(&entry) };
         if let Some(real) = real.as_ref().filter(|real| !search.contains(real)) {
             found.add_directory_of_programs(real);
         }
         search.push(real.unwrap_or(entry));
     }
     inside.set("PATH", env::join_paths(search).unwrap_or_default());
-    if let Some(named) = found.real(&setting.program_path(program)) {
-        found.add_program(named);
+    for program in
+        linked_programs::find(&setting.dirs).iter().chain([&setting.program_path(program)])
+    {
+        found.follow(program).into_iter().for_each(|real| found.add_program(real));
     }
-    found.paths.into_iter()
+    Tools { paths: found.paths, spelled: found.spelled }
 }
 
 /// The file that a command's name leads to on the host.
@@ -133,15 +138,17 @@ struct Found<'a> {
     home: &'a Path,
     outside: &'a Outside,
     paths: Vec<PathBuf>,
+    spelled: Vec<PathBuf>,
 }
 
 impl Found<'_> {
-    /// Where a path leads, if that is not in the view already. What a run can write decides nothing here, since it
-    /// could be a link to anywhere.
-    fn real(&self, path: &Path) -> Option<PathBuf> {
-        self.outside
-            .trusted(Some(path).filter(|path| !system::shows(path))?)
-            .filter(|real| !system::shows(real))
+    /// Where a path leads. What a run can write decides nothing here, since it could be a link to anywhere.
+    fn follow(&mut self, path: &Path) -> Option<PathBuf> {
+        let real = self.outside.trusted(path)?;
+        if real != path {
+            self.spelled.push(path.to_owned());
+        }
+        Some(real)
     }
 
     fn add(&mut self, path: PathBuf) {
@@ -152,7 +159,7 @@ impl Found<'_> {
     }
 
     fn has(&self, path: &Path) -> bool {
-        self.paths.iter().any(|shown| path.starts_with(shown))
+        system::shows(path) || self.paths.iter().any(|shown| path.starts_with(shown))
     }
 
     fn add_directory_of_programs(&mut self, directory: &Path) {
@@ -164,8 +171,9 @@ impl Found<'_> {
         let entries = fs::read_dir(directory).into_iter().flatten().flatten();
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
             // A link to a neighbour, as rustup's are, needs nothing more.
-            if fs::read_link(link.path()).is_ok_and(|to| to.components().count() > 1)
-                && let Some(program) = self.real(&link.path())
+            if let Some(text) =
+                fs::read_link(link.path()).ok().filter(|to| to.components().count() > 1)
+                && let Some(program) = self.follow(&path_from(directory, &text))
             {
                 self.add_program(program);
             }
@@ -191,7 +199,8 @@ impl Found<'_> {
             return;
         };
         // These hold much else, keyrings included.
-        if self.home.starts_with(prefix) || prefix.ends_with(".local") {
+        let is_a_home = self.home.starts_with(prefix) || places::is_a_home(prefix);
+        if is_a_home || prefix.ends_with(".local") || prefix == Path::new("/var") {
             return;
         }
         if prefix.join("lib").exists()

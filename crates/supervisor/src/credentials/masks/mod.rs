@@ -168,11 +168,17 @@ impl Masks {
         // Even with no secret in it yet: the editor may be half way through.
         let cover = Cover::of(path, &|value| self.public.contains(value));
         let saved = format!("{} was saved from outside", shown(path, &self.setting.workspace));
-        let is_masked = cover.is_some_and(|cover| sandbox.mount(&cover.mount(path)).is_ok())
-            || sandbox.mount_or_stop(&Mount::hidden(path), &saved);
+        let is_masked = cover.is_some_and(|cover| sandbox.mount(&cover.mount(path)).is_ok());
+        if !is_masked {
+            // If a directory above it has just moved, it is found again under its new path.
+            mask.version = None;
+            if !sandbox.mount_or_stop(&Mount::hidden(path), &saved) {
+                return;
+            }
+        }
         let is_same_save =
             mask.told.replace(Instant::now()).is_some_and(|told| told.elapsed() < ONE_SAVE);
-        if is_masked && !is_same_save {
+        if !is_same_save {
             self.setting.notice(format_args!(
                 "{saved} and is masked again; it may have been readable for an instant"
             ));

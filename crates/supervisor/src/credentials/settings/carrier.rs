@@ -169,7 +169,7 @@ impl<'a> Carrier<'a> {
         self.withheld = false;
         let text = self.read(Path::new(path), convert);
         if text.is_none() || self.withheld {
-            self.inside.mounts.push(Mount::file(real, text.unwrap_or_default()).optional());
+            self.inside.covers.push(Mount::file(real, text.unwrap_or_default()).optional());
         }
     }
 
