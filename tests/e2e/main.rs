@@ -40,6 +40,7 @@ mod mcp_wrap;
 mod network;
 mod packages;
 mod policy;
+mod portability;
 mod preview;
 mod profiles;
 mod pushes;
