@@ -12,6 +12,7 @@
 
 mod agents;
 mod crowd;
+mod file_system;
 pub mod hub;
 mod internet;
 mod machine;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 
 pub use agents::{Headless, ScriptedModel};
 pub use crowd::Crowd;
+pub use file_system::FileSystem;
 pub use internet::Internet;
 pub use machine::{BUILT, TOOLS, is_guest, is_isolated, isolated, kernel_version};
 pub use mcp::{Answer, McpClient};

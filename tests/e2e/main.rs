@@ -20,6 +20,7 @@ mod cuts;
 mod desk;
 mod diagnosis;
 mod doctor;
+mod file_systems;
 mod git_keys;
 mod held;
 mod hook_agents;
