@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use pinfold_policy::text::visible_lines;
-use pinfold_supervisor::doctor::{self, Finding, Probe, Status, report};
+use pinfold_supervisor::doctor::{self, Finding, Probe, Status, apparmor, report};
 
 use super::{Outcome, output};
 
@@ -20,6 +20,9 @@ pub struct Args {
     /// Print what a bug report needs: this machine, the findings and a debug log, with no secret
     #[arg(long, conflicts_with = "json")]
     report: bool,
+    /// Install that profile with sudo, if this machine needs it
+    #[arg(long, conflicts_with_all = ["json", "apparmor", "report"])]
+    fix: bool,
     #[arg(long, hide = true)]
     probe_port: Option<u16>,
     #[arg(long, hide = true)]
@@ -35,8 +38,11 @@ pub fn main(args: Args) -> Outcome {
         return Ok(ExitCode::SUCCESS);
     }
     if args.apparmor {
-        io::stdout().write_all(doctor::apparmor_profile()?.as_bytes())?;
+        io::stdout().write_all(apparmor::profile()?.as_bytes())?;
         return Ok(ExitCode::SUCCESS);
+    }
+    if args.fix {
+        return fix();
     }
     let mut status = ExitCode::SUCCESS;
     if args.report {
@@ -63,6 +69,19 @@ pub fn main(args: Args) -> Outcome {
 
 fn print_section(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}\n", visible_lines(report::publishable(text).trim_end()))
+}
+
+fn fix() -> Outcome {
+    if apparmor::restricts_namespaces() {
+        let file = apparmor::install()?;
+        writeln!(io::stdout(), "Installed and loaded {}. Pinfold can now run.", file.display())?;
+    } else {
+        writeln!(
+            io::stdout(),
+            "AppArmor does not restrict user namespaces here, so there is nothing to fix."
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn print(finding: &Finding) -> io::Result<()> {

@@ -50,26 +50,3 @@ fn a_default_container_is_recognised() {
         w.inside(&[], "true").exits(125).says("--security-opt systempaths=unconfined");
     });
 }
-
-#[test]
-fn the_apparmor_profile_names_this_binary_and_parses() {
-    world(|w| {
-        let profile = w
-            .pinfold(&["doctor", "--apparmor"])
-            .ok()
-            .prints("\"/mnt/bin/pinfold\"")
-            .prints("userns,")
-            .stdout;
-        // AppArmor 3 knows neither line, and does not restrict user namespaces.
-        let is_new = w.exists("/etc/apparmor.d/abi/4.0");
-        let profile = if is_new {
-            profile
-        } else {
-            profile.replace("abi/4.0", "abi/3.0").replace("userns,", "")
-        };
-        w.command("apparmor_parser")
-            .args(["--skip-kernel-load", "--skip-cache"])
-            .run_with_input(profile)
-            .ok();
-    });
-}

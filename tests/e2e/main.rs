@@ -10,6 +10,7 @@
 )]
 
 mod admin;
+mod apparmor;
 mod approvals;
 mod check;
 mod clean;

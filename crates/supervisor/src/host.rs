@@ -6,6 +6,8 @@ use std::path::Path;
 use pinfold_sandbox::{Cause, OLDEST_LANDLOCK, SandboxError, Stage, landlock_version};
 use rustix::io::Errno;
 
+use crate::doctor::apparmor;
+
 const CONTAINER_FIX: &str = "This container's default settings forbid it. Start this one container with:\n  \
     --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined\n\
     (with Podman: --security-opt unmask=ALL)";
@@ -46,11 +48,10 @@ pub(crate) fn fix_for(error: &SandboxError) -> Option<String> {
             setting("user/max_user_namespaces")
         ),
         (Stage::Namespaces | Stage::Proc, _) if forbidden && in_container => CONTAINER_FIX.into(),
-        (Stage::Namespaces, _) if forbidden && setting("kernel/apparmor_restrict_unprivileged_userns") == "1" => {
-            "AppArmor keeps user namespaces from programs that have no profile. Give Pinfold one:\n  \
-             pinfold doctor --apparmor | sudo tee /etc/apparmor.d/pinfold | sudo apparmor_parser -r"
-                .into()
-        }
+        (Stage::Namespaces, _) if forbidden && apparmor::restricts_namespaces() => format!(
+            "AppArmor keeps user namespaces from programs that have no profile. This gives Pinfold one, with sudo:\n  {}",
+            apparmor::fix_command()
+        ),
         (Stage::Namespaces, _) if forbidden => "This machine does not let this user create user namespaces. Runs cannot \
             be nested; elsewhere, use a virtual machine or ask the administrator."
             .into(),

@@ -1,5 +1,6 @@
 //! Trying each promise on this machine, with real runs and fixtures of its own.
 
+pub mod apparmor;
 mod fixture;
 pub mod report;
 mod trials;
@@ -64,16 +65,4 @@ fn users_files() -> Result<(), String> {
         Ok(pinfold_ledger::Ledger::of_user(&setting.dirs).map(drop)?)
     };
     open().map_err(|error| error.to_string())
-}
-
-/// The AppArmor profile that lets this very binary create user namespaces.
-pub fn apparmor_profile() -> std::io::Result<String> {
-    let mut path = String::new();
-    for character in std::env::current_exe()?.to_string_lossy().chars() {
-        // AppArmor would read these as a pattern.
-        path.extend(
-            r#"\"*?[]{}^@"#.contains(character).then_some('\\').into_iter().chain([character]),
-        );
-    }
-    Ok(include_str!("../../../../packaging/apparmor.profile").replace("/usr/bin/pinfold", &path))
 }
