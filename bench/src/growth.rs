@@ -107,7 +107,7 @@ pub fn every_feature(w: &World) {
                 workspace: home.join("project"),
                 outside: home.join("outside"),
                 home,
-                ..*w
+                ..w.clone()
             };
             [&w.workspace, &w.outside].into_iter().for_each(|path| w.make_directory(path));
             let with_fixtures = |script: &str| format!("N={size}\n{FIXTURES}\n{script}");

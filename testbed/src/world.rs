@@ -17,7 +17,7 @@ pub enum User {
 }
 
 /// The test itself runs as root. Whatever goes through a `World` is done as its user, with a cleared environment.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct World {
     pub user: User,
     pub id: u32,
@@ -26,16 +26,32 @@ pub struct World {
     pub workspace: PathBuf,
     /// A directory of the user's that no run is granted, for canaries and servers.
     pub outside: PathBuf,
+    pub group: u32,
+    pub search_path: String,
 }
 
 impl World {
     pub fn new(user: User) -> Self {
         assert!(crate::is_isolated(), "a world exists only in the disposable machine");
         let (name, id) = if user == User::Root { ("root", 0) } else { ("dev", ORDINARY_ID) };
-        let top = Path::new("/mnt").join(name);
+        Self::at(&Path::new("/mnt").join(name), user, (id, id), PATH.into())
+    }
+
+    /// The caller's own user on this machine, with no namespaces around it. Only for tests that start no sandbox or server.
+    pub fn with_scratch_home(pinfold: &Path, test: impl FnOnce(&Self)) {
+        let scratch = tempfile::tempdir_in("/tmp").unwrap();
+        let id = rustix::process::geteuid();
+        let user = if id.is_root() { User::Root } else { User::Ordinary };
+        let ids = (id.as_raw(), rustix::process::getegid().as_raw());
+        let search_path = format!("{}:/usr/bin:/bin", pinfold.parent().unwrap().display());
+        test(&Self::at(scratch.path(), user, ids, search_path));
+    }
+
+    fn at(top: &Path, user: User, (id, group): (u32, u32), search_path: String) -> Self {
         let home = top.join("home");
-        let world =
-            Self { user, id, workspace: home.join("project"), outside: top.join("outside"), home };
+        let workspace = home.join("project");
+        let outside = top.join("outside");
+        let world = Self { user, id, home, workspace, outside, group, search_path };
         world.make_directory(&world.workspace);
         world.make_directory(&world.outside);
         world
@@ -45,12 +61,12 @@ impl World {
         let mut command = Command::new(program);
         command
             .uid(self.id)
-            .gid(self.id)
+            .gid(self.group)
             .current_dir(&self.workspace)
             .stdin(Stdio::null())
             .env_clear();
         command
-            .env("PATH", PATH)
+            .env("PATH", &self.search_path)
             .env("HOME", &self.home)
             .env("LANG", "C.UTF-8")
             .env("SHELL", "/bin/bash");
@@ -98,7 +114,7 @@ impl World {
             fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
                 .unwrap();
         }
-        std::os::unix::fs::chown(&path, Some(self.id), Some(self.id)).unwrap();
+        std::os::unix::fs::chown(&path, Some(self.id), Some(self.group)).unwrap();
         path
     }
 
@@ -118,7 +134,7 @@ impl World {
         if !path.exists() {
             self.make_directory(path.parent().unwrap());
             fs::create_dir(&path).unwrap();
-            std::os::unix::fs::chown(&path, Some(self.id), Some(self.id)).unwrap();
+            std::os::unix::fs::chown(&path, Some(self.id), Some(self.group)).unwrap();
         }
     }
 

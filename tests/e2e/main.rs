@@ -12,7 +12,6 @@
 mod admin;
 mod apparmor;
 mod approvals;
-mod check;
 mod clean;
 mod console;
 mod containment;
@@ -34,7 +33,6 @@ mod library;
 mod limits;
 mod logins;
 mod loopback;
-mod manuals;
 mod masks;
 mod mcp_serve;
 mod mcp_tools;

@@ -95,7 +95,7 @@ fn the_fixed_levels_keep_their_contract() {
         echo > ~/.config/pinfold/policies/default.yaml\necho > /etc/hosts\necho > a/.aws/x\necho > twin
         nice --made-up env --odd rm -rf /";
     world(|w| {
-        w.host("touch one && ln one twin && ln -s /mnt/dev/outside out-link").ok();
+        w.host("touch one && ln one twin && ln -s ../../outside out-link").ok();
         let absolute = format!("touch {}", w.path("marker").display());
         let rows = [(3, everywhere), (2, below_high), (2, &absolute), (1, only_low), (0, nowhere)];
         for (rank, level) in ["low", "medium", "high"].into_iter().enumerate() {
@@ -141,9 +141,10 @@ fn autonomy_and_rules_move_the_verdict() {
           - { deny: fs.read, path: "private/**" }"#,
         );
         w.host("ln -s private/a alias").ok();
+        let outside = w.outside.to_str().unwrap();
         expect(
             w,
-            &["--policy", "mine.yaml", "--write", "/mnt/dev/outside"],
+            &["--policy", "mine.yaml", "--write", outside],
             &[
                 ("allow", "cd infra && terraform apply -auto-approve"),
                 ("ask", "terraform apply; git reset --hard"),
@@ -151,7 +152,7 @@ fn autonomy_and_rules_move_the_verdict() {
                 ("deny", "sudo id"),
                 ("deny", "env A=1 /usr/bin/git branch -d merged"),
                 ("deny", "sh -c 'cat alias'"),
-                ("allow", "touch /mnt/dev/outside/x"),
+                ("allow", &format!("touch {outside}/x")),
             ],
         );
     });
