@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::Command;
 
-use pinfold_testbed::{Run, User, wait_until};
+use pinfold_testbed::{Run, User, kernel_version, wait_until};
 
 use crate::{as_users, both_users, world};
 
@@ -180,7 +180,7 @@ fn an_older_landlock_still_keeps_a_run_from_the_sockets_in_its_workspace() {
 #[test]
 fn root_cannot_use_what_root_owns() {
     as_users(&[User::Root], |w| {
-        // An overlay cannot map owners and a tmpfs can, so both ways of hiding are tried.
+        // An overlay cannot map owners and a tmpfs can, from Linux 6.3, so both ways of hiding are tried.
         for prepare in [
             "true",
             "mkdir /run/e; mount -t tmpfs -o mode=755 none /run/e; cp -a /etc/{passwd,hosts,ld.so.cache} /run/e; mount --move /run/e /etc",
@@ -193,7 +193,8 @@ fn root_cannot_use_what_root_owns() {
                 .prints("public")
                 .lacks("CANARY");
         }
-        w.inside(&[], "stat -c %u /etc/app/open").ok().prints("65534");
+        let owner = if kernel_version() >= (6, 3) { "65534\n" } else { "0\n" };
+        assert_eq!(w.inside(&[], "stat -c %u /etc/app/open").ok().stdout, owner);
         // Both write back what is there already.
         w.inside(&[], "chmod --reference=/dev/null /dev/null").fails();
         w.inside(&[], "chmod --reference=/proc/version /proc/version").fails();
