@@ -5,7 +5,6 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::machine::target_directory;
 use crate::{Run, World};
 
 /// XFS makes nothing smaller than 300 MB.
@@ -33,7 +32,7 @@ impl FileSystem {
                 mount.args(["-t", "xfs", "-o", "loop,allocsize=64k"]).arg(image("mkfs.xfs"))
             }
             Self::Plan9 => {
-                let directory = tempfile::tempdir_in(target_directory().join("guest/9p")).unwrap();
+                let directory = tempfile::tempdir_in("/9p").unwrap();
                 mount.arg("--bind").arg(directory.keep())
             }
         };

@@ -15,6 +15,7 @@ mod approvals;
 mod clean;
 mod console;
 mod containment;
+mod core_set;
 mod crowd;
 mod cuts;
 mod desk;
