@@ -95,7 +95,7 @@ pub(crate) fn path_from(directory: &Path, relative: &Path) -> PathBuf {
 #[derive(Debug, Default)]
 pub(crate) struct Furnishings {
     pub mounts: Vec<Mount>,
-    /// Mounts over files of the host. They come after all others, and are made again when the host replaces a file.
+    /// Mounts over files of the host, which are made again when the host replaces a file. They follow `mounts`.
     pub covers: Vec<Mount>,
     pub env: Vec<(OsString, OsString)>,
 }

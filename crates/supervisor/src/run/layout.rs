@@ -95,6 +95,10 @@ impl<'a> Layout<'a> {
         let view = View::plan(&setting, &policy, &program, &agent.wishes, &mut inside)?;
         sandbox.mount(&std::mem::take(&mut inside.mounts))?;
         let history = History::prepare(&setting, &policy, &view, (&id, &line, undo), sandbox)?;
+        // The system's covers need not wait for the snapshot, so init makes them meanwhile.
+        let covers = std::mem::take(&mut inside.covers);
+        history.keep_up(&covers, &sandbox.inside());
+        sandbox.mount(&covers)?;
         let layout = Self {
             sandbox,
             setting,
