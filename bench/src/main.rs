@@ -41,6 +41,8 @@ const GROUPS: &[Group] = &[
     ("work", start::work_inside),
     ("undo-small", undo::small_workspace),
     ("undo", undo::large_workspace),
+    ("undo-waits", undo::waits),
+    ("undo-writing", undo::writing_inside),
     ("undo-scale", undo::scaling),
     ("agents", agents::fifty_calls),
     ("secret", secrets::cached_key),

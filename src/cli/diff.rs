@@ -11,7 +11,7 @@ use pinfold_supervisor::{Setting, has_colour, say};
 use pinfold_undo::{Diff, Form, Project, RunSummary, Style};
 use serde_json::json;
 
-use super::project::{describe, locate, open_project};
+use super::project::{UNKNOWN_ORIGIN, describe, locate, open_project, say_what_others_changed};
 use super::{Outcome, output};
 
 #[derive(clap::Args)]
@@ -34,6 +34,9 @@ pub struct Args {
     /// List what the snapshots leave out
     #[arg(long, group = "what", conflicts_with_all = ["paths", "step"])]
     left_out: bool,
+    /// Also what others changed during the run
+    #[arg(long, conflicts_with_all = ["list", "left_out"])]
+    all: bool,
     /// Show git's own files one by one
     #[arg(long)]
     git: bool,
@@ -56,7 +59,7 @@ pub fn main(args: Args) -> Outcome {
             }
         }
     } else {
-        let (run, diff) = project.diff(args.run.as_deref(), args.step)?;
+        let (run, diff) = project.diff(args.run.as_deref(), args.step, args.all)?;
         changes(&args, &locate(&setting, &args.paths), &run, &diff, &mut out)?;
     }
     out.flush()?;
@@ -97,16 +100,29 @@ fn changes(
             }
             output::json_line(out, &line)?;
         }
+        for item in diff.git_items().iter().filter(|_| git) {
+            output::json_line(out, item)?;
+        }
         return Ok(());
     }
-    let headline = Diff::headline(&items).unwrap_or_else(|| match paths {
+    let refs = git || paths.is_empty();
+    let headline = diff.headline(&items).filter(|_| refs || !items.is_empty());
+    let headline = headline.unwrap_or_else(|| match paths {
         [] => "nothing changed; `pinfold diff --list` shows the other runs".into(),
         _ => "nothing changed there".into(),
     });
     say(format!("run {}\n{headline}", describe(run)));
+    if items.iter().any(|item| item.origin_unknown && !item.git) {
+        say(UNKNOWN_ORIGIN);
+    }
     let form = if args.summary { Form::List } else { Form::Patches };
-    let style = Style { colour: has_colour(&io::stdout()), form, git };
-    Ok(diff.write(out, &items, style)?)
+    let style = Style { colour: has_colour(&io::stdout()), form, git, refs };
+    diff.write(out, &items, style)?;
+    out.flush()?;
+    if let Some(others) = diff.others().filter(|_| paths.is_empty()) {
+        say_what_others_changed(others, "`pinfold diff --all` shows that too");
+    }
+    Ok(())
 }
 
 /// A run's changes as plain text, for the console.
@@ -115,13 +131,19 @@ pub fn as_text(run: &pinfold_console::RunAt) -> Result<String, Box<dyn Error>> {
     let setting = Setting { workspace: run.workspace.into(), ..Setting::here()? };
     let project = setting.project(&setting.policy(None, PolicyFile::default()).unwrap_or_default());
     project.recover()?;
-    let (_, diff) = project.diff(Some(run.run), None)?;
+    let (_, diff) = project.diff(Some(run.run), None, false)?;
     let mut room = io::Cursor::new(vec![0; MOST_BYTES].into_boxed_slice());
-    let written = diff.write(
-        &mut room,
-        &diff.items(),
-        Style { colour: false, form: Form::Patches, git: false },
-    );
+    let style = Style { colour: false, form: Form::Patches, git: false, refs: true };
+    let of_others = diff.others().map(|others| others.brief_lines(200)).unwrap_or_default();
+    let written =
+        diff.write(&mut room, &diff.items(), style).and_then(|()| match of_others.as_slice() {
+            [] => Ok(()),
+            lines => writeln!(
+                room,
+                "\nOthers changed these meanwhile, and undo leaves them:\n  {}",
+                lines.join("\n  ")
+            ),
+        });
     let text =
         String::from_utf8_lossy(room.get_ref().get(..room.position() as usize).unwrap_or_default());
     match written {

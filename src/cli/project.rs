@@ -8,7 +8,7 @@ use pinfold_policy::{PolicyFile, places};
 use pinfold_supervisor::warden::brief;
 use pinfold_supervisor::workspaces::Claim;
 use pinfold_supervisor::{Setting, say};
-use pinfold_undo::{Project, RunSummary};
+use pinfold_undo::{Diff, Project, RunSummary};
 
 use super::ledger::local_time;
 
@@ -39,6 +39,17 @@ pub fn locate(setting: &Setting, paths: &[PathBuf]) -> Vec<PathBuf> {
         if is_plain { spelt } else { resolve(path) }
     };
     paths.iter().map(PathBuf::as_path).map(locate).collect()
+}
+
+pub const UNKNOWN_ORIGIN: &str =
+    "it is not known who made these changes, so some may be yours; `pinfold doctor` says why";
+
+/// Lists them apart from the run's own, on stderr.
+pub fn say_what_others_changed(others: &Diff, advice: &str) {
+    let lines = others.brief_lines(30);
+    if !lines.is_empty() {
+        say(format!("others changed these meanwhile; {advice}\n{}", lines.join("\n")));
+    }
 }
 
 pub fn describe(run: &RunSummary) -> String {

@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::{counted, listed};
 use pinfold_supervisor::{confirm, has_colour, new_id, say};
-use pinfold_undo::{Diff, Form, Item, Plan, Project, Style, Wish};
+use pinfold_undo::{Form, Item, Plan, Project, Style, Wish};
 use serde_json::json;
 
 use super::ledger::open_ledger;
-use super::project::{describe, locate, open_project};
+use super::project::{UNKNOWN_ORIGIN, describe, locate, open_project, say_what_others_changed};
 use super::{Outcome, output};
 
 #[derive(clap::Args)]
@@ -28,10 +28,13 @@ pub struct Args {
     /// Take back the latest undo
     #[arg(long, conflicts_with_all = ["run", "step"])]
     redo: bool,
-    /// Also take back files that were changed after the run
+    /// Also take back what others changed during the run
+    #[arg(long)]
+    all: bool,
+    /// Restore a file even where somebody's change to it is in the way
     #[arg(long)]
     force: bool,
-    /// Also remove the rebuildable trees and oversized files that the run wrote, for good
+    /// Also remove the older rebuildable trees that the run wrote in, for good
     #[arg(long)]
     clean: bool,
     /// Do not ask
@@ -47,11 +50,17 @@ pub struct Args {
 
 pub fn main(args: Args) -> Outcome {
     let (setting, project) = open_project()?;
-    let Args { run, step, redo, force, clean, .. } = args;
-    let mut wish = Wish { run, redo, step, paths: locate(&setting, &args.paths), force, clean };
-    let mut plan = project.plan(&wish)?;
+    let Args { run, step, redo, all, force, clean, .. } = args;
+    let id = new_id()?;
+    let mut wish =
+        Wish { run, redo, step, paths: locate(&setting, &args.paths), all, force, clean };
+    let mut plan = project.plan(&wish, &id)?;
     say(format!("to undo {}", describe(&plan.run)));
     show(&project, &plan, args.json)?;
+    if plan.has_unknown {
+        say(UNKNOWN_ORIGIN);
+    }
+    say_what_others_changed(&plan.others, "they stay, unless you add --all");
     if args.dry_run {
         return Ok(ExitCode::SUCCESS);
     }
@@ -66,65 +75,71 @@ pub fn main(args: Args) -> Outcome {
             && confirm(&format!("Remove {} too? No snapshot can bring that back.", offered(&plan)))?
         {
             wish.clean = true;
-            plan = project.plan(&wish)?;
+            plan = project.plan(&wish, &id)?;
         }
     } else if !args.yes && !plan.is_empty() {
         return Err("nothing was undone, as there is no terminal to ask in; add --yes".into());
     } else if !plan.offered.is_empty() {
         say(format!("the run also wrote {}; add --clean to remove that for good", offered(&plan)));
     }
-    if plan.is_empty() {
+    let lost = format!("{} cannot be restored", counted(plan.lost.len(), "path"));
+    if plan.is_empty() && plan.lacks_something() {
+        return Err(format!("nothing was undone, and {lost}").into());
+    } else if plan.is_empty() {
         say(
             "nothing is left to undo; `pinfold diff --list` shows the other runs, and `pinfold undo --redo` takes an undo back",
         );
         return Ok(ExitCode::SUCCESS);
     }
 
-    let (id, items) = (new_id()?, plan.diff.items());
-    let done = Diff::headline(&items).unwrap_or_else(|| "files changed".into());
+    let items = plan.diff.items();
+    let done = plan.diff.headline(&items).unwrap_or_else(|| "files changed".into());
     let files: Vec<_> =
         items.iter().filter(|item| item.is_listed()).map(Item::line).take(200).collect();
     let event = Event::new(Kind::Files, "files.undo", format!("undo: {done}")).run(&plan.run.id);
     open_ledger()?
         .append(event.workspace(&project.workspace).detail(&json!({ "id": id, "files": files })))?;
-    let failures = project.undo(&plan, id)?;
-    for (path, why) in &failures {
-        say(format!("could not restore {}: {why}", project.name(path)));
+    let failures = project.undo(&plan)?;
+    for (name, why) in &failures {
+        say(format!("could not restore {name}: {why}"));
     }
     let again = if redo { "pinfold undo" } else { "pinfold undo --redo" };
     if !failures.is_empty() {
         let failed = counted(failures.len(), "path");
         return Err(format!("undone, but for {failed}; `{again}` takes that back").into());
     }
+    if plan.lacks_something() {
+        return Err(format!("undone, but {lost}; `{again}` takes that back").into());
+    }
     say(format!("undone; `{again}` takes that back"));
     Ok(ExitCode::SUCCESS)
 }
 
 fn show(project: &Project, plan: &Plan, as_json: bool) -> io::Result<()> {
-    let (mut out, items) = (output::stdout(), plan.diff.items());
-    let moved = plan
-        .moves
+    let mut out = output::stdout();
+    let items = plan.diff.items();
+    let merged = plan
+        .merged
         .iter()
-        .map(|(from, to)| ("move", to, format!("back from {}", project.name(from))));
-    let kept = plan.kept.iter().map(|(path, why)| ("keep", path, (*why).to_owned()));
-    let lost = plan.lost.iter().map(|(path, why)| ("cannot restore", path, (*why).to_owned()));
-    let others = moved.chain(kept).chain(lost);
+        .map(|path| ("merge", project.name(path), "what others changed in it stays"));
+    let kept = plan.kept.iter().map(|(name, why)| ("keep", name.clone(), why.as_str()));
+    let lost = plan.lost.iter().map(|(path, why)| ("cannot restore", project.name(path), *why));
+    let remarks = merged.chain(kept).chain(lost);
     if as_json {
         items.iter().try_for_each(|item| output::json_line(&mut out, item))?;
-        let offered = plan.offered.iter().map(|path| ("offer", path, "needs --clean".to_owned()));
-        for (change, path, why) in others.chain(offered) {
-            let path = project.relative(path).to_string_lossy();
+        plan.diff.git_items().iter().try_for_each(|item| output::json_line(&mut out, item))?;
+        let offered =
+            plan.offered.iter().map(|path| ("offer", project.name(path), "needs --clean"));
+        for (change, path, why) in remarks.chain(offered) {
             output::json_line(&mut out, &json!({ "path": path, "change": change, "why": why }))?;
         }
         return out.flush();
     }
-    plan.diff.write(
-        &mut out,
-        &items,
-        Style { colour: has_colour(&io::stdout()), form: Form::Plan, git: false },
-    )?;
-    for (what, path, why) in others {
-        writeln!(out, "{what} {}: {why}", project.name(path))?;
+    let style =
+        Style { colour: has_colour(&io::stdout()), form: Form::Plan, git: false, refs: true };
+    plan.diff.write(&mut out, &items, style)?;
+    for (what, name, why) in remarks {
+        writeln!(out, "{what} {name}: {why}")?;
     }
     out.flush()
 }

@@ -10,7 +10,7 @@ use crate::{both_users, world};
 fn every_promise_is_tried_and_holds() {
     both_users(|w| {
         let findings = w.pinfold(&["doctor", "--json"]).ok().json_lines();
-        assert_eq!(findings.len(), 12);
+        assert_eq!(findings.len(), 13);
         assert!(findings.iter().all(|finding| finding["status"] != "failed"), "{findings:?}");
         assert_eq!(w.host("ls -A /tmp .").stdout, ".:\n\n/tmp:\n");
     });

@@ -392,6 +392,8 @@ fn review_and_undo_do_not_smuggle_or_fight_with_a_live_run() {
 #[test]
 fn a_run_that_suspends_itself_is_guarded_meanwhile() {
     world(|w| {
+        // A run that is heard cannot change a file at all until the supervisor goes on.
+        crate::undo::take_the_listener();
         w.write("restless.py", include_str!("../fixtures/restless.py"));
         let behind = "python3 restless.py & until [ -e ready ]; do sleep 0.01; done";
         let terminal = Tmux::open(w, "suspended");

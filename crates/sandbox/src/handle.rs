@@ -1,8 +1,9 @@
 //! The supervisor's side of a sandbox.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_plumbing::debug;
@@ -12,6 +13,7 @@ use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::channel::Channel;
 use crate::error::During;
+use crate::file_calls::{self, FileCalls};
 use crate::kernel::process::{Forked, fork_into_namespaces};
 use crate::lifeline::Lifeline;
 use crate::protocol::{Order, Report, SocketKind};
@@ -19,11 +21,12 @@ use crate::{Event, Inside, Launch, Limits, Mount, SandboxError, Stage, init, pub
 
 /// A sandbox, from its namespaces' creation until its last process is gone. Dropping it ends it, and so does the
 /// death of this process. It is readable when it has an [`Event`].
-#[derive(Debug)]
 pub struct Sandbox {
     init: Arc<Lifeline>,
     orders: Channel,
     inside: Inside,
+    file_calls: OnceCell<Arc<dyn FileCalls>>,
+    view: OnceCell<OwnedFd>,
 }
 
 impl Sandbox {
@@ -48,7 +51,14 @@ impl Sandbox {
                     let _ = sched_setaffinity(Some(init), &others);
                 }
                 let init = Arc::new(Lifeline::new(init));
-                Ok(Self { inside: Inside::new(calls, init.clone()), init, orders })
+                let inside = Inside::new(calls, init.clone());
+                Ok(Self {
+                    inside,
+                    init,
+                    orders,
+                    file_calls: OnceCell::new(),
+                    view: OnceCell::new(),
+                })
             }
         }
     }
@@ -87,17 +97,32 @@ impl Sandbox {
         }
     }
 
+    /// Has each of the command's calls that changes a file wait for `calls` to answer it. The writable mounts in the
+    /// `frozen` trees are read-only from the launch until [`Inside::thaw`].
+    pub fn listen(
+        &self,
+        calls: Arc<dyn FileCalls>,
+        frozen: &[PathBuf],
+    ) -> Result<(), SandboxError> {
+        let _ = self.file_calls.set(calls);
+        self.order(&Order::Listen(frozen.iter().map(Into::into).collect()), None)
+    }
+
     /// Starts the command. Returns the master side of its pty, if it has one.
     pub fn launch(&self, launch: &Launch) -> Result<Option<OwnedFd>, SandboxError> {
         self.order(&Order::Launch(Cow::Borrowed(launch)), None)?;
-        Ok(self.report()?.1)
+        loop {
+            if let (Report::Started, master) = self.report()? {
+                return Ok(master);
+            }
+        }
     }
 
-    pub fn next_event(&self) -> Result<Event, SandboxError> {
-        loop {
-            if let (Report::Event(event), _) = self.report()? {
-                return Ok(event);
-            }
+    /// `None` if init's report was no event.
+    pub fn next_event(&self) -> Result<Option<Event>, SandboxError> {
+        match self.report()? {
+            (Report::Event(event), _) => Ok(Some(event)),
+            _ => Ok(None),
         }
     }
 
@@ -155,7 +180,27 @@ impl Sandbox {
         let heard = self.orders.receive().during(Stage::Init, "hear from the sandbox's init");
         match (heard.map_err(|error| self.death().unwrap_or(error))?, self.init.stopped()) {
             (_, Some(error)) | ((Report::Failed(error), _), None) => Err(error),
+            ((Report::View, Some(view)), None) => {
+                let _ = self.view.set(view);
+                if let Some(calls) = self.file_calls.get() {
+                    calls.clone().starting().during(Stage::Limits, "start a thread")?;
+                }
+                Ok((Report::View, None))
+            }
+            ((Report::Listener, listener), None) => {
+                self.serve(listener).during(Stage::Seccomp, "listen to the command's calls")?;
+                Ok((Report::Listener, None))
+            }
             (report, None) => Ok(report),
+        }
+    }
+
+    fn serve(&self, listener: Option<OwnedFd>) -> std::io::Result<()> {
+        match (listener, self.view.get(), self.file_calls.get()) {
+            (Some(listener), Some(view), Some(calls)) => {
+                file_calls::serve(listener, view.try_clone()?, calls.clone())
+            }
+            _ => Err(rustix::io::Errno::MFILE.into()),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use pinfold_plumbing::lock;
@@ -78,6 +79,16 @@ impl Inside {
     /// Adds to the view and waits until it is done, after all that was sent with [`Sandbox::mount`](crate::Sandbox::mount).
     pub fn mount(&self, mount: &Mount) -> Result<(), SandboxError> {
         self.call(&Call::Mount(Cow::Borrowed(mount))).map(drop)
+    }
+
+    /// Makes the trees that were given to [`Sandbox::listen`](crate::Sandbox::listen) writable. Each of the `guarded`
+    /// files stays read-only, under a mount that also keeps the command from removing or renaming it.
+    pub fn thaw(&self, guarded: Vec<PathBuf>) -> Result<(), SandboxError> {
+        self.call(&Call::Thaw(guarded.into_iter().map(Into::into).collect())).map(drop)
+    }
+
+    pub fn lift_guard(&self, file: &Path) -> Result<(), SandboxError> {
+        self.call(&Call::LiftGuard(file.to_owned())).map(drop)
     }
 
     fn call(&self, call: &Call<'_>) -> Answered {

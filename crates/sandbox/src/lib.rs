@@ -7,6 +7,7 @@
 
 mod channel;
 mod error;
+mod file_calls;
 mod handle;
 mod init;
 mod inside;
@@ -18,10 +19,12 @@ mod protocol;
 mod public_tree;
 
 pub use error::{Cause, SandboxError, Stage};
+pub use file_calls::{FileCall, FileCalls, Made, can_hear_file_calls};
 pub use handle::Sandbox;
-pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY};
+pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY, is_guard};
 pub use inside::Inside;
 pub use kernel::landlock::{LANDLOCK_GUARDS_SOCKETS, OLDEST_LANDLOCK, landlock_version};
+pub use kernel::listener::Reply;
 pub use kernel::pam::pam_accepts;
 pub use kernel::signals::Signals;
 pub use mount::{Content, Mount};

@@ -74,6 +74,8 @@ pub(crate) enum Order<'a> {
     Attach(#[serde(with = "raw_path")] PathBuf),
     /// Answer as if each had been called for.
     Sockets(Cow<'a, [SocketKind]>),
+    /// Report the command's calls that change files, and keep these trees read-only until [`Call::Thaw`].
+    Listen(Vec<OsString>),
     Launch(Cow<'a, Launch>),
     Signal(i32),
     SignalAll(i32),
@@ -83,6 +85,10 @@ pub(crate) enum Order<'a> {
 pub(crate) enum Report {
     /// Comes with the pty's master side, if there is one.
     Started,
+    /// Comes with a handle of the view's root, before the first listener.
+    View,
+    /// Comes with the seccomp listener of a command that is about to start.
+    Listener,
     Event(Event),
     Failed(SandboxError),
 }
@@ -94,6 +100,9 @@ pub(crate) enum Call<'a> {
     Mount(Cow<'a, Mount>),
     /// A handle of the view's root.
     Root,
+    /// Make the trees of [`Order::Listen`] writable, but for these files, which each get a guard.
+    Thaw(Vec<OsString>),
+    LiftGuard(#[serde(with = "raw_path")] PathBuf),
 }
 
 pub(crate) type Answer = Result<(), SandboxError>;

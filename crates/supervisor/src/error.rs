@@ -28,8 +28,6 @@ pub enum RunError {
     Sandbox(#[from] SandboxError),
     #[error(transparent)]
     Undo(#[from] pinfold_undo::Error),
-    #[error("cannot take a snapshot: {0}\nor add --no-undo to run without one")]
-    NoSnapshot(pinfold_undo::Error),
     #[error("cannot run in {}: {why}; change to a project's directory first", visible_path(path))]
     Workspace { path: PathBuf, why: &'static str },
     #[error("cannot grant {}, from {origin}: {why}", visible_path(path))]

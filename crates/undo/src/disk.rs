@@ -57,6 +57,11 @@ pub fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
 
+/// About how much a copy of a file takes. Its holes take nothing.
+pub(crate) fn weight(stat: &Stat) -> u64 {
+    (stat.st_size as u64).min(stat.st_blocks as u64 * 512 + (256 << 10))
+}
+
 /// Whether an error says that nothing of the expected kind is at a path.
 pub fn is_absent(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
@@ -144,16 +149,23 @@ impl Dir {
 
     /// Sorted by their bytes. Reads on from where an earlier call stopped, so call it once.
     pub fn names(&self) -> io::Result<Vec<OsString>> {
+        let mut names: Vec<_> = self.entries()?.into_iter().map(|(name, _)| name).collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Like [`names`](Self::names), in no order, and with each one's kind if the file system tells.
+    pub fn entries(&self) -> io::Result<Vec<(OsString, FileType)>> {
         let mut buffer = Box::<[u8]>::new_uninit_slice(32 << 10);
         let buffer: &mut [MaybeUninit<u8>] = &mut buffer;
         let (mut entries, mut names) = (RawDir::new(self, buffer), Vec::new());
         while let Some(entry) = entries.next() {
-            match entry?.file_name().to_bytes() {
+            let entry = entry?;
+            match entry.file_name().to_bytes() {
                 b"." | b".." => {}
-                name => names.push(OsStr::from_bytes(name).to_owned()),
+                name => names.push((OsStr::from_bytes(name).to_owned(), entry.file_type())),
             }
         }
-        names.sort_unstable();
         Ok(names)
     }
 
@@ -267,6 +279,14 @@ impl Dir {
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (dir, name) = Dir::holding(path)?;
     dir.read(name, limit)
+}
+
+/// Opens a regular file only if its permissions allow that as they are. Lending them would race with a live run.
+pub(crate) fn open_as_it_is(path: &Path) -> io::Result<(File, Stat)> {
+    let how = QUIETLY | OFlags::NONBLOCK | OFlags::NOCTTY;
+    let file = fs::openat2(CWD, path, how, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    let stat = fs::fstat(&file)?;
+    if kind(&stat).is_file() { Ok((file.into(), stat)) } else { Err(Errno::NOENT.into()) }
 }
 
 pub(crate) fn remove(path: &Path) -> io::Result<()> {

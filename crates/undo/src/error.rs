@@ -39,6 +39,20 @@ pub enum Error {
     NoPreviewOfFile(PathBuf),
     #[error("run {run} has no step {step}; `pinfold diff --list` shows its steps")]
     UnknownStep { run: String, step: usize },
+    #[error(
+        "step {step} of run {run} was dropped to keep the undo store within its budget; a later one, or the whole run, can be undone"
+    )]
+    DroppedStep { run: String, step: usize },
+    #[error(
+        "the undo store was pruned while the plan was shown, so nothing was undone; run it again"
+    )]
+    StalePlan,
+    #[error("cannot take a snapshot: {0}\nor add --no-undo to run without one")]
+    NoSnapshot(Box<Error>),
+    #[error("the run ended before its snapshot was needed")]
+    Cancelled,
+    #[error(transparent)]
+    Sandbox(#[from] pinfold_sandbox::SandboxError),
     #[error("no undo is on record in this workspace, so there is none to take back")]
     NothingToRedo,
     #[error("{} is not among the run's changes; `pinfold diff --summary` lists them", visible_path(.0))]

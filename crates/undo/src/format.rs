@@ -8,26 +8,27 @@ use serde::de::DeserializeOwned;
 use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"pinfold";
-const VERSION: u8 = 1;
+/// Of a slot's state and of a held file.
+pub const VERSION: u8 = 1;
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     // Only a sequence of unknown length fails to encode, and there is none.
     postcard::to_allocvec(value).unwrap_or_default()
 }
 
-pub fn frame(value: &impl Serialize) -> Vec<u8> {
+pub fn frame(version: u8, value: &impl Serialize) -> Vec<u8> {
     let body = encode(value);
     let length = (body.len() as u64).to_le_bytes();
-    [MAGIC, &[VERSION], &length, blake3::hash(&body).as_bytes(), &body].concat()
+    [MAGIC, &[version], &length, blake3::hash(&body).as_bytes(), &body].concat()
 }
 
 /// `None` if the bytes are not a whole frame. What follows a frame is ignored, so that a file can be
-/// rewritten without being cut first.
-pub fn unframe<T: DeserializeOwned>(bytes: &[u8], file: &Path) -> Result<Option<T>> {
+/// rewritten without being cut first. Every version up to `newest` must read as a `T`.
+pub fn unframe<T: DeserializeOwned>(newest: u8, bytes: &[u8], file: &Path) -> Result<Option<T>> {
     let Some((&version, rest)) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first) else {
         return Ok(None);
     };
-    if version > VERSION {
+    if version > newest {
         return Err(Error::Newer(file.to_owned()));
     }
     Ok(rest.split_first_chunk().and_then(|(length, rest)| {

@@ -9,6 +9,9 @@ mod error;
 mod format;
 pub mod git;
 mod held;
+mod moved;
+mod open_files;
+mod progress;
 mod project;
 mod restore;
 mod run;
@@ -17,14 +20,17 @@ mod snapshot;
 mod store;
 #[cfg(test)]
 mod testing;
+mod track;
 mod unfinished;
+mod work;
 
 use pinfold_plumbing::lock;
 
 pub use error::{Error, Result};
 pub use held::{HeldFile, Mask};
+pub use progress::Screen;
 pub use project::{Limits, Project, RunSummary};
 pub use restore::{Plan, Wish};
-pub use run::{Cover, Mode, Mounter, Preview, Report, Session, Setup, stand_guard};
-pub use show::{Diff, Form, Item, Style, write_patch};
+pub use run::{Mode, Preview, Report, Session, Setup, stand_guard};
+pub use show::{Diff, Form, GitItem, Item, Style, write_patch};
 pub use unfinished::Unfinished;

@@ -146,7 +146,7 @@ fn what_is_brought_in_long_after_a_cut_is_still_the_runs() {
                         .says("is not closed");
                 }
                 w.host("sleep 1.2; echo later > spared").ok();
-                undo(w, &[]).ok().says("was cut off").prints("keep spared");
+                undo(w, &[]).ok().says("was cut off").says("M spared");
                 w.host("grep later spared && echo mine > spared").ok();
                 assert_eq!(tree(w), before);
             });

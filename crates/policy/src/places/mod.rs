@@ -1,6 +1,7 @@
 //! Places on disk that mean something to Pinfold.
 
 mod credentials;
+mod databases;
 mod dirs;
 mod held;
 mod homes;
@@ -10,10 +11,11 @@ mod workspace;
 use std::path::{Component, Path, PathBuf};
 
 pub use credentials::{HOME_CREDENTIALS, SYSTEM_CREDENTIALS, is_credential};
+pub use databases::{DATABASE_MARKS, database_of, is_database};
 pub use dirs::{Dirs, NoHome};
 pub use held::{is_held, is_held_setting, settings_directories};
 pub use homes::{holds_windows_homes, is_a_home, reaches_other_credentials};
-pub use rebuildable::{in_rebuildable_tree, is_rebuildable, rebuildable_tree};
+pub use rebuildable::{in_rebuildable_tree, is_rebuildable, marks_rebuildable, rebuildable_tree};
 pub use workspace::{workspace_id, workspace_of};
 
 /// Makes a path absolute, with `~` as `home`, and follows the links in as much of it as exists.

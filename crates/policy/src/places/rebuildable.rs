@@ -60,6 +60,12 @@ pub fn is_rebuildable<'a>(name: &OsStr, entries: impl Iterator<Item = &'a OsStr>
         || (has(&["pyvenv.cfg"]) && entries.clone().all(|entry| among(VIRTUAL_ENVIRONMENT, entry)))
 }
 
+/// Whether an entry of this name can make its directory a rebuildable tree.
+pub fn marks_rebuildable(name: &OsStr) -> bool {
+    name == "pyvenv.cfg"
+        || MARKED.iter().flat_map(|(_, markers)| *markers).any(|known| name == *known)
+}
+
 /// Whether a resolved path is, or lies in, a rebuildable tree beneath `root`. Reads the directories between.
 pub fn in_rebuildable_tree(path: &Path, root: &Path) -> bool {
     rebuildable_tree(path, root).is_some()

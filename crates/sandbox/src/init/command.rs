@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 
 use rustix::io::Errno;
@@ -10,9 +11,11 @@ use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
 use super::pty::Pty;
 use super::{limits, streams};
+use crate::channel::Channel;
 use crate::error::During;
 use crate::kernel::landlock::Ruleset;
 use crate::kernel::{process, seccomp};
+use crate::protocol::Report;
 use crate::{Ending, Event, Launch, Limits, SandboxError, Stage};
 
 /// Ensures that no program executed from here on gains a capability, not even for uid 0.
@@ -37,13 +40,15 @@ pub(super) struct Command {
 }
 
 impl Command {
+    /// With a `listening` supervisor, its calls that change files are reported there.
     pub fn spawn(
         launch: &Launch,
         limits: &Limits,
         ruleset: &Ruleset,
         pty: Option<Pty>,
+        listening: Option<&Channel>,
     ) -> Result<Self, SandboxError> {
-        let job = || become_command(launch, limits, ruleset, pty.as_ref());
+        let job = || become_command(launch, limits, ruleset, pty.as_ref(), listening);
         let (pid, failed) =
             process::spawn_borrowing(0, job).during(Stage::Limits, "start a process")?;
         if let Some(Err(error)) = failed {
@@ -107,6 +112,7 @@ fn become_command(
     limits: &Limits,
     ruleset: &Ruleset,
     pty: Option<&Pty>,
+    listening: Option<&Channel>,
 ) -> Result<Infallible, SandboxError> {
     rustix::process::setpgid(None, None).during(Stage::Terminal, "start a process group")?;
     pty.map_or(Ok(()), Pty::adopt).during(Stage::Terminal, "attach the terminal")?;
@@ -122,7 +128,13 @@ fn become_command(
     std::env::set_current_dir(directory)
         .during(Stage::Mount, format_args!("enter {}", directory.display()))?;
     ruleset.enforce().during(Stage::Landlock, "enforce Landlock")?;
-    seccomp::enforce().during(Stage::Seccomp, "install the seccomp filter")?;
+    let listener = seccomp::enforce(listening.is_some())
+        .during(Stage::Seccomp, "install the seccomp filter")?;
+    if let Some((supervisor, listener)) = listening.zip(listener) {
+        supervisor
+            .send(&Report::Listener, Some(listener.as_fd()))
+            .during(Stage::Init, "reach the supervisor")?;
+    }
 
     let (program, arguments) =
         launch.command.split_first().ok_or(Errno::NOENT).during(Stage::Exec, "run nothing")?;

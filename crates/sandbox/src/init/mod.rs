@@ -9,10 +9,12 @@ mod limits;
 mod memory;
 mod network;
 mod pty;
+mod read_only;
 mod streams;
 mod targets;
 mod view;
 
+use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -20,6 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use network::OWN_ADDRESS;
+pub use read_only::is_guard;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Signal, Uid};
@@ -108,6 +111,7 @@ impl Init {
             return Err(Errno::PROTO).during(Stage::Init, "mount before the limits are set");
         };
         let mut view = View::new(limits.memory)?;
+        let mut frozen = None;
         loop {
             // Orders are looked for last and followed first, so that a call sees all that was sent before it.
             if let [true, false] = wait([&self.calls, &self.orders], None)? {
@@ -120,7 +124,8 @@ impl Init {
                 (Order::Sockets(kinds), _) => {
                     kinds.iter().try_for_each(|kind| self.answer(socket(*kind)))?
                 }
-                (Order::Launch(launch), _) => return self.supervise(view, &launch, limits),
+                (Order::Listen(trees), _) => frozen = Some(trees),
+                (Order::Launch(launch), _) => return self.supervise(view, &launch, limits, frozen),
                 _ => {
                     return Err(Errno::PROTO)
                         .during(Stage::Init, "follow an order before the launch");
@@ -134,18 +139,24 @@ impl Init {
         mut view: View,
         launch: &Launch,
         limits: Limits,
+        frozen: Option<Vec<OsString>>,
     ) -> Result<Event, SandboxError> {
         let children =
             Signals::catch(&[Signal::CHILD]).during(Stage::Init, "watch for ended processes")?;
         let mut watchdog = Watchdog::new(limits, view.proc());
         let _offsets = streams::make_read_only(&view)?;
         view.enter()?;
+        if let Some(trees) = &frozen {
+            view.freeze(trees).during(Stage::Mount, "keep the workspace read-only")?;
+            self.report(&Report::View, Some(view.root().during(Stage::Mount, "open the root")?))?;
+        }
+        let listening = frozen.map(|_| &self.orders);
         if let Some(all) = &self.processors {
             sched_setaffinity(None, all).during(Stage::Init, "use every processor")?;
         }
         let (pty, master) =
             Pty::open(launch.terminal).during(Stage::Terminal, "open a terminal")?.unzip();
-        let mut command = Command::spawn(launch, &limits, view.ruleset(), pty)?;
+        let mut command = Command::spawn(launch, &limits, view.ruleset(), pty, listening)?;
         let mut revives = launch.revives;
         if !revives {
             let_go_of_streams();
@@ -168,7 +179,7 @@ impl Init {
                     Event::Ended(ending)
                         if revives && matches!(watchdog.explain(ending), Ending::Signalled(_)) =>
                     {
-                        command = Command::spawn(launch, &limits, view.ruleset(), None)?;
+                        command = Command::spawn(launch, &limits, view.ruleset(), None, listening)?;
                     }
                     Event::Ended(ending) => {
                         command.finish();
@@ -208,6 +219,14 @@ impl Init {
             Call::Mount(mount) => view.add(&mount).map(|()| None),
             Call::Root => view.root().during(Stage::Mount, "open the root").map(Some),
             Call::Socket(kind) => socket(kind),
+            Call::Thaw(guarded) => view
+                .thaw(&guarded)
+                .during(Stage::Mount, "make the workspace writable")
+                .map(|()| None),
+            Call::LiftGuard(file) => view
+                .lift_guard(&file)
+                .during(Stage::Mount, format_args!("make {} writable", file.display()))
+                .map(|()| None),
         })
     }
 

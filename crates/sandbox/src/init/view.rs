@@ -1,7 +1,7 @@
 //! Building the file view: an empty root in memory, and only what is listed mounted into it.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,6 +17,7 @@ use rustix::mount::{
     OpenTreeFlags, UnmountFlags,
 };
 
+use super::read_only::{self, Frozen, GUARD};
 use super::targets::{Entry, Owner, Targets, is_directory, open_handle};
 use crate::error::During;
 use crate::kernel::landlock::{READ_TREE, Ruleset, WRITE_ONE_FILE, WRITE_TREE};
@@ -46,6 +47,9 @@ pub(super) struct View {
     sources: usize,
     /// The number of each amended copy among those files, by its target.
     amended: BTreeMap<PathBuf, usize>,
+    /// Where something of the host's is mounted writable.
+    writable: Vec<PathBuf>,
+    frozen: Frozen,
     /// Why each optional overlay that is missing could not be mounted.
     pub missing_overlays: Vec<SandboxError>,
 }
@@ -63,6 +67,8 @@ impl View {
             ruleset,
             sources: 0,
             amended: BTreeMap::new(),
+            writable: Vec::new(),
+            frozen: Frozen::default(),
             missing_overlays: Vec::new(),
         };
         view.furnish().during(Stage::Mount, "set up /dev and /proc")?;
@@ -155,7 +161,38 @@ impl View {
         enter().during(Stage::Mount, "switch to the sandbox's root")
     }
 
+    /// Makes what is writable in these trees read-only, until [`thaw`](Self::thaw).
+    pub fn freeze(&mut self, trees: &[OsString]) -> io::Result<()> {
+        let is_in_a_tree = |place: &&PathBuf| trees.iter().any(|tree| place.starts_with(tree));
+        self.frozen = Frozen::new(&self.targets, self.writable.iter().filter(is_in_a_tree))?;
+        Ok(())
+    }
+
+    pub fn thaw(&mut self, guarded: &[OsString]) -> io::Result<()> {
+        for path in guarded.iter().map(Path::new) {
+            // The host may have removed it, or a mask may hide it.
+            let Ok(file) = self.targets.existing(path) else { continue };
+            if self.frozen.can_guard(&file)? {
+                match self.attach(&clone_of(file, GUARD)?, path) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    attached => attached?,
+                }
+            }
+        }
+        std::mem::take(&mut self.frozen).thaw()
+    }
+
+    pub fn lift_guard(&self, file: &Path) -> io::Result<()> {
+        read_only::lift_guard(&self.targets, file)
+    }
+
     fn place(&mut self, target: &Path, content: &Content) -> io::Result<()> {
+        if matches!(
+            content,
+            Content::Host { writable: true, .. } | Content::Pinned { writable: true }
+        ) {
+            self.writable.push(target.to_owned());
+        }
         match content {
             Content::Host { source, writable: false } => {
                 self.attach(&clone_of(open_handle(CWD, source)?, INERT | READ_ONLY)?, target)

@@ -1,10 +1,13 @@
-//! The system calls that a command may not make, and the filter that says so.
+//! The system calls that a command may not make, and the filter that refuses them and reports others.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{EAFNOSUPPORT, ENOSYS, EPERM, c_long, sock_filter};
 
-use super::check;
+use super::{check, process};
+use crate::file_calls::{When, heard};
 
 #[derive(Clone, Copy)]
 enum Refuse {
@@ -19,7 +22,7 @@ enum Refuse {
 
 use Refuse::{Always, OtherFamilies, WithArgument, WithFlags};
 
-const SYS_FCHMODAT2: c_long = 452;
+pub const SYS_FCHMODAT2: c_long = 452;
 const SYS_OPEN_TREE_ATTR: c_long = 467;
 const FAMILIES: &[u32] =
     &[libc::AF_UNIX as u32, libc::AF_INET as u32, libc::AF_INET6 as u32, libc::AF_NETLINK as u32];
@@ -76,29 +79,80 @@ const ARGUMENTS: u32 = 16;
 
 const ALLOW: sock_filter = statement(libc::BPF_RET, libc::SECCOMP_RET_ALLOW);
 
-/// Installs the filter on this process and all that it starts.
-pub fn enforce() -> io::Result<()> {
-    let mut refused = REFUSED.to_vec();
-    refused.sort_unstable_by_key(|(number, _)| *number);
+const NOTIFY: sock_filter = statement(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF);
+
+/// Installs the filter on this process and all that it starts. If calls that change files are to be heard, returns
+/// their listener.
+pub fn enforce(hears_file_calls: bool) -> io::Result<Option<OwnedFd>> {
     let mut filter = vec![load(ARCH), jump(libc::BPF_JEQ, ARCHITECTURE, 1, 0), fail(ENOSYS)];
     filter.extend([load(NUMBER), jump(libc::BPF_JGE, X32_BIT, 0, 1), fail(ENOSYS)]);
-    filter.extend(search(&refused));
+    filter.extend(search(&programs(hears_file_calls)));
+    install(&mut filter, hears_file_calls)
+}
 
+/// Finds out whether the command could be given a listener.
+pub fn try_listener() -> io::Result<()> {
+    // SAFETY: the call takes only integers.
+    let has_no_filter = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } == 0;
+    if has_no_filter {
+        // The kernel looks at the flags before it finds that the program is missing.
+        // SAFETY: it reads nothing from a null pointer.
+        let tried = check(unsafe {
+            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, LISTENING, 0usize)
+        });
+        return match tried {
+            Err(error) if error.raw_os_error() != Some(libc::EFAULT) => Err(error),
+            _ => Ok(()),
+        };
+    }
+    let (child, tried) = process::spawn_borrowing(0, || {
+        rustix::thread::set_no_new_privs(true)?;
+        install(&mut [ALLOW], true).map(drop)
+    })?;
+    rustix::process::waitpid(Some(child), rustix::process::WaitOptions::empty())?;
+    tried.ok_or(io::ErrorKind::Interrupted)?
+}
+
+/// Once a call is received, only a fatal signal ends its wait.
+const LISTENING: libc::c_ulong =
+    libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+
+fn install(filter: &mut [sock_filter], with_listener: bool) -> io::Result<Option<OwnedFd>> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     // Older kernels would otherwise turn off speculation for the whole run, which slows it.
-    let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW | if with_listener { LISTENING } else { 0 };
     // SAFETY: `program` points into `filter`, which outlives the call; the kernel copies it.
-    check(unsafe {
+    let returned = check(unsafe {
         libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)
-    })
-    .map(drop)
+    })?;
+    // SAFETY: with that flag the call returns a new descriptor, which nothing else owns.
+    Ok(with_listener.then(|| unsafe { OwnedFd::from_raw_fd(returned as i32) }))
+}
+
+/// For each call that is not simply allowed, the steps that decide it. Sorted by number.
+fn programs(hears_file_calls: bool) -> Vec<(c_long, Vec<sock_filter>)> {
+    let mut programs = BTreeMap::new();
+    for (number, when) in heard().filter(|_| hears_file_calls) {
+        let steps = match when {
+            When::Always => vec![NOTIFY],
+            When::WithFlags(index, flags) => {
+                vec![load(ARGUMENTS + 8 * index), jump(libc::BPF_JSET, flags, 1, 0), ALLOW, NOTIFY]
+            }
+        };
+        programs.insert(number, steps);
+    }
+    for (number, refuse) in REFUSED {
+        let otherwise = programs.remove(number).unwrap_or_else(|| vec![ALLOW]);
+        programs.insert(*number, refusal(*refuse, otherwise));
+    }
+    programs.into_iter().collect()
 }
 
 /// A binary search, because the kernel runs the filter for every call number when it is installed.
-fn search(refused: &[(c_long, Refuse)]) -> Vec<sock_filter> {
-    let (test, on_match, otherwise) = match refused.split_at(refused.len() / 2) {
+fn search(programs: &[(c_long, Vec<sock_filter>)]) -> Vec<sock_filter> {
+    let (test, on_match, otherwise) = match programs.split_at(programs.len() / 2) {
         (_, []) => return vec![ALLOW],
-        ([], [(number, refuse), ..]) => ((libc::BPF_JEQ, number), verdict(*refuse), vec![ALLOW]),
+        ([], [(number, steps), ..]) => ((libc::BPF_JEQ, number), steps.clone(), vec![ALLOW]),
         (lower, upper @ [(number, _), ..]) => {
             ((libc::BPF_JGE, number), search(upper), search(lower))
         }
@@ -107,25 +161,22 @@ fn search(refused: &[(c_long, Refuse)]) -> Vec<sock_filter> {
 }
 
 /// Only the low half of an argument is read, which is all that the kernel uses of these.
-fn verdict(refuse: Refuse) -> Vec<sock_filter> {
-    let one_of = |index: u32, values: &[u32], on_match, otherwise| {
-        let tests = values
-            .iter()
-            .enumerate()
-            .map(|(at, value)| jump(libc::BPF_JEQ, *value, values.len() - at, 0));
-        [load(ARGUMENTS + 8 * index)]
-            .into_iter()
-            .chain(tests)
-            .chain([otherwise, on_match])
-            .collect()
+fn refusal(refuse: Refuse, otherwise: Vec<sock_filter>) -> Vec<sock_filter> {
+    let one_of = |index: u32, values: &[u32], on_match: Vec<_>, on_other: Vec<_>| {
+        let to_match = |at: usize| values.len() - 1 - at + on_other.len();
+        let tests = values.iter().enumerate();
+        let tests = tests.map(|(at, value)| jump(libc::BPF_JEQ, *value, to_match(at), 0));
+        [vec![load(ARGUMENTS + 8 * index)], tests.collect(), on_other.clone(), on_match].concat()
     };
     match refuse {
         Always(errno) => vec![fail(errno)],
         WithFlags(index, flags) => {
-            vec![load(ARGUMENTS + 8 * index), jump(libc::BPF_JSET, flags, 1, 0), ALLOW, fail(EPERM)]
+            let test =
+                [load(ARGUMENTS + 8 * index), jump(libc::BPF_JSET, flags, 0, 1), fail(EPERM)];
+            [&test, otherwise.as_slice()].concat()
         }
-        WithArgument(index, values) => one_of(index, values, fail(EPERM), ALLOW),
-        OtherFamilies(families) => one_of(0, families, ALLOW, fail(EAFNOSUPPORT)),
+        WithArgument(index, values) => one_of(index, values, vec![fail(EPERM)], otherwise),
+        OtherFamilies(families) => one_of(0, families, otherwise, vec![fail(EAFNOSUPPORT)]),
     }
 }
 
@@ -147,5 +198,6 @@ fn jump(test: u32, value: u32, if_true: usize, if_false: usize) -> sock_filter {
 
 #[test]
 fn every_jump_fits_its_byte() {
-    assert!(search(REFUSED).len() <= usize::from(u8::MAX));
+    let programs = programs(true);
+    assert!(search(&programs[..programs.len() / 2]).len() <= usize::from(u8::MAX));
 }

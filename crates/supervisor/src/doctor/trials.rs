@@ -22,6 +22,7 @@ pub(super) const TRIALS: &[(&str, Trial, Status)] = &[
     ("so are the host's sockets inside the workspace", guards_workspace_sockets, Status::Limited),
     ("only the workspace is written", writes_only_the_workspace, Status::Failed),
     ("a run can be undone", can_be_undone, Status::Failed),
+    ("a run's changes are told from everybody else's", tells_changes_apart, Status::Limited),
     ("only allowed hosts are reached", reaches_only_allowed_hosts, Status::Failed),
     ("policy, approvals and the ledger are out of reach", guards_own_state, Status::Failed),
     ("no process and no git hook is left behind", leaves_nothing, Status::Failed),
@@ -114,6 +115,15 @@ fn can_be_undone(fixture: &Fixture) -> Result<(), String> {
         fs::read(file).is_ok_and(|bytes| bytes == b"before"),
         "a changed file did not come back",
     )
+}
+
+fn tells_changes_apart(fixture: &Fixture) -> Result<(), String> {
+    pinfold_sandbox::can_hear_file_calls().map_err(|why| {
+        format!("{why}. Undo names every change made during a run, yours too, and asks before it takes them back")
+    })?;
+    fixture.inside(&[], "touch heard")?.succeeded()?;
+    let diff = fixture.pinfold(&["diff", "--json"])?;
+    require(diff.printed(r#""origin_unknown":false"#), "a run's change was not known as its own")
 }
 
 fn reaches_only_allowed_hosts(fixture: &Fixture) -> Result<(), String> {

@@ -1,7 +1,7 @@
 //! Joins snapshots and held files to a run.
 
 mod preview;
-mod progress;
+mod screen;
 
 use std::io;
 use std::path::Path;
@@ -9,11 +9,10 @@ use std::process::Command;
 use std::sync::Arc;
 
 use pinfold_ledger::{Event, Kind};
-use pinfold_policy::Policy;
 use pinfold_policy::text::{counted, listed};
-use pinfold_sandbox::{Content, Inside, Mount, Sandbox};
-use pinfold_undo::{Cover, Diff, Limits, Mode, Project, Report, Session, Setup};
-use progress::Progress;
+use pinfold_policy::{Action, Effect, Policy, Request, Tier};
+use pinfold_sandbox::{Inside, Mount, Sandbox};
+use pinfold_undo::{Diff, Limits, Mode, Project, Report, Session, Setup};
 use serde_json::json;
 
 use crate::judge::Undo;
@@ -37,22 +36,11 @@ impl Setting {
     pub fn project(&self, policy: &Policy) -> Project {
         let usual = Limits::default();
         let limits = Limits {
-            max_file: policy.undo_max_file.as_ref().map_or(usual.max_file, |set| set.value),
+            max_file: policy.undo_max_file.as_ref().map(|set| set.value),
             max_store: policy.undo_max_store.as_ref().map_or(usual.max_store, |set| set.value),
         };
         Project::new(&self.dirs, &self.workspace, limits)
-    }
-}
-
-fn mount_for(cover: Cover) -> Mount {
-    match cover {
-        Cover::Directory { source, at } => Mount::new(at, Content::Host { source, writable: true }),
-        Cover::Pinned { at, writable } => Mount::new(at, Content::Pinned { writable }),
-        Cover::Link { at, to } => Mount::new(at, Content::Link(to)),
-        Cover::Again { source, at } => Mount::new(at, Content::Again(source)),
-        Cover::Overlay { at, upper, work } => {
-            Mount::new(at.clone(), Content::Overlay { lower: at, upper, work })
-        }
+            .shown_on(Arc::new(screen::Stderr { quiet: self.quiet }))
     }
 }
 
@@ -75,23 +63,33 @@ impl History {
             wanted: pinfold_vault::may_hold_secrets,
             mask: pinfold_vault::mask,
         })?;
-        sandbox.mount(&covers.into_iter().map(mount_for).collect::<Vec<_>>())?;
+        sandbox.mount(&covers)?;
         Ok(Self { session, project, mode, outside: Outside::new(setting, policy) })
     }
 
-    /// Takes the first snapshot and starts to watch. Mounts that hide things must be sent after this.
-    pub fn begin(&self, setting: &Setting, inside: Inside) -> Result<(), RunError> {
-        let mounter = move |cover| inside.mount(&mount_for(cover)).map_err(io::Error::other);
-        let progress = Progress::new(setting.quiet);
-        let begun =
-            self.session.begin(Arc::new(mounter), &|files, bytes| progress.show(files, bytes));
-        drop(progress);
-        begun.map_err(|error| match self.mode {
-            Mode::Undo => RunError::NoSnapshot(error),
-            Mode::NoUndo | Mode::Preview => error.into(),
-        })?;
+    /// Looks through the roots and starts to watch. Mounts that hide things must be sent after this.
+    pub fn begin(&self, setting: &Setting, sandbox: &Sandbox) -> Result<(), RunError> {
+        self.session.begin(sandbox)?;
         self.session.take_notices().into_iter().for_each(|notice| setting.notice(notice));
         Ok(())
+    }
+
+    /// Has a person asked before the run changes a file that undo cannot keep.
+    pub fn ask_before_losses(&self, warden: &Warden) {
+        let warden = warden.clone();
+        let project = self.project.clone();
+        self.session.on_unkept(move |path, why| {
+            let name = project.name(path);
+            let reason = format!("changes {name} for good, since undo cannot keep it: {why}");
+            let kind = pinfold_policy::Kind::Ordinary;
+            let effect = Effect::new(Action::FsWrite, kind, Tier::Dangerous, "undo.unkept", reason);
+            let request = Request::new(Action::FsWrite, path.to_string_lossy());
+            let is_allowed = warden.decide(request, &[effect]).is_ok();
+            if !is_allowed {
+                say(format!("did not let the run change {name}, since undo cannot keep it: {why}"));
+            }
+            is_allowed
+        });
     }
 
     /// Makes each of these mounts again whenever the host replaces what it covers, which takes it away.
@@ -122,17 +120,22 @@ impl History {
             Mode::Preview => preview::put_to_user(&self.session, warden, ask),
             Mode::Undo | Mode::NoUndo => Ok(()),
         };
-        let Report { diff, held, notes, unclosed } = self.session.finish();
+        let Report { diff, held, notes, no_snapshot, unclosed } = self.session.finish();
         // These are said even to a quiet run, or a change would be gone with no word.
         notes.iter().take(20).for_each(say);
         let mut closing = Vec::new();
         let items = diff.iter().flat_map(Diff::items).collect::<Vec<_>>();
-        if let Some(headline) = Diff::headline(&items) {
+        if let Some(headline) = diff.as_ref().and_then(|diff| diff.headline(&items)) {
             let files = items.iter().filter(|item| item.is_listed());
             let files: Vec<_> = files.map(pinfold_undo::Item::line).take(RECORDED_PATHS).collect();
             let event = Event::new(Kind::Files, "files.changed", &headline);
             warden.record(event.detail(&json!({ "files": files })))?;
             closing.push(format!("{headline} (pinfold diff, pinfold undo)"));
+            let of_others = diff.iter().filter_map(Diff::others).flat_map(Diff::items);
+            let of_others = of_others.filter(pinfold_undo::Item::is_listed).count();
+            if of_others > 0 {
+                closing.push(format!("{of_others} by others meanwhile, which undo leaves"));
+            }
         }
         if !held.is_empty() {
             let names: Vec<_> = held.iter().map(|path| self.project.name(path)).collect();
@@ -143,7 +146,7 @@ impl History {
             closing.push(format!("{} held (pinfold review)", listed(&names, 3)));
         }
         previewed?;
-        unclosed.map_or(Ok(closing), |error| Err(error.into()))
+        no_snapshot.or(unclosed).map_or(Ok(closing), |error| Err(error.into()))
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::visible;
 use pinfold_policy::{Action, Effect, Request, Tier};
-use pinfold_undo::{Diff, Form, Item, Preview, Session, Style};
+use pinfold_undo::{Form, Item, Preview, Session, Style};
 
 use super::RECORDED_PATHS;
 use crate::{Ask, RunError, Warden, confirm, has_colour, say};
@@ -14,7 +14,7 @@ pub fn put_to_user(session: &Session, warden: &Warden, ask: &Ask) -> Result<(), 
     let preview = session.preview()?;
     let items = preview.diff.items();
     let of_config = (!preview.config_keys.is_empty()).then(|| "git's config changed".to_owned());
-    let Some(headline) = Diff::headline(&items).or(of_config) else {
+    let Some(headline) = preview.diff.headline(&items).or(of_config) else {
         say("the preview changed nothing");
         return Ok(());
     };
@@ -42,7 +42,8 @@ pub fn put_to_user(session: &Session, warden: &Warden, ask: &Ask) -> Result<(), 
 
 fn show(preview: &Preview, items: &[Item]) -> io::Result<()> {
     let mut out = BufWriter::new(io::stderr());
-    let style = Style { colour: has_colour(&io::stderr()), form: Form::Patches, git: false };
+    let style =
+        Style { colour: has_colour(&io::stderr()), form: Form::Patches, git: false, refs: true };
     preview.diff.write(&mut out, items, style)?;
     for key in &preview.config_keys {
         writeln!(out, "git config: {}", visible(key))?;

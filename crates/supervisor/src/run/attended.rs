@@ -34,7 +34,7 @@ impl<'a> Attended<'a> {
         let Layout { sandbox, setting, history, view, .. } = layout;
         let Draft { command, mut policy, mut inside, credentials, publish } = draft;
         let requested_env = environment::requested(&policy)?;
-        history.begin(setting, sandbox.inside())?;
+        history.begin(setting, sandbox)?;
         let lending = Lending::prepare(setting, credentials, &mut policy, &mut inside)?;
         let masks = lending.mask(setting, &policy, history, sandbox.inside(), &mut inside)?;
         let network = Network::prepare(setting, &lending, &mut inside)?;
@@ -51,6 +51,7 @@ impl<'a> Attended<'a> {
             ask: layout.ask.clone(),
         };
         let warden = Warden::new(Arc::new(policy), Arc::new(Ledger::of_user(&setting.dirs)?), post);
+        history.ask_before_losses(&warden);
         let judge = Judge::new(setting, &warden, history.session.clone());
         let mut services = Services::default();
         lending.offer(&warden, &mut services);
@@ -107,8 +108,9 @@ impl<'a> Attended<'a> {
             layout.sandbox.end();
         }
 
+        let session = &layout.history.session;
         // Each of these is seen to even if another fails.
-        let saved = masks.finish().and(layout.view.file_grants.carry_back());
+        let saved = masks.finish(session).and(layout.view.file_grants.carry_back(session));
         let files = layout.history.finish(warden, &layout.ask);
         let summary = warden.close();
         let headline = [files.as_deref().unwrap_or_default(), &summary.headline()].concat();

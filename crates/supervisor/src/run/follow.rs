@@ -70,7 +70,7 @@ pub(super) fn follow(
         if !reported {
             continue;
         }
-        let event = sandbox.next_event()?;
+        let Some(event) = sandbox.next_event()? else { continue };
         if let Event::Ended(_) = event {
             drop(questions.take());
             relay = None;

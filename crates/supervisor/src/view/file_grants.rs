@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_plumbing::Draft;
 use pinfold_sandbox::{Content, Mount, OWN_DIRECTORY};
+use pinfold_undo::Session;
 
 use super::PrivateHome;
 use crate::RunError;
@@ -35,7 +36,7 @@ impl FileGrants {
     }
 
     /// Once no process is left inside, copies out each file that replaced its link.
-    pub fn carry_back(&self) -> Result<(), RunError> {
+    pub fn carry_back(&self, session: &Session) -> Result<(), RunError> {
         self.linked.iter().try_for_each(|(file, relative)| {
             self.private_home.change(relative, |directory, name| {
                 if let Ok((mut saved, _)) = directory.file(name) {
@@ -45,7 +46,7 @@ impl FileGrants {
                         let _ = fchown(&draft.file, Some(old.uid()), Some(old.gid()));
                         draft.file.set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
                     }
-                    draft.put_in_place()?;
+                    session.change_for_run(file, || draft.put_in_place())?;
                 }
                 // The next run may not have this grant.
                 directory.remove_tree(name)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::config::Config;
-use super::{MAX_POINTER_BYTES, branch_in, common_directory, directory_of, follow};
+use super::{MAX_POINTER_BYTES, common_directory, directory_of, follow};
 use crate::disk;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,31 +47,15 @@ impl Checkout {
         }
     }
 
-    /// What in the common directory is the state of the repository's other checkouts outside `workspace`.
+    /// The git directories of the repository's other checkouts, outside `workspace`.
     pub fn of_other_checkouts(&self, workspace: &Path) -> Vec<PathBuf> {
         let worktrees = self.common.join("worktrees");
-        let linked =
-            disk::names(&worktrees).unwrap_or_default().into_iter().map(|n| worktrees.join(n));
+        let names = disk::names(&worktrees).unwrap_or_default();
         let is_outside = |git: &PathBuf| {
             follow(&git.join("gitdir"))
                 .is_some_and(|back| !back.starts_with(workspace) && back.exists())
         };
-        let mut theirs = Vec::new();
-        for git in
-            linked.filter(is_outside).chain([self.common.clone()]).filter(|git| *git != self.git)
-        {
-            let head = disk::read(&git.join("HEAD"), MAX_POINTER_BYTES).unwrap_or_default();
-            if let Some(branch) = branch_in(&head) {
-                theirs.extend([self.common.join(branch), self.common.join("logs").join(branch)]);
-            }
-            if git == self.common {
-                let own =
-                    ["HEAD", "ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG", "index", "logs/HEAD"];
-                theirs.extend(own.map(|name| git.join(name)));
-            } else {
-                theirs.push(git);
-            }
-        }
-        theirs
+        let linked = names.into_iter().map(|name| worktrees.join(name)).filter(is_outside);
+        linked.chain([self.common.clone()]).filter(|git| *git != self.git).collect()
     }
 }

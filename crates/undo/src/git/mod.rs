@@ -10,12 +10,12 @@ pub mod state;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 pub(crate) use checkout::{Checkout, Unconfirmed};
 pub(crate) use harmless::{Surroundings, is_harmless};
 pub use index::Index;
-pub(crate) use past::{Past, ids_in};
+pub(crate) use past::Past;
 use pinfold_policy::places;
 pub use state::tips;
 
@@ -70,13 +70,6 @@ pub fn pointed_at(file: &Path, text: &[u8]) -> Option<PathBuf> {
 pub(crate) fn resolve(base: &Path, path: &[u8]) -> Option<PathBuf> {
     let is_a_path = path.len() < 4096 && !path.contains(&0);
     is_a_path.then(|| places::resolve(&base.join(OsStr::from_bytes(path)), base, base))
-}
-
-/// The ref that the text of a `HEAD` names.
-fn branch_in(head: &[u8]) -> Option<&Path> {
-    let branch = Path::new(OsStr::from_bytes(head.strip_prefix(b"ref: ")?.trim_ascii()));
-    let is_plain = branch.components().all(|part| matches!(part, Component::Normal(_)));
-    (is_plain && branch.starts_with("refs/heads") && branch.iter().count() > 2).then_some(branch)
 }
 
 /// Splits off a big-endian number of `N` bytes.

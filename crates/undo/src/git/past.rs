@@ -25,14 +25,6 @@ pub struct Past {
 /// A file as a commit has it: its mode in octal, and its blob.
 type Version = (Vec<u8>, Id);
 
-/// The ids at the starts of the lines of a ref, `HEAD` or `packed-refs`.
-pub fn ids_in(text: &[u8]) -> impl Iterator<Item = Id> {
-    text.split(|byte| *byte == b'\n').filter_map(|line| {
-        let id = hex::decode(line.split(|byte| *byte == b' ').next()?).ok()?;
-        matches!(id.len(), 20 | 32).then_some(id)
-    })
-}
-
 impl Past {
     pub fn new(tips: impl IntoIterator<Item = Id>) -> Self {
         Self { tips: tips.into_iter().collect(), spent: 0 }

@@ -23,9 +23,10 @@ pub struct Baseline {
     /// Where each pointer led.
     pub(super) destinations: BTreeMap<AnyPath, AnyPath>,
     pub leads: Leads,
-    pub(super) special: BTreeSet<(u64, i64)>,
+    /// Empty. The stored format has a list here.
+    unused: Vec<(u64, i64)>,
     pub(super) too_deep: BTreeSet<u64>,
-    pub(super) past: Past,
+    pub past: Past,
 }
 
 impl Baseline {
@@ -36,16 +37,14 @@ impl Baseline {
         watches: Option<&super::Watches>,
     ) -> Self {
         let mut baseline = Self {
-            special: findings.special.iter().map(|(_, file)| *file).collect(),
             too_deep: findings.too_deep.iter().map(|(_, inode)| *inode).collect(),
-            past: Past::new(std::mem::take(&mut findings.tips)),
             ..Self::default()
         };
         let mut suspects = std::mem::take(&mut findings.suspects);
         for _ in 0..MAX_LEADS {
             let followed = baseline.leads.paths().count();
             suspects.iter().for_each(|(suspect, _)| baseline.add(suspect, project));
-            let survey = Survey::new(project).for_held_files(&baseline.leads, watches);
+            let survey = Survey::new(project).for_held_files(&baseline.leads, watches).by_name();
             for path in baseline.leads.paths().skip(followed) {
                 let root = roots.iter().find(|root| path.starts_with(root) && path != *root);
                 if let Some(((root, parent), name)) = root.zip(path.parent()).zip(path.file_name())

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Dir};
 use crate::git::config::Config;
+use crate::snapshot::{Entry, Node};
+use crate::store::Pack;
 use crate::{Error, Result, clock, format};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +48,17 @@ impl Content {
             Err(error) if disk::is_absent(&error) => None,
             Err(_) => Some(Self::Unread { inode: stat.st_ino, changed: clock::changed(&stat) }),
             Ok(content) => Some(content),
+        }
+    }
+
+    /// What a snapshot's entry holds. `None` if that is no file or link, or is not stored.
+    pub fn stored(pack: &Pack, entry: &Entry) -> Option<Self> {
+        match &entry.node {
+            Node::Link(target) => Some(Self::Link(target.clone())),
+            _ => Some(Self::File {
+                mode: entry.mode,
+                bytes: pack.read(&entry.content(), Self::MAX_BYTES).ok()??,
+            }),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use pinfold_policy::places;
 use pinfold_policy::text::size;
@@ -13,6 +14,7 @@ use crate::disk::Dir;
 use crate::format::AnyPath;
 use crate::git::config::Edits;
 use crate::git::{self, Surroundings};
+use crate::track::Tracker;
 use crate::{Error, Project, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +43,12 @@ pub struct Guard {
     /// Where something could not be written for want of room.
     #[serde(skip)]
     pub full: Option<PathBuf>,
+    /// Told of what is written here, while the journal is open.
+    #[serde(skip)]
+    pub tracker: Option<Arc<Tracker>>,
+    /// What was written here with no tracker to tell.
+    #[serde(skip)]
+    pub written_unnoted: BTreeSet<PathBuf>,
 }
 
 impl Guard {
@@ -106,7 +114,23 @@ impl Guard {
     fn put_back(&mut self, path: &Path, old: Option<&Content>) {
         self.has_acted = true;
         let again = |_| Content::blank(path).and_then(|()| Content::write(old, path));
-        self.note(Content::write(old, path).or_else(again));
+        let written = self.change(path, || Content::write(old, path).or_else(again));
+        self.note(written);
+    }
+
+    /// Makes a real file hold this, or nothing, as part of the run's work.
+    pub fn write(&mut self, content: Option<&Content>, path: &Path) -> Result<()> {
+        self.change(path, || Content::write(content, path))
+    }
+
+    fn change<T>(&mut self, path: &Path, change: impl FnOnce() -> T) -> T {
+        match &self.tracker {
+            Some(tracker) => tracker.own_change(path, change),
+            None => {
+                self.written_unnoted.insert(path.to_owned());
+                change()
+            }
+        }
     }
 
     pub fn would_pass(&mut self, project: &Project, suspect: &Suspect, content: &Content) -> bool {
@@ -236,7 +260,8 @@ impl Guard {
                 Dir::holding(&suspect.path).is_ok_and(|(dir, name)| dir.stat(name).is_err());
             if is_gone && !self.permits(project, &suspect, None, known.as_ref()) {
                 let keep = self.hold(project, &suspect, None, known);
-                self.note(Content::write(keep.as_ref(), &suspect.path));
+                let written = self.write(keep.as_ref(), &suspect.path);
+                self.note(written);
             }
         }
     }
@@ -244,10 +269,7 @@ impl Guard {
     /// Takes off the setuid and setgid bits that the run set, and shuts what it buried too deep to inspect.
     pub fn disarm(&mut self, project: &Project, findings: &Findings) {
         let (started, baseline) = (self.started, &self.baseline);
-        let special = findings
-            .special
-            .iter()
-            .filter(|(_, file)| file.1 >= started && !baseline.special.contains(file));
+        let special = findings.special.iter().filter(|(_, changed)| *changed >= started);
         let special =
             special.map(|(path, _)| (path, 0o1777, "took the setuid and setgid bits off"));
         let deep = findings.too_deep.iter().filter(|(_, inode)| !baseline.too_deep.contains(inode));
@@ -258,7 +280,8 @@ impl Guard {
                 let (dir, name) = Dir::holding(path)?;
                 dir.set_mode(name, dir.stat(name)?.st_mode & kept_bits)
             };
-            if self.note(change().map_err(Error::at(path))).is_some() {
+            let changed = self.change(path, change).map_err(Error::at(path));
+            if self.note(changed).is_some() {
                 self.notes.insert(format!("{did} {:.200}", project.name(path)));
                 self.has_acted = true;
             }

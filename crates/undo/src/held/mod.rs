@@ -17,4 +17,4 @@ pub use private_config::{Mask, PrivateConfig};
 pub use role::{Leads, Role, Suspect};
 pub use shelf::{HeldFile, Shelf};
 pub use survey::{Findings, Survey};
-pub use watch::{Watcher, Watches};
+pub use watch::{Watcher, Watches, close_later};

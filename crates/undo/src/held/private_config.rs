@@ -91,7 +91,8 @@ impl PrivateConfig {
             next = guard.hold(project, &suspect, next, current.clone());
         }
         if next != current {
-            guard.note(Content::write(next.as_ref(), &self.real));
+            let written = guard.write(next.as_ref(), &self.real);
+            guard.note(written);
         }
     }
 }

@@ -116,6 +116,12 @@ impl Leads {
             || self.paths().any(|to| to.starts_with(&place.path) || place.path.starts_with(to))
     }
 
+    /// Whether this directory is one of settings or hooks, or on the way to one that is led to.
+    pub fn are_in(&self, place: &Place) -> bool {
+        places::is_held_setting(from_root(&place.path, &place.root))
+            || self.paths().any(|to| to.starts_with(&place.path) || place.path.starts_with(to))
+    }
+
     /// The role of an entry that is no directory.
     pub fn role(&self, place: &Place, name: &OsStr, is_link: bool) -> Option<Role> {
         if name.eq_ignore_ascii_case(".git") {

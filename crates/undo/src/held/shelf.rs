@@ -81,7 +81,7 @@ impl Shelf {
     fn load(&self, file: &Path) -> Result<Option<HeldFile>> {
         match std::fs::read(file) {
             Err(error) if disk::is_absent(&error) => Ok(None),
-            bytes => format::unframe(&bytes.map_err(Error::at(file))?, file),
+            bytes => format::unframe(format::VERSION, &bytes.map_err(Error::at(file))?, file),
         }
     }
 
@@ -110,7 +110,9 @@ impl Shelf {
             held.proposed = Some(Content::file_like(held.proposed.as_ref(), base.edited(&edits)));
         }
         let write = |dir: Dir| {
-            dir.put_file(name.as_ref(), 0o600, |file| file.write_all(&format::frame(&held)))
+            dir.put_file(name.as_ref(), 0o600, |file| {
+                file.write_all(&format::frame(format::VERSION, &held))
+            })
         };
         Dirs::create(&self.0).and_then(|()| write(Dir::open(&self.0)?)).map_err(Error::at(&self.0))
     }
@@ -134,6 +136,19 @@ impl Shelf {
         let draft = held.path().file_name().map(disk::draft_of).unwrap_or_default();
         let _ = disk::remove(&held.path().with_file_name(draft));
         self.discard(held.path())
+    }
+
+    /// Gives each held change another path.
+    pub(crate) fn rebase(&self, moved: impl Fn(&Path) -> PathBuf) -> Result<()> {
+        for mut held in self.list()? {
+            let old = held.path().to_owned();
+            held.suspect.path = (&moved(&old)).into();
+            if held.path() != old {
+                self.put(held)?;
+                self.discard(&old)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn has(&self, path: &Path, run: &str) -> bool {

@@ -1,7 +1,7 @@
 //! What a walk looks out for on its way.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -13,10 +13,10 @@ use super::role::Leads;
 use super::{Suspect, Watches};
 use crate::disk::{self, Dir};
 use crate::snapshot::Place;
-use crate::{Project, clock, git, lock};
+use crate::{Project, clock, lock};
 
-/// Reading more loose refs than this would slow every start.
-const MAX_REF_FILES: usize = 2000;
+/// These are many and busy, and git takes no orders from them.
+const GITS_DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 
 pub struct Survey<'a> {
     project: &'a Project,
@@ -24,9 +24,9 @@ pub struct Survey<'a> {
     watches: Option<&'a Watches>,
     /// Picks, by name, the files to report.
     wanted: Option<fn(&[u8]) -> bool>,
-    /// At the start of a run: note what the refs name.
-    reads_refs: bool,
-    /// At the end of one: look into rebuildable trees too, for what changed since this time.
+    /// Whether to look only at the entries whose names or kinds call for it.
+    is_by_name: bool,
+    /// At the end of a run: look into rebuildable trees too, for what changed since this time.
     since: Option<i64>,
     findings: Mutex<Findings>,
 }
@@ -39,16 +39,13 @@ pub struct Findings {
     /// Not those that are granted by name.
     pub sockets: Vec<PathBuf>,
     pub git_directories: Vec<PathBuf>,
-    /// What the refs name.
-    pub tips: Vec<Vec<u8>>,
-    ref_files: usize,
-    /// Setuid and setgid files, with inode and change time.
-    pub special: Vec<(PathBuf, (u64, i64))>,
+    /// Setuid and setgid files, with the time of their last change.
+    pub special: Vec<(PathBuf, i64)>,
     /// With their inodes.
     pub too_deep: Vec<(PathBuf, u64)>,
     /// The rebuildable trees that were written in.
     pub rebuilt: BTreeSet<PathBuf>,
-    /// What a snapshot would lack, and is not rebuildable.
+    /// What cannot be read for a snapshot.
     pub gaps: Vec<PathBuf>,
     /// Files that Pinfold was still writing, with the time of their last change.
     pub drafts: Vec<(PathBuf, i64)>,
@@ -62,7 +59,7 @@ impl<'a> Survey<'a> {
             leads: None,
             watches: None,
             wanted: None,
-            reads_refs: false,
+            is_by_name: false,
             since: None,
             findings,
         }
@@ -76,8 +73,8 @@ impl<'a> Survey<'a> {
         Self { wanted: Some(wanted), ..self }
     }
 
-    pub fn at_start(self) -> Self {
-        Self { reads_refs: true, ..self }
+    pub fn by_name(self) -> Self {
+        Self { is_by_name: true, ..self }
     }
 
     pub fn since(self, time: i64) -> Self {
@@ -96,26 +93,41 @@ impl<'a> Survey<'a> {
 
     /// Whether a directory matters only to a snapshot. Half of a small repository's directories are such.
     pub(crate) fn can_skip(&self, place: &Place, name: &OsStr) -> bool {
-        self.reads_refs && name == "objects" && place.path.ends_with(".git")
+        self.is_by_name && place.is_git_directory() && GITS_DATA.iter().any(|data| name == *data)
+    }
+
+    /// Whether an entry is worth a `stat`, when no snapshot is taken.
+    pub(crate) fn must_look_at(&self, place: &Place, name: &OsStr, kind: FileType) -> bool {
+        !self.is_by_name
+            || kind != FileType::RegularFile
+            || self.wanted.is_some_and(|wanted| wanted(name.as_bytes()))
+            || self.leads.is_some_and(|leads| leads.role(place, name, false).is_some())
     }
 
     /// Whether a whole root is a cache.
-    pub(crate) fn is_cache(&self, root: &Path, names: &[OsString]) -> bool {
+    pub(crate) fn is_cache<'n>(
+        &self,
+        root: &Path,
+        names: impl Iterator<Item = &'n OsStr> + Clone,
+    ) -> bool {
         let name = root.file_name().unwrap_or_default();
         root != self.project.workspace
-            && (names.iter().any(|name| name == "CACHEDIR.TAG")
+            && (names.clone().any(|name| name == "CACHEDIR.TAG")
                 || root.iter().any(|name| name == ".cache")
-                || places::is_rebuildable(name, names.iter().map(AsRef::as_ref)))
+                || places::is_rebuildable(name, names))
     }
 
     /// Comes before a directory is listed, so that nothing appears between the two unseen.
     pub(crate) fn watch(&self, place: &Place, dir: &Dir) -> Option<i32> {
-        let in_git = place.git.as_ref().and_then(|git| place.path.strip_prefix(git).ok());
-        // These are many and busy, and git takes no orders from them.
-        let is_data = |within: &Path| {
-            ["objects", "refs", "logs", "lfs"].iter().any(|data| within.starts_with(data))
+        let watches = self.watches?;
+        let is_wanted = match place.within_git() {
+            Some(within) => !GITS_DATA.iter().any(|data| within.starts_with(data)),
+            None if watches.is_for_every_directory() || place.depth == 1 => true,
+            None => {
+                place.path.ends_with(".git") || self.leads.is_some_and(|leads| leads.are_in(place))
+            }
         };
-        self.watches.filter(|_| !in_git.is_some_and(is_data))?.add_directory(dir)
+        if is_wanted { watches.add_directory(dir) } else { None }
     }
 
     /// Returns whether to go in.
@@ -125,9 +137,10 @@ impl<'a> Survey<'a> {
             watches.settle(watch, place);
         }
         if place.is_git_directory() {
+            self.watches.into_iter().for_each(|watches| watches.add_place(place, dir));
             lock(&self.findings).git_directories.push(place.path.clone());
         }
-        if place.tree.as_deref() == Some(&place.path) {
+        if place.is_left_out && place.tree.as_deref() == Some(&place.path) {
             self.note_change_in_tree(place, fs::fstat(dir).ok().as_ref());
         }
         place.tree.is_none() || self.since.is_some()
@@ -147,7 +160,9 @@ impl<'a> Survey<'a> {
     }
 
     fn note_change_in_tree(&self, place: &Place, stat: Option<&Stat>) {
-        if let Some(tree) = place.tree.as_deref().filter(|_| self.is_recent(stat)) {
+        if let Some(tree) =
+            place.tree.as_deref().filter(|_| place.is_left_out && self.is_recent(stat))
+        {
             let rebuilt = &mut lock(&self.findings).rebuilt;
             if !rebuilt.contains(tree) {
                 rebuilt.insert(tree.to_owned());
@@ -187,24 +202,13 @@ impl<'a> Survey<'a> {
 
     fn file(&self, place: &Place, dir: &Dir, name: &OsStr, stat: &Stat) {
         if stat.st_mode & 0o6000 != 0 {
-            let special = (place.path.join(name), (stat.st_ino, clock::changed(stat)));
-            lock(&self.findings).special.push(special);
-        }
-        if place.tree.is_some() {
-            return;
+            lock(&self.findings).special.push((place.path.join(name), clock::changed(stat)));
         }
         let is_shut = stat.st_mode & 0o004 == 0 && ![0, stat.st_uid].contains(&self.project.user);
-        if is_shut || stat.st_size as u64 > self.project.limits.max_file {
+        if is_shut && !place.is_left_out {
             self.gap(place.path.join(name));
         }
-        let git = place.git.as_ref().filter(|_| self.reads_refs);
-        match git.and_then(|git| place.path.strip_prefix(git).ok()) {
-            Some(within) if within.starts_with("refs") => self.read_tips(dir, name, MAX_REF_FILES),
-            Some(_) if place.is_git_directory() && (name == "HEAD" || name == "packed-refs") => {
-                self.read_tips(dir, name, usize::MAX);
-            }
-            _ => self.note_if_wanted(place, dir, name),
-        }
+        self.note_if_wanted(place, dir, name);
     }
 
     fn note_if_wanted(&self, place: &Place, dir: &Dir, name: &OsStr) {
@@ -213,15 +217,6 @@ impl<'a> Survey<'a> {
                 watches.add_file(place, dir, name);
             }
             lock(&self.findings).wanted.push(place.path.join(name));
-        }
-    }
-
-    fn read_tips(&self, dir: &Dir, name: &OsStr, most_files: usize) {
-        if lock(&self.findings).ref_files < most_files {
-            let text = dir.read(name, git::MAX_REFS_BYTES).unwrap_or_default();
-            let mut findings = lock(&self.findings);
-            findings.tips.extend(git::ids_in(&text));
-            findings.ref_files += 1;
         }
     }
 }

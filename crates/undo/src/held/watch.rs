@@ -1,6 +1,6 @@
 //! Hearing of a held file the moment that it is written.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -27,6 +27,8 @@ use crate::{Project, git, lock};
 const STILL: Duration = Duration::from_millis(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 const BEAT: Duration = Duration::from_millis(500);
+/// The user's editor needs watches too.
+const MOST_WATCHES: usize = 700;
 
 const APPEARS: WatchFlags = WatchFlags::CREATE.union(WatchFlags::MOVED_TO);
 /// Watched on the file itself, which also catches a write through another hard link.
@@ -38,13 +40,18 @@ type Callback = Arc<dyn Fn() + Send + Sync>;
 pub struct Watches {
     inotify: RwLock<Option<OwnedFd>>,
     stop: OwnedFd,
-    /// Set when the kernel would give no more watches. The roots are then walked again and again instead.
+    /// Where a run's calls are heard, a directory is watched only once there is a reason to.
+    is_for_every_directory: bool,
+    /// Set when a watch that was wanted could not be had. The roots are then walked again and again instead.
     is_partial: AtomicBool,
+    /// Whether that was the kernel's doing.
+    was_refused: AtomicBool,
     table: Mutex<Table>,
 }
 
 #[derive(Default)]
 struct Table {
+    all: HashSet<i32>,
     directories: HashMap<i32, Place>,
     files: HashMap<i32, Vec<(Place, OsString)>>,
     callbacks: Vec<(Option<i32>, Replaceable)>,
@@ -58,11 +65,13 @@ struct Replaceable {
 }
 
 impl Watches {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(is_for_every_directory: bool) -> io::Result<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         let stop = rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?;
         Ok(Self {
+            is_for_every_directory,
             is_partial: inotify.is_none().into(),
+            was_refused: inotify.is_none().into(),
             inotify: inotify.into(),
             stop,
             table: Mutex::default(),
@@ -73,18 +82,36 @@ impl Watches {
         self.inotify.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn add(&self, handle: impl AsFd, events: WatchFlags) -> Option<i32> {
-        let added = inotify::add_watch(
-            self.inotify().as_ref()?,
-            pinfold_plumbing::handle_path(&handle),
-            events,
-        );
-        self.is_partial.fetch_or(added.is_err(), Relaxed);
-        added.ok()
+    /// `None` if there are `most` already.
+    fn add(&self, handle: impl AsFd, events: WatchFlags, most: usize) -> Option<i32> {
+        let inotify = self.inotify();
+        let inotify = inotify.as_ref()?;
+        let added = inotify::add_watch(inotify, pinfold_plumbing::handle_path(&handle), events);
+        self.was_refused.fetch_or(added.is_err(), Relaxed);
+        let watch = added.inspect_err(|_| self.look_everywhere()).ok()?;
+        let all = &mut lock(&self.table).all;
+        if all.len() >= most && !all.contains(&watch) {
+            let _ = inotify::remove_watch(inotify, watch);
+            self.look_everywhere();
+            return None;
+        }
+        all.insert(watch);
+        Some(watch)
     }
 
     pub(super) fn add_directory(&self, dir: &Dir) -> Option<i32> {
-        self.add(dir, APPEARS)
+        // Some are left for the files that are found later.
+        if self.is_partial() && lock(&self.table).all.len() >= MOST_WATCHES / 2 {
+            return None;
+        }
+        self.add(dir, APPEARS, MOST_WATCHES / 2)
+    }
+
+    /// Watches a directory that is known to need it.
+    pub fn add_place(&self, place: &Place, dir: &Dir) {
+        if let Some(watch) = self.add(dir, APPEARS, MOST_WATCHES).filter(|_| place.tree.is_none()) {
+            lock(&self.table).directories.entry(watch).or_insert_with(|| place.clone());
+        }
     }
 
     /// Says what a watched directory turned out to be.
@@ -105,7 +132,12 @@ impl Watches {
     }
 
     pub(super) fn add_file(&self, place: &Place, dir: &Dir, name: &OsStr) {
-        if let Some(watch) = dir.handle(name).ok().and_then(|(file, _)| self.add(file, CHANGES)) {
+        if !place.is_above_root() {
+            self.add_place(place, dir);
+        }
+        if let Some(watch) =
+            dir.handle(name).ok().and_then(|(file, _)| self.add(file, CHANGES, MOST_WATCHES))
+        {
             let mut table = lock(&self.table);
             let names = table.files.entry(watch).or_default();
             names.retain(|(known, known_name)| known.path != place.path || known_name != name);
@@ -115,12 +147,25 @@ impl Watches {
 
     /// Calls back, from the watching thread, whenever another file takes the place of the one at `path`.
     pub fn on_replaced(&self, path: &Path, callback: Callback) {
-        let watch = Dir::holding(path).ok().and_then(|(dir, _)| self.add_directory(&dir));
+        let watch =
+            Dir::holding(path).ok().and_then(|(dir, _)| self.add(&dir, APPEARS, usize::MAX));
         let replaceable = Replaceable { path: path.to_owned(), handle: disk::pin(path), callback };
         lock(&self.table).callbacks.push((watch, replaceable));
     }
 
-    pub fn is_partial(&self) -> bool {
+    pub fn is_for_every_directory(&self) -> bool {
+        self.is_for_every_directory
+    }
+
+    pub fn look_everywhere(&self) {
+        self.is_partial.store(true, Relaxed);
+    }
+
+    pub fn was_refused(&self) -> bool {
+        self.was_refused.load(Relaxed)
+    }
+
+    fn is_partial(&self) -> bool {
         self.is_partial.load(Relaxed)
     }
 
@@ -139,23 +184,23 @@ impl Watches {
         due.iter().for_each(|callback| callback());
     }
 
-    /// Closing an inotify instance makes a process wait for the kernel to sweep up, for 10 ms or more.
-    /// So the last reference is left in a socket that only holds itself, which the kernel collects later.
     pub fn close(&self) {
         let inotify = self.inotify.write().unwrap_or_else(PoisonError::into_inner).take();
-        let Some((inotify, Ok((sender, keeper)))) = inotify.map(|it| (it, UnixDatagram::pair()))
-        else {
-            return;
-        };
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let (mut control, both) =
-            (SendAncillaryBuffer::new(&mut space), [inotify.as_fd(), keeper.as_fd()]);
-        control.push(SendAncillaryMessage::ScmRights(&both));
-        let _ =
-            rustix::net::sendmsg(&sender, &[IoSlice::new(b"-")], &mut control, SendFlags::empty());
-        // Collecting starts when a socket is closed, so the sender goes last.
-        drop((inotify, keeper, sender));
+        inotify.into_iter().for_each(close_later);
     }
+}
+
+/// Closing an inotify instance makes a process wait for the kernel to sweep up, for 10 ms or more.
+/// So the last reference is left in a socket that only holds itself, which the kernel collects later.
+pub fn close_later(inotify: OwnedFd) {
+    let Ok((sender, keeper)) = UnixDatagram::pair() else { return };
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    let both = [inotify.as_fd(), keeper.as_fd()];
+    control.push(SendAncillaryMessage::ScmRights(&both));
+    let _ = rustix::net::sendmsg(&sender, &[IoSlice::new(b"-")], &mut control, SendFlags::empty());
+    // Collecting starts when a socket is closed, so the sender goes last.
+    drop((inotify, keeper, sender));
 }
 
 /// The watching thread's view of a run.
@@ -172,21 +217,25 @@ impl Watcher<'_> {
     /// and calls `beat` twice a second.
     pub fn run(&self, judge: impl Fn(&Suspect), report: impl Fn(&Path), beat: impl Fn()) {
         let survey = Survey::new(self.project).for_held_files(self.leads, Some(self.watches));
-        let survey = survey.wanting(self.wanted);
+        let survey = survey.wanting(self.wanted).by_name();
         let mut waiting = BTreeMap::<PathBuf, (Suspect, Instant, Instant)>::new();
         let mut next_beat = Instant::now() + BEAT;
+        let mut next_walk = Instant::now();
         loop {
             let due = waiting.values().map(|(_, due, _)| *due).chain([next_beat]).min();
             let (is_stopped, has_events) = self.wait(due.unwrap_or(next_beat));
             let mut has_missed = has_events && !self.look_at_events(&survey);
             if Instant::now() >= next_beat {
                 beat();
-                has_missed |= self.watches.is_partial();
+                has_missed |= self.watches.is_partial() && Instant::now() >= next_walk;
                 next_beat = Instant::now() + BEAT;
             }
             if has_missed {
                 self.watches.call_back(|_, _| true);
+                let began = Instant::now();
                 let _ = Walk::new(&survey, None).roots(self.roots);
+                // Walking takes at most a tenth of the time.
+                next_walk = began + began.elapsed() * 10;
             }
             let (mut findings, now) = (survey.take(), Instant::now());
             findings.wanted.dedup();
@@ -232,6 +281,7 @@ impl Watcher<'_> {
                 Some(name) => self.appeared(&walk, watch, name, events.contains(ReadFlags::ISDIR)),
                 None if events.contains(ReadFlags::IGNORED) => {
                     let mut table = lock(&self.watches.table);
+                    table.all.remove(&watch);
                     table.directories.remove(&watch);
                     table.files.remove(&watch);
                 }

@@ -3,18 +3,17 @@
 //! A mount needs something to cover, and cannot be removed or renamed over from inside. So mounts guard the
 //! workspace's own git directory and its directories of settings. The watcher guards the rest.
 
-use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use pinfold_policy::places;
+use pinfold_sandbox::{Content as Shown, Inside, Mount};
 
 use super::layer::Layer;
 use super::slot::Slot;
 use super::state::{Copied, Shield, State};
 use crate::git::Checkout;
 use crate::held::{Content, Mask, PrivateConfig, Suspect};
-use crate::{Error, Result, disk};
+use crate::{Error, Project, Result, disk};
 
 /// Where the slot's shared directory is inside.
 const SHARED: &str = "/run/pinfold/held";
@@ -22,23 +21,13 @@ const CONFIGS: [&str; 2] = ["config", "config.worktree"];
 /// Beyond this many, a held file is only moved aside.
 const MAX_COPIES: usize = 100;
 
-/// A mount for the sandbox to make.
-#[derive(Clone, Debug)]
-pub enum Cover {
-    /// The host's directory `source`, writable, at `at`.
-    Directory { source: PathBuf, at: PathBuf },
-    /// What is there, so that it can be neither renamed nor removed.
-    Pinned { at: PathBuf, writable: bool },
-    /// A link over a file.
-    Link { at: PathBuf, to: PathBuf },
-    /// What the sandbox has at `source`, at `at` too.
-    Again { source: PathBuf, at: PathBuf },
-    /// The host's `at`, with changes going to `upper`.
-    Overlay { at: PathBuf, upper: PathBuf, work: PathBuf },
+fn directory(source: &Path, at: &Path) -> Mount {
+    Mount::new(at, Shown::Host { source: source.to_owned(), writable: true })
 }
 
-/// Makes a mount and waits for it.
-pub type Mounter = Arc<dyn Fn(Cover) -> io::Result<()> + Send + Sync>;
+fn pinned(at: &Path, writable: bool) -> Mount {
+    Mount::new(at, Shown::Pinned { writable })
+}
 
 fn mode_of_directory(path: &Path) -> Option<u32> {
     let stat = disk::stat(path).ok().filter(|stat| disk::kind(stat).is_dir())?;
@@ -49,8 +38,8 @@ fn inside(copy: &Path) -> PathBuf {
     Path::new(SHARED).join(copy.file_name().unwrap_or_default())
 }
 
-pub fn link_for(config: &PrivateConfig) -> Cover {
-    Cover::Link { at: config.real.0.clone(), to: inside(&config.copy) }
+pub fn link_for(config: &PrivateConfig) -> Mount {
+    Mount::new(&*config.real, Shown::Link(inside(&config.copy)))
 }
 
 impl State {
@@ -62,9 +51,9 @@ impl State {
         checkout: Option<&Checkout>,
         writable: &[PathBuf],
         mask: Mask,
-    ) -> Result<Vec<Cover>> {
+    ) -> Result<Vec<Mount>> {
         let shared = slot.empty_directory("shared", 0o700, &CONFIGS)?;
-        let mut covers = vec![Cover::Directory { source: shared.clone(), at: SHARED.into() }];
+        let mut covers = vec![directory(&shared, SHARED.as_ref())];
         if self.is_unapproved {
             for root in self.roots() {
                 let mode = mode_of_directory(&root).ok_or(Error::NoPreviewOfFile(root.clone()))?;
@@ -74,19 +63,19 @@ impl State {
         let Some(Checkout { git, common }) = checkout else { return Ok(covers) };
         if !self.is_unapproved {
             covers.push(if writable.iter().any(|root| common.starts_with(root)) {
-                Cover::Pinned { at: common.clone(), writable: true }
+                pinned(common, true)
             } else {
-                Cover::Directory { source: common.clone(), at: common.clone() }
+                directory(common, common)
             });
         }
         for pointer in [workspace.join(".git"), git.join("commondir")] {
             if disk::stat(&pointer).is_ok_and(|stat| disk::kind(&stat).is_file()) {
                 self.shields.all.extend(Shield::new(&pointer));
-                covers.push(Cover::Pinned { at: pointer, writable: false });
+                covers.push(pinned(&pointer, false));
             }
         }
-        for (directory, name) in [common, git].into_iter().zip(CONFIGS) {
-            let real = directory.join(name);
+        for (holder, name) in [common, git].into_iter().zip(CONFIGS) {
+            let real = holder.join(name);
             if let Some(shield) = Shield::new(&real)
                 && let Some(config) = PrivateConfig::new(&real, &shared.join(name), mask)?
             {
@@ -100,18 +89,25 @@ impl State {
             self.shields.all.extend(Shield::new(&hooks));
             covers.push(if has_hooks(&hooks) {
                 // It stays so if an overlay cannot be had.
-                Cover::Pinned { at: hooks, writable: false }
+                pinned(&hooks, false)
             } else {
                 // An empty directory costs far less than an overlay.
                 let source = self.add_layer(slot, &hooks, mode)?;
-                Cover::Directory { source, at: hooks }
+                directory(&source, &hooks)
             });
         }
         Ok(covers)
     }
 
-    /// Overlays the directories of settings and hooks that exist.
-    pub fn later_covers(&mut self, slot: &Slot, workspace: &Path, mounter: &Mounter) -> Result<()> {
+    /// Overlays the directories of settings and hooks that exist. Returns what to tell the user.
+    pub fn later_covers(
+        &mut self,
+        slot: &Slot,
+        project: &Project,
+        sandbox: &Inside,
+    ) -> Result<Vec<String>> {
+        let workspace = project.workspace.as_path();
+        let mut notices = Vec::new();
         let hooks =
             self.common.iter().map(|common| common.join("hooks")).filter(|hooks| has_hooks(hooks));
         let leads = self.guard.baseline.leads.hook_directories();
@@ -123,19 +119,24 @@ impl State {
             let is_in_a_layer = self.layers.iter().any(|layer| at.starts_with(&*layer.real));
             let Some(mode) = mode_of_directory(&at).filter(|_| !is_in_a_layer) else { continue };
             let shield = Shield::new(&at);
-            if mounter(self.overlay(slot, &at, mode)?).is_err() {
+            if let Err(error) = sandbox.mount(&self.overlay(slot, &at, mode)?) {
                 self.layers.pop();
-                continue;
+                sandbox.mount(&pinned(&at, false))?;
+                notices.push(format!(
+                    "{} is read-only in this run, as no overlay can hold its changes for review ({error}); \
+                     set PINFOLD_HOME to a place on a local disk",
+                    project.name(&at)
+                ));
             }
             self.shields.all.extend(shield);
             // Claude Code keeps whole checkouts here, which are ordinary work.
             let checkouts = at.join("worktrees");
             if at.ends_with(".claude") && mode_of_directory(&checkouts).is_some() {
                 self.shields.gaps.push((&checkouts).into());
-                let _ = mounter(Cover::Directory { source: checkouts.clone(), at: checkouts });
+                sandbox.mount(&directory(&checkouts, &checkouts))?;
             }
         }
-        Ok(())
+        Ok(notices)
     }
 
     fn add_layer(&mut self, slot: &Slot, real: &Path, mode: u32) -> Result<PathBuf> {
@@ -144,9 +145,10 @@ impl State {
         Ok(upper)
     }
 
-    fn overlay(&mut self, slot: &Slot, real: &Path, mode: u32) -> Result<Cover> {
+    fn overlay(&mut self, slot: &Slot, real: &Path, mode: u32) -> Result<Mount> {
         let work = slot.empty_directory(&format!("work{}", self.layers.len()), 0o700, &[])?;
-        Ok(Cover::Overlay { at: real.to_owned(), upper: self.add_layer(slot, real, mode)?, work })
+        let upper = self.add_layer(slot, real, mode)?;
+        Ok(Mount::new(real, Shown::Overlay { lower: real.to_owned(), upper, work }))
     }
 
     /// Lets the run go on seeing its own version of a file that was held and put back.
@@ -155,7 +157,7 @@ impl State {
         slot: &Slot,
         suspect: &Suspect,
         version: &Content,
-    ) -> Option<Cover> {
+    ) -> Option<Mount> {
         let is_file = |content: &Content| matches!(content, Content::File { .. });
         let can_cover = is_file(version) && is_file(&Content::at(&suspect.path)?);
         let copy = slot.directory.join("shared").join(self.copies.len().to_string());
@@ -163,7 +165,7 @@ impl State {
         Content::write(Some(version), &copy).ok()?;
         let digest = Content::digest(Some(version)).into();
         self.copies.push(Copied { suspect: suspect.clone(), copy: (&copy).into(), digest });
-        Some(Cover::Again { source: inside(&copy), at: suspect.path.0.clone() })
+        Some(Mount::new(&*suspect.path, Shown::Again(inside(&copy))))
     }
 }
 

@@ -55,7 +55,7 @@ pub fn stand_guard() -> io::Result<()> {
     state.shields.pin_again();
 
     let roots = if state.is_unapproved { Vec::new() } else { state.roots() };
-    let (leads, watches) = (state.guard.baseline.leads.clone(), Watches::new()?);
+    let (leads, watches) = (state.guard.baseline.leads.clone(), Watches::new(true)?);
     let survey =
         Survey::new(&project).for_held_files(&leads, Some(&watches)).since(state.guard.started);
     let state = Mutex::new(state);

@@ -1,6 +1,7 @@
 //! A private directory that stands in for a real one, as an overlay's upper layer does.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Dir};
 use crate::format::AnyPath;
+use crate::git::state::{self, Disk, Files};
 use crate::snapshot::{Change, Entry, MAX_DEPTH, Node};
 use crate::store::hash_of;
 use crate::{Error, Result};
@@ -95,6 +97,60 @@ impl Layer {
         }
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(changes)
+    }
+}
+
+/// The real tree as it will be once some of a layer's changes have landed.
+pub struct Landing<'a> {
+    pub layer: &'a Layer,
+    /// Sorted by path.
+    pub changes: &'a [Change],
+}
+
+impl Landing<'_> {
+    fn change_at(&self, path: &Path) -> Option<&Change> {
+        self.changes.get(self.changes.binary_search_by(|it| it.path.as_path().cmp(path)).ok()?)
+    }
+
+    /// What that means to the repositories whose refs or index are among the changes.
+    pub fn git_edits(&self) -> Vec<state::Edit> {
+        let is_git = |path: &Path| {
+            ["HEAD", "objects"].iter().all(|it| self.names(path).contains(&it.into()))
+                || self.read(&path.join("commondir")).is_some()
+        };
+        let holding = |change: &'_ Change| {
+            let mut above = change.path.ancestors().skip(1);
+            above
+                .find(|git| {
+                    change.path.strip_prefix(git).is_ok_and(state::holds_state) && is_git(git)
+                })
+                .map(Path::to_owned)
+        };
+        let repositories: BTreeSet<_> = self.changes.iter().filter_map(holding).collect();
+        repositories.iter().flat_map(|git| state::edits_between(git, &Disk, self)).collect()
+    }
+}
+
+impl Files for Landing<'_> {
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        match self.change_at(path) {
+            Some(change) => {
+                change.new.as_ref().and_then(|_| Disk.read(&self.layer.version_of(path)?))
+            }
+            None => Disk.read(path),
+        }
+    }
+
+    fn names(&self, directory: &Path) -> Vec<OsString> {
+        let in_layer = self.layer.version_of(directory).map(|version| Disk.names(&version));
+        let all: BTreeSet<_> =
+            Disk.names(directory).into_iter().chain(in_layer.unwrap_or_default()).collect();
+        let will_be_there = |name: &OsString| {
+            let path = directory.join(name);
+            self.change_at(&path)
+                .map_or_else(|| disk::stat(&path).is_ok(), |change| change.new.is_some())
+        };
+        all.into_iter().filter(will_be_there).collect()
     }
 }
 

@@ -3,32 +3,36 @@
 mod closing;
 mod covers;
 mod deputy;
+mod first_snapshot;
+mod hearing;
 mod layer;
 mod preview;
+mod recovery;
 mod slot;
 mod state;
+mod steps;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 
 pub use closing::Report;
-pub(crate) use closing::{close_abandoned, recover};
-pub use covers::{Cover, Mounter};
+pub(crate) use closing::close_abandoned;
 pub use deputy::stand_guard;
+use first_snapshot::FirstSnapshot;
 pub(crate) use layer::Layer;
-use pinfold_policy::places;
+use pinfold_plumbing::debug;
 use pinfold_policy::text::{listed, visible_path};
+use pinfold_sandbox::{Inside, Mount, Sandbox};
 pub use preview::Preview;
+pub(crate) use recovery::recover;
 use slot::Slot;
 use state::{Shield, State};
 
 use crate::git::{Checkout, Unconfirmed};
-use crate::held::{
-    Baseline, Content, Guard, Leads, Mask, Moment, Role, Survey, Suspect, Watcher, Watches,
-};
-use crate::snapshot::{self, Entry, Lookup, Node, Place, Recording, Snapshot, Walk};
-use crate::store::{Pack, Record, RecordKind, Step, Store};
+use crate::held::{Baseline, Guard, Leads, Mask, Moment, Role, Survey, Suspect, Watcher, Watches};
+use crate::snapshot::Walk;
+use crate::track::MayLose;
 use crate::{Error, Project, Result, clock, lock};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,12 +60,18 @@ pub struct Setup {
 pub struct Session {
     setup: Setup,
     roots: Vec<PathBuf>,
+    /// Whether the run's calls that change files are heard.
+    is_heard: bool,
     slot: Slot,
     state: Mutex<State>,
+    first: FirstSnapshot,
+    /// What the last snapshot lacks, that is not rebuildable and will not be kept in time either.
+    gaps: Mutex<Vec<PathBuf>>,
     watches: Watches,
     begun: OnceLock<Begun>,
+    may_lose: OnceLock<Box<MayLose>>,
     on_wanted: OnceLock<OnWanted>,
-    /// Locked by whatever takes a snapshot in mid-run, too.
+    /// Locked by whatever takes a step, too.
     is_finished: Mutex<bool>,
     watcher: Mutex<Option<JoinHandle<()>>>,
     /// For the user to read before the command starts.
@@ -70,21 +80,19 @@ pub struct Session {
 
 type OnWanted = Box<dyn Fn(&Path) + Send + Sync>;
 
-struct Found {
+struct Begun {
     wanted: Vec<PathBuf>,
     sockets: Vec<PathBuf>,
-}
-
-struct Begun {
-    found: Found,
-    mounter: Mounter,
+    git_directories: Vec<PathBuf>,
+    leads: Leads,
+    inside: Inside,
 }
 
 impl Session {
     /// Returns the mounts to make after those of the writable roots.
-    pub fn prepare(setup: Setup) -> Result<(Arc<Self>, Vec<Cover>)> {
+    pub fn prepare(setup: Setup) -> Result<(Arc<Self>, Vec<Mount>)> {
         let project = &setup.project;
-        let (slot, mut notices) = closing::take_slot(project)?;
+        let (slot, mut notices) = recovery::take_slot(project)?;
         let checkout =
             Checkout::of(&project.workspace, &setup.writable).unwrap_or_else(|Unconfirmed(git)| {
                 notices.push(format!(
@@ -113,20 +121,27 @@ impl Session {
             &setup.writable,
             setup.mask,
         )?;
-        let watches = Watches::new().map_err(Error::at(&project.workspace))?;
-        let (state, notices, (begun, on_wanted, is_finished, watcher)) =
-            (state.into(), notices.into(), Default::default());
+        let hearing = pinfold_sandbox::can_hear_file_calls();
+        let is_heard = setup.mode != Mode::Preview && hearing.is_ok();
+        if let Err(why) = hearing {
+            debug!("nobody is known to make this run's changes, as {why}");
+        }
+        let watches = Watches::new(!is_heard).map_err(Error::at(&project.workspace))?;
         let session = Arc::new(Self {
             setup,
             roots,
+            is_heard,
             slot,
-            state,
+            state: state.into(),
+            first: FirstSnapshot::default(),
+            gaps: Mutex::default(),
             watches,
-            begun,
-            on_wanted,
-            is_finished,
-            watcher,
-            notices,
+            begun: OnceLock::new(),
+            may_lose: OnceLock::new(),
+            on_wanted: OnceLock::new(),
+            is_finished: Mutex::default(),
+            watcher: Mutex::default(),
+            notices: notices.into(),
         });
         let configs: Vec<_> = lock(&session.state).configs.iter().map(|c| c.real.clone()).collect();
         for (number, real) in configs.iter().enumerate() {
@@ -137,40 +152,62 @@ impl Session {
         Ok((session, covers))
     }
 
-    /// Takes the first snapshot and starts to watch. The command may start once this returns.
-    pub fn begin(
-        self: &Arc<Self>,
-        mounter: Mounter,
-        progress: &(dyn Fn(usize, u64) + Sync),
-    ) -> Result<()> {
-        let Setup { project, mode, .. } = &self.setup;
+    /// Looks through the roots by name, and starts to watch. The command may start once this returns.
+    pub fn begin(self: &Arc<Self>, sandbox: &Sandbox) -> Result<()> {
+        let Setup { project, mode, wanted, .. } = &self.setup;
         let watches = Some(&self.watches).filter(|_| *mode != Mode::Preview);
-        let mut store = (*mode != Mode::NoUndo).then(|| Store::open(&project.store)).transpose()?;
-        if let Some(store) = &mut store {
-            close_abandoned(project, store, Some(self.slot.number))?;
-        }
-        let (before, found) = self.take_stock(store.as_ref(), watches, Some(progress))?;
+        let no_leads = Leads::default();
+        let survey =
+            Survey::new(project).for_held_files(&no_leads, watches).wanting(*wanted).by_name();
+        Walk::new(&survey, None).roots(&self.roots)?;
+        let mut findings = survey.take();
+        findings.wanted.sort();
+        let baseline = Baseline::of(&mut findings, project, &self.roots, watches);
+        let _ = self.begun.set(Begun {
+            wanted: findings.wanted,
+            sockets: findings.sockets,
+            git_directories: findings.git_directories,
+            leads: baseline.leads.clone(),
+            inside: sandbox.inside(),
+        });
 
         let mut state = lock(&self.state);
+        state.guard.baseline = baseline;
+        let is_frozen = self.is_heard && *mode == Mode::Undo;
+        if !is_frozen {
+            state.guard.baseline.past = self.past();
+        }
         if *mode != Mode::Preview {
-            state.later_covers(&self.slot, &project.workspace, &mounter)?;
+            lock(&self.notices).extend(state.later_covers(
+                &self.slot,
+                project,
+                &sandbox.inside(),
+            )?);
         }
         state.guard.started = clock::tick();
         // The slot comes first, since only it can tell when a run that is cut off was last alive.
         self.slot.save_first(&state)?;
-        if let Some(store) = &mut store {
-            let (id, kind) = (self.setup.id.clone(), RecordKind::Run(self.slot.number));
-            store.catalog.latest = before.clone();
-            store.catalog.open.push(Record::begin(id, kind, self.setup.command.clone(), before));
-            store.commit().inspect_err(|_| _ = self.slot.clear())?;
+        drop(state);
+        match mode {
+            Mode::Preview => self.take_first_snapshot_of_preview(),
+            Mode::Undo if !self.is_heard => match self.take_first_snapshot(false) {
+                Ok(_) => {
+                    self.name_gaps();
+                    Ok(())
+                }
+                Err(why) => Err(Error::NoSnapshot(why.into())),
+            },
+            _ => Ok(()),
         }
-        let _ = self.begun.set(Begun { found, mounter });
+        .inspect_err(|_| self.give_up())?;
+        if self.is_heard {
+            sandbox.listen(self.clone(), if is_frozen { &self.roots } else { &[] })?;
+        }
 
-        let (session, leads) = (self.clone(), state.guard.baseline.leads.clone());
-        let watcher =
-            thread::Builder::new().stack_size(8 << 20).spawn(move || session.watch(&leads));
+        let session = self.clone();
+        let watcher = thread::Builder::new().stack_size(8 << 20).spawn(move || session.watch());
         *lock(&self.watcher) = Some(watcher.map_err(Error::at(&project.workspace))?);
-        if self.watches.is_partial() {
+        if self.watches.was_refused() {
             lock(&self.notices).push(
                 "out of inotify watches, so a held file can stay in place for half a second or more; \
                  raise the sysctls fs.inotify.max_user_watches and fs.inotify.max_user_instances"
@@ -180,34 +217,36 @@ impl Session {
         Ok(())
     }
 
-    /// Walks the roots for a snapshot, the baseline of held files, and the wanted files.
-    fn take_stock(
-        &self,
-        store: Option<&Store>,
-        watches: Option<&Watches>,
-        progress: Option<&(dyn Fn(usize, u64) + Sync)>,
-    ) -> Result<(Snapshot, Found)> {
-        let (project, leads) = (&self.setup.project, Leads::default());
-        let survey = Survey::new(project)
-            .for_held_files(&leads, watches)
-            .wanting(self.setup.wanted)
-            .at_start();
-        let recording = store.map(|store| Recording { progress, ..project.recording(store) });
-        let walk = Walk::new(&survey, recording);
-        let snapshot = walk.roots(&self.roots)?;
-        let mut left_out = walk.newly_left_out();
-        if !left_out.is_empty() {
-            left_out.sort_by_cached_key(|path| (path.iter().count(), path.clone()));
-            let names: Vec<_> = left_out.iter().map(|path| project.name(path)).collect();
-            lock(&self.notices)
-                .push(format!("undo leaves out {} (pinfold diff --left-out)", listed(&names, 3)));
-        }
-        let mut findings = survey.take();
-        lock(&self.state).guard.baseline =
-            Baseline::of(&mut findings, project, &self.roots, watches);
-        findings.wanted.sort();
+    /// For a run that will not start after all.
+    fn give_up(&self) {
+        *lock(&self.is_finished) = true;
+        let _ = self.slot.clear();
+    }
 
-        Ok((snapshot, Found { wanted: findings.wanted, sockets: findings.sockets }))
+    fn name_gaps(&self) {
+        let names: Vec<_> =
+            lock(&self.gaps).iter().map(|gap| self.setup.project.name(gap)).collect();
+        if !names.is_empty() {
+            let notice = format!("undo leaves out {} (pinfold diff --left-out)", listed(&names, 3));
+            lock(&self.notices).push(notice);
+        }
+    }
+
+    /// `ask` decides whether the run may change a file that undo cannot keep, and is told why it cannot.
+    pub fn on_unkept(&self, ask: impl Fn(&Path, &Error) -> bool + Send + Sync + 'static) {
+        let _ = self.may_lose.set(Box::new(ask));
+    }
+
+    /// Counts what `change` does to a real file as the run's doing. It may remove or replace the file.
+    pub fn change_for_run<T>(&self, path: &Path, change: impl FnOnce() -> T) -> T {
+        match self.first.tracker() {
+            Some(tracker) => tracker.own_change(path, change),
+            None => change(),
+        }
+    }
+
+    fn git_directories(&self) -> &[PathBuf] {
+        self.begun.get().map_or(&[], |begun| &begun.git_directories)
     }
 
     pub fn take_notices(&self) -> Vec<String> {
@@ -216,12 +255,12 @@ impl Session {
 
     /// The files and links, outside rebuildable trees, whose names are wanted.
     pub fn found(&self) -> &[PathBuf] {
-        self.begun.get().map_or(&[], |begun| &begun.found.wanted)
+        self.begun.get().map_or(&[], |begun| &begun.wanted)
     }
 
     /// The sockets that lay in the roots, outside rebuildable trees, when the run began.
     pub fn sockets(&self) -> &[PathBuf] {
-        self.begun.get().map_or(&[], |begun| &begun.found.sockets)
+        self.begun.get().map_or(&[], |begun| &begun.sockets)
     }
 
     /// Calls back, from another thread, whenever anyone makes, replaces or writes a real file with a wanted name.
@@ -234,17 +273,22 @@ impl Session {
         self.watches.on_replaced(path, Arc::new(callback));
     }
 
-    fn watch(&self, leads: &Leads) {
+    fn watch(&self) {
+        let Some(Begun { leads, .. }) = self.begun.get() else { return };
         let roots = if self.setup.mode == Mode::Preview { &[] } else { self.roots.as_slice() };
         let Setup { project, wanted, .. } = &self.setup;
         let watcher = Watcher { project, roots, leads, wanted: *wanted, watches: &self.watches };
         let report = |path: &Path| self.on_wanted.get().into_iter().for_each(|report| report(path));
-        watcher.run(|suspect| self.inspect(suspect), report, || self.slot.beat());
+        let beat = || {
+            self.slot.beat();
+            self.thaw_if_ready();
+        };
+        watcher.run(|suspect| self.inspect(suspect), report, beat);
     }
 
-    fn mount(&self, cover: Cover) {
+    fn mount(&self, cover: Mount) {
         // Without it the watcher still stands guard, and it fails by right once the sandbox has ended.
-        let _ = self.begun.get().map(|begun| (begun.mounter)(cover));
+        let _ = self.begun.get().map(|begun| begun.inside.mount(&cover));
     }
 
     fn inspect(&self, suspect: &Suspect) {
@@ -273,72 +317,5 @@ impl Session {
         let refreshed = config.refresh(self.setup.mask);
         state.guard.note(refreshed);
         self.save(&mut state);
-    }
-
-    /// Whether all that is at or beneath a resolved path could be had back, or made again, if it were deleted.
-    pub fn covers(&self, path: &Path) -> bool {
-        let Setup { project, mode, .. } = &self.setup;
-        let Some(root) = self.roots.iter().find(|root| path.starts_with(root)) else {
-            return false;
-        };
-        match (mode, path.parent().zip(path.file_name())) {
-            (Mode::NoUndo, _) | (_, None) => false,
-            (Mode::Preview, _) => true,
-            (Mode::Undo, Some((parent, name))) => {
-                places::in_rebuildable_tree(path, root) || {
-                    let survey = Survey::new(project);
-                    Walk::new(&survey, None).revisit(&Place::spelt(parent, root, None), name);
-                    // Deleting from the top of the workspace, as `rm -rf *` and `git clean` do, spares `.git`.
-                    let is_spared = |gap: &PathBuf| {
-                        *path == project.workspace && gap.starts_with(path.join(".git"))
-                    };
-                    survey.take().gaps.iter().all(is_spared)
-                }
-            }
-        }
-    }
-
-    /// Takes a snapshot that `pinfold undo --step` can go back to.
-    pub fn step(&self, label: &str) -> Result<()> {
-        let Setup { project, id, mode: Mode::Undo, .. } = &self.setup else { return Ok(()) };
-        let _turn = lock(&self.is_finished);
-        let mut store = Store::open(&project.store)?;
-        let record = store.open_record(id).ok_or_else(|| store.pack.damaged())?;
-        let leads = lock(&self.state).guard.baseline.leads.clone();
-        let survey = Survey::new(project).for_held_files(&leads, None);
-        let recording =
-            Recording { previous: &record.before, in_run: true, ..project.recording(&store) };
-        let snapshot = Walk::new(&survey, Some(recording)).roots(&self.roots)?;
-        let last = record.steps(&store.pack).next().transpose()?.map(|(_, step)| step.snapshot);
-        if last.is_some_and(|last| {
-            snapshot::changes(&store.pack, &last, &snapshot).is_ok_and(|c| c.is_empty())
-        }) {
-            return Ok(());
-        }
-
-        let (mut unreviewed, mut lookup) = (Vec::new(), Lookup::new(&store.pack, &snapshot));
-        for (suspect, _) in survey.take().suspects {
-            let stored =
-                lookup.get(&suspect.path)?.and_then(|entry| content_of(&store.pack, entry));
-            let mut state = lock(&self.state);
-            let is_hosts = state.shields.are_over(&suspect.path);
-            if !is_hosts
-                && !stored.is_some_and(|stored| state.guard.would_pass(project, &suspect, &stored))
-            {
-                unreviewed.push(suspect.path);
-            }
-        }
-        let label = label.chars().take(200).collect();
-        store.add_step(id, Step { label, snapshot, unreviewed, previous: None })
-    }
-}
-
-fn content_of(pack: &Pack, entry: Entry) -> Option<Content> {
-    match entry.node {
-        Node::File { content: Some(blob), .. } if blob.len <= Content::MAX_BYTES => {
-            Some(Content::File { mode: entry.mode, bytes: pack.get(&blob).ok()? })
-        }
-        Node::Link(target) => Some(Content::Link(target)),
-        _ => None,
     }
 }

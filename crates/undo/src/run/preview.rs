@@ -3,8 +3,9 @@
 use super::Session;
 use crate::disk::{self, Dir};
 use crate::git::Index;
+use crate::held::{Baseline, Leads, Survey};
 use crate::show::Diff;
-use crate::snapshot::{Change, Entry, Lookup, Node};
+use crate::snapshot::{Change, Entry, Lookup, Node, Walk};
 use crate::store::{Pack, Store};
 use crate::{Error, Result, clock, lock};
 
@@ -32,7 +33,7 @@ impl Session {
     /// Lets [`Session::finish`] apply the preview, unless one of its files has changed meanwhile.
     pub fn approve(&self, preview: &Preview) -> Result<()> {
         let _turn = lock(&self.is_finished);
-        let mut store = Store::open(&self.setup.project.store)?;
+        let store = Store::open(&self.setup.project)?;
         let record = store.open_record(&self.setup.id).ok_or_else(|| store.pack.damaged())?;
         let started = lock(&self.state).guard.started;
         let mut before = Lookup::new(&store.pack, &record.before);
@@ -60,15 +61,18 @@ impl Session {
             }
         }
 
-        // What the user did to other files meanwhile is no part of the run.
-        let (before, _) = self.take_stock(Some(&store), None, None)?;
-        let mut open = store.catalog.open.iter_mut();
-        if let Some(record) = open.find(|record| record.id == self.setup.id) {
-            record.before = before;
-        }
-        store.commit()?;
+        drop(store);
+
+        // What the user did to held files meanwhile is no part of the run.
+        let project = &self.setup.project;
+        let no_leads = Leads::default();
+        let survey = Survey::new(project).for_held_files(&no_leads, None).by_name();
+        Walk::new(&survey, None).roots(&self.roots)?;
         let mut state = lock(&self.state);
-        (state.is_unapproved, state.guard.started) = (false, clock::tick());
+        state.guard.baseline = Baseline::of(&mut survey.take(), project, &self.roots, None);
+        state.guard.baseline.past = self.past();
+        state.is_unapproved = false;
+        state.guard.started = clock::tick();
         self.slot.save(&state).inspect_err(|_| state.is_unapproved = true)
     }
 }
@@ -76,5 +80,6 @@ impl Session {
 /// Editors run `git status` all the time, which rewrites the index with nothing new in it.
 fn is_refreshed_index(pack: &Pack, was: &Entry, path: &std::path::Path) -> bool {
     let now = || Index::parse(&disk::read(path, Index::MAX_BYTES).ok()?);
-    was.as_index(pack, path).is_some_and(|was| now() == Some(was))
+    let then = || Index::parse(&pack.read(&was.content(), Index::MAX_BYTES).ok()??);
+    path.ends_with("index") && then().is_some_and(|then| now() == Some(then))
 }

@@ -48,24 +48,27 @@ impl Slot {
         bytes.clear();
         (&self.file).read_to_end(&mut bytes).map_err(Error::at(&self.directory))?;
         let stat = fs::fstat(&self.file).map_err(Error::at(&self.directory))?;
-        let Some(first) = format::unframe::<State>(&bytes, &self.directory)? else {
+        let Some(first) = format::unframe::<State>(format::VERSION, &bytes, &self.directory)?
+        else {
             return Ok(None);
         };
         let later = std::fs::read(self.directory.join(LATER)).unwrap_or_default();
-        let later = format::unframe::<State>(&later, &self.directory)?;
+        let later = format::unframe::<State>(format::VERSION, &later, &self.directory)?;
         let state = later.filter(|later| later.guard.run == first.guard.run).unwrap_or(first);
         Ok(Some((state, clock::modified(&stat))))
     }
 
     /// For a run that has not started. If the write is cut short, the slot counts as free.
     pub fn save_first(&self, state: &State) -> Result<()> {
-        self.file.write_all_at(&format::frame(state), 0).map_err(Error::at(&self.directory))
+        self.file
+            .write_all_at(&format::frame(format::VERSION, state), 0)
+            .map_err(Error::at(&self.directory))
     }
 
     /// If it is cut short, the state that was saved before stays.
     pub fn save(&self, state: &State) -> Result<()> {
         self.beat();
-        let write = |file: &mut File| file.write_all(&format::frame(state));
+        let write = |file: &mut File| file.write_all(&format::frame(format::VERSION, state));
         let saved =
             Dir::open(&self.directory).and_then(|it| it.put_file(LATER.as_ref(), 0o600, write));
         saved.map_err(Error::at(&self.directory))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::layer::Layer;
+use super::layer::{Landing, Layer};
 use crate::format::AnyPath;
 use crate::held::{Content, Findings, Guard, Moment, PrivateConfig, Role, Suspect};
 use crate::restore::{self, Source};
@@ -79,6 +79,16 @@ impl State {
         self.guard.roots.iter().map(|root| root.0.clone()).collect()
     }
 
+    /// Whether the run has changed one of its private versions.
+    pub fn has_private_changes(&self) -> bool {
+        self.layers.iter().any(Layer::is_used)
+            || self
+                .configs
+                .iter()
+                .any(|config| config.edits().is_none_or(|edits| !edits.is_empty()))
+            || !self.copies.is_empty()
+    }
+
     /// Judges a real file. Returns what was moved aside.
     pub fn inspect(
         &mut self,
@@ -125,7 +135,7 @@ impl State {
                 continue;
             } else if self.guard.permits(project, suspect, last.as_ref(), current.as_ref()) {
                 self.guard.held.remove(&*suspect.path);
-                let written = Content::write(last.as_ref(), &suspect.path);
+                let written = self.guard.write(last.as_ref(), &suspect.path);
                 self.guard.note(written.and_then(|()| project.shelf().discard(&suspect.path)));
             } else {
                 self.guard.hold(project, suspect, last, current);
@@ -149,9 +159,19 @@ impl State {
                 new.mode &= 0o1777;
             }
         }
-        for (path, error) in
-            restore::apply(&changes, &[], &Source::Layers(std::slice::from_ref(layer)))
-        {
+        let tracker = self.guard.tracker.clone();
+        if let Some(tracker) = &tracker {
+            let kept = changes.iter().try_for_each(|change| tracker.begin_own_change(&change.path));
+            if self.guard.note(kept).is_none() && self.guard.full.is_some() {
+                return;
+            }
+            tracker.note_git_edits(Landing { layer, changes: &changes }.git_edits());
+        }
+        let failures = restore::apply(&changes, &Source::Layer(layer), &*project.screen);
+        if let Some(tracker) = &tracker {
+            changes.iter().for_each(|change| tracker.end_own_change(&change.path));
+        }
+        for (path, error) in failures {
             // A directory stays for the sake of a held file in it.
             if error.kind() != std::io::ErrorKind::DirectoryNotEmpty {
                 self.guard.note::<()>(Err(Error::at(&path)(error)));

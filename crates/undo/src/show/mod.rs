@@ -1,10 +1,15 @@
 //! Changes as people and programs read them.
 
+mod git;
 mod patch;
 mod write;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+pub use git::GitItem;
+pub(crate) use git::git_name;
 pub(crate) use patch::{Side, patch};
 use pinfold_policy::places;
 use pinfold_policy::text::counted;
@@ -12,10 +17,11 @@ use serde::Serialize;
 pub use write::{Form, Style, write_patch};
 
 use crate::disk;
-use crate::restore::Source;
+use crate::git::state;
 use crate::run::Layer;
-use crate::snapshot::{self, Change, Entry, Node, Snapshot};
+use crate::snapshot::{Change, Entry, Node, are_alike};
 use crate::store::{Pack, Record};
+use crate::work::{Author, Edit, GitEdit, Work};
 use crate::{Error, Project, Result};
 
 /// A larger file is only said to differ.
@@ -26,11 +32,18 @@ pub struct Diff {
     changes: Vec<Change>,
     /// Rebuildable trees that were written in.
     rebuilt: Vec<PathBuf>,
+    /// Refs and index entries.
+    git: Vec<state::Edit>,
+    /// The paths whose changes may not be the run's.
+    unknown: BTreeSet<PathBuf>,
+    /// Whether large files are kept before they are changed, and so are not left out.
+    is_heard: bool,
+    others: Option<Box<Diff>>,
     sides: Sides,
 }
 
 enum Sides {
-    Store(Box<Pack>),
+    Store(Arc<Pack>),
     /// The real tree against these.
     Layers(Vec<Layer>),
 }
@@ -50,6 +63,11 @@ pub struct Item {
     pub left_out: Option<&'static str>,
     /// Whether it is part of git's own bookkeeping.
     pub git: bool,
+    /// Whether it is not known who made the change.
+    pub origin_unknown: bool,
+    /// Whether the item before it is an earlier change to the same path, with somebody else's in between.
+    #[serde(skip)]
+    is_repeat: bool,
     /// Whether it goes without saying, as a new directory does when a file in it is listed.
     #[serde(skip)]
     pub is_implied: bool,
@@ -72,7 +90,7 @@ fn kind_of(entry: &Entry) -> (&'static str, u32) {
 impl Item {
     /// Whether it gets a line of its own in a summary.
     pub fn is_listed(&self) -> bool {
-        !self.git && !self.is_implied
+        !self.git && !self.is_implied && !self.is_repeat
     }
 
     /// As `git status --short` would have it, and safe to show.
@@ -106,37 +124,96 @@ impl Item {
 }
 
 impl Diff {
-    pub(crate) fn of_changes(project: &Project, pack: Pack, changes: Vec<Change>) -> Self {
-        let (project, sides) = (project.clone(), Sides::Store(pack.into()));
-        Self { project, changes, rebuilt: Vec::new(), sides }
-    }
-
-    pub(crate) fn of_record(
-        project: &Project,
-        pack: Pack,
-        record: &Record,
-        from: &Snapshot,
-    ) -> Result<Self> {
-        let changes = snapshot::changes(&pack, from, &record.after)?;
-        let is_listed = |tree: &Path| {
-            changes.binary_search_by(|change| change.path.as_path().cmp(tree)).is_ok()
-        };
-        let rebuilt = record
-            .rebuilt
-            .iter()
-            .filter(|tree| !is_listed(tree))
-            .map(|tree| tree.0.clone())
-            .collect();
-        Ok(Self { rebuilt, ..Self::of_changes(project, pack, changes) })
-    }
-
-    pub(crate) fn of_layers(project: &Project, layers: Vec<Layer>, changes: Vec<Change>) -> Self {
+    fn new(project: &Project, sides: Sides, changes: Vec<Change>) -> Self {
         Self {
             project: project.clone(),
             changes,
             rebuilt: Vec::new(),
-            sides: Sides::Layers(layers),
+            git: Vec::new(),
+            unknown: BTreeSet::new(),
+            is_heard: true,
+            others: None,
+            sides,
         }
+    }
+
+    pub(crate) fn of_changes(
+        project: &Project,
+        pack: Pack,
+        changes: Vec<Change>,
+        git: &[state::Edit],
+    ) -> Self {
+        Self { git: git.to_vec(), ..Self::new(project, Sides::Store(pack.into()), changes) }
+    }
+
+    /// The run's own changes from a step on, and with `all` everybody's.
+    pub(crate) fn of_work(
+        project: &Project,
+        pack: Pack,
+        record: &Record,
+        work: &Work,
+        first_step: usize,
+        all: bool,
+    ) -> Self {
+        let pack = Arc::new(pack);
+        let is_shown = |author, step| (all || author != Author::Others) && step >= first_step;
+        let mut diff = Self::of_edits(project, &pack, work, is_shown);
+        let is_listed = |tree: &Path| {
+            diff.changes.binary_search_by(|change| change.path.as_path().cmp(tree)).is_ok()
+        };
+        let rebuilt = record.rebuilt.iter().filter(|tree| !is_listed(tree));
+        diff.rebuilt = rebuilt.map(|tree| tree.0.clone()).collect();
+        diff.is_heard = record.work.is_some();
+        if !all {
+            let is_others = |author, step| author == Author::Others && step >= first_step;
+            diff.others = Some(Self::of_edits(project, &pack, work, is_others).into());
+        }
+        diff
+    }
+
+    pub(crate) fn of_others(project: &Project, pack: Pack, work: &Work) -> Self {
+        Self::of_edits(project, &pack.into(), work, |author, _| author == Author::Others)
+    }
+
+    /// Edits that follow on each other are one change.
+    fn of_edits(
+        project: &Project,
+        pack: &Arc<Pack>,
+        work: &Work,
+        is_shown: impl Fn(Author, usize) -> bool,
+    ) -> Self {
+        let mut diff = Self::new(project, Sides::Store(pack.clone()), Vec::new());
+        let is_shown_edit = |edit: &Edit| is_shown(edit.author, edit.step);
+        for edits in work.by_path().flat_map(|edits| edits.split(|edit| !is_shown_edit(edit))) {
+            let (Some(first), Some(last)) = (edits.first(), edits.last()) else { continue };
+            if !are_alike(&first.before, &last.after)
+                || (edits.len() == 1 && first.before != last.after)
+            {
+                diff.changes.push(Change {
+                    path: first.path.0.clone(),
+                    old: first.before.clone(),
+                    new: last.after.clone(),
+                });
+            }
+            if edits.iter().any(|edit| edit.author == Author::Unknown) {
+                diff.unknown.insert(first.path.0.clone());
+            }
+        }
+        let whole = work.whole_repositories(work.files.iter().filter(|edit| is_shown_edit(edit)));
+        let is_shown_git =
+            |it: &&GitEdit| is_shown(it.author, it.step) && !whole.contains(it.edit.directory());
+        let git: Vec<_> = work.git.iter().filter(is_shown_git).map(|it| it.edit.clone()).collect();
+        diff.git = state::net(&git);
+        diff
+    }
+
+    pub(crate) fn of_layers(project: &Project, layers: Vec<Layer>, changes: Vec<Change>) -> Self {
+        Self::new(project, Sides::Layers(layers), changes)
+    }
+
+    /// What others changed during the run.
+    pub fn others(&self) -> Option<&Self> {
+        self.others.as_deref()
     }
 
     pub(crate) fn changes(&self) -> &[Change] {
@@ -158,11 +235,15 @@ impl Diff {
             let in_git = in_git.map(|within| Path::new(".git").join(within));
             let spelt = in_git.as_deref().unwrap_or(relative);
             let is_sample = path.extension().is_some_and(|extension| extension == "sample");
-            let is_obeyed = places::is_held(spelt) && !is_sample && !entry.is_dir();
-            let is_followed =
-                self.changes.get(position + 1).is_some_and(|next| next.path.starts_with(path));
+            let is_held = places::is_held(spelt) || spelt.ends_with(".git");
+            let is_obeyed = is_held && !is_sample && !entry.is_dir();
+            let is_followed = self
+                .changes
+                .get(position + 1)
+                .is_some_and(|next| next.path.starts_with(path) && next.path != *path);
             let mut item = self.item(path, old.as_ref(), new.as_ref(), entry);
             item.git = spelt.iter().any(|name| name == ".git") && !is_obeyed;
+            item.is_repeat = items.last().is_some_and(|last: &Item| last.location == *path);
             item.is_implied = is_followed && matches!(item.change, "added" | "deleted");
             // A layer has every file of a rebuildable tree, which stands for them all.
             if let Sides::Layers(layers) = &self.sides {
@@ -195,7 +276,9 @@ impl Diff {
             _ => "modified",
         };
         let lacking = old.into_iter().chain(new).find(|entry| entry.is_left_out());
-        let lacking = lacking.filter(|_| matches!(self.sides, Sides::Store(_)));
+        let is_kept = |entry: &Entry| self.is_heard && self.project.is_large(entry);
+        let lacking =
+            lacking.filter(|entry| matches!(self.sides, Sides::Store(_)) && !is_kept(entry));
         let mode = |entry: &Entry| format!("{:03o}", entry.mode);
         Item {
             change,
@@ -216,6 +299,8 @@ impl Diff {
             new_mode: None,
             left_out: Some("rebuildable"),
             git: false,
+            origin_unknown: self.unknown.contains(path),
+            is_repeat: false,
             is_implied: false,
             location: path.to_owned(),
             position: None,
@@ -223,11 +308,14 @@ impl Diff {
     }
 
     /// "14 files changed", "git's records changed", or `None` if nothing did that is worth a word.
-    pub fn headline(items: &[Item]) -> Option<String> {
+    pub fn headline(&self, items: &[Item]) -> Option<String> {
         let files = items.iter().filter(|item| item.is_listed()).count();
         let is_news = |item: &Item| item.git && !item.location.ends_with("index");
         match files {
-            0 => items.iter().any(is_news).then(|| "git's records changed".into()),
+            0 if items.iter().any(is_news) || !self.git.is_empty() => {
+                Some("git's records changed".into())
+            }
+            0 => None,
             files => Some(format!("{} changed", counted(files, "file"))),
         }
     }
@@ -243,19 +331,19 @@ impl Diff {
                 return Ok(None);
             };
             let size = entry.stamp().map_or(0, |stamp| stamp.size);
-            let read = |source: Source<'_>| {
-                let mut bytes = Vec::new();
-                source.copy(path, entry, &mut bytes).map(|()| bytes)
-            };
             let bytes = match (&entry.node, &self.sides) {
-                (Node::Link(target), _) => Some(Ok(target.as_encoded_bytes().to_vec())),
-                (Node::Fifo | Node::Special, _) => Some(Ok(Vec::new())),
+                (Node::Link(target), _) => Some(target.as_encoded_bytes().to_vec()),
+                (Node::Fifo | Node::Special, _) => Some(Vec::new()),
                 _ if size > MAX_PATCHED || item.left_out.is_some() => None,
-                (_, Sides::Store(pack)) => Some(read(Source::Store(pack))),
-                (_, Sides::Layers(layers)) if is_new => Some(read(Source::Layers(layers))),
-                (_, Sides::Layers(_)) => Some(disk::read(path, MAX_PATCHED)),
+                (_, Sides::Store(pack)) => pack.read(&entry.content(), MAX_PATCHED)?,
+                (_, Sides::Layers(layers)) => {
+                    let version =
+                        layers.iter().filter(|_| is_new).find_map(|it| it.version_of(path));
+                    let read = disk::read(version.as_deref().unwrap_or(path), MAX_PATCHED);
+                    Some(read.map_err(Error::at(path))?)
+                }
             };
-            let (bytes, (_, kind)) = (bytes.transpose().map_err(Error::at(path))?, kind_of(entry));
+            let (_, kind) = kind_of(entry);
             let permissions = if kind == 0o120000 { 0 } else { entry.mode };
             Ok(Some(Side { mode: kind | permissions, bytes, size }))
         };

@@ -1,8 +1,9 @@
 //! A diff as text.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use pinfold_policy::text::counted;
+use pinfold_policy::text::{counted, visible};
 
 use super::{Diff, Item};
 
@@ -12,6 +13,8 @@ pub struct Style {
     pub form: Form,
     /// Whether git's own files are shown one by one.
     pub git: bool,
+    /// Whether branches, tags, stashes and the index are shown.
+    pub refs: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,6 +31,14 @@ const RED: &str = "31";
 const GREEN: &str = "32";
 const YELLOW: &str = "33";
 const CYAN: &str = "36";
+
+fn colour_of(change: &str) -> &'static str {
+    match change {
+        "added" => GREEN,
+        "deleted" => RED,
+        _ => YELLOW,
+    }
+}
 
 fn write_line(out: &mut impl Write, line: &str, colour: Option<&str>) -> io::Result<()> {
     match colour {
@@ -53,21 +64,41 @@ pub fn write_patch(out: &mut impl Write, patch: &str, colour: bool) -> io::Resul
 }
 
 impl Diff {
+    /// A line for each file and ref, as many as a message has room for. Safe to show.
+    pub fn brief_lines(&self, most: usize) -> Vec<String> {
+        let files = self.items().into_iter().filter(Item::is_listed).map(|item| item.line());
+        let mut lines: Vec<_> =
+            self.git_items().iter().flat_map(|item| item.lines(false)).collect();
+        lines.splice(..0, files);
+        let more = lines.len().saturating_sub(most);
+        lines.truncate(most);
+        lines.extend((more > 0).then(|| format!("and {more} more")));
+        lines
+    }
+
     pub fn write(&self, out: &mut impl Write, items: &[Item], style: Style) -> io::Result<()> {
         let shown = || items.iter().filter(|item| !item.is_implied && (style.git || !item.git));
-        for item in shown() {
-            let code = match item.change {
-                "added" => GREEN,
-                "deleted" => RED,
-                _ => YELLOW,
-            };
+        for item in shown().filter(|item| !item.is_repeat) {
             let line = if style.form == Form::Plan { item.step() } else { item.line() };
-            write_line(out, &line, style.colour.then_some(code))?;
+            write_line(out, &line, style.colour.then_some(colour_of(item.change)))?;
         }
-        let of_git = items.iter().filter(|item| item.git && !item.is_implied).count();
-        if of_git > 0 && !style.git {
+        let git_items = if style.refs { self.git_items() } else { Vec::new() };
+        for item in &git_items {
+            for line in item.lines(style.form == Form::Plan) {
+                write_line(out, &line, style.colour.then_some(colour_of(item.change)))?;
+            }
+        }
+        let mut of_git = BTreeMap::<&str, usize>::new();
+        for item in items.iter().filter(|item| item.git && !item.is_implied && !style.git) {
+            let end = item.path.find(".git/").map_or(item.path.len(), |start| start + ".git".len());
+            *of_git.entry(item.path.get(..end).unwrap_or_default()).or_default() += 1;
+        }
+        of_git
+            .retain(|directory, _| !git_items.iter().any(|item| item.path.starts_with(directory)));
+        for (directory, count) in of_git {
             let mark = if style.form == Form::Plan { "revert" } else { "M" };
-            let line = format!("{mark} .git/ ({} of git's own)", counted(of_git, "file"));
+            let line =
+                format!("{mark} {}/ ({} of git's own)", visible(directory), counted(count, "file"));
             write_line(out, &line, style.colour.then_some(YELLOW))?;
         }
         for item in shown().filter(|_| style.form == Form::Patches) {

@@ -4,21 +4,26 @@
 //! unchanged directory costs no room.
 
 mod compare;
+mod place;
+mod recording;
 mod walk;
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
 pub use compare::{Change, are_alike, changes, contents};
+pub use place::Place;
+pub use recording::Recording;
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
-pub use walk::{MAX_DEPTH, Place, Recording, Walk};
+pub use walk::{MAX_DEPTH, Walk};
 
 use crate::disk::{self, Dir};
 use crate::format::AnyPath;
-use crate::store::{Blob, Pack, hash_of};
+use crate::store::{Blob, Pack, Stored};
 use crate::{Result, clock};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,10 +43,9 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Node {
-    /// With no content if it is too large or cannot be read.
     File {
         stamp: Stamp,
-        content: Option<Blob>,
+        content: Stored,
     },
     Dir(Blob),
     Link(OsString),
@@ -63,35 +67,68 @@ pub enum Why {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub size: u64,
-    inode: u64,
-    modified: i64,
+    pub inode: u64,
+    pub modified: i64,
     pub changed: i64,
-    /// False if the file was so new that another write might have got the same time.
-    settled: bool,
+    /// `SETTLED` and `LINKED`.
+    marks: u8,
 }
+
+/// The file was old enough that no further write could get the same time.
+const SETTLED: u8 = 1;
+/// It had more than one name.
+const LINKED: u8 = 2;
+
+/// The inode, size and mtime, which a file keeps when it is moved.
+pub type FileId = (u64, u64, i64);
 
 impl Stamp {
     /// `tick` is the clock's tick from before the file was looked at.
-    fn of(stat: &Stat, tick: i64) -> Self {
+    pub fn of(stat: &Stat, tick: i64) -> Self {
         let changed = clock::changed(stat);
         // A file system that keeps whole seconds may keep only every other one.
         let grain = if changed % clock::SECOND == 0 { 2 * clock::SECOND } else { 0 };
-        let (size, inode, modified) = (stat.st_size as u64, stat.st_ino, clock::modified(stat));
-        Self { size, inode, modified, changed, settled: changed.saturating_add(grain) < tick }
+        let settled = if changed.saturating_add(grain) < tick { SETTLED } else { 0 };
+        let linked = if stat.st_nlink > 1 { LINKED } else { 0 };
+        Self {
+            size: stat.st_size as u64,
+            inode: stat.st_ino,
+            modified: clock::modified(stat),
+            changed,
+            marks: settled | linked,
+        }
+    }
+
+    /// For content that has not been in a file yet.
+    pub fn unwritten(size: u64) -> Self {
+        Self { size, inode: 0, modified: 0, changed: 0, marks: 0 }
+    }
+
+    pub fn file_id(&self) -> FileId {
+        (self.inode, self.size, self.modified)
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.marks & LINKED != 0
     }
 
     /// Whether both are of one file, which may have been moved or had its mode changed.
     pub fn is_same_file(&self, other: &Self) -> bool {
-        (self.inode, self.size, self.modified) == (other.inode, other.size, other.modified)
+        self.file_id() == other.file_id()
     }
 
-    fn is_untouched(&self, other: &Self) -> bool {
+    pub fn is_untouched(&self, other: &Self) -> bool {
         self.is_same_file(other) && self.changed == other.changed
+    }
+
+    /// Whether a file that had this stamp, and has the other `now`, must hold what it held.
+    pub fn vouches_for(&self, now: &Self) -> bool {
+        self.marks & SETTLED != 0 && self.is_untouched(now)
     }
 }
 
 impl Entry {
-    fn new(stat: &Stat, node: Node) -> Self {
+    pub fn new(stat: &Stat, node: Node) -> Self {
         Self { mode: stat.st_mode & 0o7777, owner: (stat.st_uid, stat.st_gid), node }
     }
 
@@ -99,13 +136,16 @@ impl Entry {
     pub fn on_disk(dir: &Dir, name: &std::ffi::OsStr) -> io::Result<Option<Self>> {
         match dir.stat(name) {
             Err(error) if disk::is_absent(&error) => Ok(None),
-            stat => Self::unread(dir, name, &stat?).map(Some),
+            stat => Self::seen(dir, name, &stat?, 0).map(Some),
         }
     }
 
-    fn unread(dir: &Dir, name: &std::ffi::OsStr, stat: &Stat) -> io::Result<Self> {
+    /// With no content recorded. `tick` is the clock's tick from before the `stat`.
+    pub fn seen(dir: &Dir, name: &std::ffi::OsStr, stat: &Stat, tick: i64) -> io::Result<Self> {
         let node = match disk::kind(stat) {
-            FileType::RegularFile => Node::File { stamp: Stamp::of(stat, 0), content: None },
+            FileType::RegularFile => {
+                Node::File { stamp: Stamp::of(stat, tick), content: Stored::Nothing }
+            }
             FileType::Directory => Node::Dir(Blob::default()),
             FileType::Symlink => Node::Link(dir.link_target(name)?),
             FileType::Fifo => Node::Fifo,
@@ -127,15 +167,31 @@ impl Entry {
         self.stamp().is_some_and(|stamp| stamp.changed > time)
     }
 
-    /// What it says, if it is git's index.
-    pub fn as_index(&self, pack: &Pack, path: &Path) -> Option<crate::git::Index> {
-        let Node::File { content: Some(blob), .. } = &self.node else { return None };
-        crate::git::Index::parse(&path.ends_with("index").then(|| pack.get(blob).ok())??)
+    pub fn content(&self) -> Stored {
+        if let Node::File { content, .. } = &self.node { *content } else { Stored::Nothing }
+    }
+
+    /// The same with this content, if it is a file.
+    #[must_use]
+    pub fn with_content(mut self, stored: Stored) -> Self {
+        if let Node::File { content, .. } = &mut self.node {
+            *content = stored;
+        }
+        self
+    }
+
+    /// Without what it holds, if it is a directory.
+    #[must_use]
+    pub fn by_itself(mut self) -> Self {
+        if let Node::Dir(listing) = &mut self.node {
+            *listing = Blob::default();
+        }
+        self
     }
 
     /// Whether the snapshot lacks what is in it.
     pub fn is_left_out(&self) -> bool {
-        matches!(self.node, Node::LeftOut(_) | Node::File { content: None, .. })
+        matches!(self.node, Node::LeftOut(_) | Node::File { content: Stored::Nothing, .. })
     }
 
     /// Whether there is no difference that a person would call a change. What directories hold is not compared.
@@ -143,13 +199,14 @@ impl Entry {
         self.mode == other.mode && self.holds_the_same(other)
     }
 
+    /// Content that is not stored is known by its inode, size and time.
     pub fn holds_the_same(&self, other: &Self) -> bool {
         match (&self.node, &other.node) {
-            (Node::File { content: Some(a), .. }, Node::File { content: Some(b), .. }) => {
-                a.hash == b.hash
-            }
             (Node::File { stamp: a, .. }, Node::File { stamp: b, .. }) => {
-                a.is_untouched(b) || (a.is_same_file(b) && self.mode != other.mode)
+                match self.content().identity().zip(other.content().identity()) {
+                    Some((one, other)) => one == other,
+                    None => a.is_same_file(b),
+                }
             }
             (Node::Dir(_), Node::Dir(_)) => true,
             (a, b) => a == b,
@@ -159,9 +216,10 @@ impl Entry {
     /// Whether `now`, which is what [`Entry::on_disk`] found at `name`, is still this.
     pub fn is_still(&self, now: &Self, dir: &Dir, name: &std::ffi::OsStr) -> bool {
         match (&self.node, now.stamp()) {
-            (Node::File { content: Some(blob), .. }, Some(stamp)) => {
-                let hash = || dir.file(name).and_then(|(file, _)| hash_of(&file, blob.len)).ok();
-                (self.mode, blob.len) == (now.mode, stamp.size) && hash() == Some(blob.hash)
+            (Node::File { content, .. }, Some(stamp)) if !content.is_nothing() => {
+                let is_in_file =
+                    || dir.file(name).is_ok_and(|(file, _)| content.is_in(&file, stamp.size));
+                self.mode == now.mode && is_in_file()
             }
             _ => self.is_like(now) || (self.is_dir() && now.is_dir()),
         }
@@ -178,15 +236,15 @@ fn find<'a>(listing: &'a Listing, name: &std::ffi::OsStr) -> Option<&'a Entry> {
 }
 
 /// Looks paths up in a snapshot. Neighbouring paths share the listings above them.
-pub struct Lookup<'a> {
-    pack: &'a Pack,
-    snapshot: &'a Snapshot,
+pub struct Lookup<P: Borrow<Pack>> {
+    pack: P,
+    snapshot: Snapshot,
     listings: std::collections::HashMap<Blob, Listing>,
 }
 
-impl<'a> Lookup<'a> {
-    pub fn new(pack: &'a Pack, snapshot: &'a Snapshot) -> Self {
-        Self { pack, snapshot, listings: Default::default() }
+impl<P: Borrow<Pack>> Lookup<P> {
+    pub fn new(pack: P, snapshot: &Snapshot) -> Self {
+        Self { pack, snapshot: snapshot.clone(), listings: Default::default() }
     }
 
     /// The entry at `path`, or the left-out directory that it lies in.
@@ -209,7 +267,7 @@ impl<'a> Lookup<'a> {
                 return Ok((or_above && entry.is_dir()).then_some(entry));
             };
             if !self.listings.contains_key(&blob) {
-                self.listings.insert(blob, listing(self.pack, &blob)?);
+                self.listings.insert(blob, listing(self.pack.borrow(), &blob)?);
             }
             match self.listings.get(&blob).and_then(|listing| find(listing, name)) {
                 Some(found) => entry = found.clone(),

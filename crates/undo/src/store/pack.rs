@@ -4,9 +4,9 @@
 //! loads one. The index only keeps equal content from being stored twice. Objects never move: pruning
 //! punches holes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -16,12 +16,13 @@ use rustix::fs::{self, FallocateFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::content::stream;
 use super::open_file;
 use crate::{Error, Result, format, lock};
 
-/// From this size on a file is streamed, and shares its blocks where the file system can.
-const LARGE: u64 = 256 << 10;
-const BLOCK: u64 = 4096;
+/// The file systems on which two files can share blocks: Btrfs, XFS and bcachefs.
+const SHARING: [u32; 3] = [0x9123_683e, 0x5846_5342, 0xca45_1a4e];
+pub(super) const BLOCK: u64 = 4096;
 /// A big snapshot stops before it takes the last of the disk from other programs.
 const FREE_FLOOR: u64 = 256 << 20;
 
@@ -44,8 +45,8 @@ pub struct Pack {
 #[derive(Default)]
 struct Index {
     blobs: HashMap<[u8; 32], (u64, u64)>,
-    /// A large file of any other length is new, and need not be hashed before it is copied.
-    large_lengths: HashSet<u64>,
+    /// The file that they were read from, and how much of it. Pruning replaces the file.
+    source: Option<(File, u64)>,
     unsaved: Vec<u8>,
 }
 
@@ -69,7 +70,6 @@ impl Index {
 
     fn insert(&mut self, blob: Blob) {
         self.blobs.insert(blob.hash, (blob.offset, blob.len));
-        self.large_lengths.extend(Some(blob.len).filter(|len| *len >= LARGE));
     }
 
     fn add(&mut self, blob: Blob) -> Blob {
@@ -77,28 +77,6 @@ impl Index {
         self.unsaved.extend(blob.record());
         blob
     }
-}
-
-/// Feeds `len` bytes of a file, or as many as it has, to `take`. Returns their hash and count.
-pub fn stream(
-    file: &File,
-    offset: u64,
-    len: u64,
-    mut take: impl FnMut(&[u8]) -> io::Result<()>,
-) -> io::Result<([u8; 32], u64)> {
-    let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; len.min(LARGE) as usize]);
-    while hasher.count() < len {
-        buffer.truncate((len - hasher.count()).min(LARGE) as usize);
-        let count = file.read_at(&mut buffer, offset + hasher.count())?;
-        let Some(chunk @ [_, ..]) = buffer.get(..count) else { break };
-        hasher.update(chunk);
-        take(chunk)?;
-    }
-    Ok((hasher.finalize().into(), hasher.count()))
-}
-
-pub fn hash_of(file: &File, len: u64) -> io::Result<[u8; 32]> {
-    Ok(stream(file, 0, len, |_| Ok(()))?.0)
 }
 
 impl Pack {
@@ -128,15 +106,34 @@ impl Pack {
     }
 
     fn with_index<T>(&self, act: impl FnOnce(&mut Index) -> T) -> T {
-        act(lock(&self.index).get_or_insert_with(|| {
-            let mut records = std::fs::read(self.index_path()).unwrap_or_default();
-            records.truncate(self.indexed as usize);
-            let mut index = Index::default();
-            index.blobs.reserve(records.len() / 48);
-            let blobs = records.as_chunks().0.iter().filter_map(Blob::from_record);
-            blobs.for_each(|blob| index.insert(blob));
-            index
-        }))
+        let mut index = lock(&self.index);
+        let index = index.get_or_insert_default();
+        let read = index.source.as_ref().map_or(0, |(_, read)| *read);
+        if read < self.indexed {
+            let file = index.source.take().map(|(file, _)| file);
+            if let Some(file) = file.or_else(|| File::open(self.index_path()).ok()) {
+                let mut records = vec![0; (self.indexed - read) as usize];
+                if file.read_exact_at(&mut records, read).is_ok() {
+                    index.blobs.reserve(records.len() / 48);
+                    let blobs = records.as_chunks().0.iter().filter_map(Blob::from_record);
+                    blobs.for_each(|blob| index.insert(blob));
+                }
+                index.source = Some((file, self.indexed));
+            }
+        }
+        act(index)
+    }
+
+    /// Takes in what other processes have stored since this one let go of the lock.
+    pub(super) fn catch_up(&mut self, end: u64, indexed: u64) {
+        self.end = end.into();
+        self.indexed = indexed;
+        let is_current = |(file, read): &(File, u64)| {
+            let identity = |stat: fs::Stat| (stat.st_dev, stat.st_ino);
+            let named = fs::stat(self.index_path()).map(identity);
+            *read <= indexed && named.is_ok() && fs::fstat(file).map(identity) == named
+        };
+        lock(&self.index).take_if(|index| !index.source.as_ref().is_some_and(is_current));
     }
 
     fn reserve(&self, len: u64, alignment: u64) -> Result<u64> {
@@ -154,13 +151,41 @@ impl Pack {
 
     /// Stores bytes, unless they are those of `like` or are stored already.
     pub fn put(&self, bytes: &[u8], like: Option<Blob>) -> Result<Blob> {
-        let (hash, len) = (*blake3::hash(bytes).as_bytes(), bytes.len() as u64);
-        let known = like.filter(|like| like.hash == hash);
-        if let Some(known) = known.or_else(|| self.with_index(|index| index.get(hash))) {
+        let hash = *blake3::hash(bytes).as_bytes();
+        match like {
+            Some(like) if like.hash == hash => Ok(like),
+            _ => self.put_hashed(bytes, hash, None),
+        }
+    }
+
+    /// With the `source` that the bytes were read from, they share its blocks.
+    pub(super) fn put_hashed(
+        &self,
+        bytes: &[u8],
+        hash: [u8; 32],
+        source: Option<(&File, u64)>,
+    ) -> Result<Blob> {
+        if let Some(known) = self.with_index(|index| index.get(hash)) {
             return Ok(known);
         }
-        let blob = self.write(bytes, Blob { hash, len, offset: self.reserve(len, 1)? })?;
+        let len = bytes.len() as u64;
+        let offset = self.reserve(len, if source.is_some() { BLOCK } else { 1 })?;
+        let blob = Blob { hash, len, offset };
+        // The source may have changed since it was read.
+        let is_shared = source.is_some_and(|(file, mut from)| {
+            let mut to = offset;
+            fs::copy_file_range(file, Some(&mut from), &self.file, Some(&mut to), bytes.len())
+                .is_ok_and(|_| self.feed(&blob, |_| Ok(())).is_ok())
+        });
+        if !is_shared {
+            self.write(bytes, blob)?;
+        }
         Ok(self.with_index(|index| index.add(blob)))
+    }
+
+    pub(super) fn can_share_blocks_with(&self, file: &File) -> bool {
+        let kind = |file| fs::fstatfs(file).map(|system| system.f_type as u32);
+        kind(&self.file).is_ok_and(|own| SHARING.contains(&own) && kind(file) == Ok(own))
     }
 
     /// Stores a record that no other will equal.
@@ -175,55 +200,13 @@ impl Pack {
         Ok(blob)
     }
 
-    /// Stores the first `len` bytes of a file. `None` if they cannot be read.
-    pub fn put_file(
+    /// Hands a blob to `take` in parts. On an error, those must be thrown away.
+    pub(super) fn feed(
         &self,
-        file: &File,
-        len: u64,
-        like: Option<Blob>,
-        buffer: &mut Vec<u8>,
-    ) -> Result<Option<Blob>> {
-        if len < LARGE {
-            buffer.resize(buffer.len().max(len as usize), 0);
-            let bytes = buffer.get_mut(..len as usize).unwrap_or_default();
-            return file.read_exact_at(bytes, 0).ok().map(|()| self.put(bytes, like)).transpose();
-        }
-        let like = like.filter(|like| like.len == len);
-        if like.is_some() || self.with_index(|index| index.large_lengths.contains(&len)) {
-            let Ok(hash) = hash_of(file, len) else { return Ok(None) };
-            let known = like.filter(|like| like.hash == hash);
-            if let Some(known) = known.or_else(|| self.with_index(|index| index.get(hash))) {
-                return Ok(Some(known));
-            }
-        }
-        let offset = self.reserve(len, BLOCK)?;
-        let (hash, len) = self.copy_in(file, offset, len).map_err(|error| self.failed(error))?;
-        Ok(Some(self.with_index(|index| index.add(Blob { hash, offset, len }))))
-    }
-
-    /// The hash is of what was stored, since the source may be changing.
-    fn copy_in(&self, file: &File, offset: u64, len: u64) -> io::Result<([u8; 32], u64)> {
-        let (mut from, mut to) = (0, offset);
-        while from < len {
-            let rest = (len - from) as usize;
-            // This makes a reflink where there can be one.
-            match fs::copy_file_range(file, Some(&mut from), &self.file, Some(&mut to), rest) {
-                Ok(0) => break,
-                Ok(_) => {}
-                Err(_) => {
-                    let mut to = offset;
-                    return stream(file, 0, len, |chunk| {
-                        self.file.write_all_at(chunk, to).map(|()| to += chunk.len() as u64)
-                    });
-                }
-            }
-        }
-        stream(&self.file, offset, from, |_| Ok(()))
-    }
-
-    /// Writes a blob out. On an error, what was written must be thrown away.
-    pub fn copy_to(&self, blob: &Blob, out: &mut impl Write) -> io::Result<()> {
-        let read = stream(&self.file, blob.offset, blob.len, |chunk| out.write_all(chunk))?;
+        blob: &Blob,
+        take: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let read = stream(&self.file, blob.offset, blob.len, take)?;
         if read == (blob.hash, blob.len) { Ok(()) } else { Err(io::Error::other(self.damaged())) }
     }
 
@@ -239,12 +222,19 @@ impl Pack {
 
     /// Writes the index's new entries, and returns its length.
     pub(super) fn save_index(&mut self) -> Result<u64> {
-        let unsaved = lock(&self.index).as_mut().map(|index| std::mem::take(&mut index.unsaved));
-        if let Some(records) = unsaved.filter(|records| !records.is_empty()) {
-            let (file, end) = (open_file(&self.index_path())?, self.indexed + records.len() as u64);
+        let mut index = lock(&self.index);
+        if let Some(index) = index.as_mut().filter(|index| !index.unsaved.is_empty()) {
+            let records = std::mem::take(&mut index.unsaved);
+            if self.indexed == 0 {
+                // A new file tells other processes to forget what they have read.
+                let _ = std::fs::remove_file(self.index_path());
+            }
+            let file = open_file(&self.index_path())?;
+            let end = self.indexed + records.len() as u64;
             let written = file.write_all_at(&records, self.indexed).and(file.set_len(end));
             written.map_err(|error| self.failed(error))?;
             self.indexed = end;
+            index.source = Some((file, end));
         }
         Ok(self.indexed)
     }
@@ -253,7 +243,8 @@ impl Pack {
     pub(super) fn reindex(&mut self, blobs: impl Iterator<Item = Blob>) {
         let mut index = Index::default();
         blobs.for_each(|blob| _ = index.add(blob));
-        (self.indexed, self.index) = (0, Mutex::new(Some(index)));
+        self.indexed = 0;
+        self.index = Mutex::new(Some(index));
     }
 
     /// Forgets everything from `end` on.

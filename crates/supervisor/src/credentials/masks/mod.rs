@@ -186,17 +186,17 @@ impl Masks {
     }
 
     /// Once the run is over: brings its edits back, and notes where the masked files now are.
-    pub fn finish(&self) -> Result<(), RunError> {
+    pub fn finish(&self, session: &Session) -> Result<(), RunError> {
         let masks = std::mem::take(&mut *lock(&self.masks));
         self.memory.keep(masks.iter().filter_map(|mask| mask.path().ok()), &[])?;
-        let saved = masks.iter().try_for_each(|mask| self.bring_back(mask));
+        let saved = masks.iter().try_for_each(|mask| self.bring_back(mask, session));
         saved.map_err(RunError::system("save the run's edit of a masked file"))?;
         // The watcher may hold on to these masks until the process ends.
         let _ = self.copies.as_ref().map(fs::remove_dir_all);
         Ok(())
     }
 
-    fn bring_back(&self, mask: &Mask) -> io::Result<()> {
+    fn bring_back(&self, mask: &Mask, session: &Session) -> io::Result<()> {
         let Some(EditableCopy { path: copy, real }) = &mask.copy else { return Ok(()) };
         let masked = dotenv::mask(real, |value| self.public.contains(value));
         let edited = survey::text_at(copy).ok();
@@ -211,9 +211,9 @@ impl Masks {
         if let Some(merged) = merged.map(Zeroizing::new) {
             let (directory, name) = Dir::holding(&path)?;
             let mode = directory.stat(name)?.st_mode & 0o777;
-            return directory
-                .writable()?
-                .put_file(name, mode, |file| file.write_all(merged.as_bytes()));
+            let write = |file: &mut fs::File| file.write_all(merged.as_bytes());
+            return session
+                .change_for_run(&path, || directory.writable()?.put_file(name, mode, write));
         }
         let (_, kept) =
             tempfile::Builder::new().prefix(KEPT_EDIT).tempfile_in(self.setting.state())?.keep()?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::text;
 
 use super::graph::{BUDGET, Graph};
-use super::names::{abbreviated, short, spoken, visible};
+use super::names::{KEPT, abbreviated, short, spoken, visible};
 use super::repository::{Repository, by_repository};
 use super::{Disk, Edit, Item, Value, net};
 use crate::git::objects::{Id, Objects};
@@ -62,6 +62,10 @@ pub fn describe(edits: &[Edit]) -> Vec<Description> {
     descriptions
 }
 
+fn is_kept(item: &Item) -> bool {
+    matches!(item, Item::Ref(name) if name.starts_with(KEPT.as_bytes()))
+}
+
 fn id_in(value: &Option<Value>) -> Option<&Id> {
     match value {
         Some(Value::Id(id)) => Some(id),
@@ -76,7 +80,10 @@ fn describe_refs(common: &Path, edits: &[&Edit]) -> Vec<Description> {
     let mut after = before.clone();
     for edit in edits {
         before.set(edit.directory(), &edit.item, edit.before.as_ref());
-        after.set(edit.directory(), &edit.item, edit.after.as_ref());
+        // Commits that only such a ref keeps are lost to the branch all the same.
+        if !is_kept(&edit.item) {
+            after.set(edit.directory(), &edit.item, edit.after.as_ref());
+        }
     }
     let added = edits.iter().filter(|edit| id_in(&edit.before).is_none());
     let new = graph.only_from(added.filter_map(|edit| id_in(&edit.after)), before.lasting_tips());

@@ -28,4 +28,4 @@ pub use edit::{Edit, Item, Stage, Stash, Value, edits_of_others, net};
 pub use files::{Disk, Files};
 pub use plan::{Request, Reversal, plan};
 pub(super) use repository::head_commit;
-pub use repository::tips;
+pub use repository::{head_branch, tips};

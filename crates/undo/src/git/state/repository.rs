@@ -117,6 +117,11 @@ pub fn tips(git: &Path) -> Vec<Vec<u8>> {
     ids.into_iter().collect()
 }
 
+/// The branch that a git directory's `HEAD` names.
+pub fn head_branch(git: &Path) -> Option<Item> {
+    seen_from(git).branch_of(git)
+}
+
 /// The commit that a git directory's `HEAD` leads to.
 pub fn head_commit(git: &Path) -> Option<Vec<u8>> {
     seen_from(git).head_commit(git).cloned()

@@ -27,8 +27,8 @@ pub struct Request<'a> {
     pub are_the_runs: bool,
     /// Also takes back the items that others have changed.
     pub force: bool,
-    /// The files as they were before the first of the edits.
-    pub start: &'a dyn Files,
+    /// The files as they were before the first of the edits. With none, nothing else has changed since.
+    pub start: Option<&'a dyn Files>,
     /// Commits that must stay reachable get refs beneath `refs/pinfold/kept/` and this.
     pub undo_id: &'a str,
 }
@@ -48,7 +48,7 @@ pub fn plan(request: &Request<'_>) -> Reversal {
     for (common, edits) in by_repository(request.edits) {
         let mut of_refs = Vec::new();
         let mut of_indexes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for history in histories(edits) {
+        for history in histories(edits.iter().copied()) {
             match history.first.item {
                 Item::Staged(_) => {
                     of_indexes.entry(history.first.directory()).or_default().push(history)
@@ -57,7 +57,15 @@ pub fn plan(request: &Request<'_>) -> Reversal {
             }
         }
         let now = Repository::read(common, &Disk);
-        let start = Repository::read(common, request.start);
+        let start =
+            request.start.map(|files| Repository::read(common, files)).unwrap_or_else(|| {
+                let mut start = now.clone();
+                let of_refs =
+                    edits.iter().rev().filter(|edit| !matches!(edit.item, Item::Staged(_)));
+                of_refs
+                    .for_each(|edit| start.set(edit.directory(), &edit.item, edit.before.as_ref()));
+                start
+            });
         let mut budget = BUDGET;
         let mut graph = Graph::new(Objects::open(common, &mut budget));
 

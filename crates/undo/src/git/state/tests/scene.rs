@@ -214,7 +214,7 @@ impl Scene {
             edits: &self.edits,
             are_the_runs: true,
             force: false,
-            start: &self.start,
+            start: Some(&self.start),
             undo_id: "u1",
         }
     }
@@ -253,7 +253,7 @@ impl Scene {
         assert_eq!(self.overall(), []);
         self.carry_out(&Request {
             edits: &reversal.edits,
-            start: &end,
+            start: Some(&end),
             undo_id: "u2",
             ..self.request()
         });

@@ -8,12 +8,72 @@ use pinfold_testbed::{Run, Tmux, World, wait_until};
 
 use crate::{both_users, world};
 
-const SCRAMBLE: &str = include_str!("../fixtures/scramble.py");
+const SCRAMBLE: &str = include_str!("../../fixtures/scramble.py");
 
-/// Every name, kind, mode, owner and content. It is read as root, whom no mode keeps out.
+/// Every name, kind, mode, owner and content, and of a repository its refs and what is staged.
+/// It is read as root, whom no mode keeps out.
 pub fn tree(w: &World) -> String {
-    Command::new("python3").args(["-c", SCRAMBLE]).current_dir(&w.workspace).run().ok().stdout
+    tree_at(&w.workspace)
 }
+
+fn tree_at(top: &Path) -> String {
+    Command::new("python3").args(["-c", SCRAMBLE]).current_dir(top).run().ok().stdout
+}
+
+/// Shows only the lines that differ.
+#[track_caller]
+fn assert_same_tree(found: &str, wanted: &str, context: &str) {
+    let only = |one: &str, other: &str, mark| {
+        let lines = one.lines().filter(|line| !other.lines().any(|it| it == *line));
+        lines
+            .map(|line| format!("{mark} {}\n", line.replace(&"x".repeat(250), "")))
+            .collect::<String>()
+    };
+    assert!(
+        found == wanted,
+        "{context}\n{}{}",
+        only(wanted, found, "missing"),
+        only(found, wanted, "extra")
+    );
+}
+
+/// Builds one of the fixtures in C.
+pub fn compile(source: &str, program: &str) {
+    Command::new("cc")
+        .args(["-w", "-pthread", "-x", "c", "-", "-o", program])
+        .run_with_input(source)
+        .ok();
+}
+
+/// From here on, no run on this machine can be heard.
+pub fn take_the_listener() {
+    compile(include_str!("../../fixtures/taken_listener.c"), "/tmp/pinfold");
+    Command::new("mount").args(["--bind", "/tmp/pinfold", "/mnt/bin/pinfold"]).run().ok();
+}
+
+/// Makes two tests of `fn NAME(w: &World, is_heard: bool)`.
+macro_rules! heard_and_not {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn heard() {
+                crate::world(|w| super::$name(w, true));
+            }
+
+            #[test]
+            fn with_no_listener() {
+                crate::world(|w| {
+                    crate::undo::take_the_listener();
+                    super::$name(w, false);
+                });
+            }
+        }
+    )*};
+}
+
+mod git;
+mod sharing;
+mod sizes;
 
 pub fn undo(w: &World, flags: &[&str]) -> pinfold_testbed::Output {
     w.pinfold(&[&["undo", "--yes"], flags].concat())
@@ -68,12 +128,12 @@ fn random_changes_are_undone_exactly_and_so_is_the_undo() {
             w.command("pinfold").args(["run", "python3"]).args(scramble(seed)).run().ok();
             let after = tree(w);
             assert_ne!(after, before);
-            undo(w, &[]).ok();
-            assert_eq!(tree(w), before, "seed {seed}");
+            let undone = undo(w, &[]).ok().stderr;
+            assert_same_tree(&tree(w), &before, &format!("seed {seed}: {undone:?}"));
             // Every other tree stays, for the next seed to start from.
             if seed % 2 == 1 {
                 undo(w, &["--redo"]).ok();
-                assert_eq!(tree(w), after, "seed {seed}");
+                assert_same_tree(&tree(w), &after, &format!("seed {seed}, redone"));
             }
         }
     });
@@ -98,10 +158,10 @@ fn tracked_untracked_and_ignored_files_and_git_itself_come_back() {
         undo(w, &[]).ok().says("nothing is left to undo");
 
         // No run can remove the mount point that .git is, but undo does not depend on that.
-        let run = paused(w, &[], "", "");
+        let run = paused(w, &[], "touch new", "");
         w.host("rm -rf .git").ok();
         release(run).ok();
-        undo(w, &[]).ok();
+        undo(w, &["--all"]).ok();
         assert_eq!(tree(w), before);
         w.pinfold(&["log"]).ok().prints("files.changed").prints("files.undo");
     });
@@ -167,114 +227,52 @@ fn chosen_paths_and_earlier_runs_can_be_undone() {
     });
 }
 
-#[test]
-fn a_covered_deletion_needs_no_question_and_leaves_a_step_to_go_back_to() {
-    world(|w| {
-        set_limits(w, "max_file_mb: 1");
-        w.host("mkdir src data; echo 0 > src/a; head -c 2M /dev/zero > data/big").ok();
-        let before = tree(w);
-        let call = |command: &str| {
-            let input = serde_json::json!({ "hook_event_name": "PreToolUse", "tool_name": "Bash",
-                "cwd": w.workspace, "tool_input": { "command": command } });
-            format!(
-                "if said=$(pinfold hook claude <<< '{input}') && [[ $said != *deny* ]]; then {command}; fi"
-            )
-        };
-        w.inside(&["--no-undo"], &call("rm -rf src")).ok();
-        assert!(w.exists("src"));
-        let script = format!(
-            "echo 1 > src/a; echo 1 > src/b; {}; {}",
-            call("rm -rf src"),
-            call("rm -rf data")
-        );
-        w.inside(&[], &script).ok();
-        assert!(!w.exists("src") && w.exists("data/big"));
+/// A script that runs a command as an agent would, if its hook allows that.
+fn as_tool_call(w: &World, command: &str) -> String {
+    let input = serde_json::json!({ "hook_event_name": "PreToolUse", "tool_name": "Bash",
+        "cwd": w.workspace, "tool_input": { "command": command } });
+    format!(
+        "if said=$(pinfold hook claude <<< '{input}') && [[ $said != *deny* ]]; then {command}; fi"
+    )
+}
 
-        w.pinfold(&["diff", "--list"]).ok().prints("step 1, before: rm -rf src");
-        w.pinfold(&["diff", "--step", "1", "--summary"]).ok().prints("D src/b");
-        undo(w, &["--step", "9"]).fails().says("no step 9");
-        undo(w, &["--step", "1"]).ok();
-        assert_eq!(w.host("cat src/a src/b").stdout, "1\n1\n");
-        undo(w, &[]).ok();
-        assert_eq!(tree(w), before);
-    });
+heard_and_not!(a_covered_deletion_needs_no_question_and_leaves_a_step_to_go_back_to);
+
+fn a_covered_deletion_needs_no_question_and_leaves_a_step_to_go_back_to(w: &World, is_heard: bool) {
+    set_limits(w, "max_file_mb: 1");
+    w.host("mkdir src data; echo 0 > src/a; head -c 2M /dev/urandom > data/big").ok();
+    let before = tree(w);
+    w.inside(&["--no-undo"], &as_tool_call(w, "rm -rf src")).ok();
+    assert!(w.exists("src"));
+    let [sources, data] = ["rm -rf src", "rm -rf data"].map(|command| as_tool_call(w, command));
+    w.inside(&[], &format!("echo 1 > src/a; echo 1 > src/b; {sources}; {data}")).ok();
+    assert!(!w.exists("src"));
+    assert_eq!(w.exists("data/big"), !is_heard, "what cannot be kept is asked about");
+
+    w.pinfold(&["diff", "--list"]).ok().prints("step 1, before: rm -rf src");
+    w.pinfold(&["diff", "--step", "1", "--summary"]).ok().prints("D src/b");
+    undo(w, &["--step", "9"]).fails().says("no step 9");
+    undo(w, &["--step", "1"]).ok();
+    assert_eq!(w.host("cat src/a src/b").stdout, "1\n1\n");
+    undo(w, &[]).ok();
+    assert_eq!(tree(w), before);
 }
 
 #[test]
-fn undo_leaves_git_whole_whatever_the_user_did_since() {
+fn rebuildable_trees_are_left_out_listed_and_removed_only_on_request() {
     world(|w| {
-        w.write("file", "0\n");
-        w.git_init();
-        let commit = "git checkout -qb work; echo 1 > file; git commit -qam run";
-        w.inside(&[], commit).ok();
-        w.host("touch file; git status").ok();
-        undo(w, &[]).ok().lacks("keep");
-        assert_eq!(w.host("git status -s; git branch; git fsck").ok().stdout, "* main\n");
-
-        w.inside(&[], commit).ok();
-        w.host("echo mine > mine; git add mine; git commit -qm mine").ok();
-        undo(w, &[]).ok().prints("keep .git: git was used there since the run");
-        assert_eq!(
-            w.host("git fsck; git log --format=%s; cat file").ok().stdout,
-            "mine\nrun\nstart\n0\n"
-        );
-
-        w.inside(&[], "git commit -qam second").ok();
-        w.host("git tag keep").ok();
-        undo(w, &[]).ok();
-        assert_eq!(
-            w.host("git fsck; git log -1 --format=%s; git log -1 --format=%s keep").ok().stdout,
-            "mine\nsecond\n"
-        );
-    });
-}
-
-#[test]
-fn undo_in_one_worktree_spares_the_commits_made_in_another_meanwhile() {
-    world(|w| {
-        w.git_init();
-        w.host("mv .git ~/main.git; mkdir ~/main; mv ~/main.git ~/main/.git; git -C ~/main worktree add -q ~/project").ok();
-        let run = paused(w, &[], "touch ours; git add ours; git commit -qm ours", "");
-        w.host("cd ~/main; touch theirs; git add theirs; git commit -qm theirs").ok();
-        release(run).ok();
-        undo(w, &[]).ok();
-        let state = "git fsck --no-dangling; git log --format=%s; git status -s";
-        assert_eq!(w.host(state).ok().stdout, "start\n");
-        assert_eq!(w.host(&format!("cd ~/main; {state}")).ok().stdout, "theirs\nstart\n");
-    });
-}
-
-#[test]
-fn rebuildable_trees_and_large_files_are_left_out_listed_and_never_lost() {
-    world(|w| {
-        set_limits(w, "max_file_mb: 1");
         w.write("node_modules/a/index.js", "0");
         w.write("~/.cache/tool/entry", "0");
-        w.host("mkdir data; head -c 2M /dev/urandom > data/big; head -c 2M /dev/zero > lost; sleep 0.05").ok();
-        let big = w.host("cksum < data/big").stdout;
         let cache = w.path("~/.cache/tool");
-        w.inside(&["--write", cache.to_str().unwrap()], "true")
-            .ok()
-            .says("undo leaves out")
-            .lacks("changed");
+        w.inside(&["--write", cache.to_str().unwrap()], "true").ok().lacks("changed");
         let listed = w.pinfold(&["diff", "--left-out"]).ok();
-        listed
-            .prints("node_modules (rebuildable)")
-            .prints("data/big (too large)")
-            .prints(".cache/tool (rebuildable)");
-        assert!(size_on_disk(&store(w).join("objects")) < 100_000);
+        listed.prints("node_modules (rebuildable)").prints(".cache/tool (rebuildable)");
 
-        let script =
-            "echo 1 > node_modules/a/index.js; mv data moved; rm lost; head -c 3M /dev/zero > junk";
-        w.inside(&[], script).ok();
-        undo(w, &[])
-            .ok()
-            .prints("cannot restore lost: too large")
-            .says("junk, node_modules; add --clean");
-        assert_eq!(w.host("cksum < data/big").stdout, big);
-        assert_eq!(w.host("ls").stdout, "data\njunk\nnode_modules\n");
+        w.inside(&[], "echo 1 > node_modules/a/index.js").ok().says("1 file changed");
+        undo(w, &[]).ok().says("node_modules; add --clean");
+        assert!(w.exists("node_modules"));
         undo(w, &["--clean"]).ok();
-        assert_eq!(w.host("ls").stdout, "data\n");
+        assert!(!w.exists("node_modules"));
 
         // A tree that the run made goes with the rest, and a disguise takes nothing out of the snapshot.
         w.write("build/script", "0");
@@ -428,7 +426,7 @@ fn a_damaged_store_stops_a_run_and_restores_only_what_is_intact() {
         w.inside(&[], "true").exits(125);
         w.inside(&["--no-undo"], "true").ok();
 
-        w.host(&format!("printf 'pinfold\\2' 1<> {}/head", store(w).display())).ok();
+        w.host(&format!("printf 'pinfold\\77' 1<> {}/head", store(w).display())).ok();
         w.inside(&[], "true").exits(125).says("newer Pinfold");
         std::fs::remove_dir_all(store(w)).unwrap();
         w.inside(&[], "true").ok();

@@ -1,0 +1,184 @@
+//! Hearing of each call that changes a file, just before the kernel carries it out.
+//!
+//! What is heard is evidence and not a boundary: a program can change a path after it was read.
+
+mod caller;
+mod table;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::RenameFlags;
+use rustix::io::Errno;
+pub(crate) use table::{When, heard};
+
+use crate::kernel::listener::{self, Reply};
+use crate::kernel::seccomp;
+use caller::Caller;
+
+/// A signal can fail a call that nobody has received yet, so one thread is kept free, up to this many in all.
+const MOST_THREADS: usize = 64;
+
+/// A call that is about to change a file. Paths are absolute, and have their links followed as the call would.
+#[derive(Debug)]
+pub enum FileCall {
+    /// Opens a file for writing.
+    Open {
+        path: PathBuf,
+        may_create: bool,
+        must_create: bool,
+        truncates: bool,
+    },
+    Truncate {
+        path: PathBuf,
+    },
+    Remove {
+        path: PathBuf,
+        is_directory: bool,
+    },
+    Rename {
+        from: PathBuf,
+        to: PathBuf,
+        flags: RenameFlags,
+    },
+    Make {
+        path: PathBuf,
+        what: Made,
+    },
+    SetMode {
+        path: PathBuf,
+        mode: u32,
+    },
+    /// Sets times, the owner or an extended attribute.
+    SetAttributes {
+        path: PathBuf,
+    },
+    /// Changes nothing, but gets another answer from a read-only mount.
+    AskIfWritable {
+        path: PathBuf,
+    },
+}
+
+#[derive(Debug)]
+pub enum Made {
+    Directory,
+    Link(OsString),
+    /// Another name for this file.
+    HardLink(PathBuf),
+    /// A FIFO or a socket.
+    Special,
+}
+
+impl FileCall {
+    /// The path that it changes. Of a rename, the new one.
+    pub fn path(&self) -> &std::path::Path {
+        match self {
+            Self::Open { path, .. }
+            | Self::Truncate { path }
+            | Self::Remove { path, .. }
+            | Self::Rename { to: path, .. }
+            | Self::Make { path, .. }
+            | Self::SetMode { path, .. }
+            | Self::SetAttributes { path }
+            | Self::AskIfWritable { path } => path,
+        }
+    }
+}
+
+/// Answers the calls of a run, from several threads at once.
+pub trait FileCalls: Send + Sync + 'static {
+    /// The command is about to start.
+    fn starting(self: Arc<Self>) -> io::Result<()>;
+    /// `view` is the root from which the command sees the call's paths.
+    fn answer(&self, call: FileCall, view: &OwnedFd) -> Reply;
+    /// A call that could not be read is about to be carried out.
+    fn missed(&self, why: io::Error);
+}
+
+/// Whether calls can be heard on this machine, or else why not.
+pub fn can_hear_file_calls() -> Result<(), &'static str> {
+    let tracing = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    if tracing.starts_with(b"3") {
+        return Err("the sysctl kernel.yama.ptrace_scope is 3, so no path can be read from a run");
+    }
+    seccomp::try_listener().map_err(|error| match Errno::from_io_error(&error) {
+        Some(Errno::BUSY) => {
+            "the one seccomp listener that a process can have is taken, as in some containers and in WSL2's mirrored mode"
+        }
+        _ => "this kernel gives no seccomp listener that signals leave alone, which takes Linux 5.19",
+    })
+}
+
+struct Listener {
+    descriptor: OwnedFd,
+    view: OwnedFd,
+    calls: Arc<dyn FileCalls>,
+    threads: AtomicUsize,
+    free_threads: AtomicUsize,
+}
+
+/// Answers on threads of its own, for as long as the listener has a caller left.
+pub(crate) fn serve(
+    descriptor: OwnedFd,
+    view: OwnedFd,
+    calls: Arc<dyn FileCalls>,
+) -> io::Result<()> {
+    listener::wake_synchronously(&descriptor);
+    let threads = AtomicUsize::new(0);
+    let free_threads = AtomicUsize::new(0);
+    Arc::new(Listener { descriptor, view, calls, threads, free_threads }).add_thread()
+}
+
+impl Listener {
+    fn add_thread(self: &Arc<Self>) -> io::Result<()> {
+        let this = Arc::clone(self);
+        self.threads.fetch_add(1, SeqCst);
+        self.free_threads.fetch_add(1, SeqCst);
+        let started = std::thread::Builder::new().stack_size(8 << 20).spawn(move || this.work());
+        started.map(drop).inspect_err(|_| _ = self.free_threads.fetch_sub(1, SeqCst))
+    }
+
+    fn work(self: &Arc<Self>) {
+        loop {
+            let paused = match listener::receive(&self.descriptor) {
+                Ok(paused) => paused,
+                Err(_) if self.has_callers() => continue,
+                Err(_) => return,
+            };
+            let was_last = self.free_threads.fetch_sub(1, SeqCst) == 1;
+            if was_last && self.threads.load(SeqCst) < MOST_THREADS {
+                // Without another thread, further calls only wait longer.
+                let _ = self.add_thread();
+            }
+            let reply = match table::decode(&Caller::new(&paused, &self.view)) {
+                Ok(Some(call)) => self.calls.answer(call, &self.view),
+                Ok(None) => Reply::Proceed,
+                Err(error) if will_fail_anyway(&error) => Reply::Proceed,
+                Err(error) => {
+                    self.calls.missed(error);
+                    Reply::Proceed
+                }
+            };
+            self.free_threads.fetch_add(1, SeqCst);
+            listener::reply(&self.descriptor, &paused, reply);
+        }
+    }
+
+    fn has_callers(&self) -> bool {
+        let mut source = [PollFd::new(&self.descriptor, PollFlags::IN)];
+        let _ = rustix::event::poll(&mut source, Some(&Timespec::default()));
+        !source.iter().any(|source| source.revents().contains(PollFlags::HUP))
+    }
+}
+
+fn will_fail_anyway(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::FAULT | Errno::BADF | Errno::LOOP | Errno::NOENT | Errno::SRCH | Errno::INVAL)
+    )
+}
