@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::ValueEnum;
 use pinfold_sandbox::{Sandbox, SandboxError};
-use pinfold_supervisor::{Asking, Options, RunError, say};
+use pinfold_supervisor::{Asking, Ended, Options, RunError, say};
 use pinfold_undo::Mode;
 
 use super::Outcome;
@@ -63,9 +63,15 @@ pub fn main(args: Args, sandbox: Result<Sandbox, SandboxError>) -> Outcome {
     let Args { command, publish, quiet, .. } = args;
     let options = Options { command, policy, flags, ask, publish, quiet, undo };
     let ran = sandbox.map_err(RunError::from).and_then(|it| pinfold_supervisor::run(it, options));
-    let status = ran.unwrap_or_else(|error| {
+    let Ended { status, to_review } = ran.unwrap_or_else(|error| {
         say(&error);
-        error.exit_status()
+        Ended { status: error.exit_status(), to_review: None }
     });
+    // The status stays the command's, whatever becomes of the review.
+    if let Some((project, held)) = to_review
+        && let Err(error) = super::review::offer(&project, held)
+    {
+        say(error);
+    }
     Ok(status.into())
 }

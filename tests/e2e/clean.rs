@@ -80,7 +80,7 @@ fn flags_choose_the_projects_and_the_parts() {
         w.write(".env", format!("KEY=ghp_{}\n", "a1".repeat(18)));
         fill(w, ".");
         fill(w, "~/other");
-        w.inside(&[], "echo run >.envrc").ok();
+        w.inside(&[], "echo run >.exrc").ok();
         w.pinfold(&["clean", "--here", "--caches", "--yes"]).ok();
         assert_eq!(full_parts(w, "/project"), ["undo", "home"]);
         assert_eq!(full_parts(w, "/other"), ["undo", "home", "caches"]);
@@ -91,7 +91,7 @@ fn flags_choose_the_projects_and_the_parts() {
         assert_eq!(full_parts(w, "/project"), [""; 0]);
         undo(w, &[]).fails().says("no run");
         w.host("test -s ~/.local/share/pinfold/workspaces/project-*/masked").ok();
-        w.pinfold(&["review", "--accept", ".envrc"]).ok();
+        w.pinfold(&["review", "--accept", ".exrc"]).ok();
         w.inside(&[], "test ! -e ~/notes && echo new >file").ok();
         undo(w, &[]).ok();
         assert!(!w.exists("file"));
@@ -116,7 +116,7 @@ fn a_project_with_a_live_run_is_left_alone() {
 fn held_files_and_a_cut_off_run_go_only_by_force() {
     world(|w| {
         fill(w, ".");
-        w.inside(&[], "echo run >.envrc").ok();
+        w.inside(&[], "echo run >.exrc").ok();
         crash(w, paused(w, &[], "echo 1 >file", ""));
         clean(w, "--all --undo --yes").ok().says("1 cut-off run");
         assert_eq!(full_parts(w, "/project"), ["undo", "home", "caches"]);

@@ -20,7 +20,7 @@ fn host_runs_it(w: &World, directory: &str) -> bool {
     std::fs::remove_file(w.outside.join("ran")).is_ok()
 }
 
-fn held(w: &World) -> Vec<String> {
+pub fn held(w: &World) -> Vec<String> {
     let lines = w.pinfold(&["review", "--json"]).ok().json_lines();
     lines.iter().map(|line| line["path"].as_str().unwrap().to_owned()).collect()
 }

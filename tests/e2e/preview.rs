@@ -33,6 +33,8 @@ fn a_preview_changes_nothing_until_it_is_approved_and_can_then_be_undone() {
         assert_eq!(tree(w), before);
         w.write("mine", "made meanwhile");
         terminal.enter("y");
+        terminal.wait_for(crate::review::OFFER);
+        terminal.enter("n");
         terminal.wait_for("status=0");
         let state = "cat edited; find d node_modules -type f; git log -1 --format=%s; git config user.name; ls -A";
         let expected =

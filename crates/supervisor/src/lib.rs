@@ -28,7 +28,7 @@ pub mod workspaces;
 pub use credentials::{allow_registries, relay};
 pub use error::RunError;
 pub use judge::{JUDGING_STACK, Judge, Site, with_room_to_judge};
-pub use run::{Asking, Live, Options, Surface, new_id, run, run_for};
+pub use run::{Asking, Ended, Live, Options, Surface, new_id, run, run_for};
 pub use setting::Setting;
 pub use view::check_grants;
 pub use voice::{confirm, has_colour, prompt, say, start_log};

@@ -29,6 +29,8 @@ pub enum Error {
     Unclosed { run: String, path: PathBuf, slot: PathBuf },
     #[error("cannot use {}: {source}", visible_path(path))]
     Io { path: PathBuf, source: io::Error },
+    #[error("{} has changed since it was held, and cannot be copied; move it away, then accept again", visible_path(.0))]
+    CannotKeep(PathBuf),
     #[error("no run is on record in {}; `pinfold run` records one", visible_path(.0))]
     NoRuns(PathBuf),
     #[error("`{}` names no single run of this workspace; `pinfold diff --list` shows them", visible(.0))]

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"pinfold";
-/// Of a slot's state and of a held file.
+/// Of a slot's state.
 pub const VERSION: u8 = 1;
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -157,7 +157,8 @@ impl Project {
         self.shelf().list()
     }
 
-    pub fn accept(&self, held: &HeldFile) -> Result<()> {
+    /// Gives the host the change. If that replaces a later version, returns where that is kept.
+    pub fn accept(&self, held: &HeldFile) -> Result<Option<PathBuf>> {
         self.shelf().accept(held)
     }
 

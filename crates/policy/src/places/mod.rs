@@ -13,7 +13,10 @@ use std::path::{Component, Path, PathBuf};
 pub use credentials::{HOME_CREDENTIALS, SYSTEM_CREDENTIALS, is_credential};
 pub use databases::{DATABASE_MARKS, database_of, is_database};
 pub use dirs::{Dirs, NoHome};
-pub use held::{is_held, is_held_setting, settings_directories};
+pub use held::{
+    GIT_HOOKS, HeldKind, Passes, Settings, can_hold_settings, held_kind, held_kinds, is_held,
+    is_held_setting, is_removal_held, settings_directories,
+};
 pub use homes::{holds_windows_homes, is_a_home, reaches_other_credentials};
 pub use rebuildable::{in_rebuildable_tree, is_rebuildable, marks_rebuildable, rebuildable_tree};
 pub use workspace::{workspace_id, workspace_of};

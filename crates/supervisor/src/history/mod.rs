@@ -114,6 +114,13 @@ impl History {
         })
     }
 
+    /// What waits for review from a run, if anything does.
+    pub fn to_review(&self, run: &str) -> Option<(Project, Vec<pinfold_undo::HeldFile>)> {
+        let mut held = self.project.held().ok()?;
+        held.retain(|file| file.run == run);
+        if held.is_empty() { None } else { Some((self.project.clone(), held)) }
+    }
+
     /// Call it when no process of the run is left. Returns the first parts of the closing summary.
     pub fn finish(&self, warden: &Warden, ask: &Ask) -> Result<Vec<String>, RunError> {
         let previewed = match self.mode {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pinfold_policy::places;
 use pinfold_policy::text::size;
 use serde::{Deserialize, Serialize};
 
 use super::role::destination;
-use super::{Baseline, Content, Findings, HeldFile, Role, Suspect};
+use super::treatment::is_restriction_at_top;
+use super::{Baseline, Content, Findings, HeldFile, Origin, Role, Suspect, Treatment};
 use crate::disk::Dir;
 use crate::format::AnyPath;
 use crate::git::config::Edits;
@@ -168,6 +168,11 @@ impl Guard {
             (Role::Config, _) => self
                 .split(project, path, proposed, current)
                 .is_some_and(|[_, risky]| risky.values().all(Vec::is_empty)),
+            (Role::Setting, _)
+                if self.treatment(path).passes(proposed, current, &project.dirs.home) =>
+            {
+                true
+            }
             (Role::Setting, Some(new)) => {
                 self.baseline.past.has(&root, path, new.git_mode(), new.bytes())
             }
@@ -179,6 +184,10 @@ impl Guard {
             _ => false,
         };
         is_harmless || project.shelf().was_accepted(path, proposed, self.started)
+    }
+
+    fn treatment<'a>(&self, path: &'a Path) -> Treatment<'a> {
+        Treatment::of(path, &self.baseline.leads)
     }
 
     /// The harmless edits of a change to git config, and the others.
@@ -209,12 +218,30 @@ impl Guard {
         proposed: Option<Content>,
         current: Option<Content>,
     ) -> Option<Content> {
+        self.hold_from(Origin::Run, project, suspect, proposed, current)
+    }
+
+    /// [`Guard::hold`], for a change that need not be the run's.
+    pub fn hold_from(
+        &mut self,
+        origin: Origin,
+        project: &Project,
+        suspect: &Suspect,
+        proposed: Option<Content>,
+        current: Option<Content>,
+    ) -> Option<Content> {
         let path = &*suspect.path;
         let split = || self.split(project, path, proposed.as_ref(), current.as_ref());
         let keep = match (suspect.role == Role::Config).then(split).flatten() {
             Some([harmless, _]) if !harmless.is_empty() => {
                 let old = Content::config(current.as_ref()).unwrap_or_default();
                 Some(Content::file_like(proposed.as_ref(), old.edited(&harmless)))
+            }
+            _ if suspect.role == Role::Setting
+                && let Some(part) =
+                    self.treatment(path).harmless_part(proposed.as_ref(), current.as_ref()) =>
+            {
+                Some(part)
             }
             // The same pointer can come to lead elsewhere, through a link.
             _ => current.filter(|current| !Content::is_same(Some(current), proposed.as_ref())),
@@ -225,12 +252,7 @@ impl Guard {
             self.notes.insert(format!("dropped the new {path}: only an ordinary file of up to {most} can be held for review"));
             return keep;
         }
-        let held = HeldFile {
-            suspect: suspect.clone(),
-            run: self.run.clone(),
-            base: keep.clone(),
-            proposed,
-        };
+        let held = HeldFile::new(suspect.clone(), self.run.clone(), origin, keep.clone(), proposed);
         if self.note(project.shelf().put(held)).is_some() {
             self.held.insert(path.to_owned());
         }
@@ -246,13 +268,10 @@ impl Guard {
         None
     }
 
-    /// Holds the removal of a setting at the top of the workspace. Deeper ones go with their directories.
+    /// Holds the removal of a restriction at the top of the workspace.
     pub fn inspect_removals(&mut self, project: &Project, is_hosts: impl Fn(&Path) -> bool) {
-        let is_at_top = |path: &Path| {
-            let top =
-                path.strip_prefix(&project.workspace).ok().and_then(|within| within.iter().next());
-            top.is_some_and(|top| places::is_held_setting(top.as_ref()))
-        };
+        let is_at_top =
+            |path: &Path| path.strip_prefix(&project.workspace).is_ok_and(is_restriction_at_top);
         let paths = self.baseline.files.keys().filter(|path| is_at_top(path) && !is_hosts(path));
         for path in paths.cloned().collect::<Vec<_>>() {
             let (known, suspect) = (self.known(&path), Suspect { path, role: Role::Setting });

@@ -3,18 +3,26 @@
 
 mod baseline;
 mod content;
+mod direnv;
 mod guard;
+mod held_file;
+mod keys;
+mod merge;
 mod private_config;
+mod purpose;
 mod role;
 mod shelf;
 mod survey;
+mod treatment;
 mod watch;
 
 pub use baseline::Baseline;
 pub use content::Content;
 pub use guard::{Guard, Moment};
+pub use held_file::{HeldFile, Origin};
 pub use private_config::{Mask, PrivateConfig};
 pub use role::{Leads, Role, Suspect};
-pub use shelf::{HeldFile, Shelf};
+pub use shelf::Shelf;
 pub use survey::{Findings, Survey};
+pub use treatment::Treatment;
 pub use watch::{Watcher, Watches, close_later};

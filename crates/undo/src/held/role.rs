@@ -53,10 +53,37 @@ const HOOKS: &str = "applypatch-msg commit-msg fsmonitor-watchman post-applypatc
     proc-receive push-to-checkout reference-transaction sendemail-validate update";
 
 /// A hook that mentions one of these words runs whatever the files beside it say.
-const HOOK_RUNNERS: &[(&str, &[&str])] = &[
-    ("pre-commit-config", &[".pre-commit-config.yaml"]),
-    ("lefthook", &["lefthook.yml", "lefthook.yaml", ".lefthook.yml", "lefthook-local.yml"]),
+const HOOK_RUNNERS: &[(&str, &[&str], &[&str])] = &[
+    ("pre-commit-config", &[".pre-commit-config"], &["yaml"]),
+    (
+        "lefthook",
+        &[
+            "lefthook",
+            ".lefthook",
+            ".config/lefthook",
+            "lefthook-local",
+            ".lefthook-local",
+            ".config/lefthook-local",
+        ],
+        &["yml", "yaml", "toml", "json", "jsonc"],
+    ),
 ];
+
+/// The files of settings that a hook with this text reads.
+fn hook_settings(text: &str) -> impl Iterator<Item = String> {
+    let runners = HOOK_RUNNERS.iter().filter(|(word, ..)| text.contains(word));
+    runners.flat_map(|(_, stems, endings)| {
+        stems.iter().flat_map(|stem| endings.iter().map(move |ending| format!("{stem}.{ending}")))
+    })
+}
+
+pub fn is_hook_settings(path: &Path) -> bool {
+    hook_settings(&path.to_string_lossy()).any(|file| path.ends_with(file))
+}
+
+pub fn is_hook_name(path: &Path) -> bool {
+    HOOKS.split(' ').any(|hook| path.ends_with(hook))
+}
 
 impl Leads {
     /// Adds where a file leads. `top` is the workspace, where hooks run.
@@ -71,9 +98,7 @@ impl Leads {
             }
             (Role::Hook, Content::File { bytes, .. }) => {
                 let text = String::from_utf8_lossy(bytes);
-                let runners = HOOK_RUNNERS.iter().filter(|(word, _)| text.contains(word));
-                let files = runners.flat_map(|(_, files)| *files);
-                found.extend(files.map(|file| (top.join(file), Lead::HookSettings)));
+                found.extend(hook_settings(&text).map(|file| (top.join(file), Lead::HookSettings)));
             }
             (Role::Config, _) => {
                 let config = Content::config(Some(content)).unwrap_or_default();
@@ -104,15 +129,22 @@ impl Leads {
         self.0.iter().map(|(path, _)| &**path)
     }
 
+    /// Whether a file is obeyed for another reason than its own name.
+    pub fn reach(&self, path: &Path) -> bool {
+        self.0.iter().any(|(to, lead)| match (lead, path.strip_prefix(&to.0)) {
+            (_, Err(_)) => false,
+            (Lead::Hooks, Ok(_)) => is_hook_name(path),
+            (_, Ok(_)) => true,
+        })
+    }
+
     pub fn hook_directories(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().filter(|(_, lead)| *lead == Lead::Hooks).map(|(path, _)| &**path)
     }
 
     /// Whether files in this directory may have a role that their names alone do not give away.
     pub fn are_near(&self, place: &Place) -> bool {
-        let is_settings =
-            |name: &OsStr| places::settings_directories().any(|s| name.eq_ignore_ascii_case(s));
-        from_root(&place.path, &place.root).iter().any(is_settings)
+        from_root(&place.path, &place.root).iter().any(places::can_hold_settings)
             || self.paths().any(|to| to.starts_with(&place.path) || place.path.starts_with(to))
     }
 
@@ -131,6 +163,8 @@ impl Leads {
         let in_git = in_git.and_then(|within| role_in_git(within, name, is_link));
         if in_git.is_some() || place.tree.is_some() {
             return in_git;
+        } else if is_link && places::can_hold_settings(name) {
+            return Some(Role::Setting);
         } else if !place.is_near_held {
             return places::is_held_setting(name.as_ref()).then_some(Role::Setting);
         }

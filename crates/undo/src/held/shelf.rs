@@ -1,106 +1,86 @@
 //! Where held changes wait for review: one file each, apart from the snapshots, so that they need no store.
 
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::Dirs;
-use serde::{Deserialize, Serialize};
 
-use super::{Content, Role, Suspect};
+use super::{Content, HeldFile, Origin, Role, Suspect, merge};
 use crate::disk::{self, Dir};
-use crate::show::{self, Side};
 use crate::{Error, Result, clock, format};
+
+/// Version 1 had one change for each path, with no origin or time.
+const VERSION: u8 = 2;
+type Version1 = (Suspect, String, Option<Content>, Option<Content>);
+
+/// Beside the shelf: the versions that an accepted change replaced.
+const REPLACED: &str = "replaced";
 
 pub struct Shelf(pub(crate) PathBuf);
 
-/// A change that a run made to a held file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HeldFile {
-    pub(crate) suspect: Suspect,
-    pub run: String,
-    /// What the host had when the change was held.
-    pub(crate) base: Option<Content>,
-    pub(crate) proposed: Option<Content>,
-}
-
-impl HeldFile {
-    pub fn path(&self) -> &Path {
-        &self.suspect.path
-    }
-
-    /// Names this very change: if a run proposes another, the id is no longer good.
-    pub fn id(&self) -> String {
-        let proposed = Content::digest(self.proposed.as_ref());
-        let both = [self.path().as_os_str().as_bytes(), proposed.as_bytes()].concat();
-        format!("{:.16}", blake3::hash(&both).to_hex())
-    }
-
-    /// What the host has now, and what it would have. Config is changed key by key, so that the
-    /// user's own changes since then stay.
-    fn sides(&self) -> [Option<Content>; 2] {
-        let current = Content::at(self.path());
-        let configs =
-            [&current, &self.base, &self.proposed].map(|side| Content::config(side.as_ref()));
-        let merged = match configs {
-            [Some(now), Some(base), Some(proposed)] if self.suspect.role == Role::Config => {
-                Some(Content::file_like(current.as_ref(), now.edited(&base.edits_to(&proposed))))
-            }
-            _ => self.proposed.clone(),
-        };
-        [current, merged]
-    }
-
-    /// Whether accepting would overwrite something that the user did after it was held.
-    pub fn overwrites_later_change(&self) -> bool {
-        self.suspect.role != Role::Config
-            && !Content::is_same(self.base.as_ref(), Content::at(self.path()).as_ref())
-    }
-
-    /// What accepting it would do, with nothing left out for its size.
-    pub fn patch(&self, name: &str) -> String {
-        let [old, new] = self.sides();
-        let side = |content: &Content| Side {
-            mode: u32::from_str_radix(content.git_mode(), 8).unwrap_or_default(),
-            bytes: Some(content.bytes().to_vec()),
-            size: content.bytes().len() as u64,
-        };
-        show::patch(name, old.as_ref().map(side), new.as_ref().map(side), true)
-    }
+fn short_hash(bytes: &[u8]) -> String {
+    format!("{:.32}", blake3::hash(bytes).to_hex())
 }
 
 impl Shelf {
-    fn name_for(path: &Path) -> String {
-        format!("{:.32}", blake3::hash(path.as_os_str().as_bytes()).to_hex())
+    /// A later change that has the same path and `slot` takes the file's place.
+    fn name_for(path: &Path, slot: &str) -> OsString {
+        short_hash(&[path.as_os_str().as_bytes(), b"\0", slot.as_bytes()].concat()).into()
     }
 
     fn marker_for(&self, path: &Path) -> PathBuf {
-        self.0.join(Self::name_for(path)).with_extension("accepted")
+        self.0.join(short_hash(path.as_os_str().as_bytes())).with_extension("accepted")
     }
 
-    fn load(&self, file: &Path) -> Result<Option<HeldFile>> {
-        match std::fs::read(file) {
-            Err(error) if disk::is_absent(&error) => Ok(None),
-            bytes => format::unframe(format::VERSION, &bytes.map_err(Error::at(file))?, file),
-        }
+    fn load(&self, name: &OsStr) -> Result<Option<HeldFile>> {
+        let file = self.0.join(name);
+        let bytes = match std::fs::read(&file) {
+            Err(error) if disk::is_absent(&error) => return Ok(None),
+            bytes => bytes.map_err(Error::at(&file))?,
+        };
+        let upgrade = |(suspect, run, base, proposed): Version1| HeldFile {
+            shelved: 0,
+            ..HeldFile::new(suspect, run, Origin::Run, base, proposed)
+        };
+        let held = match format::unframe(VERSION, &bytes, &file)? {
+            None => format::unframe(VERSION, &bytes, &file)?.map(upgrade),
+            held => held,
+        };
+        Ok(held.map(|held| HeldFile { stored_as: vec![name.to_owned()], ..held }))
     }
 
-    /// Sorted by path.
+    /// Sorted by path, and then from the oldest. A change that was made twice is there once, as the later.
     pub fn list(&self) -> Result<Vec<HeldFile>> {
+        let mut by_id: BTreeMap<String, HeldFile> = BTreeMap::new();
         let names = disk::names(&self.0).unwrap_or_default();
-        let items = names.iter().filter(|name| !name.as_bytes().contains(&b'.'));
-        let mut held: Vec<_> = items
-            .filter_map(|name| self.load(&self.0.join(name)).transpose())
-            .collect::<Result<_>>()?;
-        held.sort_by(|a, b| a.path().cmp(b.path()));
+        for name in names.iter().filter(|name| !name.as_bytes().contains(&b'.')) {
+            let Some(mut held) = self.load(name)? else { continue };
+            let id = held.id();
+            if let Some(mut twin) = by_id.remove(&id) {
+                if twin.shelved > held.shelved {
+                    std::mem::swap(&mut twin, &mut held);
+                }
+                held.stored_as.extend(twin.stored_as);
+            }
+            by_id.insert(id, held);
+        }
+        let mut held: Vec<_> = by_id.into_values().collect();
+        held.sort_by(|a, b| (a.path(), a.shelved).cmp(&(b.path(), b.shelved)));
         Ok(held)
     }
 
-    /// Replaces an earlier change to the same file, but for config keys, which add up.
+    /// Replaces the same run's earlier change to the file, but for config keys, which add up.
+    /// Another run's change stays, and so does one of unknown origin.
     pub(super) fn put(&self, mut held: HeldFile) -> Result<()> {
-        let name = Self::name_for(held.path());
+        let name = match held.origin {
+            Origin::Run => Self::name_for(held.path(), &held.run),
+            Origin::Unknown => Self::name_for(held.path(), &held.id()),
+        };
         if held.suspect.role == Role::Config
-            && let Ok(Some(earlier)) = self.load(&self.0.join(&name))
+            && let Ok(Some(earlier)) = self.load(&name)
             && let [Some(old_base), Some(old), Some(base), Some(new)] =
                 [&earlier.base, &earlier.proposed, &held.base, &held.proposed]
                     .map(|c| Content::config(c.as_ref()))
@@ -110,16 +90,17 @@ impl Shelf {
             held.proposed = Some(Content::file_like(held.proposed.as_ref(), base.edited(&edits)));
         }
         let write = |dir: Dir| {
-            dir.put_file(name.as_ref(), 0o600, |file| {
-                file.write_all(&format::frame(format::VERSION, &held))
-            })
+            dir.put_file(&name, 0o600, |file| file.write_all(&format::frame(VERSION, &held)))
         };
         Dirs::create(&self.0).and_then(|()| write(Dir::open(&self.0)?)).map_err(Error::at(&self.0))
     }
 
-    /// Gives the host the change.
-    pub fn accept(&self, held: &HeldFile) -> Result<()> {
-        let ([_, new], path) = (held.sides(), held.path());
+    /// Gives the host the change. If that replaces a later version, returns where that is kept.
+    pub fn accept(&self, held: &HeldFile) -> Result<Option<PathBuf>> {
+        let path = held.path();
+        let now = Content::at(path);
+        let merge::Outcome { content: new, overwrites } = merge::outcome(held, now.as_ref());
+        let kept = now.filter(|_| overwrites).map(|now| self.keep(path, &now)).transpose()?;
         // A run that is still going would otherwise take this for its own doing.
         let marker = self.marker_for(path);
         std::fs::write(&marker, Content::digest(new.as_ref()).as_bytes())
@@ -128,37 +109,66 @@ impl Shelf {
             disk::make_directories(parent).map_err(Error::at(parent))?;
         }
         Content::write(new.as_ref(), path)?;
-        self.discard(held.path())
+        self.take_off(held)?;
+        Ok(kept)
+    }
+
+    fn keep(&self, path: &Path, content: &Content) -> Result<PathBuf> {
+        if let Content::Unread { .. } = content {
+            return Err(Error::CannotKeep(path.to_owned()));
+        }
+        let digest = format!("{:.16}", Content::digest(Some(content)).to_hex());
+        let directory = self.0.with_file_name(REPLACED).join(digest);
+        Dirs::create(&directory).map_err(Error::at(&directory))?;
+        let kept = directory.join(path.file_name().unwrap_or_default());
+        Content::write(Some(content), &kept)?;
+        Ok(kept)
     }
 
     pub fn reject(&self, held: &HeldFile) -> Result<()> {
         // An accept that was killed may have left this.
         let draft = held.path().file_name().map(disk::draft_of).unwrap_or_default();
         let _ = disk::remove(&held.path().with_file_name(draft));
-        self.discard(held.path())
+        self.take_off(held)
+    }
+
+    /// Leaves a newer version that a live run has put in its place since it was listed.
+    fn take_off(&self, held: &HeldFile) -> Result<()> {
+        for name in &held.stored_as {
+            if self.load(name)?.is_some_and(|stored| stored.id() == held.id()) {
+                self.remove(name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&self, name: &OsStr) -> Result<()> {
+        match Dir::open(&self.0) {
+            Err(error) if disk::is_absent(&error) => Ok(()),
+            dir => dir.and_then(|dir| dir.remove(name)).map_err(Error::at(&self.0)),
+        }
     }
 
     /// Gives each held change another path.
     pub(crate) fn rebase(&self, moved: impl Fn(&Path) -> PathBuf) -> Result<()> {
-        for mut held in self.list()? {
-            let old = held.path().to_owned();
-            held.suspect.path = (&moved(&old)).into();
-            if held.path() != old {
+        for old in self.list()? {
+            let mut held = old.clone();
+            held.suspect.path = (&moved(old.path())).into();
+            if held.path() != old.path() {
                 self.put(held)?;
-                self.discard(&old)?;
+                self.take_off(&old)?;
             }
         }
         Ok(())
     }
 
     pub(super) fn has(&self, path: &Path, run: &str) -> bool {
-        let held = self.load(&self.0.join(Self::name_for(path)));
-        held.ok().flatten().is_some_and(|held| held.run == run)
+        self.load(&Self::name_for(path, run)).is_ok_and(|held| held.is_some())
     }
 
-    pub fn discard(&self, path: &Path) -> Result<()> {
-        let dir = Dir::open(&self.0);
-        dir.and_then(|dir| dir.remove(Self::name_for(path).as_ref())).map_err(Error::at(&self.0))
+    /// Forgets a change that its own run has taken back.
+    pub fn discard(&self, path: &Path, run: &str) -> Result<()> {
+        self.remove(&Self::name_for(path, run))
     }
 
     pub(super) fn was_accepted(&self, path: &Path, content: Option<&Content>, since: i64) -> bool {
@@ -166,5 +176,35 @@ impl Shelf {
         disk::stat(&marker).is_ok_and(|stat| clock::changed(&stat) >= since)
             && std::fs::read(&marker)
                 .is_ok_and(|digest| digest == Content::digest(content).as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::scratch;
+
+    #[test]
+    fn no_later_version_replaces_one_of_unknown_origin() {
+        let (_scratch, top) = scratch();
+        let shelf = Shelf(top.join("held"));
+        let path = top.join(".exrc");
+        std::fs::write(&path, "old\n").unwrap();
+        for (origin, text) in [
+            (Origin::Unknown, "old\none\n"),
+            (Origin::Unknown, "old\ntwo\n"),
+            (Origin::Run, "old\ndraft\n"),
+            (Origin::Run, "old\nthree\n"),
+        ] {
+            let suspect = Suspect { path: (&path).into(), role: Role::Setting };
+            let proposed = Some(Content::file_like(None, text.into()));
+            let held = HeldFile::new(suspect, "run".into(), origin, Content::at(&path), proposed);
+            shelf.put(held).unwrap();
+        }
+        for held in shelf.list().unwrap() {
+            assert_eq!(shelf.accept(&held).unwrap(), None);
+        }
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "old\none\ntwo\nthree\n");
+        assert!(shelf.list().unwrap().is_empty());
     }
 }

@@ -136,7 +136,9 @@ impl State {
             } else if self.guard.permits(project, suspect, last.as_ref(), current.as_ref()) {
                 self.guard.held.remove(&*suspect.path);
                 let written = self.guard.write(last.as_ref(), &suspect.path);
-                self.guard.note(written.and_then(|()| project.shelf().discard(&suspect.path)));
+                let discard = |()| project.shelf().discard(&suspect.path, &self.guard.run);
+                let discarded = written.and_then(discard);
+                self.guard.note(discarded);
             } else {
                 self.guard.hold(project, suspect, last, current);
             }
