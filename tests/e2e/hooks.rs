@@ -256,6 +256,32 @@ fn every_failure_blocks() {
 }
 
 #[test]
+fn what_a_run_would_hold_is_asked_about_only_on_a_bare_host() {
+    world(|w| {
+        w.git_init();
+        let inside = |flags: &[&str], payload: &str| {
+            verdict("claude", &w.contained(flags, "pinfold hook claude").run_with_input(payload))
+        };
+        let write = json!({ "file_path": ".vscode/launch.json", "content": "{}" });
+        let commands = [
+            "cp a .git/hooks/pre-commit && chmod +x .git/hooks/pre-commit",
+            "git config core.hooksPath .husky/_",
+            "rm .claude/settings.json",
+        ];
+        let commands = commands.map(|command| shell(w, "claude", command));
+        for payload in commands.iter().chain([&payload(w, "claude", "Write", write)]) {
+            assert_eq!(verdict("claude", &hook(w, "claude", payload)), "ask", "{payload}");
+            assert_eq!(inside(&["--no-undo"], payload), "allow", "{payload}");
+        }
+        for not_held in
+            ["rm -r .claude", "git config --global core.hooksPath x", "echo x >> ~/.bashrc"]
+        {
+            assert_eq!(inside(&["--no-undo"], &shell(w, "claude", not_held)), "deny", "{not_held}");
+        }
+    });
+}
+
+#[test]
 fn inside_a_run_the_supervisor_decides() {
     world(|w| {
         let inside = |flags: &[&str], command: &str| {

@@ -43,6 +43,7 @@ impl Target {
             (Place::Vital, Delete | Move | Empty | Alter) => "floor.destroy-root",
             (Place::System, _) => "floor.system-file",
             (Place::Held, _) => "fs.held",
+            (Place::Reviewed, _) => "fs.reviewed",
             (Place::History, Delete | Move | Empty) => "fs.delete-history",
             (Place::History, Edit | Write) if self.path.contains("/.git/") => "fs.write-history",
             (Place::Unknown, Delete | Empty | Alter) => "fs.delete-unknown",

@@ -31,6 +31,8 @@ pub enum Place {
     Own,
     /// A file that the host runs by itself: a hook, a start-up file or an agent's settings.
     Held,
+    /// Such a file in a run, where the host gets the change only through review.
+    Reviewed,
     /// A repository's own data, or a tree that holds it.
     History,
     /// A project's `.env` or key.
@@ -56,6 +58,7 @@ impl Files<'_> {
         let in_root = target.is_local.then(|| self.below_root(path)).flatten();
         let place = self.guarded(target, access, in_root.is_some()).unwrap_or_else(|| {
             let place = match in_root {
+                Some(relative) if self.context.confined => in_run(relative, access),
                 Some(relative) => in_project(relative, access),
                 None => self.outside(target, access),
             };
@@ -221,6 +224,16 @@ impl Files<'_> {
         } else {
             place
         }
+    }
+}
+
+/// A run's change to a held file waits for review, so that a question now would be asked twice.
+fn in_run(relative: &str, access: Access) -> Place {
+    let removes = matches!(access, Access::Delete | Access::Move | Access::Empty);
+    match in_project(relative, access) {
+        Place::Held if removes && !places::is_removal_held(Path::new(relative)) => Place::Work,
+        Place::Held => Place::Reviewed,
+        place => place,
     }
 }
 

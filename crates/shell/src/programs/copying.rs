@@ -91,7 +91,9 @@ pub fn makes(shell: &mut Interpreter, _: &mut Call, directories: &[Arg]) {
     for directory in directories {
         let target = shell.target(Access::Edit, &directory.text);
         // An empty directory runs nothing, and one that is there already is not changed.
-        if !(target.is_directory || target.place == Place::Held && target.in_roots) {
+        if !(target.is_directory
+            || matches!(target.place, Place::Held | Place::Reviewed) && target.in_roots)
+        {
             shell.touch(Access::Edit, directory);
         }
         shell.files.record_directory(&target);

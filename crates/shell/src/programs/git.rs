@@ -75,6 +75,7 @@ pub fn git_setting_runs_program(key: &str, value: &str) -> bool {
 pub fn config(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     if let [key, value, ..] = operands
         && git_setting_runs_program(&key.text, &value.text)
+        && !is_reviewed(shell, call)
     {
         shell.harm_to("git.config-runs", key);
     }
@@ -84,6 +85,13 @@ pub fn config(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
         shell.harm("program.user-setting");
     }
     call.values("-f|--file").iter().for_each(|file| shell.touch(Access::Edit, file));
+}
+
+/// Whether `git config` writes a file whose keys wait for review.
+fn is_reviewed(shell: &mut Interpreter, call: &Call) -> bool {
+    let files = call.values("-f|--file");
+    let file = files.last().map_or(".git/config", |file| &file.text);
+    !call.has("--system|--global") && shell.target(Access::Edit, file).place == Place::Reviewed
 }
 
 /// `git -c KEY=VALUE`, which can name a program or hide a subcommand behind an alias.
