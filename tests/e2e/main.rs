@@ -27,6 +27,7 @@ mod held;
 mod held_keys;
 mod hook_agents;
 mod hook_install;
+mod hook_managers;
 mod hooks;
 mod hub;
 mod layouts;

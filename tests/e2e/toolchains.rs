@@ -8,10 +8,10 @@ use pinfold_testbed::{Output, Run, TOOLS, World, wait_for_port, wait_until};
 
 use crate::{both_users, world};
 
-const ALLOW: [&str; 2] = ["--allow-host", "registry.test:8080"];
-const PYPI: &str = "--index-url http://registry.test:8080/pypi --trusted-host registry.test";
+pub const ALLOW: [&str; 2] = ["--allow-host", "registry.test:8080"];
+pub const PYPI: &str = "--index-url http://registry.test:8080/pypi --trusted-host registry.test";
 
-fn start_registry(w: &World) {
+pub fn start_registry(w: &World) {
     w.add_host("registry.test", "127.0.0.1");
     let server = [
         include_str!("../fixtures/registry.py"),
