@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::{counted, size, visible_path};
-use pinfold_supervisor::workspaces::{Freed, Part, Presence, Stored, Waiting};
+use pinfold_supervisor::workspaces::{Claim, Freed, Part, Presence, Stored, Waiting};
 use pinfold_supervisor::{Setting, confirm, control, say};
 use serde_json::json;
 
@@ -70,6 +70,10 @@ pub fn main(args: Args) -> Outcome {
         return Err("a run cannot see what Pinfold keeps; use this command outside it".into());
     }
     let setting = Setting::here()?;
+    // If this project has moved, that finds its state, which would otherwise look deleted.
+    if let Err(error) = Claim::of_existing(&setting) {
+        say(error);
+    }
     let all =
         with_progress("measuring", |at| Stored::all(&setting.dirs, |stored| at(name(stored))))?;
     let projects: Vec<_> =

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use pinfold_policy::PolicyFile;
 use pinfold_policy::text::visible;
+use pinfold_supervisor::workspaces::present_path;
 use pinfold_supervisor::{Setting, has_colour, say};
 use pinfold_undo::{Diff, Form, Project, RunSummary, Style};
 use serde_json::json;
@@ -128,7 +129,9 @@ fn changes(
 /// A run's changes as plain text, for the console.
 pub fn as_text(run: &pinfold_console::RunAt) -> Result<String, Box<dyn Error>> {
     const MOST_BYTES: usize = 4 << 20;
-    let setting = Setting { workspace: run.workspace.into(), ..Setting::here()? };
+    let here = Setting::here()?;
+    let workspace = present_path(&here.dirs, run.workspace.as_ref(), run.run)?;
+    let setting = Setting { workspace, ..here };
     let project = setting.project(&setting.policy(None, PolicyFile::default()).unwrap_or_default());
     project.recover()?;
     let (_, diff) = project.diff(Some(run.run), None, false)?;

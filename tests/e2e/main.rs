@@ -47,6 +47,7 @@ mod portability;
 mod preview;
 mod profiles;
 mod pushes;
+mod renaming;
 mod requests;
 mod review;
 mod settings;

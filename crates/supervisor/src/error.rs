@@ -58,6 +58,8 @@ pub enum RunError {
     State { path: PathBuf, source: io::Error },
     #[error("a newer Pinfold has used {}; upgrade this one", visible_path(.0))]
     NewerState(PathBuf),
+    #[error("this directory was {} when a run began that is still going; end that run first", visible_path(.0))]
+    MovedInUse(PathBuf),
     #[error(
         "the list of masked files, {}, is damaged or from a newer Pinfold; upgrade, or remove it",
         visible_path(.0)

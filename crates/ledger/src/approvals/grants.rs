@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
-use pinfold_policy::{Action, Approval, Effect, Matcher, Question, Selector, Verdict};
+use pinfold_policy::{Action, Approval, Effect, Matcher, Pattern, Question, Selector, Verdict};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -15,6 +15,7 @@ use crate::{
     Ledger,
     bytes::Hash,
     error::{Error, Fault},
+    event::{Event, Kind},
     key::{SecretKey, Statement},
     store::{rows, write::Writing},
 };
@@ -145,6 +146,15 @@ pub(super) fn insert(writing: &Writing, grant: &Grant) -> Result<(), Fault> {
     Ok(writing.db.execute("INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)?)
 }
 
+fn move_path(selector: &mut Selector, old: &str, new: &str) {
+    if let (Action::FsRead | Action::FsWrite, Some(path)) = (selector.action, &mut selector.path)
+        && let Some(rest) = path.as_str().strip_prefix(Pattern::literal(old).as_str())
+        && (rest.is_empty() || rest.starts_with('/'))
+    {
+        *path = format!("{}{rest}", Pattern::literal(new).as_str()).into();
+    }
+}
+
 pub(super) fn hand_over(writing: &Writing, successor: &SecretKey) -> Result<(), Fault> {
     for (grant, signed) in stored(writing.db, None)? {
         if signed == commitment(writing.key, &grant.statement()) {
@@ -204,6 +214,33 @@ impl Ledger {
         })?;
         self.ring();
         Ok(grant)
+    }
+
+    /// Has the grants of a workspace follow it to a new path, with the files that they name in it. Those that
+    /// cover one exact question end, since the question named the old path.
+    pub fn move_grants(&self, old: &str, new: &str) -> Result<(), Error> {
+        self.write(|writing| {
+            for (mut grant, signed) in stored(writing.db, Some(old))? {
+                // Signing it anew must not make a forged one good.
+                if grant.workspace != old || signed != commitment(writing.key, &grant.statement()) {
+                    continue;
+                }
+                writing.db.execute("DELETE FROM grants WHERE id = ?", [&grant.id])?;
+                let verdict = match &mut grant.covers {
+                    Covers::Matching { selectors, .. } if grant.run.is_none() => {
+                        selectors.iter_mut().for_each(|selector| move_path(selector, old, new));
+                        new.clone_into(&mut grant.workspace);
+                        insert(writing, &grant)?;
+                        "moved"
+                    }
+                    _ => "ended",
+                };
+                let summary = format!("{verdict}, as its project has moved: {}", grant.covers);
+                let event = Event::new(Kind::Admin, "grant.move", summary).workspace(new);
+                writing.record([event.detail(&json!({ "id": grant.id, "grant": grant }))])?;
+            }
+            Ok(())
+        })
     }
 
     pub fn revoke(&self, id: &str, by: &Approver) -> Result<Grant, Error> {

@@ -20,7 +20,7 @@ use crate::outside::Outside;
 use crate::setting::Furnishings;
 use crate::{RunError, Setting, Warden};
 use git::Git;
-pub(crate) use masks::{KEPT_EDIT, Masks};
+pub(crate) use masks::{KEPT_EDIT, Masks, rebase_masks};
 use settings::Carrier;
 use settings::git::GitSettings;
 

@@ -4,6 +4,7 @@ use std::io::ErrorKind::NotFound;
 
 use pinfold_policy::Dirs;
 
+use super::adoption;
 use super::marker::{Identity, Marker, MarkerFile};
 use crate::{RunError, Setting};
 
@@ -24,14 +25,19 @@ impl Claim {
         }
     }
 
-    /// `None` if the workspace has no state.
+    /// `None` if the workspace has no state, under this name or an earlier one.
     pub fn of_existing(setting: &Setting) -> Result<Option<Self>, RunError> {
         let state = setting.state();
         let identity =
             Identity::of(&setting.workspace).map_err(RunError::system("look at the workspace"))?;
         let file = loop {
             let file = match MarkerFile::open_or_create(&state) {
-                Err(error) if error.kind() == NotFound => return Ok(None),
+                Err(error) if error.kind() == NotFound => {
+                    if adoption::begin(setting, identity)? {
+                        continue;
+                    }
+                    return Ok(None);
+                }
                 opened => opened.map_err(RunError::state(&state))?,
             };
             file.file.lock_shared().map_err(RunError::state(&state))?;
@@ -39,10 +45,12 @@ impl Claim {
                 break file;
             }
         };
-        let marker = Marker { path: setting.workspace.clone(), identity };
-        if file.read()?.as_ref() != Some(&marker) {
+        let marker = Marker { path: setting.workspace.clone(), identity, former: Vec::new() };
+        match file.read()? {
+            Some(found) if found == marker => {}
+            Some(found) if !found.former.is_empty() => adoption::finish(setting, &file, &marker)?,
             // A full disk must not stand between the user and undo.
-            let _ = file.write(&marker);
+            _ => _ = file.write(&marker),
         }
         Ok(Some(Self { _marker: file }))
     }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fs::TryLockError;
 use std::io;
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
@@ -76,7 +75,7 @@ impl Stored {
             }
             let file = MarkerFile::open(&directory).ok();
             let marker = file.as_ref().map(MarkerFile::read).transpose()?.flatten();
-            let is_claimed = file.is_some_and(|file| is_locked(&file));
+            let is_claimed = file.is_some_and(|file| file.is_locked());
             let workspace = match &marker {
                 Some(marker) => Some(marker.path.clone()),
                 None => in_ledger
@@ -136,7 +135,7 @@ impl Stored {
             Err(error) if disk::is_absent(&error) => return Ok(None),
             opened => opened?,
         };
-        if is_locked(&file) || !file.is_in_place() {
+        if file.is_locked() || !file.is_in_place() {
             return Ok(None);
         }
         let now = Self::inspect(self.directory.clone(), self.workspace.clone(), self.identity);
@@ -167,11 +166,6 @@ impl Stored {
         }
         Ok(Some(freed))
     }
-}
-
-/// Takes the lock for this file alone, if nobody has it.
-fn is_locked(file: &MarkerFile) -> bool {
-    matches!(file.file.try_lock(), Err(TryLockError::WouldBlock))
 }
 
 fn set_aside(directory: &Path, state: &Dir) -> io::Result<()> {

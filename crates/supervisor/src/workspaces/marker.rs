@@ -1,12 +1,14 @@
 //! The file in a state directory that says which directory it is about. Its lock says that the state is in use.
 
 use std::ffi::OsStr;
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+use rustix::fs::OFlags;
 
 use crate::RunError;
 
@@ -64,6 +66,8 @@ impl Identity {
 pub struct Marker {
     pub path: PathBuf,
     pub identity: Identity,
+    /// Earlier paths, oldest first, that the state may still have in it.
+    pub former: Vec<PathBuf>,
 }
 
 impl Marker {
@@ -76,15 +80,21 @@ impl Marker {
             born: number()?,
             volume: Volume { kind: number()?, id: number()? },
         };
-        let path = PathBuf::from(OsStr::from_bytes(fields.next()?));
-        fields.next()?;
-        path.is_absolute().then_some(Self { path, identity })
+        let mut paths = fields
+            .take_while(|path| path.starts_with(b"/"))
+            .map(|path| OsStr::from_bytes(path).into());
+        Some(Self { path: paths.next()?, identity, former: paths.collect() })
     }
 
     fn bytes(&self) -> Vec<u8> {
         let Identity { inode, born, volume: Volume { kind, id } } = self.identity;
-        let start = format!("{MAGIC}{VERSION}\0{inode} {born} {kind} {id}\0");
-        [start.as_bytes(), self.path.as_os_str().as_bytes(), b"\0\0"].concat()
+        let mut bytes = format!("{MAGIC}{VERSION}\0{inode} {born} {kind} {id}\0").into_bytes();
+        for path in [&self.path].into_iter().chain(&self.former) {
+            bytes.extend(path.as_os_str().as_bytes());
+            bytes.push(0);
+        }
+        bytes.push(0);
+        bytes
     }
 }
 
@@ -110,8 +120,14 @@ impl MarkerFile {
             .write(true)
             .create(create)
             .mode(0o600)
+            .custom_flags(OFlags::NOFOLLOW.bits() as i32)
             .open(state.join(FILE))?;
         Ok(Self { file, state: state.to_owned() })
+    }
+
+    /// Whether somebody uses the state. If not, nobody can for as long as this is open.
+    pub fn is_locked(&self) -> bool {
+        matches!(self.file.try_lock(), Err(TryLockError::WouldBlock))
     }
 
     /// Whether the state was neither freed nor moved while its lock was waited for.
@@ -148,8 +164,10 @@ fn a_marker_is_read_back_over_a_longer_one() {
     let file = MarkerFile::open_or_create(state.path()).unwrap();
     assert_eq!(file.read().unwrap(), None);
     let identity = Identity::of(state.path()).unwrap();
-    for path in [&b"/a/rather/long/path"[..], b"/\xff\n"] {
-        let marker = Marker { path: OsStr::from_bytes(path).into(), identity };
+    for (path, former) in
+        [(&b"/a/rather/long/path"[..], vec!["/a".into(), "/b".into()]), (b"/\xff\n", vec![])]
+    {
+        let marker = Marker { path: OsStr::from_bytes(path).into(), identity, former };
         file.write(&marker).unwrap();
         assert_eq!(file.read().unwrap(), Some(marker));
     }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_undo::disk::{self, Dir};
 
-use crate::RunError;
+use crate::{RunError, Setting};
 
 /// Then each path, ended by a zero byte.
 const HEADER: &[u8] = b"pinfold masked 1\0";
@@ -23,7 +23,11 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub fn read(file: PathBuf) -> Result<Self, RunError> {
+    pub fn of(setting: &Setting) -> Result<Self, RunError> {
+        Self::read(setting.state().join("masked"))
+    }
+
+    fn read(file: PathBuf) -> Result<Self, RunError> {
         let bytes = match fs::read(&file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => HEADER.to_vec(),
             other => other.map_err(RunError::system("read the list of masked files"))?,
@@ -39,6 +43,14 @@ impl Memory {
 
     pub fn holds(&self, path: &Path) -> bool {
         self.paths.contains(path)
+    }
+
+    /// Adds the new path of each file beneath `old`. The old path is forgotten if nothing is there.
+    pub fn rebase(&self, old: &Path, new: &Path) -> Result<(), RunError> {
+        self.keep(
+            self.paths.iter().filter_map(|path| Some(new.join(path.strip_prefix(old).ok()?))),
+            &[],
+        )
     }
 
     /// Adds `masked`, and forgets `released` and what is gone.

@@ -100,7 +100,7 @@ impl Masks {
         mode: Mode,
         inside: &mut Furnishings,
     ) -> Result<Self, RunError> {
-        let memory = Memory::read(setting.state().join("masked"))?;
+        let memory = Memory::of(setting)?;
         // A link stands for the file that it leads to.
         let real = found.iter().map(|path| path.canonicalize().unwrap_or_else(|_| path.clone()));
         let mut found: BTreeSet<_> = real.chain(memory.paths().cloned()).collect();
@@ -230,6 +230,11 @@ impl Masks {
         ));
         Ok(())
     }
+}
+
+/// Has the list of masked files follow a workspace that was at `old`.
+pub(crate) fn rebase_masks(setting: &Setting, old: &Path) -> Result<(), RunError> {
+    Memory::of(setting)?.rebase(old, &setting.workspace)
 }
 
 /// Whether the policy shows this very file, or hides it altogether.
