@@ -1,11 +1,12 @@
 //! Making a store follow its workspace to another path.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::Result;
 use crate::format::AnyPath;
 use crate::snapshot::Snapshot;
-use crate::store::{Record, Store};
+use crate::store::{Journal, Note, Record, Store};
 use crate::work::Work;
 
 pub struct Moved<'a> {
@@ -21,6 +22,17 @@ impl Moved<'_> {
         }
     }
 
+    pub fn follow(&self, path: &mut AnyPath) {
+        path.0 = self.path(path);
+    }
+
+    pub fn keys<T>(&self, map: &mut BTreeMap<AnyPath, T>) {
+        *map = std::mem::take(map)
+            .into_iter()
+            .map(|(path, value)| (AnyPath(self.path(&path)), value))
+            .collect();
+    }
+
     fn paths<C: FromIterator<AnyPath>>(&self, paths: impl IntoIterator<Item = AnyPath>) -> C {
         paths.into_iter().map(|path| AnyPath(self.path(&path))).collect()
     }
@@ -30,14 +42,15 @@ impl Moved<'_> {
         Snapshot { roots: roots.map(|(root, entry)| (AnyPath(self.path(&root)), entry)).collect() }
     }
 
-    /// One commit makes all of it permanent.
-    pub fn store(&self, store: &mut Store) -> Result<()> {
+    /// One commit makes all of it permanent, but for the journals of runs that were cut off.
+    pub fn store(&self, store: &mut Store, directory: &Path) -> Result<()> {
         let mut finished = Vec::new();
         while let Some(record) = store.pop_finished()? {
             finished.push(self.record(store, record)?);
         }
         finished.into_iter().rev().try_for_each(|record| store.push_finished(record))?;
         for open in std::mem::take(&mut store.catalog.open) {
+            Journal::rewrite(directory, &open.id, |note| self.note(note))?;
             let open = self.record(store, open)?;
             store.catalog.open.push(open);
         }
@@ -60,6 +73,21 @@ impl Moved<'_> {
             landed: self.paths(record.landed),
             ..record
         })
+    }
+
+    fn note(&self, note: &mut Note) {
+        match note {
+            Note::Begin { path, .. }
+            | Note::Resume { path, .. }
+            | Note::Leave { path, .. }
+            | Note::Mixed { path }
+            | Note::Tree { path } => self.follow(path),
+            Note::Missed { git } => git.iter_mut().for_each(|git| self.follow(git)),
+            Note::Git(edits) => {
+                edits.iter_mut().for_each(|edit| edit.set_directory(self.path(edit.directory())))
+            }
+            Note::Copied { .. } | Note::Linked { .. } | Note::Step | Note::DropSteps(_) => {}
+        }
     }
 
     fn work(&self, mut work: Work) -> Work {

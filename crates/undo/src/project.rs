@@ -316,8 +316,9 @@ impl Project {
     pub fn rebase(&self, old_workspace: &Path) -> Result<()> {
         let moved = crate::moved::Moved { from: old_workspace, to: &self.workspace };
         if self.store.exists() {
-            moved.store(&mut Store::salvage(self)?)?;
+            moved.store(&mut Store::salvage(self)?, &self.store)?;
         }
+        run::rebase_cut_off(self, &moved)?;
         self.shelf().rebase(|path| moved.path(path))
     }
 }

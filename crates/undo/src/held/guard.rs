@@ -14,6 +14,7 @@ use crate::disk::Dir;
 use crate::format::AnyPath;
 use crate::git::config::Edits;
 use crate::git::{self, Surroundings};
+use crate::moved::Moved;
 use crate::track::Tracker;
 use crate::{Error, Project, Result};
 
@@ -54,6 +55,15 @@ pub struct Guard {
 impl Guard {
     pub fn new(run: String, roots: &[PathBuf]) -> Self {
         Self { run, roots: roots.iter().map(AnyPath::from).collect(), ..Self::default() }
+    }
+
+    pub(crate) fn rebase(&mut self, moved: &Moved<'_>) {
+        self.roots.iter_mut().for_each(|root| moved.follow(root));
+        moved.keys(&mut self.adopted);
+        moved.keys(&mut self.baseline.files);
+        moved.keys(&mut self.baseline.destinations);
+        self.baseline.destinations.values_mut().for_each(|destination| moved.follow(destination));
+        self.baseline.leads.rebase(moved);
     }
 
     fn root_of(&self, path: &Path) -> Option<&Path> {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Content;
 use crate::format::AnyPath;
 use crate::git;
+use crate::moved::Moved;
 use crate::snapshot::Place;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +87,15 @@ pub fn is_hook_name(path: &Path) -> bool {
 }
 
 impl Leads {
+    pub(super) fn rebase(&mut self, moved: &Moved<'_>) {
+        for (path, lead) in &mut self.0 {
+            moved.follow(path);
+            if let Lead::Link(link) = lead {
+                moved.follow(link);
+            }
+        }
+    }
+
     /// Adds where a file leads. `top` is the workspace, where hooks run.
     pub fn follow(&mut self, suspect: &Suspect, content: &Content, top: &Path, home: &Path) {
         let path = &*suspect.path;

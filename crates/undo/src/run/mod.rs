@@ -25,7 +25,7 @@ use pinfold_plumbing::debug;
 use pinfold_policy::text::{listed, visible_path};
 use pinfold_sandbox::{Inside, Mount, Sandbox};
 pub use preview::Preview;
-pub(crate) use recovery::recover;
+pub(crate) use recovery::{rebase_cut_off, recover};
 use slot::Slot;
 use state::{Shield, State};
 

@@ -4,6 +4,7 @@ use pinfold_policy::text::counted;
 
 use super::closing::Closing;
 use super::slot::Slot;
+use crate::moved::Moved;
 use crate::store::{Journal, Store};
 use crate::track::Tracker;
 use crate::{Project, Result};
@@ -29,6 +30,21 @@ pub(super) fn take_slot(project: &Project) -> Result<(Slot, Vec<String>)> {
 /// Finishes for every run that was cut off, and returns what to tell the user.
 pub fn recover(project: &Project) -> Result<Vec<String>> {
     if Slot::count(project) == 0 { Ok(Vec::new()) } else { Ok(take_slot(project)?.1) }
+}
+
+/// Has the runs that were cut off follow their workspace, and their own files the state directory.
+pub fn rebase_cut_off(project: &Project, workspace: &Moved<'_>) -> Result<()> {
+    let old_state = project.dirs.for_workspace(workspace.from);
+    for number in 0..Slot::count(project) {
+        if let Some(slot) = Slot::try_take(project, number)?
+            && let Some((mut state, _)) = slot.load()?
+        {
+            state.rebase(workspace);
+            state.rebase(&Moved { from: &old_state, to: &project.state });
+            slot.save_for_dead_run(&state)?;
+        }
+    }
+    Ok(())
 }
 
 fn recover_slot(project: &Project, slot: &Slot) -> Result<Vec<String>> {

@@ -68,6 +68,11 @@ impl Slot {
     /// If it is cut short, the state that was saved before stays.
     pub fn save(&self, state: &State) -> Result<()> {
         self.beat();
+        self.save_for_dead_run(state)
+    }
+
+    /// Like [`save`](Self::save), but is no sign of life.
+    pub fn save_for_dead_run(&self, state: &State) -> Result<()> {
         let write = |file: &mut File| file.write_all(&format::frame(format::VERSION, state));
         let saved =
             Dir::open(&self.directory).and_then(|it| it.put_file(LATER.as_ref(), 0o600, write));

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::layer::{Landing, Layer};
 use crate::format::AnyPath;
 use crate::held::{Content, Findings, Guard, Moment, PrivateConfig, Role, Suspect};
+use crate::moved::Moved;
 use crate::restore::{self, Source};
 use crate::snapshot::{Change, Node, Place};
 use crate::store::Landed;
@@ -75,6 +76,21 @@ impl Shields {
 }
 
 impl State {
+    pub fn rebase(&mut self, moved: &Moved<'_>) {
+        self.guard.rebase(moved);
+        let configs =
+            self.configs.iter_mut().flat_map(|config| [&mut config.real, &mut config.copy]);
+        let layers = self.layers.iter_mut().flat_map(|layer| [&mut layer.real, &mut layer.upper]);
+        let copies =
+            self.copies.iter_mut().flat_map(|copied| [&mut copied.suspect.path, &mut copied.copy]);
+        let shields = self.shields.all.iter_mut().map(|shield| &mut shield.path);
+        let paths = configs.chain(layers).chain(copies).chain(shields);
+        paths
+            .chain(&mut self.shields.gaps)
+            .chain(&mut self.common)
+            .for_each(|path| moved.follow(path));
+    }
+
     pub fn roots(&self) -> Vec<PathBuf> {
         self.guard.roots.iter().map(|root| root.0.clone()).collect()
     }

@@ -96,6 +96,15 @@ impl Journal {
         }
     }
 
+    /// Changes each note of a run that is over, in one step.
+    pub fn rewrite(store: &Path, run: &str, change: impl FnMut(&mut Note)) -> Result<()> {
+        let Some(mut notes) = Self::read(store, run)? else { return Ok(()) };
+        notes.iter_mut().for_each(change);
+        let bytes: Vec<u8> = notes.iter().flat_map(format::encode).collect();
+        let path = path_of(store, run);
+        pinfold_plumbing::replace_file(&path, &bytes, None).map_err(Error::at(&path))
+    }
+
     pub fn remove(store: &Path, run: &str) {
         let _ = std::fs::remove_file(path_of(store, run));
     }
