@@ -148,12 +148,17 @@ fn a_disk_that_is_not_mounted_is_no_deleted_project() {
 }
 
 #[test]
-fn the_state_of_0_1_is_known_by_the_ledger() {
+fn the_state_of_0_1_is_known_by_the_ledger_or_its_snapshots() {
     world(|w| {
         let archive = include_bytes!("../fixtures/stored/0.1.tar.gz");
         w.command("tar").arg("-xzC").arg(&w.home).run_with_input(archive).ok();
         w.make_directory("~/.local/share/pinfold/workspaces/stray-0123");
-        assert_eq!(listed(w, "/project").unwrap()["status"], "exists");
+        for away in ["ledger", "workspaces/project-*/undo"] {
+            let without =
+                format!("cd ~/.local/share/pinfold; path=$(echo {away}); mv $path ~/away");
+            let list = "(cd ~; pinfold clean --json); rm -rf $path; mv ~/away $path";
+            w.host(&format!("set -e; {without}; {list}")).ok().prints(r#""status":"exists""#);
+        }
         w.host("rm -r ~/project").ok();
         assert_eq!(listed(w, "/project").unwrap()["status"], "deleted");
         clean(w, "--yes").ok().says("nothing on record says which project");

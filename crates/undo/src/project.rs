@@ -312,6 +312,16 @@ impl Project {
         }
     }
 
+    /// The workspace that a state directory is for, going by the roots of its snapshots.
+    pub fn workspace_of_state(dirs: &Dirs, state: &Path) -> Option<PathBuf> {
+        let store = Some(state.join(STORE)).filter(|store| store.exists())?;
+        let nameless =
+            Self { store, state: state.into(), ..Self::new(dirs, state, Limits::default()) };
+        let store = Store::salvage(&nameless).ok()?;
+        let mut roots = store.catalog.latest.roots.keys().map(|root| root.0.clone());
+        roots.find(|root| dirs.for_workspace(root) == state)
+    }
+
     /// Makes what is stored about the workspace follow it from the place where it was.
     pub fn rebase(&self, old_workspace: &Path) -> Result<()> {
         let moved = crate::moved::Moved { from: old_workspace, to: &self.workspace };

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use pinfold_ledger::{Filter, Kind, Ledger};
 use pinfold_policy::Dirs;
-use pinfold_undo::Unfinished;
 use pinfold_undo::disk::{self, Dir};
+use pinfold_undo::{Project, Unfinished};
 use serde::Serialize;
 
 use super::marker::{self, Identity, MarkerFile};
@@ -78,10 +78,11 @@ impl Stored {
             let is_claimed = file.is_some_and(|file| file.is_locked());
             let workspace = match &marker {
                 Some(marker) => Some(marker.path.clone()),
-                None => in_ledger
-                    .get_or_insert_with(|| workspaces_in_ledger(dirs))
-                    .get(&directory)
-                    .cloned(),
+                None => {
+                    let named =
+                        in_ledger.get_or_insert_with(|| workspaces_in_ledger(dirs)).get(&directory);
+                    named.cloned().or_else(|| Project::workspace_of_state(dirs, &directory))
+                }
             };
             let mut stored =
                 Self::inspect(directory, workspace, marker.map(|marker| marker.identity));
@@ -182,7 +183,7 @@ fn workspaces_in_ledger(dirs: &Dirs) -> BTreeMap<PathBuf, PathBuf> {
     let mut paths = BTreeSet::new();
     if let Ok(ledger) = Ledger::of_user(dirs) {
         let starts = Filter { kind: Some(Kind::Start), ..Filter::default() };
-        // What a damaged ledger does not name is shown as unknown.
+        // The snapshots may still name what a damaged ledger does not.
         let _ = ledger.each(&starts, |entry| {
             paths.extend(entry.workspace.map(PathBuf::from));
             ControlFlow::Continue(())
