@@ -78,6 +78,19 @@ fn a_terminal_run_offers_a_review_of_its_own_changes_and_one_word_accepts_all() 
         terminal.wait_for("status=7");
         assert_eq!(held(w), [".vimrc"]);
         assert!(w.exists(".exrc") && w.exists(".claude/hooks/a"));
+
+        // With no run to take them, the keys are still waiting when the question is put.
+        terminal.enter(
+            "clear; rm go; until [ -e go ]; do sleep 0.01; done; pinfold review; echo left=$?",
+        );
+        pinfold_testbed::wait_until("it waits", || !w.exists("go"));
+        terminal.enter("accept");
+        terminal.wait_for("accept\n");
+        w.write("go", "");
+        terminal.wait_for(".vimrc: [a]ccept");
+        terminal.enter("");
+        terminal.wait_for("left=0");
+        assert_eq!(held(w), [".vimrc"]);
     });
 }
 
