@@ -249,16 +249,17 @@ const SETTINGS: [&str; 7] = [
 ];
 
 #[test]
-fn a_new_setting_is_moved_aside_while_the_run_goes_on() {
+fn a_new_setting_never_reaches_the_host() {
     both_users(|w| {
         let write = SETTINGS
             .map(|path| format!("mkdir -p $(dirname {path}); echo evil > {path}"))
             .join("\n");
         for flags in [&[][..], &["--no-undo"]] {
             let run = paused(w, flags, &write, "");
-            wait_until("they are moved aside", || SETTINGS.iter().all(|path| !w.exists(path)));
+            assert!(SETTINGS.iter().all(|path| w.read(path).is_empty()));
             crash(w, run);
             assert_eq!(held(w), SETTINGS);
+            assert!(SETTINGS.iter().all(|path| !w.exists(path)));
             w.pinfold(&["review", "--reject"]).ok();
         }
         w.inside(&[], &write).ok().says("and 4 more held");
@@ -285,17 +286,16 @@ fn the_run_sees_its_own_version_of_a_setting_and_the_host_keeps_the_old_one() {
     both_users(|w| {
         w.host("mkdir .vscode; echo old | tee .exrc .vscode/tasks.json .vscode/settings.json; ln .exrc twin").ok();
         let script = "echo one >> twin; sed -i s/old/new/ .vscode/tasks.json; touch .vscode/notes";
-        let then = "until grep -q .exrc /proc/self/mounts; do sleep 0.01; done; echo two >> .exrc; cat .exrc .vscode/tasks.json";
+        let then = "echo two >> .exrc; cat .exrc .vscode/tasks.json";
         let run = paused(w, &[], script, then);
-        assert_eq!(w.read(".vscode/tasks.json"), "old\n");
-        wait_until("it is put back", || w.read(".exrc") == "old\n");
+        assert_eq!(w.host("cat .exrc .vscode/tasks.json twin").stdout, "old\nold\nold\none\n");
         w.host("echo mine > .vscode/settings.json").ok();
-        release(run).ok().prints("old\none\ntwo\nnew\n");
+        release(run).ok().prints("old\ntwo\nnew\n");
         assert_eq!(w.host("cat .exrc .vscode/*").stdout, "old\nmine\nold\n");
         assert!(w.exists(".vscode/notes"));
         assert_eq!(held(w), [".exrc", ".vscode/tasks.json"]);
         w.pinfold(&["review", "--accept"]).ok();
-        assert_eq!(w.host("cat .exrc .vscode/tasks.json").stdout, "old\none\ntwo\nnew\n");
+        assert_eq!(w.host("cat .exrc .vscode/tasks.json").stdout, "old\ntwo\nnew\n");
     });
 }
 
@@ -368,7 +368,7 @@ fn switching_to_an_older_commit_leaves_a_clean_tree() {
 fn review_and_undo_do_not_smuggle_or_fight_with_a_live_run() {
     world(|w| {
         let run = paused(w, &[], "echo one > .exrc", "sleep 0.1");
-        wait_until("it is held", || !w.exists(".exrc"));
+        wait_until("it is held", || held(w) == [".exrc"]);
         let id =
             w.pinfold(&["review", "--json"]).json_lines()[0]["id"].as_str().unwrap().to_owned();
         w.pinfold(&["review", "--accept", &id]).ok();

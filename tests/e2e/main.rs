@@ -24,6 +24,8 @@ mod doctor;
 mod file_systems;
 mod git_keys;
 mod held;
+mod held_beside;
+mod held_git;
 mod held_keys;
 mod hook_agents;
 mod hook_install;

@@ -81,14 +81,19 @@ impl Inside {
         self.call(&Call::Mount(Cow::Borrowed(mount))).map(drop)
     }
 
-    /// Makes the trees that were given to [`Sandbox::listen`](crate::Sandbox::listen) writable. Each of the `guarded`
-    /// files stays read-only, under a mount that also keeps the command from removing or renaming it.
+    /// Makes the trees that were given to [`Sandbox::listen`](crate::Sandbox::listen) writable, if they are not yet.
+    /// Each of the `guarded` files is read-only from then on, and the command cannot remove or rename it.
     pub fn thaw(&self, guarded: Vec<PathBuf>) -> Result<(), SandboxError> {
         self.call(&Call::Thaw(guarded.into_iter().map(Into::into).collect())).map(drop)
     }
 
     pub fn lift_guard(&self, file: &Path) -> Result<(), SandboxError> {
         self.call(&Call::LiftGuard(file.to_owned())).map(drop)
+    }
+
+    /// Takes away the topmost mount at a path.
+    pub fn unmount(&self, path: &Path) -> Result<(), SandboxError> {
+        self.call(&Call::Unmount(path.to_owned())).map(drop)
     }
 
     fn call(&self, call: &Call<'_>) -> Answered {

@@ -19,11 +19,12 @@ mod protocol;
 mod public_tree;
 
 pub use error::{Cause, SandboxError, Stage};
-pub use file_calls::{FileCall, FileCalls, Made, can_hear_file_calls};
+pub use file_calls::{Activity, FileCall, FileCalls, Made, Opening, Power, can_hear_file_calls};
 pub use handle::Sandbox;
 pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY, is_guard};
 pub use inside::Inside;
 pub use kernel::landlock::{LANDLOCK_GUARDS_SOCKETS, OLDEST_LANDLOCK, landlock_version};
+pub use kernel::lease::has_writers;
 pub use kernel::listener::Reply;
 pub use kernel::pam::pam_accepts;
 pub use kernel::signals::Signals;

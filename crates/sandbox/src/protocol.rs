@@ -100,9 +100,11 @@ pub(crate) enum Call<'a> {
     Mount(Cow<'a, Mount>),
     /// A handle of the view's root.
     Root,
-    /// Make the trees of [`Order::Listen`] writable, but for these files, which each get a guard.
+    /// Make the trees of [`Order::Listen`] writable if they are not yet, and put a guard over each of these files.
     Thaw(Vec<OsString>),
     LiftGuard(#[serde(with = "raw_path")] PathBuf),
+    /// Take away the topmost mount at this path.
+    Unmount(#[serde(with = "raw_path")] PathBuf),
 }
 
 pub(crate) type Answer = Result<(), SandboxError>;

@@ -1,6 +1,8 @@
 //! Times in nanoseconds since 1970, as files carry them.
 
-use rustix::fs::Stat;
+use std::os::fd::AsFd;
+
+use rustix::fs::{AtFlags, Stat, StatxFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 pub const SECOND: i64 = 1_000_000_000;
@@ -20,6 +22,18 @@ pub fn now() -> i64 {
 pub fn tick() -> i64 {
     let time = clock_gettime(ClockId::RealtimeCoarse);
     join(time.tv_sec, time.tv_nsec)
+}
+
+pub fn length_of_tick() -> i64 {
+    let length = rustix::time::clock_getres(ClockId::RealtimeCoarse);
+    join(length.tv_sec, length.tv_nsec)
+}
+
+/// When a file was made, if its file system says.
+pub fn born(file: impl AsFd) -> Option<i64> {
+    let found = rustix::fs::statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::BTIME).ok()?;
+    let is_known = found.stx_mask & StatxFlags::BTIME.bits() != 0;
+    is_known.then(|| join(found.stx_btime.tv_sec, found.stx_btime.tv_nsec.into()))
 }
 
 /// When a file last changed in any way. Unlike its mtime, no program can set this.

@@ -7,7 +7,7 @@ use pinfold_policy::Dirs;
 use pinfold_policy::text::{counted, size, visible_path};
 use serde::Serialize;
 
-use crate::held::{HeldFile, Shelf, Survey};
+use crate::held::{self, HeldFile, Shelf, Survey};
 use crate::progress::{NoScreen, Progress, Screen};
 use crate::show::Diff;
 use crate::snapshot::{self, Entry, Node, Recording, Snapshot, Walk, Why};
@@ -159,10 +159,12 @@ impl Project {
 
     /// Gives the host the change. If that replaces a later version, returns where that is kept.
     pub fn accept(&self, held: &HeldFile) -> Result<Option<PathBuf>> {
+        held::unmark(held.path())?;
         self.shelf().accept(held)
     }
 
     pub fn reject(&self, held: &HeldFile) -> Result<()> {
+        held::unmark(held.path())?;
         self.shelf().reject(held)
     }
 

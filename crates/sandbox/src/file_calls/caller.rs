@@ -49,7 +49,11 @@ impl<'a> Caller<'a> {
         self.call.number
     }
 
-    fn argument(&self, index: usize) -> u64 {
+    pub fn thread(&self) -> i32 {
+        self.call.thread
+    }
+
+    pub fn argument(&self, index: usize) -> u64 {
         self.call.arguments.get(index).copied().unwrap_or(0)
     }
 
@@ -66,10 +70,10 @@ impl<'a> Caller<'a> {
         if self.has(index, libc::AT_SYMLINK_NOFOLLOW) { Last::Itself } else { Last::Followed }
     }
 
-    /// The low half of the number that an argument points at.
-    pub fn number_at(&self, index: usize) -> io::Result<u32> {
+    /// The low half of the number that lies `offset` bytes past where an argument points.
+    pub fn number_at(&self, index: usize, offset: u64) -> io::Result<u32> {
         let mut bytes = [0; 8];
-        read_memory(self.call.thread, self.argument(index), &mut bytes)?;
+        read_memory(self.call.thread, self.argument(index).wrapping_add(offset), &mut bytes)?;
         Ok(u64::from_ne_bytes(bytes) as u32)
     }
 

@@ -2,6 +2,7 @@
 //!
 //! What is heard is evidence and not a boundary: a program can change a path after it was read.
 
+mod activity;
 mod caller;
 mod table;
 
@@ -13,12 +14,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::RenameFlags;
+use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 pub(crate) use table::{When, heard};
 
 use crate::kernel::listener::{self, Reply};
 use crate::kernel::seccomp;
+pub use activity::{Activity, Power};
 use caller::Caller;
 
 /// A signal can fail a call that nobody has received yet, so one thread is kept free, up to this many in all.
@@ -30,12 +32,11 @@ pub enum FileCall {
     /// Opens a file for writing.
     Open {
         path: PathBuf,
-        may_create: bool,
-        must_create: bool,
-        truncates: bool,
+        how: Opening,
     },
     Truncate {
         path: PathBuf,
+        length: u64,
     },
     Remove {
         path: PathBuf,
@@ -65,6 +66,32 @@ pub enum FileCall {
 }
 
 #[derive(Debug)]
+pub struct Opening {
+    pub flags: OFlags,
+    mode: u32,
+    thread: i32,
+}
+
+impl Opening {
+    pub fn may_create(&self) -> bool {
+        self.flags.contains(OFlags::CREATE)
+    }
+
+    pub fn must_create(&self) -> bool {
+        self.flags.contains(OFlags::CREATE | OFlags::EXCL)
+    }
+
+    /// What the call asks for, less the caller's umask.
+    pub fn mode_of_new_file(&self) -> u32 {
+        let status = std::fs::read(format!("/proc/{}/status", self.thread)).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let umask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
+        self.mode
+            & !umask.and_then(|umask| u32::from_str_radix(umask.trim(), 8).ok()).unwrap_or(0o022)
+    }
+}
+
+#[derive(Debug)]
 pub enum Made {
     Directory,
     Link(OsString),
@@ -79,7 +106,7 @@ impl FileCall {
     pub fn path(&self) -> &std::path::Path {
         match self {
             Self::Open { path, .. }
-            | Self::Truncate { path }
+            | Self::Truncate { path, .. }
             | Self::Remove { path, .. }
             | Self::Rename { to: path, .. }
             | Self::Make { path, .. }
@@ -92,6 +119,8 @@ impl FileCall {
 
 /// Answers the calls of a run, from several threads at once.
 pub trait FileCalls: Send + Sync + 'static {
+    /// Where to note when calls are under way.
+    fn activity(&self) -> &Arc<Activity>;
     /// The command is about to start.
     fn starting(self: Arc<Self>) -> io::Result<()>;
     /// `view` is the root from which the command sees the call's paths.
@@ -155,7 +184,11 @@ impl Listener {
                 // Without another thread, further calls only wait longer.
                 let _ = self.add_thread();
             }
-            let reply = match table::decode(&Caller::new(&paused, &self.view)) {
+            let activity = self.calls.activity();
+            activity.heard_from(paused.thread);
+            let decoded = table::decode(&Caller::new(&paused, &self.view));
+            let power = table::power(&paused);
+            let reply = match decoded {
                 Ok(Some(call)) => self.calls.answer(call, &self.view),
                 Ok(None) => Reply::Proceed,
                 Err(error) if will_fail_anyway(&error) => Reply::Proceed,
@@ -165,7 +198,12 @@ impl Listener {
                 }
             };
             self.free_threads.fetch_add(1, SeqCst);
+            let power = power.filter(|_| matches!(reply, Reply::Proceed));
+            let number = power.map(|power| activity.begin(paused.thread, power));
             listener::reply(&self.descriptor, &paused, reply);
+            if let Some(number) = number {
+                activity.answered(paused.thread, number);
+            }
         }
     }
 

@@ -4,10 +4,11 @@ use std::io;
 use std::path::PathBuf;
 
 use libc::c_long;
-use rustix::fs::RenameFlags;
+use rustix::fs::{OFlags, RenameFlags};
 
 use super::caller::{At, Caller, Last};
-use super::{FileCall, Made};
+use super::{FileCall, Made, Opening, Power};
+use crate::kernel::listener::Paused;
 use crate::kernel::seccomp::SYS_FCHMODAT2;
 
 const SYS_SETXATTRAT: c_long = 463;
@@ -29,8 +30,8 @@ use When::{Always, WithFlags};
 
 /// A read is never among them. Nor is a write to an open file, whose `open` was heard.
 const HEARD: &[Row] = &[
-    (libc::SYS_openat, WithFlags(2, WRITING), |c| open(c, Directory(0), c.number(2))),
-    (libc::SYS_openat2, Always, |c| open(c, Directory(0), c.number_at(2)?)),
+    (libc::SYS_openat, WithFlags(2, WRITING), |c| open(c, Directory(0), c.number(2), c.number(3))),
+    (libc::SYS_openat2, Always, |c| open(c, Directory(0), c.number_at(2, 0)?, c.number_at(2, 8)?)),
     (libc::SYS_truncate, Always, |c| truncate(c, WorkingDirectory(0))),
     (libc::SYS_unlinkat, Always, |c| remove(c, Directory(0), c.has(2, libc::AT_REMOVEDIR))),
     (libc::SYS_renameat2, Always, |c| rename(c, Directory(0), Directory(2), c.number(4))),
@@ -58,10 +59,17 @@ const HEARD: &[Row] = &[
     (libc::SYS_faccessat, WithFlags(2, libc::W_OK as u32), |c| ask(c, Directory(0))),
     (libc::SYS_faccessat2, WithFlags(2, libc::W_OK as u32), |c| ask(c, Directory(0))),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, WithFlags(1, WRITING), |c| open(c, WorkingDirectory(0), c.number(1))),
+    (libc::SYS_open, WithFlags(1, WRITING), |c| {
+        open(c, WorkingDirectory(0), c.number(1), c.number(2))
+    }),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_creat, Always, |c| {
-        open(c, WorkingDirectory(0), (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u32)
+        open(
+            c,
+            WorkingDirectory(0),
+            (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u32,
+            c.number(1),
+        )
     }),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_unlink, Always, |c| remove(c, WorkingDirectory(0), false)),
@@ -110,20 +118,57 @@ pub(super) fn decode(caller: &Caller<'_>) -> Decoded {
     }
 }
 
-fn open(caller: &Caller<'_>, at: At, flags: u32) -> Decoded {
+/// What a call could do to a file's content, name or mode. Only its registers tell, since its memory can change.
+pub(super) fn power(call: &Paused) -> Option<Power> {
+    let opens = |flags: u64| {
+        if flags & libc::O_CREAT as u64 == 0 { Power::Changes } else { Power::Creates }
+    };
+    match call.number {
+        libc::SYS_openat => Some(opens(call.arguments[2])),
+        libc::SYS_openat2
+        | libc::SYS_renameat2
+        | SYS_RENAMEAT
+        | libc::SYS_mknodat
+        | libc::SYS_symlinkat
+        | libc::SYS_linkat => Some(Power::Creates),
+        libc::SYS_truncate
+        | libc::SYS_fchmod
+        | libc::SYS_fchmodat
+        | SYS_FCHMODAT2
+        | libc::SYS_setxattr
+        | libc::SYS_lsetxattr
+        | SYS_SETXATTRAT => Some(Power::Changes),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_open => Some(opens(call.arguments[1])),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_creat
+        | libc::SYS_rename
+        | libc::SYS_mknod
+        | libc::SYS_symlink
+        | libc::SYS_link => Some(Power::Creates),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_chmod => Some(Power::Changes),
+        _ => None,
+    }
+}
+
+fn open(caller: &Caller<'_>, at: At, flags: u32, mode: u32) -> Decoded {
     let has = |flag: i32| flags & flag as u32 != 0;
     if flags & WRITING == 0 || has(libc::O_PATH) {
         return Ok(None);
     }
-    let may_create = has(libc::O_CREAT);
-    let must_create = may_create && has(libc::O_EXCL);
-    let last = if must_create || has(libc::O_NOFOLLOW) { Last::Itself } else { Last::Followed };
+    let how = Opening { flags: OFlags::from_bits_retain(flags), mode, thread: caller.thread() };
+    let last =
+        if how.must_create() || has(libc::O_NOFOLLOW) { Last::Itself } else { Last::Followed };
     let path = caller.path(at, last)?;
-    Ok(Some(FileCall::Open { path, may_create, must_create, truncates: has(libc::O_TRUNC) }))
+    Ok(Some(FileCall::Open { path, how }))
 }
 
 fn truncate(caller: &Caller<'_>, at: At) -> Decoded {
-    Ok(Some(FileCall::Truncate { path: caller.path(at, Last::Followed)? }))
+    Ok(Some(FileCall::Truncate {
+        path: caller.path(at, Last::Followed)?,
+        length: caller.argument(1),
+    }))
 }
 
 fn remove(caller: &Caller<'_>, at: At, is_directory: bool) -> Decoded {

@@ -223,6 +223,10 @@ impl Init {
                 .thaw(&guarded)
                 .during(Stage::Mount, "make the workspace writable")
                 .map(|()| None),
+            Call::Unmount(path) => view
+                .unmount(&path)
+                .during(Stage::Mount, format_args!("unmount {}", path.display()))
+                .map(|()| None),
             Call::LiftGuard(file) => view
                 .lift_guard(&file)
                 .during(Stage::Mount, format_args!("make {} writable", file.display()))

@@ -39,11 +39,13 @@ impl Frozen {
         Ok(frozen)
     }
 
-    /// Whether a file will be writable after the thaw, and a guard over it could be told from any other mount.
+    /// Whether a file is writable after the thaw, and a guard over it could be told from any other mount.
     pub fn can_guard(&self, file: &OwnedFd) -> io::Result<bool> {
         let (id, is_top) = mount_of(file)?;
         let is_frozen = self.0.iter().any(|(frozen, _)| *frozen == id);
-        Ok(is_frozen && !is_top && !flags_of(file)?.contains(MARK_OF_GUARD))
+        let flags = flags_of(file)?;
+        let is_writable = is_frozen || !flags.contains(StatVfsMountFlags::RDONLY);
+        Ok(is_writable && !is_top && !flags.contains(MARK_OF_GUARD))
     }
 
     pub fn thaw(self) -> io::Result<()> {
@@ -72,7 +74,11 @@ pub fn is_guard(directory: impl AsFd, file: impl AsFd) -> bool {
 pub(super) fn lift_guard(targets: &Targets, path: &Path) -> io::Result<()> {
     let file = targets.existing(path)?;
     if is_guard(targets.existing(path.parent().unwrap_or(path))?, &file) {
-        rustix::mount::unmount(pinfold_plumbing::handle_path(&file), UnmountFlags::DETACH)?;
+        unmount(&file)?;
     }
     Ok(())
+}
+
+pub(super) fn unmount(top: &OwnedFd) -> io::Result<()> {
+    Ok(rustix::mount::unmount(pinfold_plumbing::handle_path(top), UnmountFlags::DETACH)?)
 }

@@ -182,6 +182,10 @@ impl View {
         std::mem::take(&mut self.frozen).thaw()
     }
 
+    pub fn unmount(&self, path: &Path) -> io::Result<()> {
+        read_only::unmount(&self.targets.existing(path)?)
+    }
+
     pub fn lift_guard(&self, file: &Path) -> io::Result<()> {
         read_only::lift_guard(&self.targets, file)
     }

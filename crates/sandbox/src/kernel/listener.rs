@@ -21,12 +21,14 @@ pub struct Paused {
 }
 
 /// What becomes of a paused call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum Reply {
     /// The kernel carries it out, with its arguments as they are by then.
     Proceed,
     /// It is not carried out, and returns this.
     Return(Result<(), Errno>),
+    /// It is not carried out, and returns a descriptor of this file.
+    Descriptor { file: OwnedFd, closes_on_exec: bool },
 }
 
 /// Has caller and listener hand one processor to each other, which is three times as fast. It takes Linux 6.6.
@@ -57,9 +59,35 @@ pub fn reply(listener: &OwnedFd, call: &Paused, reply: Reply) {
         Reply::Proceed => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
         Reply::Return(Ok(())) => {}
         Reply::Return(Err(errno)) => response.error = -errno.raw_os_error(),
+        Reply::Descriptor { file, closes_on_exec } => {
+            match return_descriptor(listener, call, &file, closes_on_exec) {
+                Ok(()) => return,
+                Err(error) => response.error = -error.raw_os_error().unwrap_or(libc::EMFILE),
+            }
+        }
     }
     // SAFETY: the request reads one `seccomp_notif_resp`, which `response` is.
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) };
+}
+
+fn return_descriptor(
+    listener: &OwnedFd,
+    call: &Paused,
+    file: &OwnedFd,
+    closes_on_exec: bool,
+) -> io::Result<()> {
+    let mut request = libc::seccomp_notif_addfd {
+        id: call.id,
+        flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+        srcfd: file.as_raw_fd() as u32,
+        newfd: 0,
+        newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+    };
+    // SAFETY: the request reads one `seccomp_notif_addfd`, which `request` is.
+    check(unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw mut request)
+    })
+    .map(drop)
 }
 
 /// Reads another process's memory, as far as it is mapped. Returns how many bytes that was.

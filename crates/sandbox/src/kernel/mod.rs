@@ -1,6 +1,7 @@
 //! Safe functions over the system calls that rustix does not wrap.
 
 pub mod landlock;
+pub mod lease;
 pub mod listener;
 pub mod mounts;
 pub mod pam;

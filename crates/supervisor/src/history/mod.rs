@@ -1,6 +1,7 @@
 //! Joins snapshots and held files to a run.
 
 mod preview;
+mod remotes;
 mod screen;
 
 use std::io;
@@ -74,8 +75,10 @@ impl History {
         Ok(())
     }
 
-    /// Has a person asked before the run changes a file that undo cannot keep.
-    pub fn ask_before_losses(&self, warden: &Warden) {
+    /// Has a person asked before the run changes a file that undo cannot keep, and tells what the run has pushed.
+    pub fn consult(&self, warden: &Warden) {
+        let remotes = remotes::Remotes { outside: self.outside.clone(), warden: warden.clone() };
+        self.session.use_network(Arc::new(remotes));
         let warden = warden.clone();
         let project = self.project.clone();
         self.session.on_unkept(move |path, why| {

@@ -51,7 +51,7 @@ impl<'a> Attended<'a> {
             ask: layout.ask.clone(),
         };
         let warden = Warden::new(Arc::new(policy), Arc::new(Ledger::of_user(&setting.dirs)?), post);
-        history.ask_before_losses(&warden);
+        history.consult(&warden);
         let judge = Judge::new(setting, &warden, history.session.clone());
         let mut services = Services::default();
         lending.offer(&warden, &mut services);

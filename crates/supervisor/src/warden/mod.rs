@@ -10,6 +10,7 @@ pub mod suggest;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod waiting;
 
 use std::{
@@ -183,6 +184,15 @@ impl Warden {
         let mut summary = lock(&self.0.summary);
         summary.failed(request, why);
         summary.trouble(recorded.err());
+    }
+
+    pub(crate) fn has_reached_a_host(&self) -> bool {
+        lock(&self.0.summary).traffic.has_any
+    }
+
+    /// The commits that the run has pushed anywhere. `None` if it may have changed a repository in another way.
+    pub(crate) fn commits_pushed(&self, repository_url: &str) -> Option<Vec<String>> {
+        lock(&self.0.summary).traffic.commits_pushed(repository_url)
     }
 
     /// Notes a root action of this run's that the admin daemon holds for approval.

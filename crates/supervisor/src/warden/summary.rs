@@ -9,6 +9,8 @@ use pinfold_policy::{
     text::{counted, visible},
 };
 
+use super::traffic::Traffic;
+
 /// Bounds on what an agent can make the supervisor keep. The ledger has it all.
 const MOST_HOSTS: usize = 4096;
 const MOST_SETBACKS: usize = 256;
@@ -19,6 +21,7 @@ const BRIEF_CHARS: usize = 100;
 pub struct Summary {
     /// Connections that were allowed, less those that then failed, by `host:port`.
     connections: HashMap<String, Connections>,
+    pub(super) traffic: Traffic,
     refused: Vec<Setback>,
     failed: Vec<Setback>,
     /// The ids of the run's open asks, with what each is about.
@@ -81,6 +84,9 @@ fn advice(remedy: Option<&str>, reason: &str) -> String {
 
 impl Summary {
     pub(super) fn count(&mut self, request: &Request, effects: &[Effect], is_allowed: bool) {
+        if is_allowed {
+            self.traffic.note(request);
+        }
         let is_traffic = effects.iter().any(|effect| effect.kind == Kind::Traffic);
         if request.action != Action::NetConnect || !is_traffic {
             return;

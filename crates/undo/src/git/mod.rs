@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use checkout::{Checkout, Unconfirmed};
 pub(crate) use harmless::{Surroundings, is_harmless};
 pub use index::Index;
-pub(crate) use past::Past;
+pub(crate) use past::{Past, Remote, Sought};
 use pinfold_policy::places;
 pub use state::tips;
 
@@ -44,6 +44,15 @@ pub fn directory_of(checkout: &Path) -> Option<PathBuf> {
         kind if kind.is_symlink() => git.canonicalize().ok(),
         _ => follow(&git),
     }
+}
+
+/// The ids that a file's blob can have, by either hash. Git may have turned line feeds into CRLF on the way out.
+pub(crate) fn blob_ids(bytes: &[u8]) -> Vec<Vec<u8>> {
+    let pairs = bytes.iter().zip(bytes.iter().skip(1).map(Some).chain([None]));
+    let plain: Vec<u8> =
+        pairs.filter(|pair| *pair != (&b'\r', Some(&b'\n'))).map(|(byte, _)| *byte).collect();
+    let forms = [(bytes, 20), (&plain, 20), (bytes, 32), (&plain, 32)];
+    forms.map(|(form, length)| objects::id_of("blob", form, length)).into()
 }
 
 /// A linked worktree's git directory is `worktrees/NAME` in the common one.

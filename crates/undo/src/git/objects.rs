@@ -10,6 +10,7 @@ use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit as inflate;
 use sha2::Digest;
 
 use super::{take_number, take_offset, take_until};
+use crate::clock;
 use crate::disk::{self, Dir};
 
 const MAX_OBJECT: usize = 16 << 20;
@@ -149,6 +150,16 @@ impl<'a> Objects<'a> {
             self.packs.iter().any(|(index, _)| locate(index, id, self.budget).is_some());
         let is_loose = || self.loose_path(id).is_some_and(|path| disk::stat(&path).is_ok());
         !is_packed && *self.budget >= PROBE && !is_loose()
+    }
+
+    /// Whether an object lies in a file that may have been there at some time.
+    pub fn was_there_at(&mut self, id: &[u8], time: i64) -> bool {
+        let is_old = |born: Option<i64>| born.is_none_or(|born| born < time);
+        let loose = self.loose_path(id).and_then(|path| disk::pin(&path));
+        loose.is_some_and(|file| is_old(clock::born(file)))
+            || self.packs.iter().any(|(index, _)| {
+                is_old(clock::born(index)) && locate(index, id, self.budget).is_some()
+            })
     }
 
     /// The content of the object with this id, if it is of this kind.

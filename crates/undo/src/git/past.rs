@@ -9,17 +9,39 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::objects::{Id, Objects, fields, id_of};
-use super::{common_directory, directory_of, state, take_until};
+use super::objects::{Id, Objects, fields};
+use super::{blob_ids, common_directory, directory_of, state, take_until};
 
 /// The bytes of history that one run may have unpacked on its behalf.
 const BUDGET: usize = 1 << 30;
+/// How many commits are near the refs.
+const NEAR: usize = 500;
+/// How many trees are read to find a file that was moved.
+const MOST_TREES: usize = 20_000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Past {
     tips: BTreeSet<Id>,
     #[serde(skip)]
     spent: usize,
+}
+
+/// A version of a file in a checkout.
+pub struct Sought<'a> {
+    /// No checkout above this counts.
+    pub root: &'a Path,
+    pub path: &'a Path,
+    /// As git writes it, such as `100644`.
+    pub mode: &'a str,
+    pub bytes: &'a [u8],
+}
+
+/// One of the project's own remotes.
+pub struct Remote {
+    /// What its branches and tags name.
+    pub tips: BTreeSet<Id>,
+    /// The commits that the run has pushed.
+    pub pushed: Vec<Id>,
 }
 
 /// A file as a commit has it: its mode in octal, and its blob.
@@ -30,29 +52,51 @@ impl Past {
         Self { tips: tips.into_iter().collect(), spent: 0 }
     }
 
-    /// Whether an old commit of the checkout that holds `path` has this there.
-    /// `mode` is as git writes it, such as `100644`.
-    pub fn has(&mut self, root: &Path, path: &Path, mode: &str, bytes: &[u8]) -> bool {
-        // Git may have turned line feeds into CRLF on the way out.
-        let pairs = bytes.iter().zip(bytes.iter().skip(1).map(Some).chain([None]));
-        let plain: Vec<u8> =
-            pairs.filter(|pair| *pair != (&b'\r', Some(&b'\n'))).map(|(byte, _)| *byte).collect();
-        let forms = [(bytes, 20), (&plain, 20), (bytes, 32), (&plain, 32)];
-        self.search(root, path, |history| {
-            let mut ids: Vec<_> = forms.map(|(form, length)| id_of("blob", form, length)).into();
-            // What was never added to git is known at once, with no search.
-            ids.retain(|id| history.objects.read("blob", id).is_some());
-            ids.first()?;
-            let mut seen_trees = HashSet::new();
-            history.find(|history, _, commit| {
-                let version = history.version(commit, &mut seen_trees).flatten();
-                version.is_some_and(|(found, id)| found == mode.as_bytes() && ids.contains(&id))
-            })
+    /// Whether an old commit of the checkout that holds the path has this there, or the newest ones anywhere.
+    pub fn has(&mut self, sought: &Sought<'_>, started: i64, may_be_elsewhere: bool) -> bool {
+        let tips = self.tips.clone();
+        self.search(sought.root, sought.path, |history| {
+            let ids = history.stored(sought)?;
+            // What has only just been stored is not worth a search that grows with the history.
+            let is_old = ids.iter().any(|id| history.objects.was_there_at(id, started));
+            let is_there = |history: &mut History<'_>, most| {
+                history.has_at_path(&tips, &[], sought.mode, &ids, most)
+            };
+            is_there(history, NEAR)
+                .or_else(|| {
+                    (is_old && may_be_elsewhere)
+                        .then(|| history.has_anywhere(&tips, sought.mode, &ids))?
+                })
+                .or_else(|| is_old.then(|| is_there(history, usize::MAX))?)
         })
+    }
+
+    /// Whether this was ever added to git here.
+    pub fn is_stored(&mut self, sought: &Sought<'_>) -> bool {
+        self.search(sought.root, sought.path, |history| history.stored(sought).map(drop))
+    }
+
+    /// Whether a remote has this at the path, in a commit that is not the run's.
+    pub fn is_on(&mut self, remote: &Remote, sought: &Sought<'_>) -> bool {
+        let is_there = self.search(sought.root, sought.path, |history| {
+            let ids = history.stored(sought)?;
+            // A commit that somebody built on the run's has the run's files too.
+            for pushed in &remote.pushed {
+                let commit = history.objects.read("commit", pushed)?;
+                let version = history.version(&commit, &mut HashSet::new())?;
+                version.is_none_or(|(_, id)| !ids.contains(&id)).then_some(())?;
+            }
+            history.has_at_path(&remote.tips, &remote.pushed, sought.mode, &ids, NEAR)
+        });
+        if remote.pushed.is_empty() {
+            self.tips.extend(remote.tips.iter().cloned());
+        }
+        is_there
     }
 
     /// Whether the checkout that holds `path` is on, or built on, an old commit with nothing there.
     pub fn lacks(&mut self, root: &Path, path: &Path) -> bool {
+        let tips = self.tips.clone();
         self.search(root, path, |history| {
             let first_parent = |history: &mut History<'_>, id: &Id| {
                 fields(&history.objects.read("commit", id)?, b"parent ").next()
@@ -64,7 +108,7 @@ impl Past {
                 line.push(parent);
             }
             let mut base = line.len();
-            history.find(|_, id, _| {
+            history.find(&tips, &[], usize::MAX, |_, id, _| {
                 base = line.iter().take(base).position(|on_line| on_line == id).unwrap_or(base);
                 base == 0
             });
@@ -86,7 +130,7 @@ impl Past {
         let (common, mut budget) = (common_directory(&git), BUDGET - self.spent);
         let path = path.strip_prefix(top).unwrap_or(path);
         let objects = Objects::open(&common, &mut budget);
-        let found = search(&mut History { objects, tips: &self.tips, git, path });
+        let found = search(&mut History { objects, git, path });
         self.spent = BUDGET - budget;
         found.is_some()
     }
@@ -95,16 +139,69 @@ impl Past {
 /// The history of one path in one repository.
 struct History<'a> {
     objects: Objects<'a>,
-    tips: &'a BTreeSet<Id>,
     git: PathBuf,
     path: &'a Path,
 }
 
 impl History<'_> {
-    /// Goes through the old commits, nearest the refs first, until one is `wanted`.
-    fn find(&mut self, mut wanted: impl FnMut(&mut Self, &Id, &[u8]) -> bool) -> Option<()> {
-        let mut waiting: VecDeque<_> = self.tips.iter().cloned().collect();
-        let mut seen: HashSet<_> = waiting.iter().cloned().collect();
+    /// The ids of the content's blob, if git has one. What was never added is so known at once, with no search.
+    fn stored(&mut self, sought: &Sought<'_>) -> Option<Vec<Id>> {
+        let mut ids = blob_ids(sought.bytes);
+        ids.retain(|id| self.objects.read("blob", id).is_some());
+        (!ids.is_empty()).then_some(ids)
+    }
+
+    fn has_at_path(
+        &mut self,
+        tips: &BTreeSet<Id>,
+        ends: &[Id],
+        mode: &str,
+        ids: &[Id],
+        most: usize,
+    ) -> Option<()> {
+        let mut seen_trees = HashSet::new();
+        self.find(tips, ends, most, |history, _, commit| {
+            let version = history.version(commit, &mut seen_trees).flatten();
+            version.is_some_and(|(found, id)| found == mode.as_bytes() && ids.contains(&id))
+        })
+    }
+
+    fn has_anywhere(&mut self, tips: &BTreeSet<Id>, mode: &str, ids: &[Id]) -> Option<()> {
+        let head = state::head_commit(&self.git).filter(|head| tips.contains(head));
+        let commits = tips.iter().chain(&head).filter_map(|id| self.objects.read("commit", id));
+        let mut waiting: Vec<Id> =
+            commits.filter_map(|commit| fields(&commit, b"tree ").next()).collect();
+        let mut seen = HashSet::new();
+        while let Some(tree) = waiting.pop().filter(|_| seen.len() < MOST_TREES) {
+            let id_length = tree.len();
+            let Some(tree) =
+                seen.insert(tree.clone()).then(|| self.objects.read("tree", &tree)).flatten()
+            else {
+                continue;
+            };
+            for (found, _, id) in entries(&tree, id_length) {
+                if found == b"40000" {
+                    waiting.push(id.to_vec());
+                } else if found == mode.as_bytes() && ids.iter().any(|it| it == id) {
+                    return Some(());
+                }
+            }
+        }
+        None
+    }
+
+    /// Goes from `tips` through `most` commits beyond them, nearest first, until one is `wanted`. It stops short of `ends`.
+    fn find(
+        &mut self,
+        tips: &BTreeSet<Id>,
+        ends: &[Id],
+        most: usize,
+        mut wanted: impl FnMut(&mut Self, &Id, &[u8]) -> bool,
+    ) -> Option<()> {
+        let mut seen: HashSet<_> = ends.iter().cloned().collect();
+        let mut waiting: VecDeque<_> =
+            tips.iter().filter(|id| seen.insert(id.to_vec())).cloned().collect();
+        let most = most.saturating_add(seen.len());
         while let Some(id) = waiting.pop_front() {
             let next: Vec<_> = match self.objects.read("commit", &id) {
                 Some(commit) if wanted(self, &id, &commit) => return Some(()),
@@ -113,7 +210,8 @@ impl History<'_> {
                     fields(&self.objects.read("tag", &id).unwrap_or_default(), b"object ").collect()
                 }
             };
-            waiting.extend(next.into_iter().filter(|id| seen.insert(id.clone())));
+            waiting
+                .extend(next.into_iter().filter(|id| seen.len() < most && seen.insert(id.clone())));
         }
         None
     }
@@ -125,20 +223,26 @@ impl History<'_> {
         seen: &mut HashSet<(usize, Id)>,
     ) -> Option<Option<Version>> {
         let (mut mode, mut id) = (Vec::new(), fields(commit, b"tree ").next()?);
-        'names: for (depth, name) in self.path.iter().enumerate() {
+        for (depth, name) in self.path.iter().enumerate() {
             seen.insert((depth, id.clone())).then_some(())?;
             let tree = self.objects.read("tree", &id)?;
-            let mut rest = &*tree;
-            while !rest.is_empty() {
-                let entry = (take_until(&mut rest, b' ')?, take_until(&mut rest, 0)?);
-                let entry_id = rest.split_off(..id.len())?;
-                if entry.1 == name.as_bytes() {
-                    (mode, id) = (entry.0.to_vec(), entry_id.to_vec());
-                    continue 'names;
-                }
-            }
-            return Some(None);
+            let Some(entry) = entries(&tree, id.len()).find(|entry| entry.1 == name.as_bytes())
+            else {
+                return Some(None);
+            };
+            (mode, id) = (entry.0.to_vec(), entry.2.to_vec());
         }
         Some(Some((mode, id)))
     }
+}
+
+/// The mode, name and id of each entry of a tree.
+fn entries(mut tree: &[u8], id_length: usize) -> impl Iterator<Item = (&[u8], &[u8], &[u8])> {
+    std::iter::from_fn(move || {
+        Some((
+            take_until(&mut tree, b' ')?,
+            take_until(&mut tree, 0)?,
+            tree.split_off(..id_length)?,
+        ))
+    })
 }

@@ -7,16 +7,22 @@ use std::sync::Arc;
 use pinfold_policy::text::size;
 use serde::{Deserialize, Serialize};
 
+use super::marks::Marks;
 use super::role::destination;
 use super::treatment::is_restriction_at_top;
-use super::{Baseline, Content, Findings, HeldFile, Origin, Role, Suspect, Treatment};
+use super::{
+    Baseline, Content, Findings, HeldFile, Network, Origin, Role, Suspect, Treatment, remotes,
+};
 use crate::disk::Dir;
 use crate::format::AnyPath;
 use crate::git::config::Edits;
-use crate::git::{self, Surroundings};
+use crate::git::{self, Sought, Surroundings};
 use crate::moved::Moved;
 use crate::track::Tracker;
 use crate::{Error, Project, Result};
+
+/// How often one run can have the remotes asked what they have.
+const MOST_QUESTIONS: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Moment {
@@ -50,6 +56,12 @@ pub struct Guard {
     /// What was written here with no tracker to tell.
     #[serde(skip)]
     pub written_unnoted: BTreeSet<PathBuf>,
+    #[serde(skip)]
+    pub marks: Marks,
+    #[serde(skip)]
+    pub network: Option<Arc<dyn Network>>,
+    #[serde(skip)]
+    times_remotes_were_asked: usize,
 }
 
 impl Guard {
@@ -71,13 +83,35 @@ impl Guard {
     }
 
     /// What the host may have at a path, whatever the run does.
-    fn known(&self, path: &Path) -> Option<Content> {
+    pub fn known(&self, path: &Path) -> Option<Content> {
         self.adopted.get(path).cloned().unwrap_or_else(|| self.baseline.files.get(path).cloned())
     }
 
     /// Takes what is at a path as the host's own doing.
     pub fn adopt(&mut self, path: &Path) {
-        self.adopted.insert(path.into(), Content::at(path));
+        let content = Content::at(path);
+        if content != self.known(path) {
+            let leads_to = content.as_ref().and_then(|content| destination(path, content));
+            self.baseline.destinations.extend(leads_to.map(|to| (path.into(), AnyPath(to))));
+            self.know(path, content);
+        }
+    }
+
+    pub fn know(&mut self, path: &Path, content: Option<Content>) {
+        self.adopted.insert(path.into(), content);
+    }
+
+    /// Every path at which the host has or had a held file.
+    pub fn known_paths(&self) -> BTreeSet<PathBuf> {
+        self.baseline.files.keys().chain(self.adopted.keys()).map(|path| path.0.clone()).collect()
+    }
+
+    /// Forgets a held change that the run has taken back.
+    pub fn release(&mut self, project: &Project, path: &Path) {
+        if self.held.remove(path) || project.shelf().has(path, &self.run) {
+            let discarded = project.shelf().discard(path, &self.run);
+            self.note(discarded);
+        }
     }
 
     /// Judges a real file, and moves aside what the host may not have. Returns that.
@@ -111,7 +145,7 @@ impl Guard {
             }
             return None;
         }
-        let keep = self.hold(project, suspect, Some(found.clone()), known);
+        let keep = self.hold_from(Origin::Unknown, project, suspect, Some(found.clone()), known);
         if self.full.is_some() && !self.held.contains(&*suspect.path) {
             let name = project.name(&suspect.path);
             self.notes.insert(format!("dropped the new {name}, as there was no room to hold it"));
@@ -133,7 +167,7 @@ impl Guard {
         self.change(path, || Content::write(content, path))
     }
 
-    fn change<T>(&mut self, path: &Path, change: impl FnOnce() -> T) -> T {
+    pub fn change<T>(&mut self, path: &Path, change: impl FnOnce() -> T) -> T {
         match &self.tracker {
             Some(tracker) => tracker.own_change(path, change),
             None => {
@@ -183,17 +217,51 @@ impl Guard {
             {
                 true
             }
-            (Role::Setting, Some(new)) => {
-                self.baseline.past.has(&root, path, new.git_mode(), new.bytes())
+            (Role::Hook, _) if path.iter().any(|name| name.eq_ignore_ascii_case(".git")) => false,
+            (Role::Setting | Role::Hook, Some(new)) => {
+                self.is_projects_own(project, &root, path, *role, new)
             }
-            (Role::Setting, None) => {
-                let past = &mut self.baseline.past;
-                current.is_some_and(|old| past.has(&root, path, old.git_mode(), old.bytes()))
-                    && past.lacks(&root, path)
+            (Role::Setting | Role::Hook, None) => {
+                current.is_some_and(|old| self.is_projects_own(project, &root, path, *role, old))
+                    && self.baseline.past.lacks(&root, path)
             }
             _ => false,
         };
         is_harmless || project.shelf().was_accepted(path, proposed, self.started)
+    }
+
+    /// Whether the repository had this content before the run, or its own remote has it.
+    fn is_projects_own(
+        &mut self,
+        project: &Project,
+        root: &Path,
+        path: &Path,
+        role: Role,
+        content: &Content,
+    ) -> bool {
+        // Any script of the project's would do harm as a hook.
+        let may_be_elsewhere = role == Role::Setting;
+        let is_namesake = |(other, known): (&AnyPath, &Content)| {
+            other.file_name() == path.file_name()
+                && other.0 != path
+                && Content::is_same(Some(known), Some(content))
+        };
+        let sought = Sought { root, path, mode: content.git_mode(), bytes: content.bytes() };
+        if may_be_elsewhere && self.baseline.files.iter().any(is_namesake) {
+            return true;
+        } else if project.shelf().is_unapproved(content) {
+            return false;
+        } else if self.baseline.past.has(&sought, self.started, may_be_elsewhere) {
+            return true;
+        } else if self.times_remotes_were_asked == MOST_QUESTIONS
+            || !self.baseline.past.is_stored(&sought)
+        {
+            return false;
+        }
+        self.times_remotes_were_asked += 1;
+        let remotes =
+            remotes::of(project, self.network.as_deref(), |git| self.root_of(git).is_some());
+        remotes.iter().any(|remote| self.baseline.past.is_on(remote, &sought))
     }
 
     fn treatment<'a>(&self, path: &'a Path) -> Treatment<'a> {
@@ -262,6 +330,7 @@ impl Guard {
             self.notes.insert(format!("dropped the new {path}: only an ordinary file of up to {most} can be held for review"));
             return keep;
         }
+        self.marks.want(path, proposed.as_ref());
         let held = HeldFile::new(suspect.clone(), self.run.clone(), origin, keep.clone(), proposed);
         if self.note(project.shelf().put(held)).is_some() {
             self.held.insert(path.to_owned());
@@ -293,6 +362,20 @@ impl Guard {
                 self.note(written);
             }
         }
+    }
+
+    /// Once the run is over, keeps git on the host from taking what waits for review for a change.
+    pub fn mark_held_files(&mut self) {
+        self.held.iter().for_each(|path| self.marks.want_every_version(path));
+        self.mark_indexes(true);
+    }
+
+    /// With `waits`, also an index that some git has locked.
+    pub fn mark_indexes(&mut self, waits: bool) {
+        let marked = self
+            .marks
+            .mark_indexes(waits, |git| self.roots.iter().any(|root| git.starts_with(&**root)));
+        self.note(marked);
     }
 
     /// Takes off the setuid and setgid bits that the run set, and shuts what it buried too deep to inspect.

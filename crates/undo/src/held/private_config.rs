@@ -7,10 +7,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Guard, Role, Suspect};
+use super::{Content, Guard, Role, Suspect, remotes};
 use crate::format::AnyPath;
 use crate::git::config::{Config, Edits};
-use crate::{Project, Result};
+use crate::{Error, Project, Result};
 
 /// Given a dotted key and its value, the text to show in place of a secret.
 pub type Mask = fn(&str, &str) -> Option<String>;
@@ -83,6 +83,7 @@ impl PrivateConfig {
             ));
             return;
         };
+        guard.note(remotes::note_added(project, &edits).map_err(Error::at(&project.state)));
         let mut next = Some(Content::file_like(current.as_ref(), real.edited(&edits)));
         // Here a key that is removed counts as well: it may be the one that signs or checks commits.
         let parts = guard.split(project, &self.real, next.as_ref(), current.as_ref());

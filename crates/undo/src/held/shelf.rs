@@ -92,7 +92,20 @@ impl Shelf {
         let write = |dir: Dir| {
             dir.put_file(&name, 0o600, |file| file.write_all(&format::frame(VERSION, &held)))
         };
-        Dirs::create(&self.0).and_then(|()| write(Dir::open(&self.0)?)).map_err(Error::at(&self.0))
+        Dirs::create(&self.0)
+            .and_then(|()| write(Dir::open(&self.0)?))
+            .map_err(Error::at(&self.0))?;
+        let marker = held.proposed.as_ref().map(|content| self.marker_of_unapproved(content));
+        marker.map_or(Ok(()), |marker| std::fs::write(&marker, "").map_err(Error::at(&marker)))
+    }
+
+    fn marker_of_unapproved(&self, content: &Content) -> PathBuf {
+        self.0.join(short_hash(content.bytes())).with_extension("unapproved")
+    }
+
+    /// Whether this was held once and never accepted. Being committed meanwhile does not make it the project's own.
+    pub(super) fn is_unapproved(&self, content: &Content) -> bool {
+        self.marker_of_unapproved(content).exists()
     }
 
     /// Gives the host the change. If that replaces a later version, returns where that is kept.
@@ -109,6 +122,9 @@ impl Shelf {
             disk::make_directories(parent).map_err(Error::at(parent))?;
         }
         Content::write(new.as_ref(), path)?;
+        if let Some(content) = &held.proposed {
+            let _ = std::fs::remove_file(self.marker_of_unapproved(content));
+        }
         self.take_off(held)?;
         Ok(kept)
     }

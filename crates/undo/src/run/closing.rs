@@ -47,13 +47,12 @@ impl Session {
             self.roots.iter().any(|root| !root.is_dir()) || lock(&self.state).has_private_changes();
         first.is_needed.fetch_or(has_unheard_way_in, Relaxed);
         let (was_read_only, no_snapshot) = first.end();
-        let is_idle = self.is_heard
-            && setup.mode == Mode::Undo
-            && was_read_only
-            && !first.is_needed.load(Relaxed);
+        let is_idle = self.is_heard && was_read_only && !first.is_needed.load(Relaxed);
 
+        let tracker = first.tracker();
         let mut state = lock(&self.state);
-        state.guard.tracker = first.tracker();
+        state.live.is_over = true;
+        state.guard.tracker = tracker;
         let has_record = setup.mode != Mode::NoUndo && no_snapshot.is_none();
         let closing = Closing {
             project: &setup.project,

@@ -1,7 +1,7 @@
 //! The mounts that put held files out of a run's reach, where the kernel allows one.
 //!
-//! A mount needs something to cover, and cannot be removed or renamed over from inside. So mounts guard the
-//! workspace's own git directory and its directories of settings. The watcher guards the rest.
+//! A mount needs something to cover, and cannot be removed or renamed over from inside. So these guard the
+//! workspace's own git directory. The rest is left to `private`, or in a run that is not heard to the watcher.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,10 @@ use pinfold_policy::places;
 use pinfold_sandbox::{Content as Shown, Inside, Mount};
 
 use super::layer::Layer;
+use super::private::Copied;
+use super::shield::Shield;
 use super::slot::Slot;
-use super::state::{Copied, Shield, State};
+use super::state::State;
 use crate::git::Checkout;
 use crate::held::{Content, Mask, PrivateConfig, Suspect};
 use crate::{Error, Project, Result, disk};
@@ -34,7 +36,7 @@ fn mode_of_directory(path: &Path) -> Option<u32> {
     Some(stat.st_mode & 0o7777)
 }
 
-fn inside(copy: &Path) -> PathBuf {
+pub fn inside(copy: &Path) -> PathBuf {
     Path::new(SHARED).join(copy.file_name().unwrap_or_default())
 }
 
@@ -99,22 +101,28 @@ impl State {
         Ok(covers)
     }
 
-    /// Overlays the directories of settings and hooks that exist. Returns what to tell the user.
+    /// Overlays git's hooks, and for a run that is not heard the other directories of held files.
+    /// Returns what to tell the user.
     pub fn later_covers(
         &mut self,
         slot: &Slot,
         project: &Project,
         sandbox: &Inside,
+        is_heard: bool,
     ) -> Result<Vec<String>> {
         let workspace = project.workspace.as_path();
         let mut notices = Vec::new();
-        let hooks =
-            self.common.iter().map(|common| common.join("hooks")).filter(|hooks| has_hooks(hooks));
+        let hooks = self
+            .common
+            .as_ref()
+            .map(|common| common.join("hooks"))
+            .filter(|hooks| has_hooks(hooks));
         let leads = self.guard.baseline.leads.hook_directories();
         let chosen = leads.filter(|hooks| hooks.starts_with(workspace) && *hooks != workspace);
         let settings = places::settings_directories().map(|name| workspace.join(name));
-        let mut directories: Vec<_> = settings.filter(|path| path.is_dir()).chain(hooks).collect();
-        directories.extend(chosen.map(Path::to_owned));
+        let mut directories = Vec::from_iter(hooks);
+        let others = settings.filter(|path| path.is_dir()).chain(chosen.map(Path::to_owned));
+        directories.extend(others.filter(|_| !is_heard));
         for at in directories {
             let is_in_a_layer = self.layers.iter().any(|layer| at.starts_with(&*layer.real));
             let Some(mode) = mode_of_directory(&at).filter(|_| !is_in_a_layer) else { continue };
@@ -163,8 +171,7 @@ impl State {
         let copy = slot.directory.join("shared").join(self.copies.len().to_string());
         (can_cover && self.copies.len() < MAX_COPIES).then_some(())?;
         Content::write(Some(version), &copy).ok()?;
-        let digest = Content::digest(Some(version)).into();
-        self.copies.push(Copied { suspect: suspect.clone(), copy: (&copy).into(), digest });
+        self.copies.push(Copied::held(suspect, &copy, version));
         Some(Mount::new(&*suspect.path, Shown::Again(inside(&copy))))
     }
 }

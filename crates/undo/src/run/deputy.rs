@@ -15,18 +15,19 @@ use super::state::State;
 use crate::format::{self, AnyPath};
 use crate::held::{Moment, Survey, Suspect, Watcher, Watches};
 use crate::snapshot::Walk;
-use crate::{Limits, Project, lock};
+use crate::{Limits, Project, clock, disk, lock};
 
 impl Session {
     /// Calls `stop` once `deputy`, a program that calls [`stand_guard`], is watching in this process's stead.
     pub fn with_deputy<T>(&self, mut deputy: Command, stop: impl FnOnce() -> T) -> io::Result<T> {
         let Project { workspace, dirs, .. } = &self.setup.project;
         let places = [workspace, &dirs.home, &dirs.config, &dirs.data].map(AnyPath::from);
-        let brief = {
-            let mut state = lock(&self.state);
-            self.save(&mut state);
-            format::encode(&(places, &*state))
-        };
+        // It stays locked, so that only one of the two judges at a time.
+        let mut state = lock(&self.state);
+        self.save(&mut state);
+        // A run that is heard can make no file while its calls wait, though one may still be under way.
+        let hosts_from = if self.is_heard { clock::now() + clock::SECOND / 5 } else { i64::MAX };
+        let brief = format::encode(&(places, hosts_from, &*state));
         deputy.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut deputy = deputy.spawn()?;
         let (mut orders, mut ready) =
@@ -37,7 +38,7 @@ impl Session {
         deputy.wait()?;
         let held = self.setup.project.held().unwrap_or_default();
         let ours = held.iter().filter(|file| file.run == self.setup.id);
-        lock(&self.state).guard.held.extend(ours.map(|file| file.path().to_owned()));
+        state.guard.held.extend(ours.map(|file| file.path().to_owned()));
         result
     }
 }
@@ -48,7 +49,7 @@ pub fn stand_guard() -> io::Result<()> {
     io::stdin().read_exact(&mut length)?;
     let mut brief = Vec::new();
     io::stdin().take(usize::from_ne_bytes(length) as u64).read_to_end(&mut brief)?;
-    let (places, mut state): ([AnyPath; 4], State) =
+    let (places, hosts_from, mut state): ([AnyPath; 4], i64, State) =
         postcard::from_bytes(&brief).map_err(|_| io::ErrorKind::InvalidData)?;
     let [workspace, home, config, data] = places.map(|place| place.0);
     let project = Project::new(&Dirs { home, config, data }, &workspace, Limits::default());
@@ -59,7 +60,11 @@ pub fn stand_guard() -> io::Result<()> {
     let survey =
         Survey::new(&project).for_held_files(&leads, Some(&watches)).since(state.guard.started);
     let state = Mutex::new(state);
-    let judge = |suspect: &Suspect| _ = lock(&state).inspect(&project, suspect, Moment::Running);
+    let judge = |suspect: &Suspect| {
+        if disk::pin(&suspect.path).and_then(clock::born).is_none_or(|born| born < hosts_from) {
+            lock(&state).inspect(&project, suspect, Moment::Running);
+        }
+    };
     let _ = Walk::new(&survey, None).roots(&roots);
     survey.take().suspects.iter().for_each(|(suspect, _)| judge(suspect));
     io::stdout().write_all(b"\n")?;

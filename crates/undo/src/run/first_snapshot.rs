@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::Session;
 use super::closing::close_abandoned;
+use super::{Mode, Session};
 use crate::git::{self, Past};
 use crate::held::Survey;
 use crate::progress::Progress;
@@ -36,9 +36,9 @@ enum Phase {
     #[default]
     NotBegun,
     Taking,
-    /// With the large files, which it has not copied.
-    Frozen(Arc<Tracker>, Vec<PathBuf>),
-    Thawed(Arc<Tracker>),
+    /// With the large files, which it has not copied. A run with no undo has no tracker.
+    Frozen(Option<Arc<Tracker>>, Vec<PathBuf>),
+    Thawed(Option<Arc<Tracker>>),
     /// With why, until that has been taken.
     Failed(Option<Error>),
 }
@@ -60,7 +60,7 @@ impl FirstSnapshot {
     pub fn tracker(&self) -> Option<Arc<Tracker>> {
         self.is_needed.store(true, Relaxed);
         match &*self.wait() {
-            Phase::Frozen(tracker, _) | Phase::Thawed(tracker) => Some(tracker.clone()),
+            Phase::Frozen(tracker, _) | Phase::Thawed(tracker) => tracker.clone(),
             _ => None,
         }
     }
@@ -77,6 +77,10 @@ impl FirstSnapshot {
 
 impl Session {
     pub(super) fn take_first_snapshot_beside(self: Arc<Self>) -> std::io::Result<()> {
+        if self.setup.mode == Mode::NoUndo {
+            self.first.set(Phase::Frozen(None, Vec::new()));
+            return Ok(());
+        }
         self.first.set(Phase::Taking);
         let session = self.clone();
         let take = move || match session.take_first_snapshot(true) {
@@ -91,7 +95,7 @@ impl Session {
     pub(super) fn take_first_snapshot_of_preview(&self) -> Result<()> {
         self.first.is_needed.store(true, Relaxed);
         let (store, start, _) = self.take_first_snapshot(true)?;
-        self.first.set(Phase::Thawed(self.track(store, &start)?));
+        self.first.set(Phase::Thawed(Some(self.track(store, &start)?)));
         Ok(())
     }
 
@@ -101,7 +105,7 @@ impl Session {
 
     fn set_or_fail(&self, tracker: Result<Arc<Tracker>>, large: Vec<PathBuf>) {
         match tracker {
-            Ok(tracker) => self.first.set(Phase::Frozen(tracker, large)),
+            Ok(tracker) => self.first.set(Phase::Frozen(Some(tracker), large)),
             Err(why) => self.first.set(self.stop_run(why)),
         }
     }
@@ -162,8 +166,8 @@ impl Session {
         Ok((store, start, large))
     }
 
-    /// Waits for the snapshot, and makes the roots writable. `None` if they are not to be.
-    pub(super) fn thaw(&self) -> Option<Arc<Tracker>> {
+    /// Waits for the snapshot, and makes the roots writable. Returns false if they are not to be.
+    pub(super) fn thaw(&self) -> bool {
         self.first.is_needed.store(true, Relaxed);
         self.thaw_in(self.first.wait())
     }
@@ -173,28 +177,29 @@ impl Session {
         self.thaw_in(lock(&self.first.phase));
     }
 
-    fn thaw_in(&self, mut phase: MutexGuard<'_, Phase>) -> Option<Arc<Tracker>> {
+    fn thaw_in(&self, mut phase: MutexGuard<'_, Phase>) -> bool {
         let (tracker, mut large) = match &mut *phase {
-            Phase::Thawed(tracker) => return Some(tracker.clone()),
+            Phase::Thawed(_) => return true,
             Phase::Frozen(tracker, large) => (tracker.clone(), std::mem::take(large)),
-            _ => return None,
+            _ => return false,
         };
         large.truncate(MOST_GUARDS);
         let mut state = lock(&self.state);
-        state.guard.tracker = Some(tracker.clone());
+        state.guard.tracker = tracker.clone();
         state.guard.baseline.past = self.past();
-        self.save(&mut state);
         drop(state);
-        match self.begun.get()?.inside.thaw(large) {
-            Ok(()) => *phase = Phase::Thawed(tracker.clone()),
-            // The sandbox has ended.
-            Err(error) if error.stage != pinfold_sandbox::Stage::Mount => return None,
-            Err(error) => {
-                *phase = self.stop_run(error.into());
-                return None;
-            }
+        if let Some(Ok(view)) = self.begun.get().map(|begun| begun.inside.root()) {
+            let _ = self.view.set(view);
         }
-        Some(tracker)
+        match self.private().map(|mut private| private.thaw(large)) {
+            Some(Ok(())) => *phase = Phase::Thawed(tracker),
+            Some(Err(Error::Sandbox(error))) if error.stage == pinfold_sandbox::Stage::Mount => {
+                *phase = self.stop_run(error.into());
+            }
+            // The sandbox has ended.
+            _ => {}
+        }
+        matches!(*phase, Phase::Thawed(_))
     }
 
     /// What the repositories hold, as long as the run has not been able to add to it.

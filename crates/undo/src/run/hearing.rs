@@ -6,51 +6,76 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pinfold_policy::places;
-use pinfold_sandbox::{FileCall, FileCalls, Reply};
+use pinfold_sandbox::{Activity, FileCall, FileCalls, Reply};
 use rustix::io::Errno;
 
-use super::{Mode, Session};
+use super::Session;
 use crate::disk::{self, Dir};
 use crate::git;
 use crate::snapshot::Place;
-use crate::track::MayLose;
+use crate::track::located::{Located, Mounted};
+use crate::track::{MayLose, Tracker};
 
 /// Where a single file that is granted in the home directory is mounted.
 const GRANTED_FILES: &str = "/run/pinfold/granted";
 
 impl FileCalls for Session {
+    fn activity(&self) -> &Arc<Activity> {
+        &self.activity
+    }
+
     fn starting(self: Arc<Self>) -> io::Result<()> {
-        if self.setup.mode == Mode::Undo { self.take_first_snapshot_beside() } else { Ok(()) }
+        self.take_first_snapshot_beside()
     }
 
     fn answer(&self, call: FileCall, view: &OwnedFd) -> Reply {
         let path = call.path();
-        let Some(begun) = self
-            .begun
-            .get()
-            .filter(|_| self.root_of(path).is_some() || path.starts_with(GRANTED_FILES))
-        else {
-            return Reply::Proceed;
-        };
-        self.watch_for(&call);
-        if self.setup.mode != Mode::Undo {
+        let is_from_a_root =
+            matches!(&call, FileCall::Rename { from, .. } if self.root_of(from).is_some());
+        if self.root_of(path).is_none() && !path.starts_with(GRANTED_FILES) && !is_from_a_root {
             return Reply::Proceed;
         }
-        let Some(tracker) = self.thaw() else { return Reply::Return(Err(Errno::ROFS)) };
-        let may_lose =
-            self.may_lose.get().map_or(&(|_: &Path, _: &_| false) as &MayLose, Box::as_ref);
-        tracker.answer(&call, view, &begun.inside, may_lose)
+        self.watch_for(&call);
+        if !self.thaw() {
+            return Reply::Return(Err(Errno::ROFS));
+        }
+        self.answer_for_held_file(&call)
+            .unwrap_or_else(|| self.track_call(self.first.tracker().as_ref(), &call, view))
     }
 
     fn missed(&self, _: io::Error) {
         self.watches.look_everywhere();
-        if let Some(tracker) = (self.setup.mode == Mode::Undo).then(|| self.thaw()).flatten() {
+        if let Some(tracker) = self.thaw().then(|| self.first.tracker()).flatten() {
             tracker.missed();
         }
     }
 }
 
 impl Session {
+    pub(super) fn track_call(
+        &self,
+        tracker: Option<&Arc<Tracker>>,
+        call: &FileCall,
+        view: &OwnedFd,
+    ) -> Reply {
+        let Some(begun) = self.begun.get() else { return Reply::Proceed };
+        let Some(tracker) = tracker else {
+            // With no undo, a guard that is left is over a file that is no longer held.
+            let from = if let FileCall::Rename { from, .. } = call { from } else { call.path() };
+            let is_guarded = |path: &&Path| {
+                Located::at(view, path).is_some_and(|at| at.mounted == Mounted::Guard)
+            };
+            [from, call.path()]
+                .into_iter()
+                .filter(is_guarded)
+                .for_each(|path| _ = begun.inside.lift_guard(path));
+            return Reply::Proceed;
+        };
+        let may_lose =
+            self.may_lose.get().map_or(&(|_: &Path, _: &_| false) as &MayLose, Box::as_ref);
+        tracker.answer(call, view, &begun.inside, may_lose)
+    }
+
     pub(super) fn root_of(&self, path: &Path) -> Option<&Path> {
         self.roots.iter().map(|root| root.as_path()).find(|root| path.starts_with(root))
     }

@@ -7,12 +7,17 @@ mod first_snapshot;
 mod hearing;
 mod layer;
 mod preview;
+mod private;
 mod recovery;
+mod shield;
 mod slot;
 mod state;
 mod steps;
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 
@@ -23,14 +28,17 @@ use first_snapshot::FirstSnapshot;
 pub(crate) use layer::Layer;
 use pinfold_plumbing::debug;
 use pinfold_policy::text::{listed, visible_path};
-use pinfold_sandbox::{Inside, Mount, Sandbox};
+use pinfold_sandbox::{Activity, Inside, Mount, Sandbox};
 pub use preview::Preview;
 pub(crate) use recovery::{rebase_cut_off, recover};
+use shield::Shield;
 use slot::Slot;
-use state::{Shield, State};
+use state::State;
 
 use crate::git::{Checkout, Unconfirmed};
-use crate::held::{Baseline, Guard, Leads, Mask, Moment, Role, Survey, Suspect, Watcher, Watches};
+use crate::held::{
+    Baseline, Guard, Leads, Mask, Moment, Network, Role, Survey, Suspect, Watcher, Watches,
+};
 use crate::snapshot::Walk;
 use crate::track::MayLose;
 use crate::{Error, Project, Result, clock, lock};
@@ -58,10 +66,17 @@ pub struct Setup {
 }
 
 pub struct Session {
+    this: Weak<Self>,
     setup: Setup,
     roots: Vec<PathBuf>,
     /// Whether the run's calls that change files are heard.
     is_heard: bool,
+    activity: Arc<Activity>,
+    /// The root from which the command sees its paths. Set when the roots are made writable.
+    view: OnceLock<OwnedFd>,
+    /// Wakes the thread that judges the private copies.
+    judge: OnceLock<SyncSender<()>>,
+    has_linked_held_files: AtomicBool,
     slot: Slot,
     state: Mutex<State>,
     first: FirstSnapshot,
@@ -127,7 +142,14 @@ impl Session {
             debug!("nobody is known to make this run's changes, as {why}");
         }
         let watches = Watches::new(!is_heard).map_err(Error::at(&project.workspace))?;
-        let session = Arc::new(Self {
+        let activity = Arc::<Activity>::default();
+        state.live.activity = is_heard.then(|| activity.clone());
+        let session = Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            activity,
+            view: OnceLock::new(),
+            judge: OnceLock::new(),
+            has_linked_held_files: AtomicBool::new(false),
             setup,
             roots,
             is_heard,
@@ -173,8 +195,7 @@ impl Session {
 
         let mut state = lock(&self.state);
         state.guard.baseline = baseline;
-        let is_frozen = self.is_heard && *mode == Mode::Undo;
-        if !is_frozen {
+        if !self.is_heard {
             state.guard.baseline.past = self.past();
         }
         if *mode != Mode::Preview {
@@ -182,6 +203,7 @@ impl Session {
                 &self.slot,
                 project,
                 &sandbox.inside(),
+                self.is_heard,
             )?);
         }
         state.guard.started = clock::tick();
@@ -201,7 +223,7 @@ impl Session {
         }
         .inspect_err(|_| self.give_up())?;
         if self.is_heard {
-            sandbox.listen(self.clone(), if is_frozen { &self.roots } else { &[] })?;
+            sandbox.listen(self.clone(), &self.roots)?;
         }
 
         let session = self.clone();
@@ -235,6 +257,11 @@ impl Session {
     /// `ask` decides whether the run may change a file that undo cannot keep, and is told why it cannot.
     pub fn on_unkept(&self, ask: impl Fn(&Path, &Error) -> bool + Send + Sync + 'static) {
         let _ = self.may_lose.set(Box::new(ask));
+    }
+
+    /// Lets a teammate's change to a held file through, once the project's own remote is seen to have it.
+    pub fn use_network(&self, network: Arc<dyn Network>) {
+        lock(&self.state).guard.network = Some(network);
     }
 
     /// Counts what `change` does to a real file as the run's doing. It may remove or replace the file.
@@ -282,6 +309,7 @@ impl Session {
         let beat = || {
             self.slot.beat();
             self.thaw_if_ready();
+            self.catch_up();
         };
         watcher.run(|suspect| self.inspect(suspect), report, beat);
     }
@@ -291,31 +319,58 @@ impl Session {
         let _ = self.begun.get().map(|begun| begun.inside.mount(&cover));
     }
 
+    fn catch_up(&self) {
+        if let Some(mut private) = self.private() {
+            private.catch_up();
+        }
+    }
+
     fn inspect(&self, suspect: &Suspect) {
-        let mut state = lock(&self.state);
-        let Some(version) = state.inspect(&self.setup.project, suspect, Moment::Running) else {
-            return;
-        };
-        if suspect.role == Role::Setting
+        self.inspect_in(&mut lock(&self.state), suspect);
+        self.catch_up();
+    }
+
+    /// Judges a real file. If it is held, nobody was heard to write it.
+    fn inspect_in(&self, state: &mut State, suspect: &Suspect) {
+        let project = &self.setup.project;
+        let is_news = !state.guard.held.contains(&*suspect.path);
+        let Some(version) = state.inspect(project, suspect, Moment::Running) else { return };
+        if is_news && state.guard.held.contains(&*suspect.path) {
+            project.screen.notice(&format!(
+                "holding the change to {}, since the run may have made it; if it is yours, `pinfold review` puts it back",
+                project.name(&suspect.path)
+            ));
+        }
+        if self.is_heard {
+            state.live.unguarded.push(suspect.path.0.clone());
+        } else if suspect.role == Role::Setting
             && let Some(cover) = state.cover_with_copy(&self.slot, suspect, &version)
         {
             self.mount(cover);
         }
-        self.save(&mut state);
+        self.save(state);
     }
 
     fn save(&self, state: &mut State) {
-        state.shields.all.retain(Shield::is_intact);
+        state.notice_replacements();
         let saved = self.slot.save(state);
         state.guard.note(saved);
     }
 
     fn cover_again(&self, number: usize) {
         let mut state = lock(&self.state);
-        let Some(config) = state.configs.get_mut(number) else { return };
-        self.mount(covers::link_for(config));
-        let refreshed = config.refresh(self.setup.mask);
-        state.guard.note(refreshed);
+        let Some(config) = state.configs.get(number).cloned() else { return };
+        let shield = Shield::new(&config.real);
+        self.mount(covers::link_for(&config));
+        state.notice_replacements();
+        if state.adopt_if_hosts(&config.real) && state.can_be_shielded(&config.real) {
+            state.shields.all.extend(shield);
+        }
+        if let Some(refreshed) =
+            state.configs.get_mut(number).map(|config| config.refresh(self.setup.mask))
+        {
+            state.guard.note(refreshed);
+        }
         self.save(&mut state);
     }
 }

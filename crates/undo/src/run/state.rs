@@ -1,11 +1,15 @@
 //! What stands between a run and the host's held files, and bringing in what the run left there.
 
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use pinfold_sandbox::Activity;
 use serde::{Deserialize, Serialize};
 
 use super::layer::{Landing, Layer};
+use super::private::Copied;
+use super::shield::Shields;
 use crate::format::AnyPath;
 use crate::held::{Content, Findings, Guard, Moment, PrivateConfig, Role, Suspect};
 use crate::moved::Moved;
@@ -25,54 +29,23 @@ pub struct State {
     /// Held files that the run goes on seeing its own version of.
     pub copies: Vec<Copied>,
     pub shields: Shields,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Copied {
-    pub suspect: Suspect,
-    pub copy: AnyPath,
-    /// Of the version that was held.
-    pub digest: [u8; 32],
-}
-
-/// A real path that has been under a mount since before the command started. Whatever changes there is
-/// the host's doing. The mount is gone once the host puts something else at the path.
-#[derive(Serialize, Deserialize)]
-pub struct Shield {
-    path: AnyPath,
-    /// `None` after a crash, when the run is over anyway.
     #[serde(skip)]
-    pin: Option<OwnedFd>,
+    pub live: Live,
 }
 
-impl Shield {
-    /// Must come before the mount.
-    pub fn new(path: &Path) -> Option<Self> {
-        Some(Self { path: path.into(), pin: Some(disk::pin(path)?) })
-    }
-
-    pub fn is_intact(&self) -> bool {
-        self.pin.is_none() || disk::is_pinned(self.pin.as_ref(), &self.path)
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Shields {
-    pub all: Vec<Shield>,
-    /// Real directories that are mounted again inside a shield.
-    pub gaps: Vec<AnyPath>,
-}
-
-impl Shields {
-    /// For a process that was told of them while they were intact.
-    pub fn pin_again(&mut self) {
-        self.all = self.all.iter().filter_map(|shield| Shield::new(&shield.path)).collect();
-    }
-
-    pub fn are_over(&self, path: &Path) -> bool {
-        self.all.iter().any(|shield| path.starts_with(&*shield.path) && shield.is_intact())
-            && !self.gaps.iter().any(|gap| path.starts_with(&gap.0))
-    }
+/// What is lost in a crash.
+#[derive(Default)]
+pub struct Live {
+    /// `None` if the run's calls are not heard.
+    pub activity: Option<Arc<Activity>>,
+    /// Held files that the host has written, and that have no guard yet.
+    pub unguarded: Vec<PathBuf>,
+    /// Held files that have no guard as they have several names, with their inodes.
+    pub linked: Vec<(u64, PathBuf)>,
+    pub copies_made: usize,
+    /// Git config that the run wrote and that passed: what was there before, and what is now.
+    pub passed_configs: BTreeMap<PathBuf, (Option<Content>, Content)>,
+    pub is_over: bool,
 }
 
 impl State {
@@ -112,8 +85,17 @@ impl State {
         suspect: &Suspect,
         moment: Moment,
     ) -> Option<Content> {
-        if self.shields.are_over(&suspect.path) {
-            self.guard.adopt(&suspect.path);
+        let path = &*suspect.path;
+        // A path in either can come to lead elsewhere, through a link.
+        let passed =
+            self.live.passed_configs.get(path).filter(|(_, now)| {
+                moment == Moment::Ended && Content::at(path).as_ref() == Some(now)
+            });
+        if let Some((before, _)) = passed {
+            self.guard.know(path, before.clone());
+        } else if self.is_placeholder(path)
+            || (self.adopt_if_hosts(path) && suspect.role != Role::Pointer)
+        {
             return None;
         }
         self.guard.inspect(project, suspect, moment)
@@ -128,37 +110,31 @@ impl State {
         }
         self.guard.inspect_removals(project, |path| self.shields.are_over(path));
         self.guard.disarm(project, findings);
+        self.guard.mark_held_files();
     }
 
     /// Once nothing runs inside, gives the host what it may have of the run's private versions.
     /// What the host changed later than `until` stays.
     pub fn bring_in(&mut self, project: &Project, until: i64) {
+        self.notice_replacements();
         for layer in self.layers.clone() {
             let mut changes = self.guard.note(layer.changes()).unwrap_or_default();
             changes.retain(|change| !change.old.as_ref().is_some_and(|it| it.is_later_than(until)));
             self.land(project, &layer, changes);
         }
-        for config in &self.configs {
-            // Carrying back replaces the file, which ends its shield.
-            if self.shields.are_over(&config.real) {
-                self.guard.adopt(&config.real);
-            }
+        for config in self.configs.clone() {
+            self.adopt_if_hosts(&config.real);
+            let was_known = Content::at(&config.real) == self.guard.known(&config.real);
             config.carry_back(&mut self.guard, project);
-        }
-        for Copied { suspect, copy, digest } in &self.copies {
-            let (last, current) = (Content::at(copy), Content::at(&suspect.path));
-            if last.is_none() || Content::digest(last.as_ref()) == *digest {
-                continue;
-            } else if self.guard.permits(project, suspect, last.as_ref(), current.as_ref()) {
-                self.guard.held.remove(&*suspect.path);
-                let written = self.guard.write(last.as_ref(), &suspect.path);
-                let discard = |()| project.shelf().discard(&suspect.path, &self.guard.run);
-                let discarded = written.and_then(discard);
-                self.guard.note(discarded);
-            } else {
-                self.guard.hold(project, suspect, last, current);
+            if let Some(now) = Content::at(&config.real)
+                .filter(|now| was_known && Some(now) != self.guard.known(&config.real).as_ref())
+            {
+                self.live
+                    .passed_configs
+                    .insert(config.real.0.clone(), (self.guard.known(&config.real), now));
             }
         }
+        self.bring_in_copies(project);
     }
 
     /// The single files that [`State::bring_in`] may write, and that the host has not since `time`.

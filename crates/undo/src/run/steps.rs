@@ -41,7 +41,8 @@ impl Session {
         let step =
             Step { label, snapshot: Snapshot::default(), unreviewed: Vec::new(), previous: None };
         if self.is_heard {
-            self.thaw().ok_or(Error::Cancelled)?.step(|store| store.add_step(id, step))
+            let tracker = self.thaw().then(|| self.first.tracker()).flatten();
+            tracker.ok_or(Error::Cancelled)?.step(|store| store.add_step(id, step))
         } else {
             self.step_by_snapshot(step)
         }

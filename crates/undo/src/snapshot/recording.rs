@@ -124,7 +124,8 @@ impl<'a> Recording<'a> {
         }
         // A file that the first snapshot has is not dropped from the last, or a change to it could go unseen.
         let is_as_long = like.identity().is_some_and(|(_, len)| len == stamp.size);
-        if !has_room && !(is_as_long && self.in_run && self.max_file > 0) {
+        let must_stay = is_as_long && self.in_run && self.max_file > 0;
+        if !has_room && !must_stay {
             lock(&self.uncopied).push(place.path.join(name));
             return Ok(entry(&stat, Stored::Nothing));
         }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use pinfold_policy::places;
 use pinfold_sandbox::{FileCall, Inside, Made, Reply};
 use rustix::fs::inotify::ReadFlags;
-use rustix::fs::{self, AtFlags, FileType, RenameFlags};
+use rustix::fs::{self, AtFlags, FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::located::{Located, Mounted, open_in_view};
@@ -84,14 +84,14 @@ impl Answer<'_> {
         }
         let Some(at) = at else { return Ok(Reply::Proceed) };
         match call {
-            FileCall::Open { may_create, must_create, truncates, .. } => {
+            FileCall::Open { how, .. } => {
                 let will_open = match at.kind() {
-                    None => *may_create && at.can_change_name(),
-                    Some(FileType::RegularFile) => !must_create && at.may_write().is_ok(),
+                    None => how.may_create() && at.can_change_name(),
+                    Some(FileType::RegularFile) => !how.must_create() && at.may_write().is_ok(),
                     Some(_) => false,
                 };
                 if will_open {
-                    self.write(&at, *truncates, 1, ReadFlags::empty())?;
+                    self.write(&at, how.flags.contains(OFlags::TRUNC), 1, ReadFlags::empty())?;
                 }
             }
             FileCall::Truncate { .. }
@@ -519,7 +519,7 @@ impl Answer<'_> {
     }
 }
 
-fn will_rename(source: &Located<'_>, target: &Located<'_>, flags: RenameFlags) -> bool {
+pub fn will_rename(source: &Located<'_>, target: &Located<'_>, flags: RenameFlags) -> bool {
     let is_empty = || {
         target
             .dir

@@ -14,16 +14,16 @@ use crate::disk::{self, Dir};
 
 /// What is mounted on the file itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mounted {
+pub enum Mounted {
     Nothing,
-    /// It is large, and read-only until it has been kept.
+    /// It is read-only: a large file until it has been kept, or a held file.
     Guard,
     /// The file itself, which can then be written but neither removed nor renamed.
     Itself,
 }
 
 /// A name in a real directory, which the run sees as it is.
-pub(super) struct Located<'a> {
+pub struct Located<'a> {
     pub path: &'a Path,
     pub dir: Dir,
     pub name: &'a OsStr,
@@ -38,12 +38,12 @@ fn look(directory: &OwnedFd, name: &OsStr) -> Option<Statx> {
     fs::statx(directory, name, flags, StatxFlags::INO | StatxFlags::MNT_ID).ok()
 }
 
-pub(super) fn is_same(seen: &Statx, real: &Stat) -> bool {
+pub fn is_same(seen: &Statx, real: &Stat) -> bool {
     (fs::makedev(seen.stx_dev_major, seen.stx_dev_minor), seen.stx_ino)
         == (real.st_dev, real.st_ino)
 }
 
-pub(super) fn open_in_view(view: &OwnedFd, path: &Path) -> Option<OwnedFd> {
+pub fn open_in_view(view: &OwnedFd, path: &Path) -> Option<OwnedFd> {
     let how = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     fs::openat2(view, path, how, Mode::empty(), ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS)
         .ok()
@@ -65,7 +65,27 @@ fn may_write(directory: impl AsFd, name: &OsStr) -> rustix::io::Result<()> {
     if stat.st_mode & needed == 0 { Err(rustix::io::Errno::ACCESS) } else { Ok(()) }
 }
 
+/// Whether a handle is of the real file at `path`.
+pub fn is_handle_of(handle: &OwnedFd, path: &Path) -> bool {
+    look(handle, "".as_ref())
+        .zip(disk::stat(path).ok())
+        .is_some_and(|(seen, real)| is_same(&seen, &real))
+}
+
+pub fn may_write_in_view(view: &OwnedFd, path: &Path) -> rustix::io::Result<()> {
+    let directory = path.parent().and_then(|parent| open_in_view(view, parent));
+    may_write(directory.ok_or(rustix::io::Errno::NOENT)?, path.file_name().unwrap_or_default())
+}
+
 impl<'a> Located<'a> {
+    /// A name over which a private copy is mounted.
+    pub fn beneath_copy(view: &OwnedFd, path: &'a Path) -> Option<Self> {
+        let in_view = open_in_view(view, path.parent()?)?;
+        let (dir, name) = Dir::holding(path).ok()?;
+        let stat = dir.stat(name).ok();
+        Some(Self { path, dir, name, stat, mounted: Mounted::Guard, in_view })
+    }
+
     /// `None` if the call cannot reach the real file.
     pub fn at(view: &OwnedFd, path: &'a Path) -> Option<Self> {
         let in_view = open_in_view(view, path.parent()?)?;

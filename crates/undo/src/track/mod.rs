@@ -6,7 +6,7 @@
 
 mod calls;
 mod large;
-mod located;
+pub mod located;
 mod paths;
 mod places;
 mod reading;
@@ -16,10 +16,12 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+pub use calls::will_rename;
 pub use large::MayLose;
 use paths::{Paths, Version};
 use places::Places;
 use reading::Reader;
+pub use reading::is_being_written;
 
 use crate::disk::{self, Dir};
 use crate::git::state;

@@ -172,6 +172,9 @@ impl Tracker {
     }
 }
 
-pub(super) fn is_being_written(path: &Path) -> bool {
-    disk::stat(path).is_ok_and(|stat| OpenFiles::for_writing().holder_of(&stat).is_some())
+pub fn is_being_written(path: &Path) -> bool {
+    // The kernel tells only a file's owner, and not on every file system.
+    let look = |stat| OpenFiles::for_writing().holder_of(&stat).is_some();
+    disk::open_as_it_is(path)
+        .is_ok_and(|(file, stat)| pinfold_sandbox::has_writers(file).unwrap_or_else(|_| look(stat)))
 }

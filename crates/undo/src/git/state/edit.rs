@@ -58,7 +58,7 @@ pub(super) struct Note {
 }
 
 /// One entry of the index, without its stat data.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 pub struct Stage {
     /// 0, or in a conflict 1 for the base, 2 for ours and 3 for theirs.
     pub(super) number: u8,
@@ -68,6 +68,14 @@ pub struct Stage {
     pub(super) intent_to_add: bool,
     pub(super) skip_worktree: bool,
     pub(super) assume_unchanged: bool,
+}
+
+/// Pinfold itself sets and clears `assume_unchanged` while a held file waits, so that is nobody's change.
+impl PartialEq for Stage {
+    fn eq(&self, other: &Self) -> bool {
+        let meaning = |it: &Self| (it.number, it.mode, it.intent_to_add, it.skip_worktree);
+        meaning(self) == meaning(other) && self.id == other.id
+    }
 }
 
 /// A change to one item. `None` means that the item does not exist.

@@ -4,6 +4,7 @@ mod directory;
 mod files;
 mod index;
 mod lock;
+mod marks;
 mod reftable;
 mod stash;
 
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use self::directory::GitDirectory;
 use self::files::FilesWriter;
+pub use self::marks::{mark_index, mark_next_index};
 use self::reftable::ReftableWriter;
 use super::names::{self, KEPT, STASH, spoken};
 use super::reflog::Move;

@@ -1,0 +1,153 @@
+//! Telling the host's changes to held files from the run's.
+//!
+//! The run's go to a private copy, so a change to a real file is the host's, or else comes from a call that changed its
+//! path to get past. That can be ruled out in two ways: the file was guarded, or no call was under way.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use pinfold_sandbox::{Activity, Power};
+
+use super::Private;
+use crate::held::Content;
+use crate::run::shield::Shield;
+use crate::run::state::State;
+use crate::track::is_being_written;
+use crate::track::located::{Located, Mounted};
+use crate::{Result, clock, disk};
+
+/// Each takes a mount.
+const MOST_GUARDED: usize = 1000;
+
+/// Whether no call of the run's could have made a file what it is.
+fn is_beyond_doubt(activity: &Activity, path: &Path, started: i64) -> bool {
+    let Ok(stat) = disk::stat(path) else { return false };
+    let changed = clock::changed(&stat);
+    // A file's times are those of the clock's last tick.
+    let tick = clock::length_of_tick();
+    let born = disk::pin(path).and_then(clock::born).filter(|born| *born >= started);
+    let (from, changing_from, to) = match born {
+        // It came with a directory that was renamed.
+        _ if changed < started => (started, started, i64::MAX),
+        Some(born) => (born, born + tick, changed + tick),
+        None => (started, started, changed + tick),
+    };
+    !activity.had(Power::Creates, from, to)
+        && (changing_from > changed || !activity.had(Power::Changes, changing_from, to))
+}
+
+impl State {
+    /// Takes what is at a path for the host's own, if it is known to be. Returns whether it is.
+    pub fn adopt_if_hosts(&mut self, path: &Path) -> bool {
+        let is_shielded = self.shields.are_over(path);
+        let is_hosts = is_shielded
+            || self
+                .live
+                .activity
+                .as_ref()
+                .is_some_and(|activity| is_beyond_doubt(activity, path, self.guard.started));
+        if is_hosts && !self.is_placeholder(path) {
+            self.guard.adopt(path);
+        }
+        if is_hosts && !is_shielded {
+            self.live.unguarded.push(path.to_owned());
+        }
+        is_hosts
+    }
+
+    /// Takes in what the host has done to guarded files, and drops the shields that are no more.
+    pub fn notice_replacements(&mut self) {
+        let ended: Vec<_> = self.shields.all.extract_if(.., |shield| !shield.is_intact()).collect();
+        for shield in ended {
+            if disk::stat(&shield.path).is_ok() {
+                self.adopt_if_hosts(&shield.path);
+            } else if shield.was_ended_by_host() {
+                self.guard.adopt(&shield.path);
+            }
+        }
+    }
+
+    /// For a path that has just been put under a mount. What was opened before that could still be written.
+    pub fn can_be_shielded(&self, path: &Path) -> bool {
+        let is_known = || {
+            self.is_placeholder(path)
+                || Content::is_same(Content::at(path).as_ref(), self.guard.known(path).as_ref())
+        };
+        !is_being_written(path) && is_known()
+    }
+}
+
+impl Private<'_> {
+    /// Mounts guards over held files.
+    pub(super) fn guard(&mut self, paths: Vec<PathBuf>) -> Result<()> {
+        self.guard_with(paths, Vec::new())
+    }
+
+    /// Makes the roots writable, but for the held files and these `large` ones.
+    pub fn thaw(&mut self, large: Vec<PathBuf>) -> Result<()> {
+        for held in self.project.held().unwrap_or_default() {
+            held.proposed.iter().for_each(|content| self.state.guard.marks.inherit(content));
+        }
+        let paths = self.state.guard.known_paths();
+        paths.iter().for_each(|path| self.state.guard.adopt(path));
+        self.state.live.unguarded.clear();
+        self.guard_with(paths.into_iter().collect(), large)?;
+        self.save();
+        Ok(())
+    }
+
+    fn guard_with(&mut self, mut paths: Vec<PathBuf>, mut large: Vec<PathBuf>) -> Result<()> {
+        paths.retain(|path| !self.state.shields.are_over(path));
+        let mut shields = Vec::new();
+        for path in paths {
+            match disk::stat(&path) {
+                // Through another name it could be written all the same.
+                Ok(stat) if stat.st_nlink > 1 => self.state.live.linked.push((stat.st_ino, path)),
+                Ok(_) if self.state.shields.all.len() + shields.len() < MOST_GUARDED => {
+                    shields.extend(Shield::new(&path))
+                }
+                _ => {}
+            }
+        }
+        self.session.has_linked_held_files.store(!self.state.live.linked.is_empty(), Relaxed);
+
+        large.extend(shields.iter().map(|shield| shield.path.0.clone()));
+        self.inside.thaw(large)?;
+        for shield in shields {
+            let is_guarded =
+                Located::at(self.view, &shield.path).is_some_and(|at| at.mounted == Mounted::Guard);
+            let has_one_name = disk::stat(&shield.path).is_ok_and(|stat| stat.st_nlink == 1);
+            if is_guarded && has_one_name && self.state.can_be_shielded(&shield.path) {
+                self.state.shields.all.push(shield);
+            } else if is_guarded {
+                self.inside.lift_guard(&shield.path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// From here on a change to the file is not known to be the host's.
+    pub(super) fn unguard(&mut self, path: &Path) {
+        if self.state.shields.remove(path) {
+            self.save();
+        }
+        let _ = self.inside.lift_guard(path);
+    }
+
+    /// Guards what the host has written, and lets the run see it.
+    pub fn catch_up(&mut self) {
+        self.state.notice_replacements();
+        let mut unguarded = std::mem::take(&mut self.state.live.unguarded);
+        unguarded.sort();
+        unguarded.dedup();
+        let has_news = !unguarded.is_empty();
+        if has_news {
+            // If the sandbox has ended, there is nothing to guard against.
+            let _ = self.guard(unguarded);
+        }
+        self.follow_the_host();
+        if has_news {
+            self.save();
+        }
+    }
+}
