@@ -284,6 +284,23 @@ fn rebuildable_trees_are_left_out_listed_and_removed_only_on_request() {
 }
 
 #[test]
+fn a_rebuildable_tree_goes_back_with_its_renamed_directory() {
+    world(|w| {
+        for path in ["app/main.js", "app/node_modules/a/index.js", "app/ui/node_modules/b/index.js"]
+        {
+            w.write(path, path);
+        }
+        let before = tree(w);
+        w.inside(&[], "sleep 0.02; mv app web").ok();
+        let after = tree(w);
+        undo(w, &[]).ok().lacks("cannot restore");
+        assert_same_tree(&tree(w), &before, "");
+        undo(w, &["--redo"]).ok();
+        assert_same_tree(&tree(w), &after, "");
+    });
+}
+
+#[test]
 fn no_link_leads_a_snapshot_a_diff_or_an_undo_outside() {
     both_users(|w| {
         let canary = w.write(w.outside.join("dir/file"), "CANARY");

@@ -10,6 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, Uid};
 
+use super::moved_trees;
 use crate::disk::{self, Dir};
 use crate::progress::{Progress, Screen};
 use crate::run::Layer;
@@ -65,8 +66,12 @@ pub fn apply(
         failures = Progress::new(screen)
             .during("keeping large files for a redo", || stock.keep_large_files(changes));
     }
-    let unkept: HashSet<_> = failures.iter().map(|(path, _)| path.clone()).collect();
-    let doable = || changes.iter().filter(|change| !unkept.contains(&change.path));
+    let mut passed_over: HashSet<_> = failures.iter().map(|(path, _)| path.clone()).collect();
+    for tree in moved_trees::among(changes.iter()) {
+        failures.extend(tree.move_back().err().map(|error| (tree.to.clone(), error)));
+        passed_over.extend([tree.from, tree.to]);
+    }
+    let doable = || changes.iter().filter(|change| !passed_over.contains(&change.path));
     let mut done = 0;
     let mut attempt = |change: &Change, result: io::Result<()>| {
         done += 1;

@@ -3,6 +3,7 @@
 mod apply;
 mod git;
 mod merge;
+mod moved_trees;
 mod plan;
 mod sets;
 mod version;

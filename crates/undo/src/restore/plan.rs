@@ -8,7 +8,7 @@ use pinfold_policy::places;
 use super::merge::Merge;
 use super::sets::{Set, Sets};
 use super::version::{self, CHANGED_SINCE, Now, Rules};
-use super::{Wish, git};
+use super::{Wish, git, moved_trees};
 use crate::git::state;
 use crate::held::Survey;
 use crate::open_files::OpenFiles;
@@ -17,7 +17,7 @@ use crate::show::Diff;
 use crate::snapshot::{Change, Entry, Lookup, Node, Place, Walk, Why, are_alike};
 use crate::store::{Pack, Record, Store};
 use crate::work::{Author, Edit, GitEdit, Work};
-use crate::{Error, Project, Result, RunSummary, disk};
+use crate::{Error, Project, Result, RunSummary, clock, disk};
 
 pub struct Plan {
     pub run: RunSummary,
@@ -335,7 +335,16 @@ impl<'a> Draft<'a> {
         let going = self.changes.values().filter_map(|change| change.old.as_ref()?.stamp());
         let going: HashSet<_> = going.map(|stamp| stamp.file_id()).collect();
         let large = self.project.large_files();
+        // One that the run made is not the one that it removed.
+        let is_older = |tree: &Path| {
+            disk::pin(tree).and_then(clock::born).is_some_and(|born| born < self.record.started)
+        };
+        let moved = moved_trees::among(self.changes.values())
+            .into_iter()
+            .filter(|tree| is_older(&tree.from));
+        let moved: HashSet<_> = moved.flat_map(|tree| [tree.from, tree.to]).collect();
         let is_lost = |change: &mut Change| match change.new.as_ref().map(|new| &new.node) {
+            _ if moved.contains(&change.path) => false,
             Some(Node::File { stamp, content }) => {
                 content.is_nothing()
                     && !going.contains(&stamp.file_id())
@@ -352,7 +361,9 @@ impl<'a> Draft<'a> {
         }
         // What went missing may be inside a tree that turned up, and then it is the only copy.
         if self.lost.values().any(|why| *why != REBUILDABLE) {
-            let removes_tree = |change: &&Change| is_tree(&change.old) && change.new.is_none();
+            let removes_tree = |change: &&Change| {
+                is_tree(&change.old) && change.new.is_none() && !moved.contains(&change.path)
+            };
             let trees: Vec<_> = self.changes.values().filter(removes_tree).cloned().collect();
             trees.into_iter().for_each(|tree| self.offer(tree));
         }
