@@ -1,7 +1,9 @@
 //! An agent's call, and what it would do.
 
 use pinfold_policy::{Action, Effect, Kind, Request, Ruling, decide};
-use pinfold_shell::{Context, analyse_command, analyse_fetch, analyse_tool};
+use pinfold_shell::{
+    Context, analyse_command, analyse_fetch, analyse_path_arguments, analyse_tool, texts_in,
+};
 use serde_json::{Map, Value};
 
 use crate::{Policy, Tier};
@@ -40,7 +42,7 @@ impl Call {
         };
         let is_shell = name.replace('_', ".").parse() == Ok(Action::ShellExec);
         let (request, mut effects) = match arguments.get("command") {
-            _ if !is_shell => tool(name, arguments, policy, context),
+            _ if !is_shell => tool(name, arguments, declared, policy, context),
             Some(Value::String(command)) => shell(command, context),
             _ => return unreadable(&format!("{name} takes its command line as `command`")),
         };
@@ -70,28 +72,36 @@ fn unreadable(why: &str) -> Described {
     (Request::new(Action::ShellExec, ""), vec![effect])
 }
 
-/// A tool may only be keeping a URL, so one counts only where the policy denies fetching it.
+/// The tool runs in this process, with no sandbox or gate, so its paths and URLs count as if it used them.
 fn tool(
     name: &str,
     arguments: &Map<String, Value>,
+    declared: Option<Tier>,
     policy: &Policy,
     context: &Context,
 ) -> Described {
-    let is_denied = |effect: &Effect| {
-        let request = Request::new(effect.action, name);
-        matches!(decide(policy, request, std::slice::from_ref(effect), &[]), Ruling::Deny(_))
-    };
-    let urls = arguments
-        .iter()
-        .filter(|(name, _)| name.to_lowercase().trim_end_matches('s').ends_with("url"));
-    let urls = urls
-        .flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
-    // Only the host is judged, since a path that cannot be read would hide it.
-    let fetches =
-        urls.filter_map(Value::as_str).flat_map(|url| analyse_fetch(origin(url), context).effects);
     let mut effects = analyse_tool(Action::ToolCall, name, arguments, context).effects;
-    effects
-        .extend(fetches.filter(|effect| effect.action == Action::NetConnect && is_denied(effect)));
+    let guessed = effects.iter().find(|effect| effect.kind == Kind::Tool).map(|effect| effect.tier);
+    let tier = declared.or(guessed).unwrap_or(Tier::Privileged);
+    let mut reached = analyse_path_arguments(tier, arguments, context).effects;
+    for url in
+        texts_in(arguments, |name| name.to_lowercase().trim_end_matches('s').ends_with("url"))
+    {
+        // A path that cannot be read must not hide the host.
+        let fetches = [url, origin(url)].map(|url| analyse_fetch(url, context).effects);
+        reached.extend(
+            fetches
+                .into_iter()
+                .find(|effects| effects.iter().all(|it| it.kind != Kind::Floor))
+                .unwrap_or_default(),
+        );
+    }
+    // What the policy allows anyway leaves the tool its own tier.
+    let is_stopped = |effect: &Effect| {
+        let request = Request::new(effect.action, name);
+        !matches!(decide(policy, request, std::slice::from_ref(effect), &[]), Ruling::Allow(_))
+    };
+    effects.extend(reached.into_iter().filter(is_stopped));
     (context.request(Action::ToolCall, name).with("arguments", arguments.clone()), effects)
 }
 

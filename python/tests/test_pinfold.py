@@ -119,12 +119,25 @@ class Tests(unittest.IsolatedAsyncioTestCase):
         self.assertRaisesRegex(Refused, "declared privileged", shell, "ls")
         self.assertEqual(session.check("shell.exec", {"command": "git push --force"}).tier, "dangerous")
 
-    def test_a_url_counts_where_the_policy_denies_its_host(self):
+    def test_a_url_counts_as_if_it_were_fetched(self):
+        listing = Session(SandboxPolicy.load().overlay({"sandbox": {"allow_network": ["no.test"]}}))
         offline = Session(SandboxPolicy.load().overlay({"sandbox": {"allow_network": False}}))
         for arguments in ({"url": "https://no.test/a/../b"}, {"page_urls": ["no.test/a"]}):
-            self.assertTrue(Session().check("get_page", arguments))
+            self.assertTrue(listing.check("get_page", arguments))
+            self.assertEqual(Session().check("get_page", arguments).rule, "net.unlisted")
             self.assertEqual(offline.check("get_page", arguments).rule, "net.off")
         self.assertTrue(offline.check("get_page", {"title": "https://no.test"}))
+
+    def test_a_path_counts_as_if_it_were_written(self):
+        for layer, path in (
+            ({"safety": "high"}, "docs/x"),
+            ({"rules": [{"deny": "fs.write", "path": "docs/**"}]}, "docs/x"),
+            ({}, "~/.bashrc"),
+        ):
+            session = Session(SandboxPolicy.load().overlay({"ask_timeout_seconds": 1, **layer}))
+            save = tool(name="save", permission=PermissionTier.ACTIVE, session=session)(lambda path: "ran")
+            self.assertRaises(Refused, save, path=path)
+        self.assertEqual(save(path="docs/x"), "ran")
 
     def test_a_wait_for_approval_can_be_given_up(self):
         session = Session(SandboxPolicy.load().overlay({"ask_timeout_seconds": 3600}))

@@ -219,6 +219,79 @@ fn mcp_tools_are_judged_by_name_and_by_policy() {
 }
 
 #[test]
+fn a_tool_that_changes_things_does_not_pass_for_a_read() {
+    world(|w| {
+        for (tool, input, wanted) in [
+            ("run_query", json!({ "query": "DROP TABLE users" }), "ask"),
+            ("query", json!({ "sql": "select 1; delete from users" }), "ask"),
+            ("clear_history", json!({}), "ask"),
+            ("post_status", json!({}), "ask"),
+            ("query", json!({ "sql": "SELECT * FROM users" }), "allow"),
+            ("search", json!({ "query": "drop table syntax" }), "allow"),
+            ("git_status", json!({}), "allow"),
+            ("list_workflow_run", json!({}), "allow"),
+            ("release_list", json!({}), "allow"),
+        ] {
+            assert_eq!(judged(w, "claude", &format!("mcp__db__{tool}"), input), wanted, "{tool}");
+        }
+    });
+}
+
+#[test]
+fn a_policy_can_name_an_agents_own_tools() {
+    world(|w| {
+        let calls = [
+            ("Write", "write", json!({ "file_path": "notes", "content": "" })),
+            ("Bash", "bash", json!({ "command": "true" })),
+            ("WebFetch", "fetch", json!({ "url": "https://ok.test/" })),
+        ];
+        let network = "sandbox: { allow_network: [ok.test] }";
+        for (tool, common_name, input) in calls {
+            for (policy, wanted) in [
+                ("dangerous_tools_extra: [other]".to_owned(), "allow"),
+                (format!("dangerous_tools_extra: [{common_name}]"), "ask"),
+                (format!("tool_overrides: {{ {tool}: {{ permission: dangerous }} }}"), "ask"),
+            ] {
+                w.write(DEFAULT_POLICY, format!("{network}\n{policy}"));
+                assert_eq!(judged(w, "claude", tool, input.clone()), wanted, "{tool}, {policy}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_rule_on_a_urls_path_holds_however_that_is_spelt() {
+    world(|w| {
+        let rule = "rules: [{ deny: net.request, host: ok.test, path: '/admin/**' }]";
+        w.write(DEFAULT_POLICY, format!("sandbox: {{ allow_network: [ok.test] }}\n{rule}"));
+        let fetch = |path: &str| {
+            judged(w, "claude", "WebFetch", json!({ "url": format!("https://ok.test{path}") }))
+        };
+        assert_eq!(
+            ["/%61dmin/x", "//admin/x", "/admin;a/x", "/a%20b/x"].map(fetch),
+            ["deny", "deny", "deny", "allow"]
+        );
+    });
+}
+
+#[test]
+fn the_floor_holds_when_the_whole_machine_is_the_workspace() {
+    world(|w| {
+        for command in ["printf x > /dev/sda", "rm -rf /usr"] {
+            let call =
+                json!({ "cwd": "/", "tool_name": "Bash", "tool_input": { "command": command } });
+            let hooked = w
+                .command("pinfold")
+                .args(["hook", "claude"])
+                .current_dir("/")
+                .run_with_input(call.to_string());
+            assert_eq!(verdict("claude", &hooked), "deny", "{command}");
+            w.pinfold(&["check", "--write", "/", command]).fails().prints("deny");
+        }
+    });
+}
+
+#[test]
 fn every_failure_blocks() {
     world(|w| {
         for (agent, _) in CAPTURED {

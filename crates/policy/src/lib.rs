@@ -24,5 +24,6 @@ pub use model::pattern::Pattern;
 pub use model::principal::{BadCapability, Capability, Holders, Need, Principal, ROOT_GROUP, Role};
 pub use model::request::Request;
 pub use model::rule::{Rule, RuleError, Selector};
+pub use model::url_path::UrlPath;
 pub use places::Dirs;
 pub use policy::{Authority, Origin, Part, Policy, PolicyError, Sourced, Sources};

@@ -15,6 +15,16 @@ const NOT_CONTENT: [&str; 4] = ["file_path", "filePath", "notebook_path", "instr
 
 impl ToolCall {
     pub fn describe(&self, context: &Context) -> Result<(Request, Analysis), PayloadError> {
+        let (request, mut analysis) = self.analyse(context)?;
+        if let Some(common_name) = self.role.and_then(Role::common_name) {
+            for effect in &mut analysis.effects {
+                effect.subject.agents_tool = Some((self.name.clone(), common_name));
+            }
+        }
+        Ok((request, analysis))
+    }
+
+    fn analyse(&self, context: &Context) -> Result<(Request, Analysis), PayloadError> {
         Ok(match self.role {
             Some(Role::Shell(argument)) => {
                 let command = self.text(argument)?;

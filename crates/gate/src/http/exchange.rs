@@ -7,10 +7,10 @@ use hyper::body::{Body as _, Incoming};
 use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode};
+use pinfold_policy::UrlPath;
 use tokio::sync::SemaphorePermit;
 
 use super::body::{self, Body, Replayed};
-use super::path::Readings;
 use super::{Session, answer, headers, push, response, websocket};
 use crate::GateError;
 use crate::credentials::{self, Lent, Scrubber, Signature};
@@ -71,7 +71,7 @@ impl Session {
         let (host, port) = (&self.route.host, self.route.port);
         let judged = self.shared.opens(host, port);
         headers::settle_host(head, &self.route, judged)?;
-        let path = Readings::of(head.uri.path());
+        let path = UrlPath::of(head.uri.path());
         let bound = self.shared.config.credentials.bound_to(host, port);
         let mut buffered = None;
 

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE};
 use hyper::http::request::Parts;
-use pinfold_policy::{Action, Allowed, Effect, Kind, Request, Ruling, Subject, Tier};
+use pinfold_policy::{Action, Allowed, Effect, Kind, Request, Ruling, Subject, Tier, UrlPath};
 
 use super::Session;
 use super::body::Replayed;
-use super::path::Readings;
 use crate::GateError;
 use crate::credentials::Lent;
 
@@ -37,7 +36,7 @@ impl Session {
         &self,
         head: &Parts,
         body: &mut Replayed,
-        path: &Readings,
+        path: &UrlPath,
         bound: bool,
         used: &[Arc<Lent>],
     ) -> Result<Allowed, GateError> {
@@ -77,7 +76,7 @@ impl Session {
     fn effects(
         &self,
         head: &Parts,
-        path: &Readings,
+        path: &UrlPath,
         target: &str,
         authenticated: bool,
         ruled: bool,
@@ -144,7 +143,7 @@ fn methods(head: &Parts) -> Vec<String> {
 }
 
 /// The POSTs to a registry that publish nothing: npm's audit, and git's services, whose pushes are judged by ref.
-fn is_known_post(method: &str, head: &Parts, path: &Readings) -> bool {
+fn is_known_post(method: &str, head: &Parts, path: &UrlPath) -> bool {
     const AUDITS: [&str; 3] = [
         "/-/npm/v1/security/advisories/bulk",
         "/-/npm/v1/security/audits/quick",

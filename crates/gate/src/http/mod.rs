@@ -5,7 +5,6 @@ mod body;
 mod exchange;
 mod headers;
 mod judge;
-mod path;
 mod push;
 mod response;
 mod upstream;

@@ -5,10 +5,10 @@ use std::io;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, EXPECT, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
+use pinfold_policy::UrlPath;
 use tokio::io::AsyncRead;
 
 use super::body::{self, Body, Replayed};
-use super::path::Readings;
 use super::{Session, answer};
 use crate::GateError;
 use crate::git::{Push, PushError, Remote};
@@ -17,7 +17,7 @@ const SERVICE: &str = "/git-receive-pack";
 const LOGIN: [&str; 4] = ["host", "authorization", "cookie", "user-agent"];
 
 /// Errs towards yes: whatever a server might take for a push must be judged as one.
-pub(super) fn is_push(head: &Parts, path: &Readings) -> bool {
+pub(super) fn is_push(head: &Parts, path: &UrlPath) -> bool {
     let mentions = |text: &[u8]| {
         memchr::memmem::find(&text.to_ascii_lowercase(), b"git-receive-pack").is_some()
     };
@@ -37,7 +37,7 @@ impl Session {
         &self,
         head: &mut Parts,
         body: &mut Replayed,
-        path: &Readings,
+        path: &UrlPath,
     ) -> Result<Option<Response<Body>>, GateError> {
         let repositories =
             head.uri.path().strip_suffix(SERVICE).zip(path.normal.strip_suffix(SERVICE));

@@ -114,7 +114,9 @@ fn tier_of(policy: &Policy, request: &Request, effect: &Effect, attempt: Attempt
 fn tool_names(request: &Request, effect: &Effect) -> impl Iterator<Item = String> {
     let tool = effect.subject.tool.as_deref();
     let bare = tool.and_then(|tool| tool.rsplit_once('/')).map(|(_, bare)| bare);
-    [tool, bare, Some(request.action.as_str())].into_iter().flatten().map(tool_key)
+    let agents_tool = effect.subject.agents_tool.as_ref();
+    let (agents, common) = agents_tool.map(|(agents, common)| (agents.as_str(), *common)).unzip();
+    [tool, bare, agents, common, Some(request.action.as_str())].into_iter().flatten().map(tool_key)
 }
 
 pub(super) fn override_for(

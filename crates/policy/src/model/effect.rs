@@ -61,6 +61,8 @@ pub struct Subject {
     pub method: Option<String>,
     pub git_ref: Option<String>,
     pub tool: Option<String>,
+    /// For an agent's own tool: its name, and that of Pinfold's tool which does the same. Rules select on neither.
+    pub agents_tool: Option<(String, &'static str)>,
 }
 
 impl Effect {

@@ -9,6 +9,7 @@ pub mod pattern;
 pub mod principal;
 pub mod request;
 pub mod rule;
+pub mod url_path;
 
 /// Reads and writes a type as its text, through `FromStr` and `Display`.
 macro_rules! serde_as_text {

@@ -83,6 +83,8 @@ pub const SYSTEM: Words = Words(
 );
 /// Directories below the root level that the system cannot lose.
 pub const VITAL: Words = Words("/usr/local /usr/share /usr/include /var/lib /etc/systemd /etc/ssl");
+/// Working in one of these, or being granted it, does not make the system a project.
+pub const NEVER_A_ROOT: Words = Words("/ /bin /boot /dev /etc /lib /proc /sbin /sys /usr /var");
 pub const SCRATCH: Words = Words("/tmp /var/tmp /dev/shm");
 pub const HARMLESS_DEVICES: Words =
     Words("null zero full random urandom stdin stdout stderr tty fd pts tcp udp");

@@ -93,7 +93,9 @@ impl Files<'_> {
 
     fn below_root<'p>(&self, path: &'p str) -> Option<&'p str> {
         let granted = self.context.writable.iter().filter_map(|root| root.to_str());
-        std::iter::once(self.workspace.as_str()).chain(granted).find_map(|root| below(path, root))
+        let roots = std::iter::once(self.workspace.as_str()).chain(granted);
+        let mut roots = roots.filter(|root| !root.is_empty() && !names::NEVER_A_ROOT.has(root));
+        roots.find_map(|root| below(path, root))
     }
 
     pub(super) fn below_home<'p>(&self, path: &'p str) -> Option<&'p str> {

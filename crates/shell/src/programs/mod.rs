@@ -21,6 +21,7 @@ mod verbs;
 
 pub use git::git_setting_runs_program;
 pub use setting::Setting;
+pub use sql::sql_tier;
 pub use verbs::tool_tier;
 
 use crate::files::{Access, Place};

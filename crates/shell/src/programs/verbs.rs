@@ -45,6 +45,13 @@ const GROUPS: Words = Words(
     restore query sync",
 );
 
+/// Verbs that also name a thing in a tool's name, as in `post_status` and `get_release`.
+const THINGS_TO_READ: Words = Words(
+    "query status history log logs info events snapshot screenshot plan url stats sample tree version export filter
+    count search preview estimate",
+);
+const THINGS_TO_DO: Words = Words("release run tag block post merge patch charge");
+
 pub fn leading_words(operands: &[Arg]) -> impl Iterator<Item = &Arg> {
     let is_word = |arg: &&Arg| arg.text.len() < 64 && !arg.text.contains(['/', '.', ' ', '=']);
     operands.iter().take(6).filter(is_word)
@@ -125,20 +132,33 @@ fn judge_verb(shell: &mut Interpreter, call: &mut Call, operands: &[Arg], unknow
 
 /// The tier of a tool that is known only by its name. A risky word outweighs a safe one.
 pub fn tool_tier(name: &str) -> Tier {
-    let verbs: Vec<_> =
-        split_name(name).iter().map(|word| (verb(word), is_also_noun(word))).collect();
-    let reads = verbs.iter().any(|(verb, _)| *verb == Some(Verb::Read));
-    let mut meant = verbs.iter().filter(|(_, is_noun)| !(reads && *is_noun)).map(|(verb, _)| *verb);
-    match meant.clone().flatten().reduce(|a, b| if b > a { b } else { a }) {
+    let words = split_name(name);
+    let reads = |word: &String| verb(word) == Some(Verb::Read);
+    let has_plain_read = words.iter().any(|word| reads(word) && !THINGS_TO_READ.has(word));
+    let first_read = words.iter().position(reads);
+    let mut worst = None;
+    for (place, word) in words.iter().enumerate() {
+        // `run` is a thing in `list_workflow_run` and `run_list`, and the verb in `run_query`.
+        let is_after_a_read = first_read.is_some_and(|first| first < place);
+        if THINGS_TO_DO.has(word) && (has_plain_read || is_after_a_read) {
+            continue;
+        }
+        let meant = match word.as_str() {
+            "clear" | "empty" if !is_after_a_read => Some(Verb::Destroy),
+            "mark" | "save" | "store" | "record" | "toggle" if !is_after_a_read => {
+                Some(Verb::Change)
+            }
+            word => verb(word),
+        };
+        if meant > worst {
+            worst = meant;
+        }
+    }
+    match worst {
         Some(Verb::Destroy | Verb::Disrupt) => Tier::Dangerous,
-        _ if reads && !meant.any(|verb| verb == Some(Verb::Change)) => Tier::Passive,
+        Some(Verb::Read) => Tier::Passive,
         _ => Tier::Privileged,
     }
-}
-
-/// Words that name a thing in `get_release` or `list_workflow_run`.
-fn is_also_noun(word: &str) -> bool {
-    Words("release run tag block post merge patch charge").has(word)
 }
 
 pub fn destroys(word: &str) -> bool {

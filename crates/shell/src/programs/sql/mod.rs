@@ -3,6 +3,7 @@
 mod statement;
 mod tokens;
 
+use pinfold_policy::Tier;
 use statement::{Outcome, by_keywords};
 use tokens::{Dialect, Token};
 
@@ -53,6 +54,17 @@ pub fn statements(shell: &mut Interpreter, call: &mut Call, texts: &[Arg]) {
 pub fn embedded(shell: &mut Interpreter, sql: &str, setting: super::Setting) {
     let outcome = outcome_of_text(shell, sql);
     shell.harm(harm_of(outcome, setting));
+}
+
+/// The least tier of a tool that runs this SQL on a database of which nothing is known.
+pub fn sql_tier(sql: &str) -> Tier {
+    /// Longer text is not read.
+    const LONGEST: usize = 1 << 20;
+    match if sql.len() > LONGEST { Outcome::Destroys } else { outcome_of(sql) } {
+        Outcome::Reads => Tier::Passive,
+        Outcome::Changes => Tier::Privileged,
+        Outcome::Narrows | Outcome::Destroys => Tier::Dangerous,
+    }
 }
 
 fn harm_of(outcome: Outcome, setting: super::Setting) -> &'static str {

@@ -6,17 +6,17 @@ use percent_encoding::percent_decode;
 const MAX_DECODINGS: usize = 3;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Readings {
+pub struct UrlPath {
     /// Only the escapes that never matter are decoded.
-    pub(super) literal: String,
+    pub literal: String,
     /// Everything is decoded, `\` is `/`, and `;parameters` and empty segments are gone.
-    pub(super) normal: String,
+    pub normal: String,
     /// It has dot segments or control characters, which servers resolve in too many ways to judge.
-    pub(super) ambiguous: bool,
+    pub ambiguous: bool,
 }
 
-impl Readings {
-    pub(super) fn of(path: &str) -> Self {
+impl UrlPath {
+    pub fn of(path: &str) -> Self {
         let mut decoded = path.as_bytes().to_vec();
         let settled = (0..=MAX_DECODINGS).any(|_| match percent_decode(&decoded).into() {
             std::borrow::Cow::Borrowed(_) => true,
@@ -81,7 +81,7 @@ mod tests {
             "/admin%5Cx",
             "/%2561dmin/x",
         ] {
-            let readings = Readings::of(path);
+            let readings = UrlPath::of(path);
             assert_eq!(
                 (readings.normal.as_str(), readings.ambiguous),
                 ("/admin/x", false),
@@ -92,9 +92,9 @@ mod tests {
 
     #[test]
     fn the_literal_reading_keeps_what_may_matter() {
-        assert_eq!(Readings::of("/%70ub%2fx;a/100%").literal, "/pub%2fx;a/100%");
-        assert_eq!(Readings::of("/pub/").normal, "/pub/");
-        assert_eq!(Readings::of("/").normal, "/");
+        assert_eq!(UrlPath::of("/%70ub%2fx;a/100%").literal, "/pub%2fx;a/100%");
+        assert_eq!(UrlPath::of("/pub/").normal, "/pub/");
+        assert_eq!(UrlPath::of("/").normal, "/");
     }
 
     #[test]
@@ -108,10 +108,10 @@ mod tests {
             "/pub/%252e%252e/x",
             "/./x",
         ] {
-            let readings = Readings::of(path);
+            let readings = UrlPath::of(path);
             assert_eq!((readings.normal.as_str(), readings.ambiguous), ("/x", true), "{path}");
         }
-        assert!(Readings::of("/pub/x%00.txt").ambiguous);
-        assert!(!Readings::of("/pub/..x/a..b/.well-known").ambiguous);
+        assert!(UrlPath::of("/pub/x%00.txt").ambiguous);
+        assert!(!UrlPath::of("/pub/..x/a..b/.well-known").ambiguous);
     }
 }
