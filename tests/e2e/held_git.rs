@@ -138,7 +138,7 @@ fn git_on_the_host_takes_no_waiting_file_for_deleted_or_reverted() {
             assert_eq!(w.host("git show --format= --name-only").stdout, "app/main.c\n");
         };
         host_commits();
-        release(run).ok().prints("alternateTools").says("held");
+        release(run).ok().prints("alternateTools").says("even if you edit them").lacks("cannot");
         host_commits();
         w.inside(&[], "echo run >> app/main.c; git commit -qam later").ok();
         w.host("git show HEAD:app/.exrc HEAD:.vscode/settings.json")

@@ -197,6 +197,18 @@ fn a_run_that_races_its_own_calls_loses_nothing() {
     });
 }
 
+#[test]
+fn a_childs_exit_fails_no_call() {
+    world(|w| {
+        let script = "import os, signal
+signal.signal(signal.SIGCHLD, lambda *_: None)
+for n in range(500):
+    os.posix_spawn('/bin/true', ['true'], {})
+    os.mkdir('a'); os.rename('a', 'b'); os.rmdir('b')";
+        w.pinfold(&["run", "--", "python3", "-c", script]).ok();
+    });
+}
+
 /// A shell that does one line at a time.
 struct Shell(Child);
 

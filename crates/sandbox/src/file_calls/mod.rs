@@ -4,6 +4,7 @@
 
 mod activity;
 mod caller;
+mod restarting;
 mod table;
 
 use std::ffi::OsString;
@@ -179,6 +180,12 @@ impl Listener {
                 Err(_) if self.has_callers() => continue,
                 Err(_) => return,
             };
+            if paused.number == libc::SYS_rt_sigaction {
+                // It fails where the call only asks what the handler is.
+                let _ = restarting::add_restart_flag(&self.descriptor, &paused);
+                listener::reply(&self.descriptor, &paused, Reply::Proceed);
+                continue;
+            }
             let was_last = self.free_threads.fetch_sub(1, SeqCst) == 1;
             if was_last && self.threads.load(SeqCst) < MOST_THREADS {
                 // Without another thread, further calls only wait longer.

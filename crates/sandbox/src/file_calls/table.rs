@@ -20,6 +20,8 @@ pub(crate) enum When {
     Always,
     /// If the argument at this index has any of these bits.
     WithFlags(u32, u32),
+    /// If the argument at this index has this value.
+    WithArgument(u32, u32),
 }
 
 type Decoded = io::Result<Option<FileCall>>;
@@ -107,7 +109,8 @@ const SYS_RENAMEAT: c_long = libc::SYS_renameat;
 const SYS_RENAMEAT: c_long = 38;
 
 pub(crate) fn heard() -> impl Iterator<Item = (c_long, When)> {
-    HEARD.iter().map(|(number, when, _)| (*number, *when))
+    let handling_children = (libc::SYS_rt_sigaction, When::WithArgument(0, libc::SIGCHLD as u32));
+    HEARD.iter().map(|(number, when, _)| (*number, *when)).chain([handling_children])
 }
 
 /// `None` if the call turns out to change no file.

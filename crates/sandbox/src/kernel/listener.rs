@@ -52,6 +52,14 @@ pub fn receive(listener: &OwnedFd) -> io::Result<Paused> {
     })
 }
 
+pub fn check_still_paused(listener: &OwnedFd, call: &Paused) -> io::Result<()> {
+    // SAFETY: the request reads one `u64`, which the id is.
+    check(unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const call.id)
+    })
+    .map(drop)
+}
+
 /// If the caller has been killed meanwhile, nothing happens.
 pub fn reply(listener: &OwnedFd, call: &Paused, reply: Reply) {
     let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };

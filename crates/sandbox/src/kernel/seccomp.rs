@@ -138,6 +138,9 @@ fn programs(hears_file_calls: bool) -> Vec<(c_long, Vec<sock_filter>)> {
             When::WithFlags(index, flags) => {
                 vec![load(ARGUMENTS + 8 * index), jump(libc::BPF_JSET, flags, 1, 0), ALLOW, NOTIFY]
             }
+            When::WithArgument(index, value) => {
+                vec![load(ARGUMENTS + 8 * index), jump(libc::BPF_JEQ, value, 1, 0), ALLOW, NOTIFY]
+            }
         };
         programs.insert(number, steps);
     }

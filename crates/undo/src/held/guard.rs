@@ -342,6 +342,8 @@ impl Guard {
         match result {
             Ok(value) => return Some(value),
             Err(Error::Full(path)) => self.full = Some(path),
+            // The sandbox has ended, so no mount is needed.
+            Err(Error::Sandbox(error)) if error.stage != pinfold_sandbox::Stage::Mount => {}
             Err(error) => drop(self.notes.insert(error.to_string())),
         }
         None
@@ -367,7 +369,11 @@ impl Guard {
     /// Once the run is over, keeps git on the host from taking what waits for review for a change.
     pub fn mark_held_files(&mut self) {
         self.held.iter().for_each(|path| self.marks.want_every_version(path));
+        self.marks.has_marked.set(false);
         self.mark_indexes(true);
+        if self.marks.has_marked.get() {
+            self.notes.insert("git takes the staged files that are held for unchanged until `pinfold review`, even if you edit them".into());
+        }
     }
 
     /// With `waits`, also an index that some git has locked.

@@ -4,6 +4,7 @@
 //! Git would take the file for reverted or deleted, and `commit -a` would commit that. So until the review the entry
 //! is marked as `git update-index --assume-unchanged` does.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -26,6 +27,8 @@ pub struct Marks {
     own: Ids,
     /// The git directories whose index may not be as is wanted.
     stale: BTreeSet<PathBuf>,
+    /// Set when an index is found to have a version that is held.
+    pub has_marked: Cell<bool>,
 }
 
 /// The top of the checkout that a path is in, and its git directory.
@@ -71,7 +74,11 @@ impl Marks {
         let wanted: BTreeMap<Vec<u8>, &Ids> = self.wanted.iter().filter_map(in_checkout).collect();
         let of_this_run: Ids = self.versions.values().flatten().cloned().collect();
         move |path, id, is_marked| match wanted.get(path) {
-            Some(ids) => ids.contains(id) || (is_marked && !self.own.contains(id)),
+            Some(ids) if ids.contains(id) => {
+                self.has_marked.set(true);
+                true
+            }
+            Some(_) => is_marked && !self.own.contains(id),
             None => is_marked && !of_this_run.contains(id),
         }
     }
