@@ -124,3 +124,23 @@ fn a_run_that_races_its_calls_does_not_pass_for_the_user() {
         assert_eq!(w.host("grep -s evil .exrc d*/.exrc").stdout, "");
     });
 }
+
+#[test]
+fn what_pinfold_writes_for_a_run_does_not_pass_for_the_users() {
+    world(|w| {
+        let script = "mkdir -p sub/objects sub/refs; printf '[core]\\nfsmonitor = evil\\n' > .exrc; sleep 0.3
+            mv .exrc sub/config; sleep 0.3; echo ref: refs/heads/main > sub/HEAD";
+        w.inside(&[], script).ok().says("sub/config held");
+        assert!(!w.exists("sub/config"));
+    });
+}
+
+#[test]
+fn a_masked_file_that_becomes_a_held_one_stays_masked() {
+    world(|w| {
+        w.write("app/.env", "API_KEY=sk-CANARY-0123456789abcdefghij\n");
+        w.inside(&[], "mv app .gemini; cat .gemini/.env /run/pinfold/held/*; true")
+            .ok()
+            .lacks("CANARY");
+    });
+}

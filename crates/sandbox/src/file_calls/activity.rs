@@ -153,6 +153,15 @@ impl Activity {
         }
     }
 
+    /// Counts what this thread does on the run's behalf as one of its calls.
+    pub fn during<T>(&self, change: impl FnOnce() -> T) -> T {
+        let thread = rustix::thread::gettid().as_raw_nonzero().get();
+        self.begin(thread, Power::Creates);
+        let result = change();
+        self.heard_from(thread);
+        result
+    }
+
     /// Whether a call with this power may have been under way at some moment between two times, in nanoseconds
     /// since 1970.
     pub fn had(&self, power: Power, from: i64, to: i64) -> bool {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_policy::text::size;
+use pinfold_sandbox::Activity;
 use serde::{Deserialize, Serialize};
 
 use super::marks::Marks;
@@ -56,6 +57,9 @@ pub struct Guard {
     /// What was written here with no tracker to tell.
     #[serde(skip)]
     pub written_unnoted: BTreeSet<PathBuf>,
+    /// `None` if the run's calls are not heard.
+    #[serde(skip)]
+    pub activity: Option<Arc<Activity>>,
     #[serde(skip)]
     pub marks: Marks,
     #[serde(skip)]
@@ -168,6 +172,10 @@ impl Guard {
     }
 
     pub fn change<T>(&mut self, path: &Path, change: impl FnOnce() -> T) -> T {
+        let change = || match &self.activity {
+            Some(activity) => activity.during(change),
+            None => change(),
+        };
         match &self.tracker {
             Some(tracker) => tracker.own_change(path, change),
             None => {

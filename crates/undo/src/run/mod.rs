@@ -143,7 +143,7 @@ impl Session {
         }
         let watches = Watches::new(!is_heard).map_err(Error::at(&project.workspace))?;
         let activity = Arc::<Activity>::default();
-        state.live.activity = is_heard.then(|| activity.clone());
+        state.guard.activity = is_heard.then(|| activity.clone());
         let session = Arc::new_cyclic(|this| Self {
             this: this.clone(),
             activity,
@@ -266,6 +266,10 @@ impl Session {
 
     /// Counts what `change` does to a real file as the run's doing. It may remove or replace the file.
     pub fn change_for_run<T>(&self, path: &Path, change: impl FnOnce() -> T) -> T {
+        let change = || self.activity.during(change);
+        if let Some(mut private) = self.private() {
+            private.unshield(path);
+        }
         match self.first.tracker() {
             Some(tracker) => tracker.own_change(path, change),
             None => change(),

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use pinfold_sandbox::Activity;
 use serde::{Deserialize, Serialize};
 
 use super::layer::{Landing, Layer};
@@ -36,8 +34,6 @@ pub struct State {
 /// What is lost in a crash.
 #[derive(Default)]
 pub struct Live {
-    /// `None` if the run's calls are not heard.
-    pub activity: Option<Arc<Activity>>,
     /// Held files that the host has written, and that have no guard yet.
     pub unguarded: Vec<PathBuf>,
     /// Held files that have no guard as they have several names, with their inodes.

@@ -10,11 +10,10 @@ use rustix::fs::{self, FileType, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::Private;
-use crate::disk;
 use crate::held::{Content, Suspect};
 use crate::run::Session;
 use crate::track::located::{self, Located, Mounted};
-use crate::{Error, Result};
+use crate::{Error, Result, clock, disk};
 
 pub(super) const DONE: Reply = Reply::Return(Ok(()));
 
@@ -69,7 +68,16 @@ impl Session {
 impl Private<'_> {
     /// What the run sees at a path.
     pub(super) fn seen_at(&self, path: &Path) -> Option<Content> {
-        Content::at(self.shown_at(path).as_deref().unwrap_or(path))
+        let file = self.shown_at(path).unwrap_or_else(|| path.to_owned());
+        let stat = disk::stat(&file).ok()?;
+        // Root can read what a run that it started cannot.
+        if stat.st_uid != self.project.user
+            && stat.st_mode & 0o004 == 0
+            && !disk::kind(&stat).is_dir()
+        {
+            return Some(Content::Unread { inode: stat.st_ino, changed: clock::changed(&stat) });
+        }
+        Content::at(&file)
     }
 
     /// The real place of a name that the run sees, with or without a copy over it.
@@ -149,6 +157,9 @@ impl Private<'_> {
         let copy = self.shown_at(path).ok_or_else(|| Error::at(path)(Errno::STALE))?;
         let handle = located::open_in_view(self.view, path)
             .filter(|handle| located::is_handle_of(handle, &copy));
+        // The run can put anything in the copy's place, and opening a FIFO would wait for ever.
+        let handle =
+            handle.filter(|handle| fs::fstat(handle).is_ok_and(|stat| disk::kind(&stat).is_file()));
         let handle = handle.ok_or_else(|| Error::at(path)(Errno::STALE))?;
         fs::open(handle_path(&handle), how | OFlags::CLOEXEC, Mode::empty())
             .map_err(Error::at(path))

@@ -127,10 +127,14 @@ impl Private<'_> {
     }
 
     /// From here on a change to the file is not known to be the host's.
-    pub(super) fn unguard(&mut self, path: &Path) {
+    pub fn unshield(&mut self, path: &Path) {
         if self.state.shields.remove(path) {
             self.save();
         }
+    }
+
+    pub(super) fn unguard(&mut self, path: &Path) {
+        self.unshield(path);
         let _ = self.inside.lift_guard(path);
     }
 

@@ -177,6 +177,10 @@ impl Private<'_> {
 
     /// Takes from the host what it may not have at a file's next path. Returns what it is left with.
     fn prepare_to_arrive(&mut self, path: &Path, next: &Suspect) -> Result<Option<Content>> {
+        // What a mask or a hidden path covers must not get into a copy.
+        if self.locate(path).is_none() {
+            return Ok(None);
+        }
         let is_shown = self.shown_at(path).is_some();
         let on_host = if is_shown { self.state.on_host(path) } else { Content::at(path) };
         let known = self.state.guard.known(&next.path);
