@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use pinfold_ledger::{Event, Kind, Ledger};
 use pinfold_policy::text::{counted, listed, visible_path};
 use pinfold_supervisor::{Setting, confirm, has_colour, prompt, say};
-use pinfold_undo::{HeldFile, Origin, Project, write_patch};
+use pinfold_undo::{HeldFile, Kept, Origin, Project, write_patch};
 use serde_json::json;
 
 use super::ledger::open_ledger;
@@ -228,14 +228,31 @@ fn decide(
     let event =
         Event::new(Kind::Approval, "files.review", &summary).run(&file.run).verdict(verdict);
     ledger.append(event.workspace(&project.workspace).detail(&json!({ "id": file.id() })))?;
+    let name = project.name(file.path());
     if !is_accepted {
+        if file.is_staged() {
+            say(format!(
+                "git still has the rejected {name}, and a checkout or a stash would bring it back; `pinfold undo --run {}` takes it out",
+                file.run
+            ));
+        }
         project.reject(file)?;
-    } else if let Some(kept) = project.accept(file)? {
-        let name = project.name(file.path());
-        say(format!(
-            "{name} had changed since it was held; that version is kept in {}",
-            visible_path(kept)
-        ));
+        return Ok(());
+    }
+    match project.accept(file)? {
+        Some(Kept::HostsVersion(copy)) => {
+            say(format!(
+                "{name} had changed since it was held; that version is kept in {}",
+                visible_path(copy)
+            ));
+        }
+        Some(Kept::HeldVersion(copy)) => {
+            say(format!(
+                "{name} keeps your later version; the one that was held is in {}",
+                visible_path(copy)
+            ));
+        }
+        None => {}
     }
     Ok(())
 }

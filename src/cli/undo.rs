@@ -61,6 +61,14 @@ pub fn main(args: Args) -> Outcome {
         say(UNKNOWN_ORIGIN);
     }
     say_what_others_changed(&plan.others, "they stay, unless you add --all");
+    let mut waiting = project.held()?;
+    waiting.retain(|file| file.run == plan.run.id);
+    if !waiting.is_empty() {
+        say(format!(
+            "undo leaves {} of this run waiting (pinfold review)",
+            counted(waiting.len(), "held change")
+        ));
+    }
     if args.dry_run {
         return Ok(ExitCode::SUCCESS);
     }
@@ -87,7 +95,7 @@ pub fn main(args: Args) -> Outcome {
         return Err(format!("nothing was undone, and {lost}").into());
     } else if plan.is_empty() {
         say(
-            "nothing is left to undo; `pinfold diff --list` shows the other runs, and `pinfold undo --redo` takes an undo back",
+            "nothing is left to undo in that run; `pinfold diff --list` shows the others, for `pinfold undo --run ID`, and `--redo` takes an undo back",
         );
         return Ok(ExitCode::SUCCESS);
     }

@@ -152,6 +152,27 @@ fn git_on_the_host_takes_no_waiting_file_for_deleted_or_reverted() {
     });
 }
 
+#[test]
+fn a_later_run_builds_on_what_an_earlier_one_committed() {
+    world(|w| {
+        let _internet = shared_project(w);
+        for line in ["two", "three"] {
+            w.inside(&[], &format!("echo set {line} >> app/.exrc; git commit -qam {line}"))
+                .ok()
+                .says("held");
+            assert_clean(w);
+        }
+        w.inside(
+            &[],
+            "git checkout -q HEAD~2 && git checkout -q main && echo set four >> app/.exrc",
+        )
+        .ok();
+        assert_clean(w);
+        assert_eq!(w.host("git show HEAD:app/.exrc").stdout, "set one\nset two\nset three\n");
+        w.pinfold(&["review", "--reject"]).ok().says("git still has the rejected app/.exrc");
+    });
+}
+
 /// Prints, for a seed, commands that change held files and others, and pass them through git.
 const SEQUENCE: &str = r#"
 import random, sys

@@ -27,7 +27,7 @@ mod work;
 use pinfold_plumbing::lock;
 
 pub use error::{Error, Result};
-pub use held::{HeldFile, Mask, Network, Origin};
+pub use held::{HeldFile, Kept, Mask, Network, Origin};
 pub use progress::Screen;
 pub use project::{Limits, Project, RunSummary};
 pub use restore::{Plan, Wish};

@@ -157,8 +157,8 @@ impl Project {
         self.shelf().list()
     }
 
-    /// Gives the host the change. If that replaces a later version, returns where that is kept.
-    pub fn accept(&self, held: &HeldFile) -> Result<Option<PathBuf>> {
+    /// Gives the host the change. If it clashes with a later version, returns where the one that gave way is kept.
+    pub fn accept(&self, held: &HeldFile) -> Result<Option<held::Kept>> {
         held::unmark(held.path())?;
         self.shelf().accept(held)
     }

@@ -159,7 +159,7 @@ fn a_layer_that_is_lost_after_a_crash_removes_nothing() {
     world(|w| {
         furnish(w);
         let before = tree(w);
-        crash(w, paused(w, &[], "echo run > .claude/notes", ""));
+        crash(w, paused(w, &[], "echo run > .git/hooks/notes", ""));
         w.host("rm -r ~/.local/share/pinfold/workspaces/*/runs/0/upper*").ok();
         next_command(w).says("was cut off");
         assert_eq!(tree(w), before);

@@ -198,6 +198,17 @@ fn a_run_that_races_its_own_calls_loses_nothing() {
 }
 
 #[test]
+fn the_users_file_comes_back_from_a_directory_that_the_run_made_and_renamed() {
+    world(|w| {
+        let run = super::paused(w, &[], "mkdir -p new/deep; echo run > new/runs", "mv new newer");
+        w.write("new/deep/mine", "mine");
+        super::release(run).ok();
+        undo(w, &[]).ok();
+        assert_eq!(w.host("find . -type f").stdout, "./new/deep/mine\n");
+    });
+}
+
+#[test]
 fn a_childs_exit_fails_no_call() {
     world(|w| {
         let script = "import os, signal

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pinfold_plumbing::debug;
 use pinfold_policy::text::size;
 use pinfold_sandbox::Activity;
 use serde::{Deserialize, Serialize};
@@ -95,6 +96,7 @@ impl Guard {
     pub fn adopt(&mut self, path: &Path) {
         let content = Content::at(path);
         if content != self.known(path) {
+            debug!("the change to {} is the host's", path.display());
             let leads_to = content.as_ref().and_then(|content| destination(path, content));
             self.baseline.destinations.extend(leads_to.map(|to| (path.into(), AnyPath(to))));
             self.know(path, content);
@@ -338,6 +340,7 @@ impl Guard {
             self.notes.insert(format!("dropped the new {path}: only an ordinary file of up to {most} can be held for review"));
             return keep;
         }
+        debug!("holding the change to {}", path.display());
         self.marks.want(path, proposed.as_ref());
         let held = HeldFile::new(suspect.clone(), self.run.clone(), origin, keep.clone(), proposed);
         if self.note(project.shelf().put(held)).is_some() {
@@ -375,8 +378,10 @@ impl Guard {
     }
 
     /// Once the run is over, keeps git on the host from taking what waits for review for a change.
-    pub fn mark_held_files(&mut self) {
-        self.held.iter().for_each(|path| self.marks.want_every_version(path));
+    pub fn mark_held_files(&mut self, project: &Project) {
+        let waiting: BTreeSet<_> =
+            project.held().unwrap_or_default().iter().map(|file| file.path().to_owned()).collect();
+        self.marks.settle(|path| waiting.contains(path));
         self.marks.has_marked.set(false);
         self.mark_indexes(true);
         if self.marks.has_marked.get() {

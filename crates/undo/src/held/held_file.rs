@@ -35,6 +35,11 @@ pub struct HeldFile {
 }
 
 impl HeldFile {
+    /// Whether git's index has this version.
+    pub fn is_staged(&self) -> bool {
+        self.proposed.as_ref().is_some_and(|content| super::is_staged(self.path(), content))
+    }
+
     pub(crate) fn new(
         suspect: Suspect,
         run: String,

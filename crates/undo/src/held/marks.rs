@@ -23,6 +23,8 @@ pub struct Marks {
     wanted: BTreeMap<PathBuf, Ids>,
     /// For each, every version that it has held.
     versions: BTreeMap<PathBuf, Ids>,
+    /// The same of earlier runs.
+    earlier: BTreeMap<PathBuf, Ids>,
     /// The blobs that a mark of Pinfold's can be on. Git moves a mark along with its entry.
     own: Ids,
     /// The git directories whose index may not be as is wanted.
@@ -45,7 +47,8 @@ fn ids_of(content: &Content) -> Ids {
 
 impl Marks {
     /// Takes in a version that an earlier run left to be reviewed.
-    pub fn inherit(&mut self, content: &Content) {
+    pub fn inherit(&mut self, path: &Path, content: &Content) {
+        self.earlier.entry(path.to_owned()).or_default().extend(ids_of(content));
         self.own.extend(ids_of(content));
     }
 
@@ -60,10 +63,14 @@ impl Marks {
         }
     }
 
-    /// Once the run is over, any version of its own that is staged is one that the host lacks.
-    pub fn want_every_version(&mut self, path: &Path) {
-        self.wanted.insert(path.to_owned(), self.versions.get(path).cloned().unwrap_or_default());
-        self.stale.extend(checkout_of(path).map(|(_, git)| git));
+    /// Once the run is over, a file that still waits is marked at whichever held version is staged.
+    pub fn settle(&mut self, is_waiting: impl Fn(&Path) -> bool) {
+        for (path, wanted) in self.wanted.iter_mut().filter(|_| !self.own.is_empty()) {
+            let versions =
+                [&self.versions, &self.earlier].into_iter().filter_map(|all| all.get(path));
+            *wanted = versions.flatten().filter(|_| is_waiting(path)).cloned().collect();
+            self.stale.extend(checkout_of(path).map(|(_, git)| git));
+        }
     }
 
     fn wants_mark(&self, git: &Path) -> impl Fn(&[u8], &[u8], bool) -> bool {
@@ -108,6 +115,12 @@ impl Marks {
         }
         result
     }
+}
+
+pub fn is_staged(path: &Path, content: &Content) -> bool {
+    let Some((top, git)) = checkout_of(path) else { return false };
+    let entry = path.strip_prefix(top).unwrap_or(path).as_os_str().as_bytes();
+    state::staged_blob(&git, entry).is_some_and(|id| ids_of(content).contains(&id))
 }
 
 /// After a review, git looks at the file again.

@@ -19,6 +19,13 @@ type Version1 = (Suspect, String, Option<Content>, Option<Content>);
 /// Beside the shelf: the versions that an accepted change replaced.
 const REPLACED: &str = "replaced";
 
+/// Where the version is that an accepted change had no room for.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Kept {
+    HostsVersion(PathBuf),
+    HeldVersion(PathBuf),
+}
+
 pub struct Shelf(pub(crate) PathBuf);
 
 fn short_hash(bytes: &[u8]) -> String {
@@ -108,11 +115,20 @@ impl Shelf {
         self.marker_of_unapproved(content).exists()
     }
 
-    /// Gives the host the change. If that replaces a later version, returns where that is kept.
-    pub fn accept(&self, held: &HeldFile) -> Result<Option<PathBuf>> {
+    /// Gives the host the change. If it clashes with a later version, returns where the one that gave way is kept.
+    pub fn accept(&self, held: &HeldFile) -> Result<Option<Kept>> {
         let path = held.path();
         let now = Content::at(path);
         let merge::Outcome { content: new, overwrites } = merge::outcome(held, now.as_ref());
+        // It may be one of the user's own saves, which their later one must outlast.
+        let is_outdated = overwrites
+            && held.origin == Origin::Unknown
+            && !self.was_accepted(path, now.as_ref(), 0);
+        if let Some(proposed) = held.proposed.as_ref().filter(|_| is_outdated && now.is_some()) {
+            let kept = self.keep(path, proposed)?;
+            self.take_off(held)?;
+            return Ok(Some(Kept::HeldVersion(kept)));
+        }
         let kept = now.filter(|_| overwrites).map(|now| self.keep(path, &now)).transpose()?;
         // A run that is still going would otherwise take this for its own doing.
         let marker = self.marker_for(path);
@@ -126,7 +142,7 @@ impl Shelf {
             let _ = std::fs::remove_file(self.marker_of_unapproved(content));
         }
         self.take_off(held)?;
-        Ok(kept)
+        Ok(kept.map(Kept::HostsVersion))
     }
 
     fn keep(&self, path: &Path, content: &Content) -> Result<PathBuf> {
@@ -222,5 +238,30 @@ mod tests {
         }
         assert_eq!(std::fs::read_to_string(&path).unwrap(), "old\none\ntwo\nthree\n");
         assert!(shelf.list().unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_later_save_outlasts_a_version_of_unknown_origin() {
+        let (_scratch, top) = scratch();
+        let shelf = Shelf(top.join("held"));
+        let path = top.join(".exrc");
+        std::fs::write(&path, "first\n").unwrap();
+        let suspect = Suspect { path: (&path).into(), role: Role::Setting };
+        let proposed = Some(Content::file_like(None, "second\n".into()));
+        shelf
+            .put(HeldFile::new(
+                suspect,
+                "run".into(),
+                Origin::Unknown,
+                Content::at(&path),
+                proposed,
+            ))
+            .unwrap();
+        std::fs::write(&path, "third\n").unwrap();
+        let kept = shelf.accept(&shelf.list().unwrap()[0]).unwrap();
+        assert!(
+            matches!(kept, Some(Kept::HeldVersion(copy)) if std::fs::read(&copy).unwrap() == b"second\n")
+        );
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "third\n");
     }
 }

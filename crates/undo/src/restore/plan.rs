@@ -474,10 +474,34 @@ impl<'a> Draft<'a> {
                 Some(change) => change.new.as_ref().is_none_or(Entry::is_dir),
                 None => disk::Dir::open(directory).is_ok(),
             };
-            if !will_be_there {
+            if !will_be_there && !self.make_again(directory) {
                 self.keep(&path, "its directory is gone".into());
             }
         }
+    }
+
+    /// Brings back a directory that the run both made and removed, for what somebody else had put there.
+    fn make_again(&mut self, directory: &Path) -> bool {
+        let edits = self.work.files.iter().filter(|edit| edit.path.0 == directory);
+        let removal =
+            edits.last().filter(|edit| edit.after.is_none() && self.wish.takes(edit.author));
+        let Some(was) = removal.and_then(|edit| edit.before.clone()).filter(Entry::is_dir) else {
+            return false;
+        };
+        let Some(above) = directory.parent().filter(|_| disk::stat(directory).is_err()) else {
+            return false;
+        };
+        let has_place = match self.changes.get(above) {
+            Some(change) => change.new.as_ref().is_none_or(Entry::is_dir),
+            None => disk::Dir::open(above).is_ok() || self.make_again(above),
+        };
+        if has_place {
+            self.changes.insert(
+                directory.to_owned(),
+                Change { path: directory.to_owned(), old: None, new: Some(was) },
+            );
+        }
+        has_place
     }
 
     /// A directory stays for whatever stays in it.

@@ -14,7 +14,7 @@ use super::shield::Shield;
 use super::slot::Slot;
 use super::state::State;
 use crate::git::Checkout;
-use crate::held::{Content, Mask, PrivateConfig, Suspect};
+use crate::held::{Content, Mask, Origin, PrivateConfig, Suspect};
 use crate::{Error, Project, Result, disk};
 
 /// Where the slot's shared directory is inside.
@@ -157,6 +157,26 @@ impl State {
         let work = slot.empty_directory(&format!("work{}", self.layers.len()), 0o700, &[])?;
         let upper = self.add_layer(slot, real, mode)?;
         Ok(Mount::new(real, Shown::Overlay { lower: real.to_owned(), upper, work }))
+    }
+
+    /// Lets the run see what an earlier one staged and is still held. Or its next commit would take that back.
+    pub fn covers_of_staged_versions(&mut self, slot: &Slot, project: &Project) -> Vec<Mount> {
+        let mut covers = Vec::new();
+        for held in project.held().unwrap_or_default() {
+            let is_in_a_layer =
+                self.layers.iter().any(|layer| held.path().starts_with(&*layer.real));
+            let is_as_it_was =
+                Content::is_same(Content::at(held.path()).as_ref(), held.base.as_ref());
+            if let Some(version) = &held.proposed
+                && held.origin == Origin::Run
+                && is_as_it_was
+                && !is_in_a_layer
+                && held.is_staged()
+            {
+                covers.extend(self.cover_with_copy(slot, &held.suspect, version));
+            }
+        }
+        covers
     }
 
     /// Lets the run go on seeing its own version of a file that was held and put back.

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use pinfold_plumbing::debug;
+
 use super::closing::close_abandoned;
 use super::{Mode, Session};
 use crate::git::{self, Past};
@@ -160,6 +162,7 @@ impl Session {
         gaps.extend(large.iter().filter(|_| !is_heard).cloned());
         *lock(&self.gaps) = gaps;
 
+        debug!("took the first snapshot, which leaves {} large files uncopied", large.len());
         let start = record.before.clone();
         store.catalog.open.push(record);
         store.commit()?;

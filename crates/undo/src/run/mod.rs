@@ -205,6 +205,9 @@ impl Session {
                 &sandbox.inside(),
                 self.is_heard,
             )?);
+            for cover in state.covers_of_staged_versions(&self.slot, project) {
+                sandbox.inside().mount(&cover)?;
+            }
         }
         state.guard.started = clock::tick();
         // The slot comes first, since only it can tell when a run that is cut off was last alive.

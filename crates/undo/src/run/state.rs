@@ -106,7 +106,7 @@ impl State {
         }
         self.guard.inspect_removals(project, |path| self.shields.are_over(path));
         self.guard.disarm(project, findings);
-        self.guard.mark_held_files();
+        self.guard.mark_held_files(project);
     }
 
     /// Once nothing runs inside, gives the host what it may have of the run's private versions.

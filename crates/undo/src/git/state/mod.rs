@@ -29,3 +29,4 @@ pub use files::{Disk, Files};
 pub use plan::{Request, Reversal, plan};
 pub(super) use repository::head_commit;
 pub use repository::{head_branch, tips};
+pub use staged::staged_blob;

@@ -183,3 +183,9 @@ fn push_stage(writer: &mut Writer, path: &[u8], stage: &Stage) {
         flag(stage.intent_to_add, INTENT_TO_ADD) | flag(stage.skip_worktree, SKIP_WORKTREE);
     writer.push(path, Record { stat: &stat, id: &stage.id, flags, extended_flags });
 }
+
+/// The blob that the index has at a path, unless that is in conflict.
+pub fn staged_blob(git: &Path, path: &[u8]) -> Option<Vec<u8>> {
+    let values = values(&read(git, &super::Disk), [path].into_iter());
+    merged(values.get(path)).map(|stage| stage.id.clone())
+}

@@ -42,7 +42,7 @@ impl State {
         let is_shielded = self.shields.are_over(path);
         let is_hosts = is_shielded
             || self
-                .live
+                .guard
                 .activity
                 .as_ref()
                 .is_some_and(|activity| is_beyond_doubt(activity, path, self.guard.started));
@@ -86,7 +86,9 @@ impl Private<'_> {
     /// Makes the roots writable, but for the held files and these `large` ones.
     pub fn thaw(&mut self, large: Vec<PathBuf>) -> Result<()> {
         for held in self.project.held().unwrap_or_default() {
-            held.proposed.iter().for_each(|content| self.state.guard.marks.inherit(content));
+            held.proposed
+                .iter()
+                .for_each(|content| self.state.guard.marks.inherit(held.path(), content));
         }
         let paths = self.state.guard.known_paths();
         paths.iter().for_each(|path| self.state.guard.adopt(path));
