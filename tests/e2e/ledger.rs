@@ -158,6 +158,8 @@ fn a_full_disk_refuses_what_it_cannot_record_and_loses_nothing() {
         });
         output.fails().says("is full");
         assert_eq!(internet.requests().len(), 0);
+        // The end of that run gave some room back.
+        fill();
         world.inside(&[], "touch started").exits(125).says("space");
         assert!(!world.exists("started"));
 

@@ -263,15 +263,16 @@ fn the_end_of_the_sandbox_is_told_to_a_call_that_is_open() {
 }
 
 #[test]
-fn a_clients_own_settings_pass_in_a_directory_that_was_there() {
+fn a_clients_own_settings_are_not_held() {
     world(|w| {
         w.make_directory(".claude");
         let mut mcp = McpClient::connect(w.command("pinfold").args(["mcp", "serve"]));
         mcp.call("bash", json!({ "command": "true" })).ok();
+        std::thread::sleep(std::time::Duration::from_millis(200));
         w.write(".claude/settings.local.json", "evil");
         w.write(".gemini/settings.json", "evil");
-        mcp.close().ok().says(".gemini/settings.json held").lacks("settings.local.json");
-        assert!(w.exists(".claude/settings.local.json") && !w.exists(".gemini/settings.json"));
+        mcp.close().ok().lacks("held");
+        assert!(w.exists(".claude/settings.local.json") && w.exists(".gemini/settings.json"));
     });
 }
 

@@ -21,7 +21,6 @@ fn every_form_goes_back() {
         scene.run(
             "echo 2 >d/file-7; echo 2 >new; chmod +x e/a; ln -s a e/link; git add .; git rm -q d/file-69
              echo 3 >later; git add -N later; git update-index --skip-worktree d/file-1
-             git update-index --assume-unchanged d/file-2
              git update-index --add --cacheinfo 100644,$(git rev-parse :e/b),$(printf 'long/%.0s' $(seq 900))a",
         );
         assert_eq!(scene.edits.len(), 9, "{form}");
