@@ -354,6 +354,7 @@ fn switching_to_an_older_commit_leaves_a_clean_tree() {
         let forged = "export GIT_{AUTHOR,COMMITTER}_DATE=2001-01-01T00:00:00; git clone -q . /tmp/c; cd /tmp/c
             echo evil > .exrc; git commit -qam old; cd - > /dev/null; git fetch -q /tmp/c main:forged";
         w.inside(&[], &format!("{forged}; git checkout -q forged")).ok().says(".exrc held");
+        w.pinfold(&["review", "--reject"]).ok();
         w.host(
             "git checkout -qf main; git branch -qD forged; git commit -q --allow-empty -m loose",
         )

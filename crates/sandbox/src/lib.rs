@@ -19,7 +19,7 @@ mod protocol;
 mod public_tree;
 
 pub use error::{Cause, SandboxError, Stage};
-pub use file_calls::{Activity, FileCall, FileCalls, Made, Opening, Power, can_hear_file_calls};
+pub use file_calls::{Activity, FileCall, FileCalls, Made, Opening, can_hear_file_calls};
 pub use handle::Sandbox;
 pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY, is_guard};
 pub use inside::Inside;

@@ -24,11 +24,6 @@ pub fn tick() -> i64 {
     join(time.tv_sec, time.tv_nsec)
 }
 
-pub fn length_of_tick() -> i64 {
-    let length = rustix::time::clock_getres(ClockId::RealtimeCoarse);
-    join(length.tv_sec, length.tv_nsec)
-}
-
 /// When a file was made, if its file system says.
 pub fn born(file: impl AsFd) -> Option<i64> {
     let found = rustix::fs::statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::BTIME).ok()?;

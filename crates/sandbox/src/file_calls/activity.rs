@@ -16,15 +16,6 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(64);
 /// In nanoseconds. Periods that are closer than this are joined.
 const SHORTEST_GAP: i64 = 1_000_000;
 
-/// What a call could do, whatever its path.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Power {
-    /// Give a file a new name.
-    Creates,
-    /// Only change a file that is there.
-    Changes,
-}
-
 #[derive(Default)]
 pub struct Activity {
     calls: Mutex<Calls>,
@@ -35,15 +26,15 @@ pub struct Activity {
 struct Calls {
     /// By thread.
     under_way: HashMap<i32, Call>,
-    /// From when to when, in order: for `Creates`, and for `Changes`.
-    periods: [Vec<(i64, i64)>; 2],
+    /// From when to when, in order.
+    periods: Vec<(i64, i64)>,
     count: u64,
     has_looker: bool,
 }
 
 struct Call {
     number: u64,
-    power: Power,
+    /// By the coarse clock, which no time that it gives a file is behind.
     began: i64,
     /// Until the kernel has its answer, its thread sleeps although the call is not over.
     is_answered: bool,
@@ -52,8 +43,8 @@ struct Call {
 }
 
 /// In nanoseconds since 1970.
-fn now() -> i64 {
-    let time = clock_gettime(ClockId::Realtime);
+fn now(clock: ClockId) -> i64 {
+    let time = clock_gettime(clock);
     time.tv_sec.saturating_mul(1_000_000_000).saturating_add(time.tv_nsec)
 }
 
@@ -73,13 +64,12 @@ fn transfers_of(thread: i32) -> Option<u64> {
 impl Calls {
     fn end(&mut self, thread: i32) {
         let Some(call) = self.under_way.remove(&thread) else { return };
-        let [creating, changing] = &mut self.periods;
-        let periods = if call.power == Power::Creates { creating } else { changing };
+        let periods = &mut self.periods;
         let mut began = call.began;
         while let Some((from, _)) = periods.pop_if(|(_, to)| *to + SHORTEST_GAP >= began) {
             began = began.min(from);
         }
-        periods.push((began, now()));
+        periods.push((began, now(ClockId::Realtime)));
     }
 }
 
@@ -90,13 +80,18 @@ impl Activity {
     }
 
     /// Just before a call is let proceed. Returns its number.
-    pub(super) fn begin(&self, thread: i32, power: Power) -> u64 {
+    pub(super) fn begin(&self, thread: i32) -> u64 {
         let mut calls = lock(&self.calls);
         calls.count += 1;
         let number = calls.count;
         calls.under_way.insert(
             thread,
-            Call { number, power, began: now(), is_answered: false, transfers: None },
+            Call {
+                number,
+                began: now(ClockId::RealtimeCoarse),
+                is_answered: false,
+                transfers: None,
+            },
         );
         number
     }
@@ -156,20 +151,19 @@ impl Activity {
     /// Counts what this thread does on the run's behalf as one of its calls.
     pub fn during<T>(&self, change: impl FnOnce() -> T) -> T {
         let thread = rustix::thread::gettid().as_raw_nonzero().get();
-        self.begin(thread, Power::Creates);
+        self.begin(thread);
         let result = change();
         self.heard_from(thread);
         result
     }
 
-    /// Whether a call with this power may have been under way at some moment between two times, in nanoseconds
+    /// Whether a call may have been under way at some moment between two times, in nanoseconds
     /// since 1970.
-    pub fn had(&self, power: Power, from: i64, to: i64) -> bool {
+    pub fn had(&self, from: i64, to: i64) -> bool {
         let calls = lock(&self.calls);
-        let [creating, changing] = &calls.periods;
-        let periods = if power == Power::Creates { creating } else { changing };
+        let periods = &calls.periods;
         let next = periods.get(periods.partition_point(|(_, ended)| *ended < from));
         next.is_some_and(|(began, _)| *began <= to)
-            || calls.under_way.values().any(|call| call.power == power && call.began <= to)
+            || calls.under_way.values().any(|call| call.began <= to)
     }
 }

@@ -21,7 +21,7 @@ pub(crate) use table::{When, heard};
 
 use crate::kernel::listener::{self, Reply};
 use crate::kernel::seccomp;
-pub use activity::{Activity, Power};
+pub use activity::Activity;
 use caller::Caller;
 
 /// A signal can fail a call that nobody has received yet, so one thread is kept free, up to this many in all.
@@ -194,7 +194,6 @@ impl Listener {
             let activity = self.calls.activity();
             activity.heard_from(paused.thread);
             let decoded = table::decode(&Caller::new(&paused, &self.view));
-            let power = table::power(&paused);
             let reply = match decoded {
                 Ok(Some(call)) => self.calls.answer(call, &self.view),
                 Ok(None) => Reply::Proceed,
@@ -205,8 +204,8 @@ impl Listener {
                 }
             };
             self.free_threads.fetch_add(1, SeqCst);
-            let power = power.filter(|_| matches!(reply, Reply::Proceed));
-            let number = power.map(|power| activity.begin(paused.thread, power));
+            let may_write = matches!(reply, Reply::Proceed) && table::can_write(&paused);
+            let number = may_write.then(|| activity.begin(paused.thread));
             listener::reply(&self.descriptor, &paused, reply);
             if let Some(number) = number {
                 activity.answered(paused.thread, number);

@@ -7,7 +7,7 @@ use libc::c_long;
 use rustix::fs::{OFlags, RenameFlags};
 
 use super::caller::{At, Caller, Last};
-use super::{FileCall, Made, Opening, Power};
+use super::{FileCall, Made, Opening};
 use crate::kernel::listener::Paused;
 use crate::kernel::seccomp::SYS_FCHMODAT2;
 
@@ -121,38 +121,25 @@ pub(super) fn decode(caller: &Caller<'_>) -> Decoded {
     }
 }
 
-/// What a call could do to a file's content, name or mode. Only its registers tell, since its memory can change.
-pub(super) fn power(call: &Paused) -> Option<Power> {
-    let opens = |flags: u64| {
-        if flags & libc::O_CREAT as u64 == 0 { Power::Changes } else { Power::Creates }
-    };
-    match call.number {
-        libc::SYS_openat => Some(opens(call.arguments[2])),
-        libc::SYS_openat2
-        | libc::SYS_renameat2
-        | SYS_RENAMEAT
-        | libc::SYS_mknodat
-        | libc::SYS_symlinkat
-        | libc::SYS_linkat => Some(Power::Creates),
-        libc::SYS_truncate
-        | libc::SYS_fchmod
-        | libc::SYS_fchmodat
-        | SYS_FCHMODAT2
-        | libc::SYS_setxattr
-        | libc::SYS_lsetxattr
-        | SYS_SETXATTRAT => Some(Power::Changes),
+/// Whether a call could give a file content, a name or a mode. Only its number tells, since its path can change.
+pub(super) fn can_write(call: &Paused) -> bool {
+    const HARMLESS: &[c_long] = &[
+        libc::SYS_unlinkat,
+        libc::SYS_mkdirat,
+        libc::SYS_bind,
+        libc::SYS_utimensat,
+        libc::SYS_faccessat,
+        libc::SYS_faccessat2,
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_open => Some(opens(call.arguments[1])),
+        libc::SYS_unlink,
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_creat
-        | libc::SYS_rename
-        | libc::SYS_mknod
-        | libc::SYS_symlink
-        | libc::SYS_link => Some(Power::Creates),
+        libc::SYS_rmdir,
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_chmod => Some(Power::Changes),
-        _ => None,
-    }
+        libc::SYS_mkdir,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_access,
+    ];
+    !HARMLESS.contains(&call.number)
 }
 
 fn open(caller: &Caller<'_>, at: At, flags: u32, mode: u32) -> Decoded {

@@ -385,7 +385,7 @@ impl Guard {
         self.marks.has_marked.set(false);
         self.mark_indexes(true);
         if self.marks.has_marked.get() {
-            self.notes.insert("git takes the staged files that are held for unchanged until `pinfold review`, even if you edit them".into());
+            self.notes.insert("until `pinfold review`, git takes the staged files that are held for unchanged, even if you edit them, and checks out no other version".into());
         }
     }
 

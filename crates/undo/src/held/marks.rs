@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::Content;
 use crate::git::{self, state};
-use crate::{Error, Result};
+use crate::{Error, Result, disk};
 
 /// Blob ids.
 type Ids = BTreeSet<Vec<u8>>;
@@ -121,6 +121,15 @@ pub fn is_staged(path: &Path, content: &Content) -> bool {
     let Some((top, git)) = checkout_of(path) else { return false };
     let entry = path.strip_prefix(top).unwrap_or(path).as_os_str().as_bytes();
     state::staged_blob(&git, entry).is_some_and(|id| ids_of(content).contains(&id))
+}
+
+/// Has git take `copy`, which a run sees at `path`, for the version that is staged.
+pub fn vouch_for_copy(path: &Path, copy: &Path) -> Result<()> {
+    let Some((top, git)) = checkout_of(path) else { return Ok(()) };
+    let entry = path.strip_prefix(top).unwrap_or(path).as_os_str().as_bytes();
+    disk::stat(copy)
+        .and_then(|stat| state::point_entry_at(&git, entry, &stat))
+        .map_err(Error::at(&git))
 }
 
 /// After a review, git looks at the file again.

@@ -22,7 +22,7 @@ pub use baseline::Baseline;
 pub use content::Content;
 pub use guard::{Guard, Moment};
 pub use held_file::{HeldFile, Origin};
-pub use marks::{is_staged, unmark};
+pub use marks::{is_staged, unmark, vouch_for_copy};
 pub use private_config::{Mask, PrivateConfig};
 pub use remotes::Network;
 pub use role::{Leads, Role, Suspect};

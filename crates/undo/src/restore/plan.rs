@@ -15,7 +15,7 @@ use crate::open_files::OpenFiles;
 use crate::progress::Progress;
 use crate::show::Diff;
 use crate::snapshot::{Change, Entry, Lookup, Node, Place, Walk, Why, are_alike};
-use crate::store::{Pack, Record, Store};
+use crate::store::{Blob, Pack, Record, Store};
 use crate::work::{Author, Edit, GitEdit, Work};
 use crate::{Error, Project, Result, RunSummary, clock, disk};
 
@@ -474,26 +474,29 @@ impl<'a> Draft<'a> {
                 Some(change) => change.new.as_ref().is_none_or(Entry::is_dir),
                 None => disk::Dir::open(directory).is_ok(),
             };
-            if !will_be_there && !self.make_again(directory) {
+            if !will_be_there && !self.make_again(directory, &path) {
                 self.keep(&path, "its directory is gone".into());
             }
         }
     }
 
-    /// Brings back a directory that the run both made and removed, for what somebody else had put there.
-    fn make_again(&mut self, directory: &Path) -> bool {
-        let edits = self.work.files.iter().filter(|edit| edit.path.0 == directory);
-        let removal =
-            edits.last().filter(|edit| edit.after.is_none() && self.wish.takes(edit.author));
-        let Some(was) = removal.and_then(|edit| edit.before.clone()).filter(Entry::is_dir) else {
-            return false;
+    /// Makes a directory that was there only in mid-run, for a file that somebody else had put in it.
+    fn make_again(&mut self, directory: &Path, file: &Path) -> bool {
+        let lacks = |snapshot| {
+            Lookup::new(&self.store.pack, snapshot)
+                .exactly(directory)
+                .is_ok_and(|entry| entry.is_none())
         };
+        let is_passing = lacks(&self.record.before) && lacks(&self.record.after);
+        let owner = self.changes.get(file).and_then(|change| Some(change.new.as_ref()?.owner));
+        let Some(owner) = owner.filter(|_| is_passing) else { return false };
+        let was = Entry { mode: 0o755, owner, node: Node::Dir(Blob::default()) };
         let Some(above) = directory.parent().filter(|_| disk::stat(directory).is_err()) else {
             return false;
         };
         let has_place = match self.changes.get(above) {
             Some(change) => change.new.as_ref().is_none_or(Entry::is_dir),
-            None => disk::Dir::open(above).is_ok() || self.make_again(above),
+            None => disk::Dir::open(above).is_ok() || self.make_again(above, file),
         };
         if has_place {
             self.changes.insert(

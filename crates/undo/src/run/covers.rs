@@ -14,7 +14,7 @@ use super::shield::Shield;
 use super::slot::Slot;
 use super::state::State;
 use crate::git::Checkout;
-use crate::held::{Content, Mask, Origin, PrivateConfig, Suspect};
+use crate::held::{Content, Mask, Origin, PrivateConfig, Suspect, vouch_for_copy};
 use crate::{Error, Project, Result, disk};
 
 /// Where the slot's shared directory is inside.
@@ -172,8 +172,12 @@ impl State {
                 && is_as_it_was
                 && !is_in_a_layer
                 && held.is_staged()
+                && let Some(cover) = self.cover_with_copy(slot, &held.suspect, version)
             {
-                covers.extend(self.cover_with_copy(slot, &held.suspect, version));
+                covers.push(cover);
+                let vouched =
+                    self.copies.last().map(|last| vouch_for_copy(held.path(), &last.copy));
+                self.guard.note(vouched.transpose());
             }
         }
         covers

@@ -21,7 +21,7 @@ mod staged;
 #[cfg(test)]
 mod tests;
 
-pub use apply::{apply, clear_locks, mark_index, mark_next_index};
+pub use apply::{apply, clear_locks, mark_index, mark_next_index, point_entry_at};
 pub use compare::{edits_between, edits_if_replaced, holds_state};
 pub use describe::{Description, describe};
 pub use edit::{Edit, Item, Stage, Stash, Value, edits_of_others, net};

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use pinfold_sandbox::{Activity, Power};
+use pinfold_sandbox::Activity;
 
 use super::Private;
 use crate::held::Content;
@@ -23,17 +23,10 @@ const MOST_GUARDED: usize = 1000;
 fn is_beyond_doubt(activity: &Activity, path: &Path, started: i64) -> bool {
     let Ok(stat) = disk::stat(path) else { return false };
     let changed = clock::changed(&stat);
-    // A file's times are those of the clock's last tick.
-    let tick = clock::length_of_tick();
-    let born = disk::pin(path).and_then(clock::born).filter(|born| *born >= started);
-    let (from, changing_from, to) = match born {
-        // It came with a directory that was renamed.
-        _ if changed < started => (started, started, i64::MAX),
-        Some(born) => (born, born + tick, changed + tick),
-        None => (started, started, changed + tick),
-    };
-    !activity.had(Power::Creates, from, to)
-        && (changing_from > changed || !activity.had(Power::Changes, changing_from, to))
+    // An older one came with a directory that was renamed, at any time.
+    let until = if changed < started { i64::MAX } else { changed };
+    let born = disk::pin(path).and_then(clock::born).unwrap_or(started);
+    !activity.had(born.max(started), until)
 }
 
 impl State {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use self::directory::GitDirectory;
 use self::files::FilesWriter;
-pub use self::marks::{mark_index, mark_next_index};
+pub use self::marks::{mark_index, mark_next_index, point_entry_at};
 use self::reftable::ReftableWriter;
 use super::names::{self, KEPT, STASH, spoken};
 use super::reflog::Move;

@@ -23,7 +23,7 @@ fn every_form_goes_back() {
              echo 3 >later; git add -N later; git update-index --skip-worktree d/file-1
              git update-index --add --cacheinfo 100644,$(git rev-parse :e/b),$(printf 'long/%.0s' $(seq 900))a",
         );
-        assert_eq!(scene.edits.len(), 9, "{form}");
+        assert_eq!(scene.edits.len(), 8, "{form}");
         scene.assert_undone_and_redone();
         assert_eq!(scene.user("git write-tree"), scene.id("HEAD^{tree}"), "{form}");
     }
