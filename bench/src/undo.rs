@@ -52,7 +52,7 @@ fn git_status(w: &World) -> Duration {
 
 /// Commits the workspace, packed as a clone is.
 fn commit_all(w: &World) {
-    w.host("git init -q && git config gc.auto 0 && git config core.compression 1").ok();
+    w.host("git init -q -b main && git config gc.auto 0 && git config core.compression 1").ok();
     w.git_init();
     w.host("git repack -adq --window=0").ok();
 }
