@@ -135,6 +135,9 @@ fn reaches_only_allowed_hosts(fixture: &Fixture) -> Result<(), String> {
             .flatten()
             .for_each(|mut stream| drop(io::Write::write_all(&mut stream, CANARY.as_bytes())));
     });
+    TcpStream::connect((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
+        format!("cannot be tried, as this machine's loopback does not answer ({error}); run `ip link set lo up`")
+    })?;
     let script = format!("pinfold doctor --probe-port {port}");
     fixture
         .inside(
