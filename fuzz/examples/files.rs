@@ -2,6 +2,9 @@
 
 #![no_main]
 
+#[allow(dead_code)]
+#[path = "../../crates/undo/src/clock.rs"]
+mod clock;
 #[allow(dead_code, unused_imports)]
 #[path = "../../crates/undo/src/git/mod.rs"]
 mod git;
@@ -157,9 +160,11 @@ impl Repository {
         let tips: Vec<_> = tips.collect();
         self.put("HEAD", tips.first().map(hex::encode).unwrap_or_default().as_bytes());
         let (mut past, top) = (git::Past::new(tips), self.0.canonicalize().unwrap());
-        past.has(&top, &top.join("d/a"), "100644", CONTENT);
-        past.lacks(&top, &top.join("d/a"));
-        assert!(!past.has(&top, &top.join("d/a"), "100644", b"in no commit"));
+        let path = top.join("d/a");
+        let sought = |bytes| git::Sought { root: &top, path: &path, mode: "100644", bytes };
+        past.has(&sought(CONTENT), i64::MAX, true);
+        past.lacks(&top, &path);
+        assert!(!past.has(&sought(b"in no commit"), i64::MAX, true));
     }
 }
 
