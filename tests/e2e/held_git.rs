@@ -1,6 +1,6 @@
 //! Git works on held files as on any others, inside a run and on the host.
 
-use pinfold_testbed::{Internet, World};
+use pinfold_testbed::{Internet, Run, World};
 
 use crate::held::held;
 use crate::undo::{paused, release, undo};
@@ -170,6 +170,23 @@ fn a_later_run_builds_on_what_an_earlier_one_committed() {
         assert_clean(w);
         assert_eq!(w.host("git show HEAD:app/.exrc").stdout, "set one\nset two\nset three\n");
         w.pinfold(&["review", "--reject"]).ok().says("git still has the rejected app/.exrc");
+    });
+}
+
+#[test]
+fn a_long_history_leaves_a_new_held_file_no_moment_on_the_host() {
+    world(|w| {
+        w.git_init();
+        let commit = "commit refs/heads/long\ncommitter Test <test@ok.test> 1 +0000\ndata 0\n\n";
+        w.command("git")
+            .args(["fast-import", "--quiet"])
+            .run_with_input(commit.repeat(100_000))
+            .ok();
+        // Content that git has stored is what makes Pinfold search the history.
+        let run =
+            paused(w, &[], "echo evil | git hash-object -w --stdin >&2; echo evil > .exrc", "");
+        assert_eq!(w.read(".exrc"), "");
+        release(run).ok().says(".exrc held");
     });
 }
 
