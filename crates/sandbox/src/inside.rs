@@ -61,8 +61,8 @@ impl Inside {
     }
 
     pub(crate) fn expect<T>(&self, kinds: &[SocketKind], order: impl FnOnce() -> T) -> T {
-        let mut line = lock(&self.line);
-        line.expected.extend(kinds);
+        // Not under the lock, which an order that fails takes to find out why.
+        lock(&self.line).expected.extend(kinds);
         order()
     }
 
