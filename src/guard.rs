@@ -6,19 +6,21 @@ use std::sync::{Arc, OnceLock};
 
 use pinfold_ledger::Ledger;
 use pinfold_policy::{Effect, PolicyFile, Request, decide};
-use pinfold_supervisor::{Ask, Post, Setting, Site, Warden, with_room_to_judge};
+use pinfold_supervisor::{Ask, Location, Site, Warden, WardenOptions, with_room_to_judge};
 
-use crate::{Allowed, Call, Error, Explanation, Layers, PROGRAM, Policy, Ruling, Waiting, courier};
+use crate::{
+    Allowed, Call, Error, Explanation, Layers, PROGRAM, Policy, Ruling, Waiting, hub_sync,
+};
 
 /// The decision, under one policy and in one directory.
 pub struct Guard {
-    setting: Setting,
+    location: Location,
     policy: Arc<Policy>,
     /// Only opened for a call that is recorded.
     warden: OnceLock<Warden>,
     binary: PathBuf,
     /// Only sent for when there is a question. One that is still waiting keeps it.
-    courier: Arc<OnceLock<Option<ChildStdin>>>,
+    hub_sync: Arc<OnceLock<Option<ChildStdin>>>,
 }
 
 impl Guard {
@@ -29,14 +31,14 @@ impl Guard {
 
     /// As the command line gives it: what `--policy` names, under a layer of flags.
     pub fn with_flags(named: Option<&str>, flags: PolicyFile) -> Result<Self, Error> {
-        let setting = Setting::here()?;
-        let policy = Arc::new(setting.policy(named, flags)?);
+        let location = Location::here()?;
+        let policy = Arc::new(location.policy(named, flags)?);
         Ok(Self {
-            setting,
+            location,
             policy,
             warden: OnceLock::new(),
             binary: PROGRAM.into(),
-            courier: Arc::default(),
+            hub_sync: Arc::default(),
         })
     }
 
@@ -53,7 +55,7 @@ impl Guard {
 
     /// Judges calls without recording them or looking at approvals.
     pub fn checker(&self) -> Checker<'_> {
-        Checker { guard: self, site: Site::bare(&self.setting, &self.policy) }
+        Checker { guard: self, site: Site::bare(&self.location, &self.policy) }
     }
 
     /// Decides a call, takes approvals into account, and records the result. Nobody is asked.
@@ -72,9 +74,11 @@ impl Guard {
     /// Like [`request_approval`](Self::request_approval), from when it is first waited for. If it is given up, the
     /// question stands, and a yes passes the next such call.
     pub fn request_approval_async(&self, call: &Call) -> Waiting<Allowed> {
-        let (prepared, courier) = (self.prepare_to_ask(call), Arc::clone(&self.courier));
+        let prepared = self.prepare_to_ask(call);
+        let hub_sync = Arc::clone(&self.hub_sync);
         Waiting::new(async move {
-            let ((warden, request, effects), _courier) = (prepared?, courier);
+            let (warden, request, effects) = prepared?;
+            let _hub_sync = hub_sync;
             warden
                 .decide_async(request, &effects)
                 .await
@@ -83,10 +87,11 @@ impl Guard {
     }
 
     fn prepare_to_ask(&self, call: &Call) -> Result<(Warden, Request, Vec<Effect>), Error> {
-        let (warden, (request, effects)) = (self.warden()?.clone(), self.checker().describe(call));
+        let warden = self.warden()?.clone();
+        let (request, effects) = self.checker().describe(call);
         if let Ruling::Ask(_) = decide(&self.policy, request.clone(), &effects, &[]) {
-            self.courier
-                .get_or_init(|| courier::send_for(&self.setting, &self.policy, &self.binary));
+            self.hub_sync
+                .get_or_init(|| hub_sync::start(&self.location, &self.policy, &self.binary));
         }
         Ok((warden, request, effects))
     }
@@ -95,9 +100,10 @@ impl Guard {
         if let Some(warden) = self.warden.get() {
             return Ok(warden);
         }
-        let ledger = Arc::new(Ledger::of_user(&self.setting.dirs)?);
-        let post = Post { run: None, workspace: self.setting.workspace.clone(), ask: Ask::Wait };
-        Ok(self.warden.get_or_init(|| Warden::new(self.policy.clone(), ledger, post)))
+        let ledger = Arc::new(Ledger::of_user(&self.location.dirs)?);
+        let options =
+            WardenOptions { run: None, workspace: self.location.workspace.clone(), ask: Ask::Wait };
+        Ok(self.warden.get_or_init(|| Warden::new(self.policy.clone(), ledger, options)))
     }
 }
 
@@ -115,7 +121,7 @@ impl Checker<'_> {
     }
 
     fn describe(&self, call: &Call) -> (Request, Vec<Effect>) {
-        let context = self.site.context(&self.guard.setting.directory);
+        let context = self.site.context(&self.guard.location.directory);
         with_room_to_judge(|| call.describe(&self.guard.policy, &context))
     }
 }

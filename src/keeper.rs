@@ -36,7 +36,9 @@ impl Keeper {
     /// had, or takes those of a well-known key.
     pub fn set(&self, name: &str, value: &str, hosts: &[String]) -> Result<Option<NewKey>, Error> {
         let hosts = hosts.iter().map(|host| binding(host)).collect::<Result<_, _>>()?;
-        let (name, value, open) = (name.parse()?, Value::new(value.as_bytes())?, self.open()?);
+        let name = name.parse()?;
+        let value = Value::new(value.as_bytes())?;
+        let open = self.open()?;
         let secret = Self::successor(open.as_ref(), &name, value, hosts);
         self.store(open, [(name, secret)].into())
     }
@@ -75,9 +77,9 @@ impl Keeper {
         self.record("secret.inject", name.to_owned())?;
         self.vault.note_use(&parsed);
         let marker = format!("[CREDENTIAL:{name}]");
-        texts.into_iter().for_each(|text| {
+        for text in texts {
             *text = text.replace(&marker, "$CREDENTIAL").replace("$CREDENTIAL", value)
-        });
+        }
         Ok(())
     }
 

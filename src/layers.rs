@@ -1,7 +1,7 @@
 //! Which policy to use.
 
 use pinfold_policy::PolicyFile;
-use pinfold_supervisor::Setting;
+use pinfold_supervisor::Location;
 use serde_json::Value;
 
 use crate::{Error, Policy};
@@ -25,7 +25,7 @@ impl Layers {
 
     /// The effective policy in the current directory.
     pub fn load(&self) -> Result<Policy, Error> {
-        Ok(Setting::here()?.policy(Some(&self.argument()), PolicyFile::default())?)
+        Ok(Location::here()?.policy(Some(&self.argument()), PolicyFile::default())?)
     }
 
     /// As `--policy` takes it.

@@ -19,9 +19,9 @@
 mod call;
 #[doc(hidden)]
 pub mod cli;
-mod courier;
 mod error;
 mod guard;
+mod hub_sync;
 mod keeper;
 mod layers;
 mod live;

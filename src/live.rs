@@ -44,7 +44,8 @@ struct Open(Arc<Line>, u64);
 impl LiveSandbox {
     pub(crate) fn start(mut serve: Command) -> Result<Self, Error> {
         let mut server = serve.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (input, output) = (server.stdin.take(), server.stdout.take().ok_or(Error::Ended)?);
+        let input = server.stdin.take();
+        let output = server.stdout.take().ok_or(Error::Ended)?;
         let awaited = Mutex::new(Some(BTreeMap::new()));
         let line = Arc::new(Line { input: input.into(), last_id: 0.into(), awaited });
         let live = Self { server: server.into(), line: Arc::clone(&line) };
@@ -77,7 +78,9 @@ impl LiveSandbox {
     pub fn close(&self) {
         let open: Vec<_> =
             lock(&self.line.awaited).iter().flat_map(BTreeMap::keys).copied().collect();
-        open.into_iter().for_each(|id| self.line.cancel(id));
+        for id in open {
+            self.line.cancel(id);
+        }
         drop(lock(&self.line.input).take());
         let _ = lock(&self.server).wait();
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use pinfold_policy::text::visible_path;
 use pinfold_policy::{Pattern, PolicyFile, places};
-use pinfold_supervisor::Setting;
+use pinfold_supervisor::Location;
 use serde_json::json;
 
 use crate::{Error, Layers, LiveSandbox, PROGRAM, Policy};
@@ -51,7 +51,7 @@ impl Sandbox {
     /// What the policy says that has no effect here. A sandbox does not print it.
     pub fn notices(&self) -> Result<Vec<String>, Error> {
         let Policy { notices, readable, writable, .. } =
-            self.setting()?.policy(Some(&self.layers.argument()), PolicyFile::default())?;
+            self.location()?.policy(Some(&self.layers.argument()), PolicyFile::default())?;
         let missing = readable.into_iter().chain(writable).filter(|path| !path.value.exists());
         let missing = missing
             .map(|path| format!("{} does not exist and grants nothing", visible_path(path.value)));
@@ -70,12 +70,12 @@ impl Sandbox {
         LiveSandbox::start(self.pinfold(&["mcp", "serve", "--quiet"]))
     }
 
-    fn setting(&self) -> Result<Setting, Error> {
-        let here = Setting::here()?;
+    fn location(&self) -> Result<Location, Error> {
+        let here = Location::here()?;
         let Some(directory) = &self.directory else { return Ok(here) };
         let directory = places::resolve(directory, &here.directory, &here.dirs.home);
         let workspace = places::workspace_of(&directory, &here.dirs.home).into();
-        Ok(Setting { directory, workspace, ..here })
+        Ok(Location { directory, workspace, ..here })
     }
 
     fn pinfold(&self, arguments: &[&str]) -> Command {
@@ -88,7 +88,7 @@ impl Sandbox {
     /// Otherwise one command could replace the program that starts the next, as when it is in the project's `.venv`.
     fn guarding_own_code(&self) -> Layers {
         // Where there is no setting, no run starts either.
-        let Ok(Setting { directory, .. }) = self.setting() else { return self.layers.clone() };
+        let Ok(Location { directory, .. }) = self.location() else { return self.layers.clone() };
         let named = Some(&self.binary)
             .filter(|binary| binary.as_os_str().as_encoded_bytes().contains(&b'/'));
         let binary = named.and_then(|binary| binary.canonicalize().ok());

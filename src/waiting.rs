@@ -28,14 +28,15 @@ impl<T: Send + 'static> Waiting<T> {
     }
 
     /// Blocks for at most this long, and gives the result if it has come. It is given once.
-    pub fn wait_for(&mut self, patience: Duration) -> Option<Result<T, Error>> {
-        let (started, waker) = (Instant::now(), Waker::from(Arc::new(Unpark(thread::current()))));
+    pub fn wait_for(&mut self, timeout: Duration) -> Option<Result<T, Error>> {
+        let started = Instant::now();
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
         loop {
             if let Poll::Ready(result) = Pin::new(&mut *self).poll(&mut Context::from_waker(&waker))
             {
                 return Some(result);
             }
-            thread::park_timeout(patience.checked_sub(started.elapsed())?);
+            thread::park_timeout(timeout.checked_sub(started.elapsed())?);
         }
     }
 

@@ -34,7 +34,8 @@ impl Console {
              authorization: Bearer {session}\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
         );
-        let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+        let mut stream = TcpStream::connect(address).unwrap();
+        let mut reply = String::new();
         stream
             .write_all(request.as_bytes())
             .and_then(|()| stream.read_to_string(&mut reply))

@@ -109,7 +109,9 @@ pub fn every_feature(w: &World) {
                 home,
                 ..w.clone()
             };
-            [&w.workspace, &w.outside].into_iter().for_each(|path| w.make_directory(path));
+            for path in [&w.workspace, &w.outside] {
+                w.make_directory(path);
+            }
             let with_fixtures = |script: &str| format!("N={size}\n{FIXTURES}\n{script}");
             w.host(&with_fixtures(&format!("set -e; {set_up}"))).ok();
             measure(&w, job, size, &python, with_fixtures)
@@ -146,8 +148,8 @@ fn measure(
         }
         Page(page) => {
             let events = w.pinfold(&["log", "--json", "-n1"]).ok().json_lines();
-            let (page, console) =
-                (page.replace("RUN", events[0]["run"].as_str().unwrap()), Console::start(w));
+            let page = page.replace("RUN", events[0]["run"].as_str().unwrap());
+            let console = Console::start(w);
             median(&mut || time_of(|| console.call("GET", &page, "")))
         }
         Python(expression) => {

@@ -81,8 +81,10 @@ fn load(
         )
         .unwrap();
     }
-    let (start, mut sent, mut unanswered, mut trips) =
-        (Instant::now(), 0, HashMap::new(), Vec::new());
+    let start = Instant::now();
+    let mut sent = 0;
+    let mut unanswered = HashMap::new();
+    let mut trips = Vec::new();
     let mut events = [MaybeUninit::uninit(); 256];
     while start.elapsed() < SPAN || !unanswered.is_empty() {
         while start.elapsed() < SPAN && may_send(sent, unanswered.len(), start.elapsed()) {
@@ -131,7 +133,8 @@ pub fn five_thousand_devices(world: &World) {
     {
         let hub = Hub::start(world, port, database);
         let token = hub.set_up().line("token create bench");
-        let (mut caller, idle) = (Socket::log_in(&hub, &token), megabytes(&hub, "VmRSS"));
+        let mut caller = Socket::log_in(&hub, &token);
+        let idle = megabytes(&hub, "VmRSS");
         let add = |number| caller.call("sys.device.add", json!({ "device": format!("d{number}") }));
         let added: Vec<_> = (0..DEVICES).map(add).collect();
         let start = Instant::now();
@@ -140,7 +143,9 @@ pub fn five_thousand_devices(world: &World) {
             devices
                 .extend(some.iter().map(|it| Socket::log_in(&hub, it["token"].as_str().unwrap())));
             // Nobody reads the hub's pings yet, and it drops whoever stays silent.
-            devices.iter().chain([&caller]).for_each(|socket| socket.send(0xa, ""));
+            for socket in devices.iter().chain([&caller]) {
+                socket.send(0xa, "");
+            }
         }
         let logins = DEVICES as f64 / start.elapsed().as_secs_f64();
 
@@ -149,8 +154,8 @@ pub fn five_thousand_devices(world: &World) {
         let paced = load(&mut caller, &mut devices, |sent, unanswered, elapsed| {
             unanswered < 500 && (sent as f64) < elapsed.as_secs_f64() * PACE
         });
-        let (most, held) =
-            (rate(load(&mut caller, &mut devices, flat_out)), megabytes(&hub, "VmRSS"));
+        let most = rate(load(&mut caller, &mut devices, flat_out));
+        let held = megabytes(&hub, "VmRSS");
 
         let each = (held - idle) * 1024.0 / DEVICES as f64;
         let detail = format!(

@@ -38,7 +38,9 @@ fn fill(w: &World, numbers: std::ops::Range<u64>) {
     for first in numbers.step_by(BATCH as usize) {
         let tickets: Vec<_> =
             (first..first + BATCH).map(|n| ledger.enqueue(event(n)).unwrap()).collect();
-        tickets.into_iter().for_each(|ticket| _ = ledger.commit(ticket).unwrap());
+        for ticket in tickets {
+            let _ = ledger.commit(ticket).unwrap();
+        }
     }
     drop(ledger);
     Command::new("chown").args(["-R", &format!("{0}:{0}", w.id)]).arg(&w.home).run().ok();

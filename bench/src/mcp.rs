@@ -21,8 +21,8 @@ pub fn calls(w: &World) {
         medians(500, [&mut || call(&mut ours, "bash", &command), &mut || time(&mut bubblewrap(w))]);
     compare("MCP `bash` call of `true`", bash, "a bubblewrap launch", launch, 0.5);
 
-    let (node, script) =
-        (format!("{TOOLS}/node/bin/node"), format!("{TOOLS}/bin/mcp-server-filesystem"));
+    let node = format!("{TOOLS}/node/bin/node");
+    let script = format!("{TOOLS}/bin/mcp-server-filesystem");
     let server = [&*node, &script, "."];
     let mut theirs = McpClient::connect(w.command(server[0]).args(&server[1..]));
     let [read, reference] = medians(
@@ -57,7 +57,8 @@ pub fn calls(w: &World) {
 pub fn search(w: &World) {
     source_tree(w, 20_000, 2_000);
     w.git_init();
-    let (mut ours, pattern) = (McpClient::open(w, &["serve"]), r"v0000[0-9a-f]+0 = call\(0+\)");
+    let mut ours = McpClient::open(w, &["serve"]);
+    let pattern = r"v0000[0-9a-f]+0 = call\(0+\)";
     let arguments = json!({ "pattern": pattern });
     let mut ripgrep = w.command("rg");
     ripgrep.args(["--line-number", pattern, "."]);

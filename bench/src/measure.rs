@@ -13,7 +13,9 @@ pub fn medians<const N: usize>(
     let mut samples = [const { Vec::new() }; N];
     let warm_up = rounds.div_ceil(10);
     for _ in 0..warm_up + rounds {
-        jobs.iter_mut().zip(&mut samples).for_each(|(job, times)| times.push(job()));
+        for (job, times) in jobs.iter_mut().zip(&mut samples) {
+            times.push(job());
+        }
     }
     samples.map(|mut times| {
         let times = &mut times[warm_up..];

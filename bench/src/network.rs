@@ -112,7 +112,8 @@ pub fn credential(w: &World) {
             &mut || latency(w.host(&format!("KEY={KEY}; {}", load(1, 443)))),
         ],
     );
-    let (ours, nginx) = (ours.saturating_sub(direct), nginx.saturating_sub(direct));
+    let ours = ours.saturating_sub(direct);
+    let nginx = nginx.saturating_sub(direct);
     let detail = format!("{ours:.0?} against {nginx:.0?} for nginx");
     report(
         "Latency that a credential adds",

@@ -49,8 +49,11 @@ fn many_runs(w: &World) {
         w.host(counts).stdout.lines().map(|count| count.parse::<f64>().unwrap()).sum::<f64>()
     };
     time(&mut launch(w, &["--quiet"]));
-    let (before, start) = (census(), Instant::now());
-    (0..10_000).for_each(|_| _ = time(&mut launch(w, &["--quiet"])));
+    let before = census();
+    let start = Instant::now();
+    for _ in 0..10_000 {
+        let _ = time(&mut launch(w, &["--quiet"]));
+    }
     let detail = format!("{:.1?} a run", start.elapsed() / 10_000);
     report(
         "Processes, mounts and files left by 10,000 runs in a row",

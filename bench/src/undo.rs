@@ -207,7 +207,8 @@ pub fn scaling(w: &World) {
             forget_runs(w);
             quiet_run(w)
         };
-        let ([first], [later]) = (medians(3, [&mut first]), medians(9, [&mut || quiet_run(w)]));
+        let [first] = medians(3, [&mut first]);
+        let [later] = medians(9, [&mut || quiet_run(w)]);
         forget_runs(w);
         let kilobytes = w
             .command("python3")

@@ -18,7 +18,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     paths.sort();
 
-    let (mut text, mut programs, mut harms) = (String::new(), Index::new(), Index::new());
+    let mut text = String::new();
+    let mut programs = Index::new();
+    let mut harms = Index::new();
     let mut entries = 0;
     for path in paths {
         for entry in meaningful_lines(&path)?.split("\nprogram ").skip(1) {

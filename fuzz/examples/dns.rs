@@ -17,7 +17,9 @@ const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 
 // The input is packets, with two bytes 0xfe between them.
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let (mut names, mut given, mut start) = (dns::Names::default(), HashMap::new(), 0);
+    let mut names = dns::Names::default();
+let mut given = HashMap::new();
+let mut start = 0;
     for end in memchr::memmem::find_iter(input, b"\xfe\xfe").chain([input.len()]) {
         let packet = &input[start..end];
         start = end + 2;
@@ -35,7 +37,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 fn ask(names: &mut dns::Names, query: &[u8]) -> Option<(Host, IpAddr)> {
     let answer = names.answer(query)?;
-    let (mut labels, mut at) = (Vec::new(), 12);
+    let mut labels = Vec::new();
+let mut at = 12;
     while let length @ 1.. = usize::from(query[at]) {
         labels.push(&query[at + 1..][..length]);
         at += length + 1;
@@ -44,7 +47,7 @@ fn ask(names: &mut dns::Names, query: &[u8]) -> Option<(Host, IpAddr)> {
     assert_eq!((&answer[..2], &answer[12..end]), (&query[..2], &query[12..end]));
     assert_eq!(names.answer(&answer), None, "an answer is answered");
     assert_eq!(answer.len(), end + 16 * usize::from(answer[7]));
-    (answer[7] == 1).then_some(())?;
+    if answer[7] != 1 { return None; }
 
     assert!(labels.iter().all(|label| !label.contains(&b'.')));
     let host = str::from_utf8(&labels.join(&b'.')).unwrap().parse().unwrap();
@@ -55,7 +58,8 @@ fn ask(names: &mut dns::Names, query: &[u8]) -> Option<(Host, IpAddr)> {
 
 fn check_segment(packet: &[u8]) {
     let port = |at: usize| u16::from_be_bytes([packet[at], packet[at + 1]]);
-    let (attempt, closed) = (syn::Syn::parse(packet), syn::closed_loopback_port(packet));
+    let attempt = syn::Syn::parse(packet);
+let closed = syn::closed_loopback_port(packet);
     if let Some(attempt) = attempt {
         let address = Ipv4Addr::from(*packet[16..].first_chunk().unwrap());
         assert_eq!((attempt.to, closed), (SocketAddrV4::new(address, port(22)), None));

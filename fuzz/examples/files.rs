@@ -159,7 +159,8 @@ impl Repository {
     fn search(&mut self, tips: impl Iterator<Item = Vec<u8>>) {
         let tips: Vec<_> = tips.collect();
         self.put("HEAD", tips.first().map(hex::encode).unwrap_or_default().as_bytes());
-        let (mut past, top) = (git::Past::new(tips), self.0.canonicalize().unwrap());
+        let mut past = git::Past::new(tips);
+let top = self.0.canonicalize().unwrap();
         let path = top.join("d/a");
         let sought = |bytes| git::Sought { root: &top, path: &path, mode: "100644", bytes };
         past.has(&sought(CONTENT), i64::MAX, true);
@@ -170,7 +171,7 @@ impl Repository {
 
 impl Drop for Repository {
     fn drop(&mut self) {
-        self.1.iter().for_each(|path| drop(fs::remove_file(path)));
+        for path in &self.1 { drop(fs::remove_file(path)); }
     }
 }
 

@@ -20,7 +20,8 @@ const OLD: [u8; 20] = [0x11; 20];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut input = input;
-    let (way, piece) = (choose(&mut input, 2), piece_size(&mut input));
+    let way = choose(&mut input, 2);
+let piece = piece_size(&mut input);
     in_time(|| match way {
         0 => as_written(input, piece),
         _ => drop(as_history(Unstructured::new(input), piece)),
@@ -47,7 +48,8 @@ fn as_history(mut choices: Unstructured, piece: usize) -> arbitrary::Result<()> 
     let mut ids = vec![(OLD, true), ([0x22; 20], false)];
     let mut packed: Vec<(usize, Vec<u8>)> = Vec::new();
     for _ in 0..count {
-        let (mut text, mut descends) = (format!("tree {}\n", "3".repeat(40)), false);
+        let mut text = format!("tree {}\n", "3".repeat(40));
+let mut descends = false;
         for _ in 0..choices.int_in_range(0..=2)? {
             let (parent, is_descendant) = choices.choose(&ids)?;
             text += &format!("parent {}\n", hex::encode(parent));
@@ -56,7 +58,8 @@ fn as_history(mut choices: Unstructured, piece: usize) -> arbitrary::Result<()> 
         text += &format!("author a\n\nparent {}\n", hex::encode(OLD));
         let text = [text.as_bytes(), choices.arbitrary()?].concat();
 
-        let (offset, base) = (pack.len(), choices.choose_index(packed.len()).ok());
+        let offset = pack.len();
+let base = choices.choose_index(packed.len()).ok();
         match base.zip(Some(choices.int_in_range(5..=7)?).filter(|kind| *kind > 5)) {
             None => pack.extend(object(1, &[], &text)),
             Some((base, 6)) => {
@@ -88,7 +91,8 @@ fn as_history(mut choices: Unstructured, piece: usize) -> arbitrary::Result<()> 
 }
 
 fn object(kind: u8, base: &[u8], text: &[u8]) -> Vec<u8> {
-    let (mut head, mut size) = (vec![kind << 4 | text.len() as u8 & 15], text.len() >> 4);
+    let mut head = vec![kind << 4 | text.len() as u8 & 15];
+let mut size = text.len() >> 4;
     while size > 0 {
         *head.last_mut().unwrap() |= 0x80;
         head.push(size as u8 & 0x7f);
@@ -115,7 +119,8 @@ fn delta(base: &[u8], text: &[u8]) -> Vec<u8> {
 
 fn judge(sent: &[u8], answer: &[u8], piece: usize) -> Option<Vec<Effect>> {
     let push = block_on(Push::read(&mut Trickle::new(sent, piece))).ok()?;
-    let (warden, server) = (Recorder::default(), Server(answer, piece));
+    let warden = Recorder::default();
+let server = Server(answer, piece);
     let _ = block_on(push.judge(&warden, (&Host::localhost(), 443), "a.git", &server));
     let mut report = &push.rejection("no")[..];
     while packet(&mut report).is_some() {}
@@ -126,7 +131,8 @@ fn judge(sent: &[u8], answer: &[u8], piece: usize) -> Option<Vec<Effect>> {
 
 /// Follows `read_head_info` in git's receive-pack, for a push that the gate has accepted.
 fn refs_as_git_reads_them(mut sent: &[u8]) -> Vec<String> {
-    let (mut lines, mut certificate) = (Vec::new(), String::new());
+    let mut lines = Vec::new();
+let mut certificate = String::new();
     while let Some(line) = packet(&mut sent) {
         match line.strip_suffix('\n').unwrap_or(line).split('\0').next().unwrap() {
             line if line.starts_with("shallow ") => {}

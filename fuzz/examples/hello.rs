@@ -13,7 +13,8 @@ use sniff::{Protocol, Sniffer};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut input = input;
-    let (way, piece) = (choose(&mut input, 3), piece_size(&mut input));
+    let way = choose(&mut input, 3);
+let piece = piece_size(&mut input);
     let opening = match way {
         0 => input.to_vec(),
         1 => in_records(input, 1 << 14),
@@ -58,7 +59,8 @@ fn names_in(mut records: &[u8]) -> Option<Vec<String>> {
     for width in [1, 2, 1] {
         sized(&mut hello, width)?;
     }
-    let (mut extensions, mut names) = (sized(&mut hello, 2).unwrap_or_default(), Vec::new());
+    let mut extensions = sized(&mut hello, 2).unwrap_or_default();
+let mut names = Vec::new();
     while let Some(kind) = extensions.split_off(..2) {
         let mut data = sized(&mut extensions, 2)?;
         let mut list = if kind == [0, 0] { sized(&mut data, 2)? } else { continue };

@@ -21,7 +21,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Fails if `work` is slow. It counts the processor's time, so a busy machine raises no alarm.
 pub fn in_time<T>(work: impl FnOnce() -> T) -> T {
     let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
-    let (start, result) = (now(), work());
+    let start = now();
+let result = work();
     let taken = now() - start;
     assert!(taken < PATIENCE, "took {taken:?}");
     result

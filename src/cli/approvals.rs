@@ -41,15 +41,18 @@ pub struct Deny {
 }
 
 pub fn pending(args: Pending) -> Outcome {
-    let (asks, mut out) = (open_ledger()?.pending()?, output::stdout());
+    let asks = open_ledger()?.pending()?;
+    let mut out = output::stdout();
     for ask in &asks {
         if args.json {
             output::json_line(&mut out, ask)?;
         } else {
             let state = if ask.state == State::Waiting { "waiting" } else { "parked" };
-            let (request, explanation) = (&ask.question.request, &ask.question.explanation);
+            let request = &ask.question.request;
+            let explanation = &ask.question.explanation;
             writeln!(out, "{}  {state:7}  {} {}", ask.id, request.action, brief(&request.target))?;
-            let (since, workspace) = (local_time(ask.created), visible(&ask.asker.workspace));
+            let since = local_time(ask.created);
+            let workspace = visible(&ask.asker.workspace);
             writeln!(out, "{:19}{}, since {since}, in {workspace}", "", explanation.tier)?;
         }
     }
@@ -99,7 +102,8 @@ pub fn approve(args: Approve) -> Outcome {
 
 /// Shows the stored preview, and reads the person's yes.
 fn confirm(ask: &Ask, choice: Choice) -> io::Result<bool> {
-    let (preview, mut stderr) = (ask.preview(), io::stderr());
+    let preview = ask.preview();
+    let mut stderr = io::stderr();
     let lines =
         screen::lines(&preview, &ask.id, screen::size(io::stdin()).0, choice != Choice::Once);
     let (prompt, accepted) = match preview.confirmation {

@@ -154,7 +154,8 @@ fn report(outcome: Result<Intact, Box<dyn Error>>, as_json: bool) -> Outcome {
     let error = match outcome {
         Ok(intact) => {
             let pruned = (intact.pruned > 0).then(|| format!(" after {} pruned", intact.pruned));
-            let (count, pruned) = (events(intact.events), pruned.unwrap_or_default());
+            let count = events(intact.events);
+            let pruned = pruned.unwrap_or_default();
             let text = format!("intact: {count}{pruned}, signed by {}", intact.key);
             output::result(as_json, &json!({ "status": "intact", "chain": intact }), &text)?;
             return Ok(ExitCode::SUCCESS);

@@ -85,7 +85,8 @@ fn batch(checker: &Checker) -> io::Result<()> {
     struct Line {
         command: String,
     }
-    let (mut input, mut out) = (BufReader::with_capacity(1 << 16, io::stdin()), output::stdout());
+    let mut input = BufReader::with_capacity(1 << 16, io::stdin());
+    let mut out = output::stdout();
     let mut line = Vec::new();
     loop {
         // A caller may be waiting for this answer before it sends the next line.
@@ -132,6 +133,7 @@ fn underlined(command: &str, span: Range<usize>) -> Option<String> {
     let rest = rest.get(..rest.floor_char_boundary(SHOWN))?;
     let fault = rest.get(..span.len()).unwrap_or(rest);
     let width = |text: &str| visible(text).chars().count();
-    let (indent, marks) = (" ".repeat(width(before)), "^".repeat(width(fault).max(1)));
+    let indent = " ".repeat(width(before));
+    let marks = "^".repeat(width(fault).max(1));
     Some(format!("\n\n    {}{}\n    {indent}{marks}", visible(before), visible(rest)))
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::{counted, size, visible_path};
 use pinfold_supervisor::workspaces::{Claim, Freed, Part, Presence, Stored, Waiting};
-use pinfold_supervisor::{Setting, confirm, control, say};
+use pinfold_supervisor::{Location, confirm, control, say};
 use serde_json::json;
 
 use super::ledger::open_ledger;
@@ -49,9 +49,9 @@ pub struct Args {
 
 impl Args {
     /// The parts to free of one project, which are none unless it is chosen.
-    fn parts(&self, stored: &Stored, setting: &Setting) -> Vec<Part> {
+    fn parts(&self, stored: &Stored, location: &Location) -> Vec<Part> {
         let is_chosen = match stored.presence {
-            _ if self.here => stored.directory == setting.state(),
+            _ if self.here => stored.directory == location.state(),
             Presence::Deleted => true,
             Presence::Unreachable | Presence::Unknown => self.missing || self.all,
             Presence::Exists | Presence::Renamed(_) => self.all,
@@ -69,15 +69,15 @@ pub fn main(args: Args) -> Outcome {
     if control::is_inside_a_run() {
         return Err("a run cannot see what Pinfold keeps; use this command outside it".into());
     }
-    let setting = Setting::here()?;
+    let location = Location::here()?;
     // If this project has moved, that finds its state, which would otherwise look deleted.
-    if let Err(error) = Claim::of_existing(&setting) {
+    if let Err(error) = Claim::of_existing(&location) {
         say(error);
     }
     let all =
-        with_progress("measuring", |at| Stored::all(&setting.dirs, |stored| at(name(stored))))?;
+        with_progress("measuring", |at| Stored::all(&location.dirs, |stored| at(name(stored))))?;
     let projects: Vec<_> =
-        all.iter().map(|stored| (stored, args.parts(stored, &setting))).collect();
+        all.iter().map(|stored| (stored, args.parts(stored, &location))).collect();
     show(&projects, &args)?;
     projects.iter().flat_map(|(stored, parts)| notes(stored, parts, args.force)).for_each(say);
 

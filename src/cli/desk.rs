@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use pinfold_supervisor::desk;
+use pinfold_supervisor::desktop;
 use serde_json::json;
 
 use super::{Outcome, output};
@@ -24,9 +24,9 @@ pub enum Command {
 
 pub fn main(command: Command) -> Outcome {
     let answer = match &command {
-        Command::Briefing { .. } => desk::call("briefing", ""),
-        Command::Open { url } => desk::call("open", url),
-        Command::Paste { arguments } => desk::call("paste", &arguments.join(" ")),
+        Command::Briefing { .. } => desktop::call("briefing", ""),
+        Command::Open { url } => desktop::call("open", url),
+        Command::Paste { arguments } => desktop::call("paste", &arguments.join(" ")),
     }?;
     if let Command::Briefing { json: true } = command {
         let context = json!({ "hookEventName": "SessionStart", "additionalContext": String::from_utf8_lossy(&answer) });

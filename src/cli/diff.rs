@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use pinfold_policy::PolicyFile;
 use pinfold_policy::text::visible;
 use pinfold_supervisor::workspaces::present_path;
-use pinfold_supervisor::{Setting, has_colour, say};
+use pinfold_supervisor::{Location, has_colour, say};
 use pinfold_undo::{Diff, Form, Project, RunSummary, Style};
 use serde_json::json;
 
@@ -47,7 +47,8 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Outcome {
-    let ((setting, project), mut out) = (open_project()?, output::stdout());
+    let (location, project) = open_project()?;
+    let mut out = output::stdout();
     if args.list {
         list(&project, args.json, &mut out)?;
     } else if args.left_out {
@@ -61,7 +62,7 @@ pub fn main(args: Args) -> Outcome {
         }
     } else {
         let (run, diff) = project.diff(args.run.as_deref(), args.step, args.all)?;
-        changes(&args, &locate(&setting, &args.paths), &run, &diff, &mut out)?;
+        changes(&args, &locate(&location, &args.paths), &run, &diff, &mut out)?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
@@ -129,10 +130,11 @@ fn changes(
 /// A run's changes as plain text, for the console.
 pub fn as_text(run: &pinfold_console::RunAt) -> Result<String, Box<dyn Error>> {
     const MOST_BYTES: usize = 4 << 20;
-    let here = Setting::here()?;
+    let here = Location::here()?;
     let workspace = present_path(&here.dirs, run.workspace.as_ref(), run.run)?;
-    let setting = Setting { workspace, ..here };
-    let project = setting.project(&setting.policy(None, PolicyFile::default()).unwrap_or_default());
+    let location = Location { workspace, ..here };
+    let project =
+        location.project(&location.policy(None, PolicyFile::default()).unwrap_or_default());
     project.recover()?;
     let (_, diff) = project.diff(Some(run.run), None, false)?;
     let mut room = io::Cursor::new(vec![0; MOST_BYTES].into_boxed_slice());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use pinfold_ledger::{Approver, Grant, STANDING};
 use pinfold_policy::text::{parse_duration, visible};
 use pinfold_policy::{Action, Rule};
-use pinfold_supervisor::{Setting, say};
+use pinfold_supervisor::{Location, say};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -70,7 +70,8 @@ struct Written {
 }
 
 pub fn main(args: Args) -> Outcome {
-    let (ledger, by) = (open_ledger()?, Approver::this_user("grants"));
+    let ledger = open_ledger()?;
+    let by = Approver::this_user("grants");
     let grants = match args.command.unwrap_or(Command::List) {
         Command::List => ledger.grants()?,
         Command::Add { pattern, life } => {
@@ -80,13 +81,13 @@ pub fn main(args: Args) -> Outcome {
                     "granting needs a terminal; a script can add a rule to the policy".into()
                 );
             }
-            let setting = Setting::here()?;
+            let location = Location::here()?;
             if let (Action::FsRead | Action::FsWrite, Some(path)) =
                 (selector.action, &mut selector.path)
             {
-                *path = path.anchored(&setting.directory, &setting.dirs.home);
+                *path = path.anchored(&location.directory, &location.dirs.home);
             }
-            let workspace = setting.workspace.to_string_lossy().into();
+            let workspace = location.workspace.to_string_lossy().into();
             vec![ledger.grant(selector, workspace, life.unwrap_or(STANDING), &by)?]
         }
         Command::Revoke { id } => {
@@ -100,7 +101,8 @@ pub fn main(args: Args) -> Outcome {
     }
     let mut out = output::stdout();
     for Grant { id, covers, workspace, run, expires } in grants {
-        let (action, summary) = (covers.action(), covers.to_string());
+        let action = covers.action();
+        let summary = covers.to_string();
         if args.json {
             let line = json!({
                 "id": id, "action": action, "summary": summary, "covers": covers,

@@ -50,7 +50,8 @@ pub fn main(command: Command) -> Outcome {
 /// the whole command line.
 pub fn answer_if_called() -> Option<ExitCode> {
     let mut args = std::env::args_os().skip(1);
-    let (command, agent) = (args.next()?, args.next()?);
+    let command = args.next()?;
+    let agent = args.next()?;
     let agent =
         agent.to_str().filter(|_| command == "hook" && args.next().is_none())?.parse().ok()?;
     Some(answer(agent, JudgingFlags::default()))

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use pinfold_ledger::{Filter, Kind, Ledger, Timestamp};
 use pinfold_policy::Dirs;
 use pinfold_policy::text::visible;
-use pinfold_supervisor::{Setting, control};
+use pinfold_supervisor::{Location, control};
 
 pub fn open_ledger() -> Result<Ledger, Box<dyn Error>> {
     // The agent would get an empty ledger of its own, and be misled by it.
@@ -21,7 +21,7 @@ pub fn open_ledger() -> Result<Ledger, Box<dyn Error>> {
 /// Checks a run's id, or finds the run that `last` means.
 pub fn find_run(ledger: &Ledger, run: &str) -> Result<String, Box<dyn Error>> {
     let (filter, missing) = if run == "last" {
-        let workspace = Some(Setting::here()?.workspace.to_string_lossy().into());
+        let workspace = Some(Location::here()?.workspace.to_string_lossy().into());
         let filter = Filter { kind: Some(Kind::Start), workspace, ..Filter::default() };
         (filter, "there has been no run in this workspace".into())
     } else {

@@ -11,7 +11,7 @@ use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp, parse_time};
 use pinfold_policy::text::{UnknownWord, visible};
 use pinfold_policy::{Action, places};
 use pinfold_supervisor::warden::screen::Style;
-use pinfold_supervisor::{Setting, has_colour, say};
+use pinfold_supervisor::{Location, has_colour, say};
 
 use super::ledger::{find_run, local_time, open_ledger};
 use super::{Outcome, output};
@@ -58,7 +58,7 @@ pub struct Args {
 
 fn filter(ledger: &Ledger, args: &Args) -> Result<Filter, Box<dyn Error>> {
     let workspace = args.workspace.as_ref().map(|directory| {
-        let Setting { dirs, directory: here, .. } = Setting::here()?;
+        let Location { dirs, directory: here, .. } = Location::here()?;
         let directory = places::resolve(directory, &here, &dirs.home);
         Ok::<_, Box<dyn Error>>(
             places::workspace_of(&directory, &dirs.home).to_string_lossy().into(),

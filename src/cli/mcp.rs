@@ -139,7 +139,7 @@ pub fn main(command: Command) -> Outcome {
 }
 
 /// What runs inside the sandbox. Its words are ones that an agent's `pkill -f worker` or `pkill -f mcp` misses.
-pub fn crew(is_hand: bool) -> Outcome {
-    if is_hand { worker::worker() } else { worker::foreman() }?;
+pub fn worker_pool(is_worker: bool) -> Outcome {
+    if is_worker { worker::worker() } else { worker::spawner() }?;
     Ok(ExitCode::SUCCESS)
 }

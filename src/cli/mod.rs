@@ -110,7 +110,7 @@ enum Command {
     Doctor(doctor::Args),
 
     #[command(subcommand, hide = true)]
-    Desk(desk::Command),
+    Desktop(desk::Command),
 }
 
 /// `tools` is [`Tools::run`] or [`Tools::hand_over`].
@@ -139,7 +139,7 @@ pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
         Command::Undo(args) => undo::main(args),
         Command::Review(args) => review::main(args),
         Command::Clean(args) => clean::main(args),
-        Command::StandGuard => review::stand_guard(),
+        Command::StandGuard => review::watch_as_substitute(),
         Command::Pending(args) => approvals::pending(args),
         Command::Approve(args) => approvals::approve(args),
         Command::Deny(args) => approvals::deny(args),
@@ -158,7 +158,7 @@ pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
         | Command::Link(_) => hub::main(),
         Command::Doctor(args) => doctor::main(args),
 
-        Command::Desk(command) => desk::main(command),
+        Command::Desktop(command) => desk::main(command),
     };
     outcome.unwrap_or_else(|error| {
         if output::reader_left(&*error) {

@@ -7,7 +7,7 @@ use pinfold_ledger::{Approver, Event, Kind, Ledger};
 use pinfold_policy::Dirs;
 use pinfold_policy::text::{counted, visible};
 use pinfold_supervisor::say;
-use pinfold_tools::packages::{Manifest, Package, Shelf};
+use pinfold_tools::packages::{Manifest, Package, PackageStore};
 use serde_json::{Value, json};
 
 use super::ledger::open_ledger;
@@ -50,56 +50,57 @@ pub enum Command {
 }
 
 pub fn main(command: Command) -> Outcome {
-    let (ledger, shelf) = (open_ledger()?, Shelf::of_user(&Dirs::from_env()?));
+    let ledger = open_ledger()?;
+    let store = PackageStore::of_user(&Dirs::from_env()?);
     let by = Approver::this_user("package");
     match command {
         Command::Add { source, rev } => {
-            let package = Shelf::fetch(&source, rev.as_deref())?;
-            let (name, source) = (&package.manifest.name, pinfold_vault::redact(&source));
+            let package = PackageStore::fetch(&source, rev.as_deref())?;
+            let name = &package.manifest.name;
+            let source = pinfold_vault::redact(&source);
             let detail = json!({ "source": source, "module": package.module_hash() });
             ledger.append(Event::new(Kind::Admin, "package.add", name).detail(&detail))?;
-            shelf.add(&package)?;
-            if shelf.is_enabled(&package, &ledger)? {
+            store.add(&package)?;
+            if store.is_enabled(&package, &ledger)? {
                 say(format!("{name} has not changed, and stays enabled"));
             } else {
-                shelf.disable(name, &ledger, &by)?;
+                store.disable(name, &ledger, &by)?;
                 say(format!(
                     "added {name}, disabled; `pinfold package review {name}` shows what it asks for"
                 ));
             }
         }
-        Command::Review { name, json } => review(&shelf, &shelf.get(&name)?, &ledger, json)?,
-        Command::List { json } => return list(&shelf, &ledger, json),
+        Command::Review { name, json } => review(&store, &store.get(&name)?, &ledger, json)?,
+        Command::List { json } => return list(&store, &ledger, json),
         Command::Disable { name } => {
-            shelf.disable(&shelf.get(&name)?.manifest.name, &ledger, &by)?;
+            store.disable(&store.get(&name)?.manifest.name, &ledger, &by)?;
             say(format!("disabled {name}"));
         }
         Command::Remove { name } => {
-            shelf.disable(&name, &ledger, &by)?;
-            shelf.must_have(&name)?;
+            store.disable(&name, &ledger, &by)?;
+            store.must_have(&name)?;
             ledger.append(Event::new(Kind::Admin, "package.remove", &name))?;
-            shelf.remove(&name)?;
+            store.remove(&name)?;
             say(format!("removed {name}"));
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(shelf: &Shelf, ledger: &Ledger, as_json: bool) -> Outcome {
-    let (names, mut status) = (shelf.names(), ExitCode::SUCCESS);
+fn list(store: &PackageStore, ledger: &Ledger, as_json: bool) -> Outcome {
+    let names = store.names();
+    let mut status = ExitCode::SUCCESS;
     if names.is_empty() && !as_json {
         say("there are no packages; `pinfold package add` adds one");
     }
     for name in names {
-        let Ok(package) = shelf.get(&name).inspect_err(|error| say(error)) else {
+        let Ok(package) = store.get(&name).inspect_err(|error| say(error)) else {
             status = ExitCode::FAILURE;
             continue;
         };
-        let is_enabled = shelf.is_enabled(&package, ledger)?;
-        let (state, tools) = (
-            if is_enabled { "enabled" } else { "disabled" },
-            counted(package.manifest.tools.len(), "tool"),
-        );
+        let is_enabled = store.is_enabled(&package, ledger)?;
+        let state = if is_enabled { "enabled" } else { "disabled" };
+        let tools = counted(package.manifest.tools.len(), "tool");
         let line = format!(
             "{name:24} {state:8}  {tools:8}  {:.80}",
             visible(&package.manifest.description)
@@ -110,12 +111,13 @@ fn list(shelf: &Shelf, ledger: &Ledger, as_json: bool) -> Outcome {
 }
 
 fn review(
-    shelf: &Shelf,
+    store: &PackageStore,
     package: &Package,
     ledger: &Ledger,
     as_json: bool,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    let (name, is_enabled) = (&package.manifest.name, shelf.is_enabled(package, ledger)?);
+    let name = &package.manifest.name;
+    let is_enabled = store.is_enabled(package, ledger)?;
     output::result(as_json, &facts(package, is_enabled), &described(package))?;
     if as_json {
         return Ok(());
@@ -134,7 +136,7 @@ fn review(
     if !["y", "yes"].iter().any(|yes| yes.eq_ignore_ascii_case(typed.trim())) {
         return Err(format!("{name} stays disabled").into());
     }
-    shelf.enable(package, ledger, &Approver::this_user("package"))?;
+    store.enable(package, ledger, &Approver::this_user("package"))?;
     say(format!(
         "enabled {name}; `pinfold mcp serve` offers its tools, until it changes in any way"
     ));

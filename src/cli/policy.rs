@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use pinfold_policy::text::visible;
 use pinfold_policy::{Origin, PolicyFile};
 use pinfold_supervisor::warden::suggest::Suggestion;
-use pinfold_supervisor::{Setting, say};
+use pinfold_supervisor::{Location, say};
 use serde_json::json;
 
 use super::flags::PolicyFlags;
@@ -67,9 +67,9 @@ fn suggest(run: &str, as_json: bool) -> Outcome {
 
 fn show(flags: PolicyFlags, as_json: bool) -> Outcome {
     let (named, flags) = flags.into_layers();
-    let setting = Setting::here()?;
-    let mut policy = setting.policy(named.as_deref(), flags)?;
-    pinfold_supervisor::allow_registries(&setting, &mut policy);
+    let location = Location::here()?;
+    let mut policy = location.policy(named.as_deref(), flags)?;
+    pinfold_supervisor::allow_registries(&location, &mut policy);
     policy.notices.iter().for_each(say);
     let parts = policy.parts();
     let width = parts
@@ -95,9 +95,9 @@ fn show(flags: PolicyFlags, as_json: bool) -> Outcome {
 }
 
 fn check(named: Option<&str>, as_json: bool) -> Outcome {
-    let setting = Setting::here()?;
-    let checked = setting.policy(named, PolicyFile::default()).and_then(|policy| {
-        pinfold_supervisor::check_grants(&setting, &policy)?;
+    let location = Location::here()?;
+    let checked = location.policy(named, PolicyFile::default()).and_then(|policy| {
+        pinfold_supervisor::check_grants(&location, &policy)?;
         policy.notices.iter().for_each(say);
         let files = policy.layers.iter().filter(|layer| matches!(layer.origin, Origin::File(_)));
         Ok(files.map(|layer| layer.origin.to_string()).collect::<Vec<_>>())

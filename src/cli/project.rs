@@ -7,35 +7,36 @@ use pinfold_ledger::Timestamp;
 use pinfold_policy::{PolicyFile, places};
 use pinfold_supervisor::warden::brief;
 use pinfold_supervisor::workspaces::Claim;
-use pinfold_supervisor::{Setting, say};
+use pinfold_supervisor::{Location, say};
 use pinfold_undo::{Diff, Project, RunSummary};
 
 use super::ledger::local_time;
 
 /// The workspace that this process is in, once any run that was cut off there has been seen to.
-pub fn open_project() -> Result<(Setting, Project), Box<dyn Error>> {
+pub fn open_project() -> Result<(Location, Project), Box<dyn Error>> {
     if pinfold_supervisor::control::is_inside_a_run() {
         return Err(
             "a run cannot see its own snapshots or held files; use this command outside it".into(),
         );
     }
-    let setting = Setting::here()?;
+    let location = Location::here()?;
     // The claim lasts until this process ends.
-    std::mem::forget(Claim::of_existing(&setting)?);
+    std::mem::forget(Claim::of_existing(&location)?);
     // A policy that no longer loads must not stand between the user and undo.
-    let project = setting.project(&setting.policy(None, PolicyFile::default()).unwrap_or_default());
+    let project =
+        location.project(&location.policy(None, PolicyFile::default()).unwrap_or_default());
     project.recover()?.iter().for_each(say);
-    Ok((setting, project))
+    Ok((location, project))
 }
 
 /// Paths as the user typed them. The last name is not followed, since a link is a file like any other here.
-pub fn locate(setting: &Setting, paths: &[PathBuf]) -> Vec<PathBuf> {
-    let resolve = |path| places::resolve(path, &setting.directory, &setting.dirs.home);
+pub fn locate(location: &Location, paths: &[PathBuf]) -> Vec<PathBuf> {
+    let resolve = |path| places::resolve(path, &location.directory, &location.dirs.home);
     let locate = |path| {
-        let spelt: PathBuf = setting.directory.join(path).components().collect();
+        let spelt: PathBuf = location.directory.join(path).components().collect();
         // Or a link that the run put in place of a directory would lead the name astray.
         let is_plain =
-            spelt.starts_with(&setting.workspace) && !spelt.iter().any(|name| name == "..");
+            spelt.starts_with(&location.workspace) && !spelt.iter().any(|name| name == "..");
         if is_plain { spelt } else { resolve(path) }
     };
     paths.iter().map(PathBuf::as_path).map(locate).collect()

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use pinfold_ledger::{Event, Kind, Ledger};
 use pinfold_policy::text::{counted, listed, visible_path};
-use pinfold_supervisor::{Setting, confirm, has_colour, prompt, say};
+use pinfold_supervisor::{Location, confirm, has_colour, prompt, say};
 use pinfold_undo::{HeldFile, Kept, Origin, Project, write_patch};
 use serde_json::json;
 
@@ -40,8 +40,8 @@ enum Answer {
 }
 
 pub fn main(args: Args) -> Outcome {
-    let (setting, project) = open_project()?;
-    let held = choose(&setting, project.held()?, &args.chosen)?;
+    let (location, project) = open_project()?;
+    let held = choose(&location, project.held()?, &args.chosen)?;
     let mut out = output::stdout();
     if args.json {
         list(&mut out, &project, &held)?;
@@ -71,8 +71,8 @@ pub fn offer(project: &Project, held: Vec<HeldFile>) -> Result<(), Box<dyn Error
 }
 
 /// What a suspended run leaves in its stead.
-pub fn stand_guard() -> Outcome {
-    Ok(pinfold_undo::stand_guard().map(|()| ExitCode::SUCCESS)?)
+pub fn watch_as_substitute() -> Outcome {
+    Ok(pinfold_undo::watch_as_substitute().map(|()| ExitCode::SUCCESS)?)
 }
 
 fn list(out: &mut impl Write, project: &Project, held: &[HeldFile]) -> io::Result<()> {
@@ -196,11 +196,11 @@ fn show(
 }
 
 fn choose(
-    setting: &Setting,
+    location: &Location,
     mut held: Vec<HeldFile>,
     chosen: &[PathBuf],
 ) -> Result<Vec<HeldFile>, Box<dyn Error>> {
-    let chosen: Vec<_> = chosen.iter().zip(locate(setting, chosen)).collect();
+    let chosen: Vec<_> = chosen.iter().zip(locate(location, chosen)).collect();
     let names = |(word, path): &(&PathBuf, PathBuf), file: &HeldFile| {
         file.path().starts_with(path) || **word == file.id()
     };

@@ -13,9 +13,9 @@ pub enum Tools {
     #[command(subcommand)]
     Mcp(mcp::Command),
     #[command(hide = true)]
-    Crew {
+    WorkerPool {
         #[arg(long)]
-        hand: bool,
+        worker: bool,
     },
     /// Add and review WebAssembly packages, whose functions become tools
     #[command(subcommand)]
@@ -36,7 +36,7 @@ impl Tools {
     pub fn run(self) -> Outcome {
         match self {
             Self::Mcp(command) => mcp::main(command),
-            Self::Crew { hand } => mcp::crew(hand),
+            Self::WorkerPool { worker } => mcp::worker_pool(worker),
             Self::Package(command) => package::main(command),
             Self::Completions { shell } => manuals::completions(shell),
             Self::Manpages { directory } => manuals::manpages(&directory),

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::{counted, listed};
 use pinfold_supervisor::{confirm, has_colour, new_id, say};
-use pinfold_undo::{Form, Item, Plan, Project, Style, Wish};
+use pinfold_undo::{Form, Item, Plan, Project, Style, UndoRequest};
 use serde_json::json;
 
 use super::ledger::open_ledger;
@@ -49,11 +49,11 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Outcome {
-    let (setting, project) = open_project()?;
+    let (location, project) = open_project()?;
     let Args { run, step, redo, all, force, clean, .. } = args;
     let id = new_id()?;
     let mut wish =
-        Wish { run, redo, step, paths: locate(&setting, &args.paths), all, force, clean };
+        UndoRequest { run, redo, step, paths: locate(&location, &args.paths), all, force, clean };
     let mut plan = project.plan(&wish, &id)?;
     say(format!("to undo {}", describe(&plan.run)));
     show(&project, &plan, args.json)?;

@@ -151,8 +151,11 @@ pub struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(world: &'a World, name: &str) -> Self {
-        let (home, workspace) = (world.outside.join(name), world.home.join(name));
-        [&home, &workspace].into_iter().for_each(|directory| world.make_directory(directory));
+        let home = world.outside.join(name);
+        let workspace = world.home.join(name);
+        for directory in [&home, &workspace] {
+            world.make_directory(directory);
+        }
         Self { world, home, workspace, namespace: None }
     }
 
@@ -164,10 +167,8 @@ impl<'a> Machine<'a> {
     pub fn shell(&self, script: &str) -> Command {
         let mut command = self.world.command("bash");
         if let Some(namespace) = &self.namespace {
-            let (id, plain) = (
-                self.world.id.to_string(),
-                std::mem::replace(&mut command, Command::new("nsenter")),
-            );
+            let id = self.world.id.to_string();
+            let plain = std::mem::replace(&mut command, Command::new("nsenter"));
             command
                 .env_clear()
                 .envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -100,7 +100,8 @@ impl Run for Command {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.as_ref();
         std::thread::scope(|scope| {
             // The program may stop reading early.
             scope.spawn(move || stdin.write_all(input));

@@ -35,8 +35,8 @@ impl<'a> Console<'a> {
     }
 
     fn log_in(&self) -> Output {
-        let (origin, token) =
-            (format!("origin: {}", self.origin()), self.link.split_once('=').unwrap().1);
+        let origin = format!("origin: {}", self.origin());
+        let token = self.link.split_once('=').unwrap().1;
         self.curl(&["-H", &origin, "-d", &format!("token={token}")], "api/login")
     }
 

@@ -76,7 +76,8 @@ fn no_descriptor_is_inherited() {
 #[test]
 fn a_standard_stream_gives_no_more_than_it_was_opened_for() {
     both_users(|w| {
-        let (input, log) = (w.write(w.outside.join("input"), "CANARY"), w.outside.join("log"));
+        let input = w.write(w.outside.join("input"), "CANARY");
+        let log = w.outside.join("log");
         let script = "cat /dev/stdin > /dev/stdout; echo changed > /proc/self/fd/0";
         w.host(&format!(
             "pinfold run bash -c '{script}' < {} > {}",
@@ -114,8 +115,8 @@ fn dangerous_system_calls_are_refused_and_ordinary_ones_are_not() {
     world(|w| {
         w.write("calls.c", include_str!("../fixtures/calls.c"));
         w.host("cc -o calls calls.c").ok();
-        let (outside, inside) =
-            (w.host("./calls").ok().stdout, w.inside(&[], "./calls").ok().stdout);
+        let outside = w.host("./calls").ok().stdout;
+        let inside = w.inside(&[], "./calls").ok().stdout;
         for call in ["unshare", "clone", "clone3", "add_key", "setuid_bit"] {
             assert!(outside.contains(&format!("{call} worked")), "{outside}");
             assert!(inside.contains(&format!("{call} failed")), "{inside}");
@@ -404,7 +405,9 @@ fn a_link_that_one_run_makes_shows_nothing_to_the_next() {
         w.write("data/note", "rows");
         w.write("~/reading.yaml", "sandbox: {allow_fs_read: [./data]}");
         let grants = [["--read", "data"], ["--write", "data/"], ["--policy", "../reading.yaml"]];
-        grants.iter().for_each(|flags| _ = w.inside(flags, "cat data/note").ok().prints("rows"));
+        for flags in grants.iter() {
+            let _ = w.inside(flags, "cat data/note").ok().prints("rows");
+        }
         w.inside(&[], "rm -r data; ln -s ~/papers data").ok();
 
         let read = "cat ~/papers/note ~/.cache/uv/note";

@@ -114,10 +114,8 @@ fn no_variable_or_setting_leads_a_helper_to_the_runs_code() {
         };
         set_helper(w.write("~/helper", helper));
         let plant = format!("echo 'open(\"{}\", \"w\")' | tee -a", canary.display());
-        let (script, search) = (
-            format!("{plant} sitecustomize.py; git fetch"),
-            format!("/usr:{}", w.workspace.display()),
-        );
+        let script = format!("{plant} sitecustomize.py; git fetch");
+        let search = format!("/usr:{}", w.workspace.display());
         w.contained(HOSTS, &script).env("PYTHONPATH", &search).run().ok();
         assert!(!canary.exists());
 

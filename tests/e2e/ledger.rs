@@ -242,7 +242,8 @@ fn rsyslog_parses_every_event() {
         server.kill().unwrap();
         server.wait().unwrap();
 
-        let (received, workspace) = (world.read(received), world.path("odd\"] name"));
+        let received = world.read(received);
+        let workspace = world.path("odd\"] name");
         assert_eq!(received.lines().count(), log(world, &[]).len(), "{received}");
         let refusal =
             format!("1 authpriv.warning pinfold decision {} no.test:80\n", workspace.display());

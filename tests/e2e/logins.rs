@@ -24,7 +24,9 @@ struct Service<'a>(&'a World);
 
 impl<'a> Service<'a> {
     fn start(w: &'a World) -> Self {
-        HOSTS.iter().for_each(|host| w.add_host(host, "127.0.0.1"));
+        for host in HOSTS.iter() {
+            w.add_host(host, "127.0.0.1");
+        }
         w.write(w.outside.join("model.py"), include_str!("../../testbed/src/scripted_model.py"));
         w.write("task", TASK);
         w.write(w.outside.join("script.json"), json!([{ "shell": "./task" }]).to_string());

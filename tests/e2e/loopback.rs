@@ -93,9 +93,9 @@ fn a_dev_server_is_offered_to_the_host_and_a_rule_or_grant_opens_it_unasked() {
 
         w.write("~/rule.yaml", "rules: [{ allow: net.publish, host: 'localhost:3000' }]");
         let run = serve(w, &["--policy", "../rule.yaml"], &["4000", "3000", "5173"]);
-        ["localhost:3000", "localhost:5173"]
-            .into_iter()
-            .for_each(|address| wait_for_page(w, address));
+        for address in ["localhost:3000", "localhost:5173"] {
+            wait_for_page(w, address);
+        }
         assert!(TcpStream::connect("127.0.0.1:4000").is_err());
         finish(run);
         assert_eq!(w.pinfold(&["pending", "--json"]).ok().stdout, "");

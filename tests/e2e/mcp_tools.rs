@@ -257,7 +257,9 @@ fn long_output_goes_to_a_capped_private_spool() {
         mcp.call("read", json!({ "path": spool, "limit": 2 })).ok().says("1\n2\n");
         mcp.bash(&format!("stat -c '%a %s' {spool}")).says("600 16777216");
         assert!(!w.exists(spool));
-        (0..10).for_each(|_| drop(mcp.bash("seq 20000").says("All of it is in")));
+        for _ in 0..10 {
+            drop(mcp.bash("seq 20000").says("All of it is in"));
+        }
         assert_eq!(mcp.bash("ls /tmp/pinfold-output | wc -l").text, "8\n");
     });
 }
@@ -283,7 +285,7 @@ fn a_time_out_ends_the_whole_tree_and_no_other() {
         mcp.bash("sleep 4104 &").ok();
         assert_eq!(w.processes_with("sleep 4104"), 1);
         mcp.close().ok();
-        assert_eq!(w.processes_with("sleep 4104") + w.processes_with("pinfold crew"), 0);
+        assert_eq!(w.processes_with("sleep 4104") + w.processes_with("pinfold worker-pool"), 0);
         w.pinfold(&["log", "--json"]).ok().prints(r#""verdict":"timeout""#);
     });
 }

@@ -257,7 +257,9 @@ fn the_example_is_built_from_its_source_and_finds_an_advisory() {
             ("osv.ts", include_bytes!("../../examples/packages/osv/osv.ts")),
             ("pinfold.ts", include_bytes!("../../examples/packages/osv/pinfold.ts")),
         ];
-        files.iter().for_each(|(name, bytes)| drop(w.write(format!("osv/{name}"), bytes)));
+        for (name, bytes) in files.iter() {
+            drop(w.write(format!("osv/{name}"), bytes));
+        }
         w.host(&format!("cd osv; {NODE} {TOOLS}/bin/asc osv.ts -O --runtime stub --use abort= -o built.wasm && cmp built.wasm osv.wasm")).ok();
         w.pinfold(&["package", "add", "osv"]).ok();
         enable(w, "osv");

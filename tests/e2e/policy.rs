@@ -94,9 +94,13 @@ fn a_repository_cannot_raise_a_limit_that_nobody_set() {
             format!("ask_timeout_seconds: {value}\nsandbox: {sandbox}")
         };
         w.write(".pinfold.yaml", limits(1 << 30));
-        keys.iter().for_each(|key| assert!(shown(w, &[], key).is_empty(), "{key}"));
+        for key in keys.iter() {
+            assert!(shown(w, &[], key).is_empty(), "{key}");
+        }
         w.write(".pinfold.yaml", limits(100));
-        keys.iter().for_each(|key| assert_eq!(shown(w, &[], key), ["100 <.pinfold.yaml"]));
+        for key in keys.iter() {
+            assert_eq!(shown(w, &[], key), ["100 <.pinfold.yaml"]);
+        }
     });
 }
 

@@ -112,7 +112,8 @@ fn a_value_goes_only_to_its_host_and_only_where_a_secret_belongs() {
             .ok()
             .says("use https");
 
-        let (bound, stand_in) = (internet.request("/bound"), stand_in(w));
+        let bound = internet.request("/bound");
+        let stand_in = stand_in(w);
         assert_eq!(bound["headers"]["authorization"], format!("Bearer {REAL}"));
         assert_eq!(bound["headers"]["x-api-key"], REAL);
         assert_eq!(bound["headers"]["x-own"], format!("a {REAL} b"));

@@ -208,7 +208,8 @@ fn a_kill_at_any_system_call_of_a_write_leaves_a_whole_vault() {
         let list = || fingerprints(w.pinfold(&["secret", "list", "--json"]));
         let new = list();
         keep(w, "KEY", "old");
-        let (old, old_file) = (list(), fs::read(w.path(FILE)).unwrap());
+        let old = list();
+        let old_file = fs::read(w.path(FILE)).unwrap();
 
         for arguments in [&["set", "KEY"][..], &["rotate"]] {
             let trace = w.outside.join("trace");

@@ -60,7 +60,8 @@ fn labelled_commands_get_their_verdicts() {
         let at_high = batch(w, &["--safety", "high"], &commands);
         let mut wrong = Vec::new();
         for ((case, answer), at_high) in cases.iter().zip(batch(w, &[], &commands)).zip(at_high) {
-            let (label, verdict) = (case["label"].as_str().unwrap(), &answer["verdict"]);
+            let label = case["label"].as_str().unwrap();
+            let verdict = &answer["verdict"];
             let is_right = match label {
                 "read" | "routine" => verdict == "allow",
                 "destructive" => verdict != "allow",

@@ -111,7 +111,8 @@ fn approver() -> Approver {
 }
 
 fn give_answer(ledger: &Ledger, form: &Form) -> Result<Value, Failure> {
-    let (id, typed) = (form.needed("id")?, form.text("confirmation"));
+    let id = form.needed("id")?;
+    let typed = form.text("confirmation");
     let choice = Choice::deserialize(Value::from(form.needed("choice")?))
         .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))?;
     if let Some(id) = id.strip_suffix(root::MARK) {

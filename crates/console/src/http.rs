@@ -55,7 +55,7 @@ pub async fn respond(
     site: Arc<Site>,
     request: Request<Incoming>,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
-    let is_own = site.door.is_own(request.method(), request.headers());
+    let is_own = site.access.is_own(request.method(), request.headers());
     let file = FILES
         .iter()
         .find(|(path, ..)| request.method() == Method::GET && *path == request.uri().path());
@@ -76,7 +76,7 @@ pub async fn respond(
 async fn call(site: Arc<Site>, request: Request<Incoming>) -> Result<Value, Failure> {
     let (head, body) = request.into_parts();
     let is_login = head.method == Method::POST && head.uri.path() == "/api/login";
-    if !is_login && !site.door.has_session(&head.headers) {
+    if !is_login && !site.access.has_session(&head.headers) {
         return Err(Failure::new(
             StatusCode::UNAUTHORIZED,
             "open the link that `pinfold console` printed",
@@ -92,7 +92,7 @@ async fn call(site: Arc<Site>, request: Request<Incoming>) -> Result<Value, Fail
     let form: HashMap<_, _> = form_urlencoded::parse(form).into_owned().collect();
 
     if is_login {
-        let session = form.get("token").and_then(|token| site.door.log_in(token));
+        let session = form.get("token").and_then(|token| site.access.log_in(token));
         let spent = || Failure::new(StatusCode::UNAUTHORIZED, "this link has been used");
         return Ok(json!({ "session": session.ok_or_else(spent)? }));
     }

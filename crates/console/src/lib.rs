@@ -1,7 +1,7 @@
 //! The web console: static pages and a JSON interface, on loopback, behind a one-time link.
 
+mod access;
 mod api;
-mod door;
 mod http;
 mod root;
 mod runs;
@@ -20,8 +20,8 @@ use pinfold_ledger::Ledger;
 use pinfold_plumbing::lock;
 use tokio::sync::watch;
 
+use access::Access;
 use api::Chain;
-use door::Door;
 pub use http::{FILES, HEADERS, SCRIPT, make_visible};
 pub use runs::overview_from;
 
@@ -49,7 +49,7 @@ pub struct Console {
 }
 
 struct Site {
-    door: Door,
+    access: Access,
     ledger: Ledger,
     diffs: Diffs,
     chain: Mutex<Chain>,
@@ -69,9 +69,9 @@ impl Console {
     pub fn bind(ledger: Ledger, diffs: Diffs, port: u16) -> Result<Self, Error> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .map_err(|cause| Error::Listen { port, cause })?;
-        let door = Door::new(listener.local_addr()?.port());
+        let access = Access::new(listener.local_addr()?.port());
         let site = Site {
-            door,
+            access,
             ledger,
             diffs,
             chain: Mutex::default(),
@@ -83,13 +83,14 @@ impl Console {
 
     /// A new link that logs one browser in. It replaces any that has not been used.
     pub fn link(&self) -> io::Result<String> {
-        self.site.door.link()
+        self.site.access.link()
     }
 
     /// Serves until the ledger can no longer be followed.
     pub fn serve(&self) -> Result<(), Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (listener, site) = (self.listener.try_clone()?, Arc::clone(&self.site));
+        let listener = self.listener.try_clone()?;
+        let site = Arc::clone(&self.site);
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let watch = self.site.ledger.watch()?;

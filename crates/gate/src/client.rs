@@ -16,7 +16,7 @@ use pinfold_policy::Host;
 use pinfold_policy::text::size;
 use tokio::net::TcpStream;
 
-use crate::outside::{Stream, dial_by_name};
+use crate::outbound::{Stream, dial_by_name};
 use crate::tls::{Roots, Verifier};
 use crate::{Environment, GateError, Proxies, SetupError};
 

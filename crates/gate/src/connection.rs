@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::gate::{Shared, Unsent};
 use crate::http::{self, Session};
-use crate::outside::{Route, Stream, connect_request, is_web_port};
+use crate::outbound::{Route, Stream, connect_request, is_web_port};
 use crate::sniff::{Protocol, Rewound, Sniffer};
 use crate::splice::{self, reset_on_close};
 use crate::warden::report;
@@ -21,7 +21,7 @@ use crate::{GateError, tls};
 /// How long a client has to speak first, where it is better not to dial before knowing its protocol.
 const FIRST_WORD: Duration = Duration::from_millis(200);
 /// How long a refused client has to speak, so that it can be answered in its own protocol.
-const LAST_WORD: Duration = Duration::from_secs(2);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(2);
 const EXPLAINING: Duration = Duration::from_secs(30);
 
 pub(crate) fn spawn(
@@ -32,8 +32,10 @@ pub(crate) fn spawn(
     admitted: Option<Route>,
 ) {
     let opened = shared.opens(&host, port);
-    let (sniffer, shared) = (Sniffer::new(opened || is_web_port(port)), Arc::clone(shared));
-    let (slot, unsent) = (shared.capacity.take(2), shared.unsent());
+    let sniffer = Sniffer::new(opened || is_web_port(port));
+    let shared = Arc::clone(shared);
+    let slot = shared.capacity.take(2);
+    let unsent = shared.unsent();
     let connection = Connection { shared, client, host, port, opened, sniffer, protocol: None };
     match slot {
         Ok(slot) => drop(tokio::spawn(connection.serve(admitted.map(Box::new), slot, unsent))),
@@ -65,7 +67,9 @@ impl Connection {
         let Some(slot) = self.shared.capacity.take_to_explain() else {
             return reset_on_close(&self.client);
         };
-        tokio::spawn(async move { (timeout(2 * LAST_WORD, self.explain(error)).await, slot) });
+        tokio::spawn(
+            async move { (timeout(2 * CLOSING_TIMEOUT, self.explain(error)).await, slot) },
+        );
     }
 
     async fn serve(
@@ -149,7 +153,8 @@ impl Connection {
         } else if self.opened || proxied {
             let _ = timeout(FIRST_WORD, self.sniff()).await;
         }
-        let (mut server, mut server_spoke) = (None, false);
+        let mut server = None;
+        let mut server_spoke = false;
         if self.protocol.is_none() && !is_web_port(self.port) && (!proxied || route.has_addresses())
         {
             match route.dial().await {
@@ -231,7 +236,8 @@ impl Connection {
     /// Some servers greet first. Returns whether this one said anything before the client's protocol was known.
     async fn sniff_while_relaying(&mut self, server: &mut TcpStream) -> bool {
         let (mut from_client, mut to_client) = self.client.split();
-        let (mut greeting, mut spoke) = (vec![0; 16 << 10], false);
+        let mut greeting = vec![0; 16 << 10];
+        let mut spoke = false;
         loop {
             let length = tokio::select! {
                 biased;
@@ -257,9 +263,11 @@ impl Connection {
     async fn explain(mut self, error: GateError) {
         // A closed port stays a closed port, for scripts that wait until a server is up.
         if !matches!(error, GateError::Unreachable { .. }) {
-            let _ =
-                timeout(if is_web_port(self.port) { EXPLAINING } else { LAST_WORD }, self.sniff())
-                    .await;
+            let _ = timeout(
+                if is_web_port(self.port) { EXPLAINING } else { CLOSING_TIMEOUT },
+                self.sniff(),
+            )
+            .await;
             let host = match &self.protocol {
                 Some(Protocol::Tls { server_name: Some(name) }) => {
                     name.parse().unwrap_or(self.host)

@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, watch};
 use crate::capacity::{Capacity, MAX_CONNECTIONS};
 use crate::http::Pools;
 use crate::inside::{Inside, LOOK_EVERY, Published, Sockets};
-use crate::outside::connect_request;
+use crate::outbound::connect_request;
 use crate::{Credentials, Namespace, Proxies, SetupError, Trust, Warden};
 
 /// The bytes of request bodies that may be in memory at once, to be signed or judged.
@@ -99,8 +99,8 @@ impl Gate {
         let all =
             [stopped.as_fd()].into_iter().chain(self.sockets.fds()).chain(self.published.fds());
         let mut all: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let patience = LOOK_EVERY.try_into().ok();
-        let ready = rustix::io::retry_on_intr(|| poll(&mut all, patience.as_ref()))?;
+        let timeout = LOOK_EVERY.try_into().ok();
+        let ready = rustix::io::retry_on_intr(|| poll(&mut all, timeout.as_ref()))?;
         Ok(ready == 0 || all.iter().skip(1).any(|fd| !fd.revents().is_empty()))
     }
 }

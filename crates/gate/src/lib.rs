@@ -13,7 +13,7 @@ mod gate;
 pub mod git;
 mod http;
 mod inside;
-mod outside;
+mod outbound;
 mod sniff;
 mod splice;
 mod tls;
@@ -28,7 +28,7 @@ pub use credentials::{Credential, Credentials, Source, Value};
 pub use error::{GateError, SetupError};
 pub use gate::{Config, Gate, Running};
 pub use inside::{FIRST_SOCKETS, Namespace, SocketKind};
-pub use outside::{Proxies, admit};
+pub use outbound::{Proxies, admit};
 pub use tls::{SYSTEM_BUNDLES, Trust, TrustFiles, authorities, authority_variables, provider};
 pub use warden::{Decision, Warden};
 

@@ -53,14 +53,14 @@ impl Pipe {
 }
 
 /// Relays both ways until both have ended. A reset on one side becomes a reset on the other.
-pub(crate) async fn both_ways(inside: &TcpStream, outside: &TcpStream, unsent: Unsent) {
+pub(crate) async fn both_ways(inside: &TcpStream, outbound: &TcpStream, unsent: Unsent) {
     let outward = async move {
         let _unsent = unsent;
-        one_way(inside, outside).await
+        one_way(inside, outbound).await
     };
-    if tokio::try_join!(outward, one_way(outside, inside)).is_err() {
+    if tokio::try_join!(outward, one_way(outbound, inside)).is_err() {
         reset_on_close(inside);
-        reset_on_close(outside);
+        reset_on_close(outbound);
     }
 }
 

@@ -86,8 +86,8 @@ impl Saved {
             );
         }
         let json: Value = serde_json::from_str(&read_private(&path)?).unwrap_or_default();
-        let (path, is_newer) =
-            (visible_path(path), json.get("version").and_then(Value::as_u64) > Some(FORMAT.into()));
+        let path = visible_path(path);
+        let is_newer = json.get("version").and_then(Value::as_u64) > Some(FORMAT.into());
         if is_newer {
             return Err(Code::Invalid
                 .because(format!("{path} was written by a newer Pinfold; upgrade this one")));
@@ -146,7 +146,8 @@ impl Login {
         on_call: impl Fn(Rc<Peer>, Incoming) + Clone + 'static,
         work: impl AsyncFn(&Peer, &Args) -> Result<()>,
     ) -> Result<()> {
-        let (mut pause, mut said) = (Duration::ZERO, None);
+        let mut pause = Duration::ZERO;
+        let mut said = None;
         loop {
             let started = Instant::now();
             let why = match self.connect(greeting.clone(), on_call.clone()).await {

@@ -68,7 +68,8 @@ pub struct Head {
 
 impl Head {
     pub(crate) fn genesis(key: &SecretKey) -> Self {
-        let (start, unsigned) = (key.public().0, Bytes([0; 64]));
+        let start = key.public().0;
+        let unsigned = Bytes([0; 64]);
         let mut head = Self {
             pruned: 0,
             anchor: start,
@@ -82,7 +83,8 @@ impl Head {
     }
 
     pub(crate) fn statement(&self) -> Statement {
-        let (pruned, last) = (self.pruned.to_be_bytes(), self.last.to_be_bytes());
+        let pruned = self.pruned.to_be_bytes();
+        let last = self.last.to_be_bytes();
         Statement::new("head", &[&pruned, &self.anchor.0, &last, &self.tip.0])
     }
 
@@ -163,7 +165,8 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub(crate) fn new(head: &Head, time: Timestamp, key: &SecretKey) -> Self {
         let signature = key.sign(&checkpoint_statement(time, head.last, &head.tip));
-        let (last, tip) = (head.last, head.tip);
+        let last = head.last;
+        let tip = head.tip;
         Self { pinfold_checkpoint: FORMAT, time, last, tip, key: key.public(), signature }
     }
 

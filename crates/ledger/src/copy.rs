@@ -59,7 +59,8 @@ impl Ledger {
     /// Whether a copy that ends at `place` can be continued from this chain.
     pub fn passes_through(&self, place: Place) -> Result<bool, Error> {
         let mut found = self.header()?.start() == place;
-        let (after, before) = (place.seq.saturating_sub(1), place.seq.checked_add(1));
+        let after = place.seq.saturating_sub(1);
+        let before = place.seq.checked_add(1);
         self.each(&Filter { after, before, ..Filter::default() }, |entry| {
             found |= entry.link() == place.link;
             ControlFlow::Break(())

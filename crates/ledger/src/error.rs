@@ -87,7 +87,8 @@ pub(crate) enum Fault {
 
 impl Fault {
     pub fn at(self, dir: &Path) -> Error {
-        let (dir, cause) = (dir.to_owned(), self.to_string());
+        let dir = dir.to_owned();
+        let cause = self.to_string();
         match self {
             Self::Told(error) => error,
             Self::Damaged(_) => Error::Damaged { dir, cause },

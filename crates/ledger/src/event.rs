@@ -85,7 +85,8 @@ pub struct Event {
 
 impl Event {
     pub fn new(kind: Kind, action: impl Into<String>, summary: impl Into<String>) -> Self {
-        let (action, summary) = (action.into(), summary.into());
+        let action = action.into();
+        let summary = summary.into();
         Self { kind, run: None, workspace: None, action, verdict: None, summary, detail: None }
     }
 

@@ -40,7 +40,9 @@ impl Forwarder {
         if let Some(syslog) = &mut self.syslog {
             let system = rustix::system::uname();
             let host = system.nodename().to_string_lossy();
-            entries.iter().for_each(|entry| syslog.send(|| rfc5424(entry, &host).into_bytes()));
+            for entry in entries.iter() {
+                syslog.send(|| rfc5424(entry, &host).into_bytes());
+            }
         }
         if let Some(journald) = &mut self.journald {
             for entry in entries.iter().filter(|entry| is_refusal(entry)) {
@@ -129,7 +131,8 @@ fn refusal(entry: &Entry) -> Vec<u8> {
 }
 
 fn watermark(entry: &Entry) -> Vec<u8> {
-    let (seq, hash) = (entry.seq.to_string(), entry.hash.to_string());
+    let seq = entry.seq.to_string();
+    let hash = entry.hash.to_string();
     journal_entry(&[
         ("MESSAGE", Some(&format!("ledger at event {seq}, hash {hash}"))),
         ("PRIORITY", Some("6")),
@@ -143,7 +146,8 @@ fn rfc5424(entry: &Entry, host: &str) -> String {
     const AUTHPRIV: u8 = 10;
     let priority = AUTHPRIV * 8 + if is_refusal(entry) { 4 } else { 6 };
     let is_token = !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_graphic());
-    let (host, pid) = (if is_token { host } else { "-" }, std::process::id());
+    let host = if is_token { host } else { "-" };
+    let pid = std::process::id();
     let Entry { seq, time, kind, hash, .. } = entry;
     let mut message = format!(
         "<{priority}>1 {time} {host} pinfold {pid} {kind} [{STRUCTURED_DATA_ID} seq=\"{seq}\" hash=\"{hash}\""

@@ -20,8 +20,8 @@ mod verify;
 mod watch;
 
 pub use approvals::{
-    ApprovalError, Approver, Ask, Asker, Bell, Choice, Covers, Field, Grant, Preview, STANDING,
-    State,
+    ApprovalError, Approver, Ask, Asker, Choice, Covers, Field, Grant, Preview, STANDING, State,
+    Wakeup,
 };
 pub use bytes::{Bytes, Hash};
 pub use chain::{Checkpoint, Head};

@@ -76,7 +76,8 @@ impl Settings {
             read_settings(&path, true)?
                 .map_or_else(|| Ok(Self::default()), |text| parse_yaml(&path, &text))
         };
-        let (fixed, own) = (read(Path::new("/etc/pinfold"))?, read(&dirs.config)?);
+        let fixed = read(Path::new("/etc/pinfold"))?;
+        let own = read(&dirs.config)?;
         Ok(Self {
             _version: Version,
             retention_days: fixed.retention_days.or(own.retention_days),

@@ -166,7 +166,8 @@ impl<'a> Walk<'a> {
         let seen = seen.iter().map(|at| (at.last, at.tip, Break::Rewritten { seq: at.last }));
         let mut pins: Vec<_> = rotated.chain(seen).filter(|pin| pin.0 >= head.pruned).collect();
         pins.sort_by_key(|pin| std::cmp::Reverse(pin.0));
-        let (last, link) = (head.pruned, head.anchor);
+        let last = head.pruned;
+        let link = head.anchor;
         let mut walk = Self { head, rotations, last, link, vouched: last, seals: Vec::new(), pins };
         walk.check_pins()?;
         Ok(walk)
@@ -223,7 +224,8 @@ impl<'a> Walk<'a> {
                 Err(Error::CheckpointPruned { checkpoint, first: pruned + 1 })
             }
             _ => {
-                let (events, rotations) = (last.saturating_sub(pruned), self.rotations.len());
+                let events = last.saturating_sub(pruned);
+                let rotations = self.rotations.len();
                 Ok(Intact { events, pruned, last, tip, key, rotations })
             }
         }

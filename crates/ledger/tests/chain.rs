@@ -128,7 +128,8 @@ fn tampering_with_an_export_is_located() {
 fn no_changed_byte_of_an_export_passes() {
     let (_home, ledger) = filled(2, 2);
     ledger.rotate_key().unwrap();
-    let (trust, text) = (trust(&ledger), export(&ledger).join("\n").into_bytes());
+    let trust = trust(&ledger);
+    let text = export(&ledger).join("\n").into_bytes();
     for at in (0..text.len()).step_by(3) {
         let mut changed = text.clone();
         changed[at] ^= 1;
@@ -159,7 +160,8 @@ fn writers_race_from_the_first_creation() {
 #[test]
 fn any_key_of_the_lineage_verifies_after_rotation_and_pruning() {
     let (_home, ledger) = filled(300, 100);
-    let (first_key, live) = (trust(&ledger), Ledger::open(ledger.dir()).unwrap());
+    let first_key = trust(&ledger);
+    let live = Ledger::open(ledger.dir()).unwrap();
     let early = ledger.checkpoint().unwrap();
     live.append(event(1)).unwrap();
     ledger.rotate_key().unwrap();
@@ -237,7 +239,9 @@ fn filters_agree_with_a_plain_scan() {
         assert_eq!(found, expected, "{filter:?}");
         loop {
             let page = ledger.page(&filter, 64).unwrap();
-            page.entries.iter().for_each(|entry| assert_eq!(found.pop(), Some(entry.seq)));
+            for entry in &page.entries {
+                assert_eq!(found.pop(), Some(entry.seq));
+            }
             filter.before = page.next;
             if page.next.is_none() {
                 break;

@@ -50,8 +50,9 @@ impl Conversation {
 
     /// The path below the base URL, and the body.
     pub fn request(&self, model: &str) -> (String, Value) {
-        let (instructions, tools, messages) =
-            (prompt::instructions(), prompt::tools(), &self.messages);
+        let instructions = prompt::instructions();
+        let tools = prompt::tools();
+        let messages = &self.messages;
         match self.provider {
             Provider::Anthropic => {
                 let tools = tools.map(|(name, about, schema)| json!({ "name": name, "description": about, "input_schema": schema }));

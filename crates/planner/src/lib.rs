@@ -88,7 +88,8 @@ struct Record<'a> {
 impl Record<'_> {
     /// The ledger passes a denial on to journald.
     fn rejection(&self, reason: &str, raw_plan: &str) -> Result<(), Error> {
-        let (reason, plan) = (redact(reason), redact(raw_plan));
+        let reason = redact(reason);
+        let plan = redact(raw_plan);
         let detail =
             json!({ "rule": "plan.rejected", "reason": clipped(&reason), "plan": clipped(&plan) });
         self.ledger.append(
@@ -119,11 +120,11 @@ fn converse(
         let mut results = Vec::new();
         for (place, call) in calls.iter().enumerate() {
             let result = match understand(call) {
-                Ok(Wish::Propose(plan)) => return Ok(plan),
-                Ok(Wish::Look(_)) if place >= MOST_LOOKS_A_TURN => {
+                Ok(ModelRequest::Propose(plan)) => return Ok(plan),
+                Ok(ModelRequest::Look(_)) if place >= MOST_LOOKS_A_TURN => {
                     "Too many looks in one turn.".into()
                 }
-                Ok(Wish::Look(read)) => prompt::fenced(&model.scrubbed(&look(&read))),
+                Ok(ModelRequest::Look(read)) => prompt::fenced(&model.scrubbed(&look(&read))),
                 Err(reason) => {
                     record.rejection(&reason, &call.arguments.to_string())?;
                     rejections.push(reason.clone());
@@ -142,16 +143,16 @@ fn converse(
     Err(Error::Rejected(rejections))
 }
 
-enum Wish {
+enum ModelRequest {
     Look(Invocation),
     Propose(Plan),
 }
 
-fn understand(call: &ToolCall) -> Result<Wish, String> {
+fn understand(call: &ToolCall) -> Result<ModelRequest, String> {
     let malformed = |error| format!("its call of {} is malformed: {error}", call.name);
     match call.name.as_str() {
         prompt::LOOK => match Written::deserialize(&call.arguments).map_err(malformed)?.check()? {
-            read if read.action().risk == Risk::Read => Ok(Wish::Look(read)),
+            read if read.action().risk == Risk::Read => Ok(ModelRequest::Look(read)),
             change => Err(format!(
                 "{} changes the machine, so it can only be proposed",
                 change.action().name
@@ -164,7 +165,10 @@ fn understand(call: &ToolCall) -> Result<Wish, String> {
                 return Err(format!("a plan has {MOST_STEPS} steps at most"));
             }
             let steps = steps.iter().map(Written::check).collect::<Result<_, _>>()?;
-            Ok(Wish::Propose(Plan { explanation: explanation.chars().take(1000).collect(), steps }))
+            Ok(ModelRequest::Propose(Plan {
+                explanation: explanation.chars().take(1000).collect(),
+                steps,
+            }))
         }
         other => Err(format!("there is no tool {}", other.chars().take(80).collect::<String>())),
     }

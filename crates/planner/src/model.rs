@@ -17,7 +17,7 @@ use crate::rate::USUAL_A_MINUTE;
 
 const LARGEST_REPLY: usize = 1 << 20;
 /// A local model on a small processor takes minutes to read the catalogue.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
@@ -112,14 +112,13 @@ impl Model {
             flags.provider.is_none_or(|asked| file.provider.is_none_or(|own| own == asked))
         });
         let file = file.unwrap_or_default();
-        let (provider, url, secret) = (
-            flags.provider.or(file.provider),
-            flags.url.or(file.url),
-            flags.secret.or(file.secret),
-        );
+        let provider = flags.provider.or(file.provider);
+        let url = flags.url.or(file.url);
+        let secret = flags.secret.or(file.secret);
 
         // A server of the user's own gets a key only if one is named.
-        let (needs_key, store) = (url.is_none() || secret.is_some(), Vault::among(&dirs.data));
+        let needs_key = url.is_none() || secret.is_some();
+        let store = Vault::among(&dirs.data);
         if needs_key && !store.exists() {
             return Err(Error::NoModel);
         }
@@ -189,8 +188,9 @@ impl Model {
             .body(body.to_string().into_bytes())
             .map_err(|_| Error::Url(redact(&url).into()))?;
         let response =
-            pinfold_gate::fetch(&|name| std::env::var_os(name), request, LARGEST_REPLY, PATIENCE)?;
-        let (status, text) = (response.status(), String::from_utf8_lossy(response.body()));
+            pinfold_gate::fetch(&|name| std::env::var_os(name), request, LARGEST_REPLY, TIMEOUT)?;
+        let status = response.status();
+        let text = String::from_utf8_lossy(response.body());
         let reply = serde_json::from_str::<Value>(&text);
         if status.is_success() {
             return reply.map_err(|_| Error::Dialect(self.provider));

@@ -35,7 +35,8 @@ pub fn is_wildcard(c: char) -> bool {
 
 /// Matches as the shell does, except that `[…]` stands for any one byte.
 pub fn wildcard(pattern: &str, text: &str) -> bool {
-    let (mut pattern, mut text) = (pattern.as_bytes(), text.as_bytes());
+    let mut pattern = pattern.as_bytes();
+    let mut text = text.as_bytes();
     let mut after_star: Option<(&[u8], &[u8])> = None;
     loop {
         (pattern, text) = match (pattern, text) {

@@ -253,7 +253,8 @@ fn awkward_scripts_are_read_exactly(bash: &Bash) {
 #[test]
 fn no_marker_runs_unseen() {
     let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let (bash, mut random) = (Bash::new(), Random(number("SEED", 1)));
+    let bash = Bash::new();
+    let mut random = Random(number("SEED", 1));
     awkward_scripts_are_read_exactly(&bash);
     let scripts: Vec<_> = (0..number("SCRIPTS", 6_000)).map(|_| random.script()).collect();
     let findings: Vec<_> = scripts.iter().map(|script| analyse(script)).collect();
@@ -274,7 +275,8 @@ fn no_marker_runs_unseen() {
             * with(finding).count()
             / 200
     };
-    let (seen, refused) = (share(Finding::Seen), share(Finding::Refused));
+    let seen = share(Finding::Seen);
+    let refused = share(Finding::Refused);
     println!(
         "of {} scripts, {} hid no marker; of those that ran it, about {seen} were seen and {refused} refused",
         scripts.len(),

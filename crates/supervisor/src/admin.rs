@@ -71,6 +71,8 @@ pub fn waiting() -> Vec<Pending> {
 /// Logs and command lines can hold credentials, which nothing in a run may see.
 fn forward(warden: &Warden, call: &Call) -> Reply {
     let mut reply = client::call(call, warden.run()).unwrap_or_else(Reply::from);
-    reply.texts().into_iter().for_each(|text| *text = redact_named(text).into_owned());
+    for text in reply.texts() {
+        *text = redact_named(text).into_owned();
+    }
     reply
 }

@@ -24,7 +24,7 @@ pub const BINARY: &str = "/run/pinfold/bin/pinfold";
 const ADDRESS: &[u8] = b"pinfold";
 const MOST_CALLERS: usize = 256;
 const LONGEST_NAME: usize = 32;
-const NAME_PATIENCE: Duration = Duration::from_secs(10);
+const NAME_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Whether this process is in a run. On a host, only root could create the path.
 pub fn is_inside_a_run() -> bool {
@@ -60,8 +60,9 @@ impl Services {
     }
 
     fn serve(&self, mut stream: UnixStream) -> io::Result<()> {
-        stream.set_read_timeout(Some(NAME_PATIENCE))?;
-        let (mut name, mut byte) = (Vec::new(), [0]);
+        stream.set_read_timeout(Some(NAME_TIMEOUT))?;
+        let mut name = Vec::new();
+        let mut byte = [0];
         while name.len() < LONGEST_NAME && stream.read_exact(&mut byte).map(|()| byte != *b"\n")? {
             name.extend(byte);
         }

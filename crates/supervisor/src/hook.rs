@@ -15,7 +15,7 @@ use pinfold_policy::{Action, Effect, PolicyFile, Request, Ruling, places};
 use pinfold_shell::{Analysis, Context};
 
 use crate::control::{self, Services};
-use crate::{Ask, Judge, Post, Setting, Site, Warden};
+use crate::{Ask, Judge, Location, Site, Warden, WardenOptions};
 
 const SERVICE: &str = "hook";
 /// How much longer than a question may wait the supervisor gets to answer.
@@ -48,19 +48,20 @@ fn on_bare_host(
     payload: &[u8],
 ) -> Result<Reply, Box<dyn Error>> {
     let call = ToolCall::parse(agent, payload);
-    let mut setting = Setting::here()?;
+    let mut location = Location::here()?;
     // Claude Code's own directory follows each `cd`, and this variable stays where it started.
     let started = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
     let started = started.filter(|path| agent == Agent::Claude && path.is_absolute());
     if let Some(project) = started.as_deref().or(call.as_ref().ok().and_then(ToolCall::project)) {
-        let project = setting.resolve(project);
-        setting.workspace = places::workspace_of(&project, &setting.dirs.home).into();
+        let project = location.resolve(project);
+        location.workspace = places::workspace_of(&project, &location.dirs.home).into();
     }
-    let policy = Arc::new(setting.policy(named, flags)?);
-    let post = Post { run: None, workspace: setting.workspace.clone(), ask: Ask::Never };
-    let warden = Warden::new(policy, Arc::new(Ledger::of_user(&setting.dirs)?), post);
+    let policy = Arc::new(location.policy(named, flags)?);
+    let post = WardenOptions { run: None, workspace: location.workspace.clone(), ask: Ask::Never };
+    let warden = Warden::new(policy, Arc::new(Ledger::of_user(&location.dirs)?), post);
 
-    let (site, cwd) = (Site::bare(&setting, warden.policy()), setting.resolve(&directory(&call)));
+    let site = Site::bare(&location, warden.policy());
+    let cwd = location.resolve(&directory(&call));
     let (request, analysis) = describe(&call, &site.context(&cwd));
     let ruling = if agent.can_ask() {
         warden.rule(request, &analysis.effects)
@@ -98,7 +99,7 @@ fn reply(agent: Agent, call: &Parsed, ruling: &Ruling) -> Reply {
 
 fn ask_supervisor(agent: Agent, payload: &[u8]) -> io::Result<Reply> {
     let mut stream = control::call(SERVICE)?;
-    stream.set_read_timeout(Some(agent.patience() + GRACE))?;
+    stream.set_read_timeout(Some(agent.timeout() + GRACE))?;
     stream.set_write_timeout(Some(GRACE))?;
     stream.write_all(&[agent.name().as_bytes(), b"\n", payload].concat())?;
     stream.shutdown(Shutdown::Write)?;
@@ -113,12 +114,13 @@ pub(crate) fn offer(services: &mut Services, judge: Judge) {
 fn serve(mut stream: UnixStream, judge: &Judge) -> io::Result<()> {
     stream.set_read_timeout(Some(GRACE))?;
     stream.set_write_timeout(Some(GRACE))?;
-    let (mut input, mut name) = (BufReader::new(&stream), String::new());
+    let mut input = BufReader::new(&stream);
+    let mut name = String::new();
     input.by_ref().take(32).read_line(&mut name)?;
     let agent: Agent = name.trim_end().parse().map_err(io::Error::other)?;
     let call = ToolCall::parse(agent, &read_payload(input)?);
     let decided =
-        judge.decide(&directory(&call), agent.patience(), |context| describe(&call, context));
+        judge.decide(&directory(&call), agent.timeout(), |context| describe(&call, context));
     let reply = reply(agent, &call, &decided.map_or_else(Ruling::Deny, Ruling::Allow));
     stream.write_all(&serde_json::to_vec(&reply)?)
 }

@@ -7,8 +7,8 @@ use std::process::{Child, ChildStdin, Command, Stdio};
 
 use pinfold_policy::{Dirs, Policy};
 
-use crate::outside::Outside;
-use crate::{Setting, sibling};
+use crate::trusted_host::TrustedHost;
+use crate::{Location, sibling};
 
 pub const PROGRAM: &str = "pinfold-hub";
 pub const LOGIN_FILE: &str = "login.json";
@@ -19,12 +19,12 @@ pub fn directory(dirs: &Dirs) -> PathBuf {
 }
 
 /// The hub's binary, to be started while a run can write.
-pub fn command_beside(setting: &Setting, policy: &Policy) -> io::Result<Command> {
-    Ok(shielded(sibling::command(PROGRAM)?, setting, policy))
+pub fn command_beside(location: &Location, policy: &Policy) -> io::Result<Command> {
+    Ok(with_clean_environment(sibling::command(PROGRAM)?, location, policy))
 }
 
-fn shielded(mut command: Command, setting: &Setting, policy: &Policy) -> Command {
-    Outside::new(setting, policy).shield(&mut command);
+fn with_clean_environment(mut command: Command, location: &Location, policy: &Policy) -> Command {
+    TrustedHost::new(location, policy).clean_environment(&mut command);
     // Pinfold's own directories can lie in the workspace, where no run sees them.
     let own = ["PINFOLD_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"].into_iter();
     command.envs(own.filter_map(|name| Some((name, std::env::var_os(name)?))));
@@ -32,22 +32,25 @@ fn shielded(mut command: Command, setting: &Setting, policy: &Policy) -> Command
 }
 
 /// On a machine that has joined a hub, has its asks and ledger carried there until the result is dropped.
-pub(crate) fn send_for_courier(setting: &Setting, policy: &Policy) -> Option<ChildStdin> {
-    start_courier(setting, policy, || sibling::command(PROGRAM))?.stdin
+pub(crate) fn sync_during_run(location: &Location, policy: &Policy) -> Option<ChildStdin> {
+    start_sync(location, policy, || sibling::command(PROGRAM))?.stdin
 }
 
-/// The same by any program that takes `device sync`. The courier leaves when its input is closed.
-pub fn start_courier(
-    setting: &Setting,
+/// The same by any program that takes `device sync`. The sync process leaves when its input is closed.
+pub fn start_sync(
+    location: &Location,
     policy: &Policy,
     program: impl FnOnce() -> io::Result<Command>,
 ) -> Option<Child> {
-    directory(&setting.dirs).join(DEVICE_FILE).exists().then_some(())?;
+    if !directory(&location.dirs).join(DEVICE_FILE).exists() {
+        return None;
+    }
     // In a group of its own, it outlasts a Ctrl-C for long enough to report the run's end.
-    let start = |mut courier: Command| {
-        courier.args(["device", "sync", "--follow"]).process_group(0);
-        courier.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+    let start = |mut hub_sync: Command| {
+        hub_sync.args(["device", "sync", "--follow"]).process_group(0);
+        hub_sync.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
     };
-    let started = program().and_then(|courier| start(shielded(courier, setting, policy)));
-    started.map_err(|error| setting.notice(sibling::unstarted(PROGRAM, &error))).ok()
+    let started =
+        program().and_then(|hub_sync| start(with_clean_environment(hub_sync, location, policy)));
+    started.map_err(|error| location.notice(sibling::unstarted(PROGRAM, &error))).ok()
 }

@@ -14,9 +14,9 @@ use pinfold_sandbox::{Inside, Mount};
 use pinfold_undo::disk;
 
 use crate::credentials::Lending;
-use crate::outside::{Outside, Place};
-use crate::setting::Furnishings;
-use crate::{Setting, Warden};
+use crate::location::Additions;
+use crate::trusted_host::{Place, TrustedHost};
+use crate::{Location, Warden};
 
 const LARGEST_BUNDLE: u64 = 4 << 20;
 
@@ -29,26 +29,30 @@ pub(crate) struct Network {
 impl Network {
     /// Call it after init is forked, which would otherwise hold a copy of the authority's key.
     pub fn prepare(
-        setting: &Setting,
+        location: &Location,
         lending: &Lending,
-        inside: &mut Furnishings,
+        additions: &mut Additions,
     ) -> Result<Self, SetupError> {
-        let outside = lending.outside();
-        let environment = |name: &str| outside.variable(name);
+        let trusted_host = lending.trusted_host();
+        let environment = |name: &str| trusted_host.variable(name);
         let trust = Trust::new(&environment, &lending.authorities)?;
-        let needed = trust.files(&environment, &authorities_in_reach(outside));
-        needed.notices.iter().for_each(|notice| setting.notice(notice));
-        inside
+        let needed = trust.files(&environment, &authorities_in_reach(trusted_host));
+        for notice in &needed.notices {
+            location.notice(notice);
+        }
+        additions
             .mounts
             .extend(needed.files.into_iter().map(|(path, bytes)| Mount::file(path, bytes)));
         // A JDK may lie outside the view.
-        inside.covers.extend(
+        additions.covers.extend(
             needed
                 .amended
                 .into_iter()
                 .map(|(path, changes)| Mount::amended(path, changes).optional()),
         );
-        needed.variables.into_iter().for_each(|(name, value)| inside.set(name, value));
+        for (name, value) in needed.variables {
+            additions.set(name, value);
+        }
         Ok(Self { trust, proxies: Proxies::from_environment(&environment)? })
     }
 
@@ -61,7 +65,8 @@ impl Network {
         lending: &Lending,
     ) -> Result<Running, SetupError> {
         let Self { trust, proxies } = self;
-        let (credentials, registries) = (lending.credentials.clone(), lending.registries.clone());
+        let credentials = lending.credentials.clone();
+        let registries = lending.registries.clone();
         let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), warden, publish)?;
         gate.start(Config {
             warden: Arc::new(warden.clone()),
@@ -74,10 +79,10 @@ impl Network {
 }
 
 /// The text of the user's files of authorities that a run can write. The gate would send secrets on their word.
-fn authorities_in_reach(outside: &Outside) -> Vec<u8> {
+fn authorities_in_reach(trusted_host: &TrustedHost) -> Vec<u8> {
     let variables = pinfold_gate::authority_variables();
-    let paths: BTreeSet<_> = variables.flat_map(|name| outside.paths_in(name).0).collect();
-    let read = |path: &PathBuf| match outside.locate(path)? {
+    let paths: BTreeSet<_> = variables.flat_map(|name| trusted_host.paths_in(name).0).collect();
+    let read = |path: &PathBuf| match trusted_host.locate(path)? {
         Place::Writable(real) | Place::Trusted(real) => disk::read(&real, LARGEST_BUNDLE).ok(),
     };
     paths.iter().filter_map(read).flatten().collect()

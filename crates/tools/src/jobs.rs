@@ -252,16 +252,16 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()>
 }
 
 /// Waits for a message to begin. Waiting in a read would also be woken, for nothing, when the other side reads.
-pub fn wait(socket: &UnixStream, patience: Option<Duration>) -> io::Result<()> {
-    let patience = patience.and_then(|patience| patience.try_into().ok());
+pub fn wait(socket: &UnixStream, timeout: Option<Duration>) -> io::Result<()> {
+    let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
     let mut sockets = [PollFd::new(socket, PollFlags::IN)];
-    rustix::io::retry_on_intr(|| rustix::event::poll(&mut sockets, patience.as_ref()))?;
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut sockets, timeout.as_ref()))?;
     Ok(())
 }
 
-/// Whether [`receive`] would not have to wait, after waiting no longer than `patience`.
-pub fn arrives_within(socket: &UnixStream, patience: Duration) -> io::Result<bool> {
-    wait(socket, Some(patience))?;
+/// Whether [`receive`] would not have to wait, after waiting no longer than `timeout`.
+pub fn arrives_within(socket: &UnixStream, timeout: Duration) -> io::Result<bool> {
+    wait(socket, Some(timeout))?;
     let mut length = [0; 4];
     rustix::net::recv(socket, &mut length, RecvFlags::PEEK | RecvFlags::DONTWAIT)?;
     Ok(rustix::io::ioctl_fionread(socket)? >= 4 + u64::from(u32::from_le_bytes(length)))

@@ -2,7 +2,6 @@
 //!
 //! Every call is decided and recorded out here, in the supervisor, and carried out by a [`worker`] in a live sandbox.
 
-mod crew;
 mod error;
 mod gateway;
 mod jobs;
@@ -11,12 +10,13 @@ pub mod packages;
 mod plain;
 mod toolbox;
 pub mod worker;
+mod worker_pool;
 
 use pinfold_plumbing::lock;
 
-pub use crew::Cancel;
 pub use error::{SetupError, ToolError};
 pub use gateway::{Upstream, Wrapped, wrap};
 pub use mcp::frame::LARGEST_FRAME;
 pub use mcp::{Front, Listener, serve};
 pub use toolbox::{Arguments, Definition, Image, Reply, Toolbox, with_toolbox};
+pub use worker_pool::Cancel;

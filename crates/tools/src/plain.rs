@@ -117,18 +117,20 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default() })]
 
-        #[test]
-        fn no_control_survives_and_cuts_change_nothing(
-            bytes in prop::collection::vec(prop::sample::select(b"\x1b[]P\\\x07\xc2\x9b\x9c\xa3\r\n;1ma".to_vec()), 0..40),
-            size in 1..5usize,
-        ) {
-            let (mut whole, mut pieces, mut state) = (Vec::new(), Vec::new(), Plain::default());
-            Plain::default().push(&bytes, &mut whole);
-            bytes.chunks(size).for_each(|chunk| state.push(chunk, &mut pieces));
-            prop_assert_eq!(&whole, &pieces);
-            prop_assert!(String::from_utf8_lossy(&whole).chars().all(|c| c == '\n' || !c.is_control()));
+            #[test]
+            fn no_control_survives_and_cuts_change_nothing(
+                bytes in prop::collection::vec(prop::sample::select(b"\x1b[]P\\\x07\xc2\x9b\x9c\xa3\r\n;1ma".to_vec()), 0..40),
+                size in 1..5usize,
+            ) {
+                let mut whole = Vec::new();
+    let mut pieces = Vec::new();
+    let mut state = Plain::default();
+                Plain::default().push(&bytes, &mut whole);
+                for chunk in bytes.chunks(size) { state.push(chunk, &mut pieces); }
+                prop_assert_eq!(&whole, &pieces);
+                prop_assert!(String::from_utf8_lossy(&whole).chars().all(|c| c == '\n' || !c.is_control()));
+            }
         }
-    }
 }

@@ -158,7 +158,8 @@ impl Dir {
     pub fn entries(&self) -> io::Result<Vec<(OsString, FileType)>> {
         let mut buffer = Box::<[u8]>::new_uninit_slice(32 << 10);
         let buffer: &mut [MaybeUninit<u8>] = &mut buffer;
-        let (mut entries, mut names) = (RawDir::new(self, buffer), Vec::new());
+        let mut entries = RawDir::new(self, buffer);
+        let mut names = Vec::new();
         while let Some(entry) = entries.next() {
             let entry = entry?;
             match entry.file_name().to_bytes() {

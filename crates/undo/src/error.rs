@@ -67,7 +67,8 @@ impl Error {
     /// For `map_err`.
     pub(crate) fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
         move |source| {
-            let (path, source): (_, io::Error) = (path.to_owned(), source.into());
+            let path = path.to_owned();
+            let source: io::Error = source.into();
             if disk::is_out_of_room(&source) { Self::Full(path) } else { Self::Io { path, source } }
         }
     }

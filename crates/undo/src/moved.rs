@@ -84,7 +84,9 @@ impl Moved<'_> {
             | Note::Tree { path } => self.follow(path),
             Note::Missed { git } => git.iter_mut().for_each(|git| self.follow(git)),
             Note::Git(edits) => {
-                edits.iter_mut().for_each(|edit| edit.set_directory(self.path(edit.directory())))
+                for edit in edits.iter_mut() {
+                    edit.set_directory(self.path(edit.directory()));
+                }
             }
             Note::Copied { .. } | Note::Linked { .. } | Note::Step | Note::DropSteps(_) => {}
         }

@@ -223,7 +223,8 @@ impl Project {
         };
         let mut finished = store.finished().map(|found| found.map(|(_, record)| record));
         let mut next = || finished.find(|found| found.as_ref().map_or(true, matches)).transpose();
-        let (found, live) = (next()?, store.catalog.open.iter().rfind(|record| matches(record)));
+        let found = next()?;
+        let live = store.catalog.open.iter().rfind(|record| matches(record));
         match (id, found, live) {
             (Some(id), Some(_), _) if next()?.is_some() => Err(Error::UnknownRun(id.into())),
             (_, Some(found), live) if live.is_none_or(|live| live.started < found.ended) => {

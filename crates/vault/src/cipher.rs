@@ -17,7 +17,8 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
 
 /// The result opens only together with the same `context`.
 pub fn encrypt(key: &Key, plain: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
-    let (nonce, payload) = (random::<NONCE>()?, Payload { msg: plain, aad: context });
+    let nonce = random::<NONCE>()?;
+    let payload = Payload { msg: plain, aad: context };
     let sealed = XChaCha20Poly1305::new((&**key).into()).encrypt(&nonce.into(), payload);
     Ok([&nonce, sealed.map_err(|_| Error::Full)?.as_slice()].concat())
 }

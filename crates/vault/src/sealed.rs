@@ -37,7 +37,8 @@ pub struct Header {
 impl Header {
     /// Makes a fresh key, and the header that guards it.
     pub fn generate(passphrase: &[u8], code: &RecoveryCode) -> Result<(Self, Key), Error> {
-        let (key, salt) = (Key::new(random()?), random()?);
+        let key = Key::new(random()?);
+        let salt = random()?;
         let under_passphrase = encrypt(&derive(passphrase, &salt, COSTS)?, &*key, MAGIC)?;
         let under_recovery_code = encrypt(&code.key(), &*key, MAGIC)?;
         Ok((Self { costs: COSTS, salt, under_passphrase, under_recovery_code }, key))

@@ -11,10 +11,10 @@ use serde_json::json;
 pub fn admin(line: &[u8]) {
     let mut socket = Socket(Cursor::new(line), Vec::new());
     let Ok((call, run)) = Call::receive(line) else {
-        return Call::Pending
-            .exchange(socket, None)
-            .into_iter()
-            .for_each(|mut it| drop(it.texts()));
+        if let Ok(mut reply) = Call::Pending.exchange(socket, None) {
+            drop(reply.texts());
+        }
+        return;
     };
     if let Call::Preview(invocation) | Call::Run { invocation, .. } = &call {
         assert!(!invocation.to_string().contains(char::is_control));

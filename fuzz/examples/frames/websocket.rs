@@ -19,14 +19,16 @@ fn url_encoded(text: &str) -> PercentEncode<'_> {
 
 pub fn scrubbed(bytes: &[u8], piece: usize) {
     let [whole, pieces] = [usize::MAX, piece].map(|piece| {
-        let (mut scrubber, mut passed) = (Scrubber::default(), Vec::new());
+        let mut scrubber = Scrubber::default();
+let mut passed = Vec::new();
         scrubber.add(Pattern::spellings(VALUE, "STAND_IN"));
         let _ = block_on(frames::scrub(Trickle::new(bytes, piece), &mut passed, scrubber));
         passed
     });
     assert_eq!(whole, pieces);
 
-    let (mut rest, mut message) = (&whole[..], Vec::new());
+    let mut rest = &whole[..];
+let mut message = Vec::new();
     while let Some(&[first, length]) = rest.split_off(..2) {
         let width =
             [2, 8].get(usize::from(length).wrapping_sub(126)).map(|width| rest.split_off(..*width));

@@ -21,8 +21,8 @@ pub struct Args {
 
 pub fn main(Args { word, json, markdown }: Args) -> Outcome {
     let is_wanted = |action: &&Action| word.as_ref().is_none_or(|word| action.mentions(word));
-    let (actions, mut out) =
-        (catalogue::actions().filter(is_wanted).collect::<Vec<_>>(), output::stdout());
+    let actions = catalogue::actions().filter(is_wanted).collect::<Vec<_>>();
+    let mut out = output::stdout();
     if actions.is_empty() {
         return Err("no action mentions that; `pinfold admin list` shows them all".into());
     }

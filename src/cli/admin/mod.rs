@@ -239,6 +239,10 @@ fn print(reply: &Reply, format: Format) -> Result<(), Failure> {
         _ => output::json_line(&mut out, reply)?,
     }
     out.flush()?;
-    reply.advice().filter(|_| !format.json).into_iter().for_each(say);
+    if !format.json
+        && let Some(advice) = reply.advice()
+    {
+        say(advice);
+    }
     Ok(())
 }

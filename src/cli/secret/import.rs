@@ -169,7 +169,8 @@ fn leave_stand_ins(file: &Path, text: &str, taken: &Secrets) -> Result {
         let (directory, name) = Dir::holding(&file)?;
         // By way of the handle, which no link that a run makes can redirect.
         let held = Path::new(&pinfold_plumbing::handle_path(&directory)).join(name);
-        let (new, mode) = (dotenv::rewrite(text, &changes), directory.stat(name)?.st_mode & 0o777);
+        let new = dotenv::rewrite(text, &changes);
+        let mode = directory.stat(name)?.st_mode & 0o777;
         pinfold_plumbing::replace_file(
             &held,
             new.as_bytes(),

@@ -43,7 +43,8 @@ fn make(server: &Server, action: &str) -> serde_json::Value {
 }
 
 fn try_all(cases: &[Case]) {
-    let (server, mut state) = (Server::boot(), "");
+    let server = Server::boot();
+    let mut state = "";
     for case in cases {
         let snapshot = || server.settings() + &server.sh(state).ok().stdout;
         match *case {

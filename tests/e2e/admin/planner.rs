@@ -103,12 +103,14 @@ fn an_intent_is_checked_and_counted_before_any_call() {
                 ["-f", time, "pinfold", "admin", "plan", "tidy", "--url", ScriptedModel::URL];
             w.command("faketime").env("FAKETIME_DONT_FAKE_MONOTONIC", "1").args(words).run()
         };
-        (0..20).for_each(|turn| {
+        for turn in 0..20 {
             drop(at(if turn < 2 { "2100-01-01 00:00:00" } else { "2100-01-01 00:00:30" }).ok())
-        });
+        }
         at("2100-01-01 00:00:45").exits(1).says("try again in 15 seconds");
         assert_eq!(model.heard().lines().count(), 22);
-        (0..2).for_each(|_| drop(at("2100-01-01 00:01:01").ok()));
+        for _ in 0..2 {
+            drop(at("2100-01-01 00:01:01").ok());
+        }
         at("2100-01-01 00:01:01").exits(1).says("try again in 29 seconds");
         w.write("~/.config/pinfold/planner.yaml", "requests_per_minute: 21");
         at("2100-01-01 00:01:01").ok();
@@ -191,10 +193,8 @@ pub fn a_plan_is_previewed_and_approved_step_by_step(server: &Server) {
         { "action": "group.create", "parameters": { "group": "unwanted" } },
         { "action": "group.create", "parameters": { "group": "unreached" } },
     ]);
-    let (model, script) = (
-        include_str!("../../../testbed/src/scripted_model.py"),
-        json!([look("journal.read", json!({ "lines": 20 })), propose(steps)]),
-    );
+    let model = include_str!("../../../testbed/src/scripted_model.py");
+    let script = json!([look("journal.read", json!({ "lines": 20 })), propose(steps)]);
     server
         .sh(&format!(
             "cat >/run/model.py <<'END'\n{model}\nEND\ncat >/run/script <<'END'\n{script}\nEND"

@@ -74,8 +74,8 @@ fn a_failure_is_rolled_back(server: &Server) {
 
 fn an_undo_loses_no_later_work(server: &Server) {
     let id = |action| server.change(action)["id"].as_str().unwrap().to_owned();
-    let (first, second) =
-        (id("service.limits.set demo tasks=5"), id("service.limits.set demo memory_mb=64"));
+    let first = id("service.limits.set demo tasks=5");
+    let second = id("service.limits.set demo memory_mb=64");
     server.admin("ada", &format!("undo {first}")).exits(1).says("has changed since");
     server.admin("ada", &format!("undo {second}")).exits(3).prints("-MemoryMax=64M");
     for job in [&second, &first] {
@@ -109,7 +109,9 @@ fn conflicting_changes_queue_and_a_stuck_one_is_ended(server: &Server) {
     assert!(second.try_wait().unwrap().is_none());
     assert_eq!((server.status(&slow), server.status(&behind)), ("running".into(), String::new()));
     server.sh("touch /run/release").ok();
-    [first, second].into_iter().for_each(|child| drop(ended(child).ok()));
+    for child in [first, second] {
+        drop(ended(child).ok());
+    }
 
     // Stopping the daemon waits for what it is doing.
     server.sh("systemctl stop slow; rm /run/release /run/slow-starts").ok();

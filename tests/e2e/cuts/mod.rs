@@ -69,7 +69,8 @@ pub fn try_points(name: &str, changes: &str, usual: usize, trial: impl Fn(Cut)) 
     let changes: Vec<_> = changes.lines().collect();
     assert!(!changes.is_empty(), "{name} changed nothing on the disk");
 
-    let (mut tried, mut failed) = (0, Vec::new());
+    let mut tried = 0;
+    let mut failed = Vec::new();
     for (how, need) in WAYS {
         let stops = |at: &usize| changes[at - 1].starts_with(|first| first >= need);
         let mut cuts: Vec<_> =
@@ -178,10 +179,13 @@ impl Whole<'_> {
     /// Leaves the operation done.
     fn sweep(&self, w: &World) {
         let state = || Vec::from_iter(self.parts.iter().map(|it| script(w, it).run().ok().stdout));
-        let (operation, mut old, new) = (script(w, self.operation), Vec::new(), OnceCell::new());
+        let operation = script(w, self.operation);
+        let mut old = Vec::new();
+        let new = OnceCell::new();
         with_home_saved(w, |_| old = state());
         sweep(w, self.operation, 1, |cut| {
-            let (output, now) = (cut.run(w, &operation), state());
+            let output = cut.run(w, &operation);
+            let now = state();
             let new = new.get_or_init(|| now.clone());
             assert_ne!(old, *new, "it changes nothing");
             for (number, part) in now.iter().enumerate() {

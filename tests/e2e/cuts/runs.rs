@@ -35,7 +35,8 @@ fn a_run_with_held_masked_and_granted_files() {
         furnish(w);
         w.host("echo mine | tee .exrc sub/.mcp.json; git init -q --template= sub").ok();
         w.write(".env", format!("KEY={TOKEN}\n"));
-        let (before, config) = (tree(w), w.read("sub/.git/config"));
+        let before = tree(w);
+        let config = w.read("sub/.git/config");
         let work = format!(
             "{EDITS}; git commit -qam run; git config user.name Run; seq 3000 > .claude/notes; echo PORT=1 >> .env
              seq 3000 > ~/new; mv ~/new ~/notes; git -C sub config core.pager run
@@ -81,8 +82,11 @@ fn a_run_that_prunes_the_store() {
         w.write("~/.config/pinfold/policies/default.yaml", "undo: { max_store_mb: 1 }\n");
         let run = || w.contained(&[], "head -c 200k /dev/urandom > data");
         w.write("spared", "mine");
-        (0..5).for_each(|_| drop(run().run().ok()));
-        let (before, earlier) = (tree(w), next_command(w).stdout);
+        for _ in 0..5 {
+            drop(run().run().ok());
+        }
+        let before = tree(w);
+        let earlier = next_command(w).stdout;
         sweep(w, "prune", 2, |cut| {
             cut.run(w, &run());
             let runs = next_command(w).stdout;
@@ -108,7 +112,9 @@ fn preview(w: &World) -> std::process::Command {
 fn a_preview_is_applied_whole_or_not_at_all() {
     world(|w| {
         furnish(w);
-        let (preview, before, after) = (preview(w), tree(w), std::cell::OnceCell::new());
+        let preview = preview(w);
+        let before = tree(w);
+        let after = std::cell::OnceCell::new();
         sweep(w, "preview", 3, |cut| {
             let output = cut.run(w, &preview);
             next_command(w);
@@ -134,7 +140,8 @@ fn point_of(w: &World, command: &std::process::Command, text: &str) -> usize {
 fn what_is_brought_in_long_after_a_cut_is_still_the_runs() {
     world(|w| {
         furnish(w);
-        let (preview, before) = (preview(w), tree(w));
+        let preview = preview(w);
+        let before = tree(w);
         let at = point_of(w, &preview, "mkdirat gone");
         for how in ["kill", "full"] {
             super::with_home_saved(w, |_| {
@@ -177,7 +184,8 @@ fn an_undo_and_its_redo_are_finished_by_running_them_again() {
         );
         w.inside(&[], &work).ok();
         let after = tree(w);
-        let (forth, back): (&[&str], &[&str]) = (&[], &["--redo"]);
+        let forth: &[&str] = &[];
+        let back: &[&str] = &["--redo"];
         for (flags, other, from, to) in
             [(forth, back, &after, &before), (back, forth, &before, &after)]
         {

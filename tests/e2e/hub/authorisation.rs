@@ -19,7 +19,8 @@ const PEOPLE_AND_AGENTS: &str = "oarBAGR";
 
 /// A call, its arguments, and who may make it. The first of them must succeed, unless a `?` leads.
 fn rows(ask: &str, token: &str) -> Vec<(&'static str, Value, &'static str)> {
-    let (file, shared) = ("/home/alice/alices", "/home/alice/shared");
+    let file = "/home/alice/alices";
+    let shared = "/home/alice/shared";
     let nowhere = "http://localhost:9/";
     let chat = json!({ "adapter": "chat", "actor": "alices" });
     vec![

@@ -32,7 +32,8 @@ fn a_password_that_a_browser_remembers_makes_no_call() {
         let curl = |login: &str, path: &str| {
             world.host(&format!("curl -sSf {login} '{}/{path}'", hub.url))
         };
-        let (password, call) = (format!("--user 'admin:{PASSWORD}'"), "api/group.set?name=planted");
+        let password = format!("--user 'admin:{PASSWORD}'");
+        let call = "api/group.set?name=planted";
         curl(&password, "metrics").ok();
         curl(&password, call).fails().says("401");
         admin.run("hub group list").ok().lacks("planted");

@@ -14,8 +14,8 @@ use crate::world;
 fn a_call_through_one_hub_runs_on_a_device_of_the_other_once_approved_in_chat() {
     world(|world| {
         let (_postgres, first, second, admin) = far_hubs(world);
-        let (near, far) =
-            (far_device(&first, &admin, "near", 1), far_device(&second, &admin, "far", 2));
+        let near = far_device(&first, &admin, "near", 1);
+        let far = far_device(&second, &admin, "far", 2);
         let _serving = (near.serve(""), far.serve("-- --autonomy strict"));
         let chat = Telegram::start(&admin, &format!("{} {}", first.url, trust(world)));
         chat.link(1, &admin);
@@ -56,7 +56,8 @@ fn a_call_through_one_hub_runs_on_a_device_of_the_other_once_approved_in_chat() 
 fn a_device_keeps_its_sandbox_and_its_own_policy() {
     world(|world| {
         let hub = Hub::start(world, 7402, None);
-        let (admin, canary) = (hub.set_up(), world.write("~/canary", "fake secret"));
+        let admin = hub.set_up();
+        let canary = world.write("~/canary", "fake secret");
         let desk = hub.log_in("admin", "desk");
         desk.run("device join desk").ok();
         admin.run("device exec desk true").exits(125).says("offline, so the call did not run");
@@ -120,7 +121,8 @@ fn an_mcp_tool_takes_a_target_with_an_agents_rights() {
     world(|world| {
         let hub = Hub::start(world, 7402, None);
         let admin = hub.set_up();
-        let (alice, desk) = (hub.add_user(&admin, "alice"), hub.log_in("admin", "desk"));
+        let alice = hub.add_user(&admin, "alice");
+        let desk = hub.log_in("admin", "desk");
         desk.run("device join desk").ok();
         alice.run("device join hers").ok();
         let _serving = (desk.serve(""), alice.serve(""));

@@ -18,7 +18,8 @@ const MOST_ROUNDS: usize = 3000;
 fn nothing_acknowledged_is_lost_and_nothing_happens_twice() {
     world(|world| {
         let (postgres, _first, second, admin) = far_hubs(world);
-        let (device, other) = (far_device(&second, &admin, "far", 1), Machine::new(world, "other"));
+        let device = far_device(&second, &admin, "far", 1);
+        let other = Machine::new(world, "other");
         other
             .with_input(&format!("login {} --user admin {}", second.url, trust(world)), PASSWORD)
             .ok();
@@ -28,9 +29,11 @@ fn nothing_acknowledged_is_lost_and_nothing_happens_twice() {
         );
         let _serving = device.serve("");
 
-        let (is_over, outcomes) = (AtomicBool::new(false), Mutex::new(BTreeMap::new()));
-        let (ran, ran_approved, granted) =
-            (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let is_over = AtomicBool::new(false);
+        let outcomes = Mutex::new(BTreeMap::new());
+        let ran = AtomicUsize::new(0);
+        let ran_approved = AtomicUsize::new(0);
+        let granted = Mutex::new(Vec::new());
         let has_stopped_asking = AtomicBool::new(false);
         let rounds = || rounds_until(&is_over);
         let call = |name: &str, from: &Machine| {
@@ -112,7 +115,8 @@ fn nothing_acknowledged_is_lost_and_nothing_happens_twice() {
             is_unknown("killed", under_way);
             makes_progress();
 
-            let (under_way, before) = (slow_call("crashed"), stored());
+            let under_way = slow_call("crashed");
+            let before = stored();
             postgres.crash();
             assert!(stored() >= before);
             is_unknown("crashed", under_way);
@@ -135,8 +139,8 @@ fn nothing_acknowledged_is_lost_and_nothing_happens_twice() {
             1
         );
 
-        let (calls, outcomes) =
-            (world.read(device.workspace.join("calls")), outcomes.into_inner().unwrap());
+        let calls = world.read(device.workspace.join("calls"));
+        let outcomes = outcomes.into_inner().unwrap();
         for (name, output) in &outcomes {
             let times = calls.lines().filter(|line| line == name).count();
             let allowed = if output.status == 0 {

@@ -14,7 +14,8 @@ const REFUSAL: &str = "pinfold: the hub does not accept these credentials\n";
 
 on_both_databases!(accounts_and_tokens);
 fn accounts_and_tokens(world: &World, hub: &Hub, database: Option<&str>) {
-    let (url, stranger) = (&hub.url, Machine::new(world, "stranger"));
+    let url = &hub.url;
+    let stranger = Machine::new(world, "stranger");
     let log_in =
         |flags: &str, secret: &str| stranger.with_input(&format!("login {url} {flags}"), secret);
     log_in("--user admin", PASSWORD).fails().says("no account yet");
@@ -80,8 +81,8 @@ fn throttling_and_revoking_reach_every_hub() {
         let (_postgres, first, second) = two_hubs(world);
         let admin = second.set_up();
         let alice = first.add_user(&admin, "alice");
-        let (token, brief) =
-            (alice.line("token create live"), alice.line("token create brief --expires 4s"));
+        let token = alice.line("token create live");
+        let brief = alice.line("token create brief --expires 4s");
         pinfold_hub::run(async {
             let expiring = connect(&second, &brief, json!({})).await?;
             let live = [

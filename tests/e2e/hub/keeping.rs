@@ -227,10 +227,8 @@ fn git_is_served_by_any_hub_and_survives_a_move_to_the_other_database() {
         alice.run("device join desk").ok();
         alice.run("run -- true").ok();
         let events = verified_copy(&alice, &alice, "desk");
-        let (from, to) = (
-            format!("--database {}", Postgres::URL),
-            format!("--state {}/hub-127.0.0.1:7403", world.outside.display()),
-        );
+        let from = format!("--database {}", Postgres::URL);
+        let to = format!("--state {}/hub-127.0.0.1:7403", world.outside.display());
         admin.run(&format!("hub backup whole {from}")).ok();
         admin.shell("head -n -1 whole > cut; sed s/alice/alica/ whole > edited; sed '1s/2/3/' whole > newer").run().ok();
         for (file, why) in

@@ -32,7 +32,8 @@ macro_rules! on_both_databases {
             #[test]
             fn on_postgres() {
                 crate::world(|world| {
-                    let (_postgres, url) = (Postgres::start(world), Some(Postgres::URL));
+                    let _postgres = Postgres::start(world);
+                    let url = Some(Postgres::URL);
                     super::$test(world, &Hub::start(world, 7402, url), url);
                 });
             }
@@ -42,7 +43,8 @@ macro_rules! on_both_databases {
 use on_both_databases;
 
 fn two_hubs(world: &World) -> (Postgres<'_>, Hub<'_>, Hub<'_>) {
-    let (postgres, url) = (Postgres::start(world), Some(Postgres::URL));
+    let postgres = Postgres::start(world);
+    let url = Some(Postgres::URL);
     (postgres, Hub::start(world, 7401, url), Hub::start(world, 7402, url))
 }
 
@@ -78,7 +80,8 @@ fn the_ask(user: &Machine) -> Value {
 
 /// Checks the hub's copy of a machine's ledger as an auditor would, with the machine's public key alone, and gives its events.
 fn verified_copy(user: &Machine, device: &Machine, name: &str) -> Vec<Value> {
-    let (key, copy) = (user.home.join("key"), user.home.join("copy"));
+    let key = user.home.join("key");
+    let copy = user.home.join("copy");
     user.world.write(&key, device.line("audit key"));
     let last = || device.run("audit export").ok().stdout.lines().last().unwrap().to_owned();
     wait_until("the copy has caught up", || {
@@ -137,8 +140,9 @@ fn far_device<'a>(hub: &Hub, owner: &Machine<'a>, name: &str, number: u8) -> Mac
 /// Two hubs with TLS on one PostgreSQL, and `admin`, who is logged in at the first.
 fn far_hubs(world: &World) -> (Postgres<'_>, Hub<'_>, Hub<'_>, Machine<'_>) {
     network(world);
-    let (postgres, first, admin) =
-        (Postgres::start(world), far_hub(world, 7401), Machine::new(world, "admin"));
+    let postgres = Postgres::start(world);
+    let first = far_hub(world, 7401);
+    let admin = Machine::new(world, "admin");
     let login =
         format!("login {} --user admin --setup {} {}", first.url, first.code(), trust(world));
     admin.with_input(&login, pinfold_testbed::hub::PASSWORD).ok();

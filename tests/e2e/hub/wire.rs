@@ -16,7 +16,8 @@ use crate::world;
 fn cleartext_stays_on_the_loopback() {
     world(|world| {
         network(world);
-        let (address, person) = (format!("{BRIDGE}:7402"), Machine::new(world, "admin"));
+        let address = format!("{BRIDGE}:7402");
+        let person = Machine::new(world, "admin");
         person.run(&format!("hub serve --listen {address}")).fails().says("cleartext");
         let hub = Hub::with_flags(world, &address, TLS);
         let log_in = |url: &str, flags: &str| {
@@ -60,7 +61,8 @@ fn cleartext_stays_on_the_loopback() {
 fn behind_nginx_each_client_is_throttled_by_its_own_address() {
     world(|world| {
         let hub = Hub::with_flags(world, "127.0.0.1:7402", "--behind-proxy");
-        let (mut internet, admin) = (Internet::start(world), hub.set_up());
+        let mut internet = Internet::start(world);
+        let admin = hub.set_up();
         let docs = include_str!("../../../docs/hub-operations.md");
         let location = docs.split("```nginx\n").nth(1).unwrap().split("```").next().unwrap();
         internet.nginx(443, &format!("server {{ listen 203.0.113.20:443 ssl; {location} }}"));
@@ -96,7 +98,8 @@ fn raw_socket() -> TcpStream {
 }
 
 fn read_until(socket: &mut TcpStream, text: &str) {
-    let (mut seen, mut byte) = (Vec::new(), [0]);
+    let mut seen = Vec::new();
+    let mut byte = [0];
     while !seen.ends_with(text.as_bytes()) {
         assert!(
             matches!(socket.read(&mut byte), Ok(1)),

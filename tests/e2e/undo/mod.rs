@@ -305,8 +305,8 @@ fn no_link_leads_a_snapshot_a_diff_or_an_undo_outside() {
     both_users(|w| {
         let canary = w.write(w.outside.join("dir/file"), "CANARY");
         w.host("mkdir dir; echo 0 | tee dir/file plain; chmod 700 dir").ok();
-        let (before, outside) =
-            (tree(w), || w.host(&format!("ls -lR --full-time {}", w.outside.display())).stdout);
+        let before = tree(w);
+        let outside = || w.host(&format!("ls -lR --full-time {}", w.outside.display())).stdout;
         let untouched = outside();
         let script = format!(
             "rm -r dir plain; ln -s {0}/dir dir; ln -s {0}/dir/file plain; ln -s {0} new",
@@ -408,7 +408,8 @@ fn a_kill_during_a_snapshot_or_an_undo_loses_nothing() {
             w.write(format!("d{}/f{number}", number / 100), format!("{number:4000}"));
         }
         w.host("chmod 555 d3 d7").ok();
-        let (before, objects) = (tree(w), store(w).join("objects"));
+        let before = tree(w);
+        let objects = store(w).join("objects");
         let is_writing = || objects.metadata().unwrap().len() > 500_000;
         assert!(kill_when(&mut w.contained(&[], "sleep 60"), is_writing));
         assert_eq!(tree(w), before);
@@ -498,7 +499,8 @@ fn the_store_grows_by_what_changed_and_prunes_itself() {
 #[test]
 fn granted_paths_are_covered_and_pinfolds_own_are_not() {
     world(|w| {
-        let (file, inner) = (w.write("~/notes", "0"), w.write(w.outside.join("dir/file"), "0"));
+        let file = w.write("~/notes", "0");
+        let inner = w.write(w.outside.join("dir/file"), "0");
         let flags = ["--write", file.to_str().unwrap(), "--write", w.outside.to_str().unwrap()];
         let own = w.path("state");
         let script = format!("echo 1 | tee ~/notes {}", inner.display());

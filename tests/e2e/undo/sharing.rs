@@ -56,7 +56,9 @@ fn one_of_three_runs_is_undone_alone(w: &World, is_heard: bool) {
     let runs = ["one", "two", "three"].map(|name| {
         paused(w, &[], &format!("mkdir -p shared; echo > shared/{name}; git branch {name}"), "")
     });
-    runs.into_iter().for_each(|run| drop(release(run).ok()));
+    for run in runs {
+        drop(release(run).ok());
+    }
     let state = || w.host("ls shared; git branch --format='%(refname:short)'").stdout;
     let all = state();
     let undone = undo(w, &["--run", &id_of_run(w, "shared/one")]).ok();

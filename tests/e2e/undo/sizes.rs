@@ -69,9 +69,13 @@ fn a_repository_with_a_large_pack_comes_back(w: &World, _: bool) {
 
 fn tracked_work_in_a_rebuildable_tree_comes_back(w: &World, _: bool) {
     let files = ["packages/node_modules/own/index.js", ".cache/notes"];
-    files.iter().for_each(|file| drop(w.write(file, "committed\n")));
+    for file in files.iter() {
+        drop(w.write(file, "committed\n"));
+    }
     w.git_init();
-    files.iter().for_each(|file| drop(w.write(file, "uncommitted\n")));
+    for file in files.iter() {
+        drop(w.write(file, "uncommitted\n"));
+    }
     w.write("packages/node_modules/own/new.js", "untracked\n");
     let before = tree(w);
     w.inside(&[], "rm -r packages; echo run > .cache/notes").ok();

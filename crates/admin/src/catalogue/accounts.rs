@@ -134,7 +134,8 @@ fn keep_an_administrator(user: &User, leaving: Option<&str>) -> Planned {
 }
 
 fn check_shell(p: &Plan) -> Planned {
-    let (shell, listed) = (p.get("shell"), p.read("/etc/shells")?);
+    let shell = p.get("shell");
+    let listed = p.read("/etc/shells")?;
     let mut shells = listed.lines().map(str::trim).chain(["/usr/sbin/nologin", "/bin/false"]);
     if shells.any(|known| known == shell) {
         Ok(())
@@ -182,7 +183,9 @@ fn delete_user(p: &mut Plan) -> Planned {
         ("groups", others.join(",")),
     ];
     let more = [("comment", user.comment), ("home", user.home), ("shell", user.shell)];
-    details.into_iter().chain(more).for_each(|(name, value)| p.set(name, value));
+    for (name, value) in details.into_iter().chain(more) {
+        p.set(name, value);
+    }
     if own.is_some() {
         p.undo("groupadd --force --gid {gid} {user}");
     }
@@ -249,8 +252,10 @@ fn delete_group(p: &mut Plan) -> Planned {
 }
 
 fn membership(p: &mut Plan, wanted: bool) -> Planned {
-    let (group, user) = (group(p)?, user(p)?);
-    let (add, remove) = ("gpasswd --add {user} {group}", "gpasswd --delete {user} {group}");
+    let group = group(p)?;
+    let user = user(p)?;
+    let add = "gpasswd --add {user} {group}";
+    let remove = "gpasswd --delete {user} {group}";
     if group.members.contains(&user.name) == wanted {
         return Ok(());
     }

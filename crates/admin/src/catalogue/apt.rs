@@ -55,8 +55,8 @@ struct Change {
 /// Reads `Inst name [old] (new source [arch]) [broken]`, `Remv name [old]` and `Purg name [old]`.
 fn parse(line: &str) -> Option<Change> {
     let mut words = line.split(' ').peekable();
-    let (verb, name) =
-        (words.next().filter(|verb| matches!(*verb, "Inst" | "Remv" | "Purg"))?, words.next()?);
+    let verb = words.next().filter(|verb| matches!(*verb, "Inst" | "Remv" | "Purg"))?;
+    let name = words.next()?;
     let old = words
         .next_if(|word| word.starts_with('['))
         .map(|word| word.trim_matches(['[', ']']).into());

@@ -42,7 +42,8 @@ pub const DNS: Family = family("DNS", Locks::NETWORK, &[
 ]);
 
 fn host(p: &mut Plan) -> Planned {
-    let (name, address) = (p.get("name"), p.get("address"));
+    let name = p.get("name");
+    let address = p.get("address");
     if name == "localhost" {
         return protected(name, "the machine talks to itself there");
     }
@@ -51,7 +52,8 @@ fn host(p: &mut Plan) -> Planned {
 
 /// /etc/hosts with `name` at `address` alone, or nowhere if that is empty. Other names on its lines stay.
 pub fn with_host(hosts: &str, name: &str, address: &str) -> String {
-    let (mut edited, mut is_there) = (String::new(), address.is_empty());
+    let mut edited = String::new();
+    let mut is_there = address.is_empty();
     for line in hosts.split_inclusive('\n') {
         let (entry, comment) = line.split_at(line.find(['#', '\r', '\n']).unwrap_or(line.len()));
         let mut words = entry.split_whitespace();

@@ -127,10 +127,8 @@ fn ban(p: &mut Plan, wanted: bool) -> Planned {
     }
     let is_banned = p.look("fail2ban-client get {jail} banned {address}")? != "0";
     p.fact("The address now", if is_banned { "banned" } else { "not banned" });
-    let (ban, unban) = (
-        "fail2ban-client set {jail} banip {address}",
-        "fail2ban-client set {jail} unbanip {address}",
-    );
+    let ban = "fail2ban-client set {jail} banip {address}";
+    let unban = "fail2ban-client set {jail} unbanip {address}";
     if is_banned != wanted {
         if wanted {
             p.run(ban).undo(unban)

@@ -142,7 +142,8 @@ impl Action {
 
     /// Its name and summary on one line, or else with its parameters too.
     pub fn describe(&self, in_full: bool) -> String {
-        let (role, summary) = (self.risk.least_role(), self.summary);
+        let role = self.risk.least_role();
+        let summary = self.summary;
         if !in_full {
             return format!("{:24} {role:9} {summary}", self.name);
         }

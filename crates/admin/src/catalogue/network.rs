@@ -140,7 +140,9 @@ impl Link {
             .retain(|route| !matches!(field(route, "protocol").as_deref(), Some("kernel" | "ra")));
         // A gateway must be reachable first.
         routes.sort_by_key(|route| route.get("gateway").is_some());
-        routes.iter().for_each(|route| restore_route(p, route));
+        for route in routes.iter() {
+            restore_route(p, route);
+        }
         Ok(())
     }
 }
@@ -190,8 +192,8 @@ fn restore_route(p: &mut Plan, route: &Value) {
 
 fn address(p: &mut Plan, wanted: bool) -> Planned {
     let link = Link::observe(p)?;
-    let (add, remove) =
-        ("ip address add {address} dev {interface}", "ip address del {address} dev {interface}");
+    let add = "ip address add {address} dev {interface}";
+    let remove = "ip address del {address} dev {interface}";
     match (link.addresses().find(|(address, _)| *address == p.get("address")), wanted) {
         (None, true) => _ = p.run(add).undo(remove),
         (Some((_, is_static)), false) => {
@@ -209,17 +211,16 @@ fn address(p: &mut Plan, wanted: bool) -> Planned {
 fn route(p: &mut Plan, wanted: bool) -> Planned {
     Link::observe(p)?;
     p.observe("Its routes now", "ip -4 route show dev {interface}")?;
-    let (all, via) = (routes(p)?, p.list("via").pop());
+    let all = routes(p)?;
+    let via = p.list("via").pop();
     p.set_list("gateway", via.iter().flat_map(|via| ["via", via]));
     let is_it = |route: &Value| {
         field(route, "dst") == Some(p.get("to"))
             && route.get("table").is_none()
             && (via.is_none() || field(route, "gateway") == via)
     };
-    let (add, remove) = (
-        "ip route add {to} {gateway} dev {interface}",
-        "ip route del {to} {gateway} dev {interface}",
-    );
+    let add = "ip route add {to} {gateway} dev {interface}";
+    let remove = "ip route del {to} {gateway} dev {interface}";
     match (all.into_iter().find(is_it), wanted) {
         (None, true) => _ = p.run(add).undo(remove),
         (Some(route), false) => restore_route(p.run(remove), &route),

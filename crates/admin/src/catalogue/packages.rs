@@ -89,7 +89,8 @@ fn hold(p: &mut Plan, wanted: bool) -> Planned {
     p.set_list("packages", packages);
     if p.has("packages") {
         p.look("dpkg-query --show {packages}")?;
-        let (hold, unhold) = ("apt-mark hold {packages}", "apt-mark unhold {packages}");
+        let hold = "apt-mark hold {packages}";
+        let unhold = "apt-mark unhold {packages}";
         if wanted {
             p.run(hold).undo(unhold)
         } else {

@@ -46,7 +46,8 @@ const OPTIONS: [(&str, Kind); 16] = [
 ];
 const OPTION_NAMES: [&str; OPTIONS.len()] = {
     let mut names = [""; OPTIONS.len()];
-    let (mut places, mut options) = (names.as_mut_slice(), OPTIONS.as_slice());
+    let mut places = names.as_mut_slice();
+    let mut options = OPTIONS.as_slice();
     while let ([place, more_places @ ..], [(name, _), more_options @ ..]) = (places, options) {
         *place = name;
         (places, options) = (more_places, more_options);
@@ -107,7 +108,8 @@ fn describe(p: &Plan, line: &str) -> Planned<String> {
 }
 
 fn add_key(p: &mut Plan) -> Planned {
-    let (keys, key) = (Keys::of(p)?, p.get("key"));
+    let keys = Keys::of(p)?;
+    let key = p.get("key");
     if keys.access.uid == 0 {
         return protected("root's list of keys", "a key there is a root shell");
     }
@@ -124,7 +126,8 @@ fn add_key(p: &mut Plan) -> Planned {
 }
 
 fn remove_key(p: &mut Plan) -> Planned {
-    let (keys, wanted) = (Keys::of(p)?, p.get("fingerprint"));
+    let keys = Keys::of(p)?;
+    let wanted = p.get("fingerprint");
     let is_it = |line: &str| {
         !line.is_empty() && describe(p, line).is_ok_and(|it| it.split(' ').nth(1) == Some(&wanted))
     };

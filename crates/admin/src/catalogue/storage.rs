@@ -113,9 +113,9 @@ fn unmount(p: &mut Plan) -> Planned {
         p.both("systemctl daemon-reload");
     }
     if let [source, kind, options] = mounted.split_whitespace().collect::<Vec<_>>().as_slice() {
-        [("source", source), ("type", kind), ("options", options)]
-            .into_iter()
-            .for_each(|(name, value)| p.set(name, value));
+        for (name, value) in [("source", source), ("type", kind), ("options", options)] {
+            p.set(name, value);
+        }
         p.undo(if was_listed {
             "mount --target {path}"
         } else {

@@ -91,7 +91,8 @@ pub const REBOOT: Family = family("Rebooting", Locks::EVERYTHING, &[
 ]);
 
 fn set_hostname(p: &mut Plan) -> Planned {
-    let (old, new) = (p.observe("The name now", "hostnamectl --static")?, p.get("name"));
+    let old = p.observe("The name now", "hostnamectl --static")?;
+    let new = p.get("name");
     if new.len() > 64 {
         return p.unfit("a machine's name has 64 characters at most");
     }
@@ -115,7 +116,8 @@ fn set_hostname(p: &mut Plan) -> Planned {
 
 fn generate_locale(p: &mut Plan) -> Planned {
     crate::machine::command::find("locale-gen")?;
-    let (locale, supported) = (p.get("locale"), p.read("/usr/share/i18n/SUPPORTED")?);
+    let locale = p.get("locale");
+    let supported = p.read("/usr/share/i18n/SUPPORTED")?;
     let Some(entry) = supported.lines().find(|line| lines::setting(&locale)(line)) else {
         return p.unfit("there is no locale {locale}; /usr/share/i18n/SUPPORTED lists them");
     };

@@ -25,7 +25,8 @@ impl Caller {
     pub fn of(stream: &UnixStream) -> Result<Self, Error> {
         let peer = rustix::net::sockopt::socket_peercred(stream)
             .map_err(|errno| Error::Connection(errno.into()))?;
-        let (pid, uid) = (peer.pid.as_raw_nonzero(), peer.uid.as_raw());
+        let pid = peer.pid.as_raw_nonzero();
+        let uid = peer.uid.as_raw();
         // A user can take on any of their subordinate ids and keep their groups. That makes no second person.
         let user = accounts::by_uid(uid)?.ok_or_else(|| Error::NoRole(format!("uid {uid}")))?.name;
 

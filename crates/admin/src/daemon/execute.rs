@@ -78,7 +78,8 @@ impl Daemon {
         let _busy = delay_stopping()?;
         let mut job = Job::begin(id, &preview.invocation, caller, work)?;
 
-        let (steps, seconds) = (&job.work.steps, job.work.seconds_allowed);
+        let steps = &job.work.steps;
+        let seconds = job.work.seconds_allowed;
         let done = if job.work.is_best_effort {
             Ok(try_all(steps, seconds).join("\n"))
         } else {
@@ -128,7 +129,9 @@ impl Daemon {
             Event { run: job.run.clone(), ..event.verdict(status.to_string()).detail(&detail) };
         let recorded = self.ledger.append(event).map(drop).map_err(Error::from);
         job.progress.is_unrecorded = recorded.is_err();
-        [recorded, job.save()].into_iter().filter_map(Result::err).for_each(complain);
+        for error in [recorded, job.save()].into_iter().filter_map(Result::err) {
+            complain(error);
+        }
 
         if let Some(undone) = job.work.undoes.as_deref().filter(|_| status == Status::Succeeded)
             && let Ok(Some(mut undone)) = Job::load(undone)
@@ -176,7 +179,8 @@ impl Daemon {
                     return;
                 }
             }
-            let (_turn, _busy) = (self.queue.wait_for(job.work.locks), delay_stopping());
+            let _turn = self.queue.wait_for(job.work.locks);
+            let _busy = delay_stopping();
             if lock(&self.unconfirmed).remove(&job.id).is_some() {
                 let saved = save_later_edits(&job);
                 let failures = try_all(&job.work.undo, job.work.seconds_allowed);
@@ -193,15 +197,18 @@ impl Daemon {
             let mut job = job?;
             if job.progress.status == Status::Running {
                 for step in job.work.steps.iter().chain(&job.work.undo) {
-                    if let Step::Write { path, .. } = step {
-                        files::remove_draft(path).err().into_iter().for_each(complain);
+                    if let Step::Write { path, .. } = step
+                        && let Err(error) = files::remove_draft(path)
+                    {
+                        complain(error);
                     }
                 }
                 let message =
                     "the daemon died in mid-action; some of the steps may have been taken";
                 self.conclude(&mut job, Status::Interrupted, message.into(), None);
             } else if job.progress.is_unrecorded {
-                let (status, message) = (job.progress.status, job.progress.message.clone());
+                let status = job.progress.status;
+                let message = job.progress.message.clone();
                 self.conclude(&mut job, status, message, None);
             }
             let is_open = matches!(job.progress.status, Status::Interrupted | Status::Unconfirmed);

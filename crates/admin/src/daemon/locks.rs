@@ -34,17 +34,17 @@ pub struct Queue {
     freed: Condvar,
 }
 
-pub struct Turn<'a>(&'a Queue, Locks);
+pub struct HeldLocks<'a>(&'a Queue, Locks);
 
 impl Queue {
-    pub fn wait_for(&self, wanted: Locks) -> Turn<'_> {
+    pub fn wait_for(&self, wanted: Locks) -> HeldLocks<'_> {
         let waited = self.freed.wait_while(lock(&self.held), |held| held.overlaps(wanted));
         waited.unwrap_or_else(PoisonError::into_inner).0 |= wanted.0;
-        Turn(self, wanted)
+        HeldLocks(self, wanted)
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for HeldLocks<'_> {
     fn drop(&mut self) {
         lock(&self.0.held).0 &= !self.1.0;
         self.0.freed.notify_all();

@@ -33,7 +33,7 @@ use settings::Settings;
 use crate::{Call, Error, History, Reply, SOCKET, STATE};
 
 const MOST_CALLS_OF_ONE_USER: usize = 16;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Daemon {
     ledger: Ledger,
@@ -67,9 +67,13 @@ pub fn serve() -> Result<(), Error> {
     }));
     // Bad settings refuse every call. They must not also keep a change from reverting.
     daemon.recover()?;
-    Settings::load().err().into_iter().for_each(complain);
+    if let Err(error) = Settings::load() {
+        complain(error);
+    }
     let listener = listen().map_err(Error::at(SOCKET))?;
-    tell_systemd().err().into_iter().for_each(complain);
+    if let Err(error) = tell_systemd() {
+        complain(error);
+    }
     loop {
         if let Err(error) = listener.accept().and_then(|(stream, _)| daemon.admit(stream)) {
             complain(error);
@@ -96,9 +100,9 @@ fn tell_systemd() -> io::Result<()> {
 }
 
 /// One of a user's calls in progress.
-struct Seat(&'static Daemon, u32);
+struct CallSlot(&'static Daemon, u32);
 
-impl Drop for Seat {
+impl Drop for CallSlot {
     fn drop(&mut self) {
         lock(&self.0.calls_by_uid).retain(|uid, calls| {
             *calls -= usize::from(*uid == self.1);
@@ -110,11 +114,11 @@ impl Drop for Seat {
 impl Daemon {
     fn admit(&'static self, stream: UnixStream) -> io::Result<()> {
         let uid = rustix::net::sockopt::socket_peercred(&stream)?.uid.as_raw();
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
         let calls =
             *lock(&self.calls_by_uid).entry(uid).and_modify(|calls| *calls += 1).or_insert(1);
-        let seat = Seat(self, uid);
+        let seat = CallSlot(self, uid);
         if calls > MOST_CALLS_OF_ONE_USER {
             let why = format!(
                 "{MOST_CALLS_OF_ONE_USER} calls of yours are in progress; wait for one to end"
@@ -172,7 +176,9 @@ impl Daemon {
         let event =
             Event::new(Kind::Decision, action, clipped(summary)).verdict("deny").detail(&detail);
         let run = caller.and_then(|caller| caller.run.clone());
-        self.ledger.append(Event { run, ..event }).err().into_iter().for_each(complain);
+        if let Err(error) = self.ledger.append(Event { run, ..event }) {
+            complain(error);
+        }
         error.into()
     }
 }

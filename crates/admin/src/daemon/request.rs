@@ -21,10 +21,12 @@ pub(super) struct Proposal {
 
 impl Proposal {
     fn of(caller: &Caller, invocation: &Invocation) -> Result<Self, Error> {
-        let (settings, action) = (Settings::load()?, invocation.action());
+        let settings = Settings::load()?;
+        let action = invocation.action();
         caller.needs(settings.role_for(action.name, action.risk), action.name)?;
         let plan = Plan::of(invocation)?;
-        let (names, risk) = ([action.name, &plan.work.subject], plan.work.risk);
+        let names = [action.name, &plan.work.subject];
+        let risk = plan.work.risk;
         let role =
             settings.role_for(action.name, risk).max(settings.role_for(&plan.work.subject, risk));
         caller.needs(role, invocation)?;

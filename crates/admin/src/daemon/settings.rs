@@ -72,7 +72,8 @@ impl Settings {
 
         // With no user's layer and no repository's, what is left is the administrator's, which can only tighten.
         let nowhere = Path::new("/dev/null");
-        let (dirs, flags) = (&Dirs::under("/root".into(), nowhere), PolicyFile::default());
+        let dirs = &Dirs::under("/root".into(), nowhere);
+        let flags = PolicyFile::default();
         let mut policy = Policy::load(Sources { dirs, workspace: nowhere, named: None, flags })?;
         policy.autonomy = Default::default();
         policy.safety = Default::default();

@@ -170,7 +170,9 @@ fn follow(child: &Child, streams: &mut [Stream; 2], deadline: Instant) -> io::Re
             return Ok(true);
         }
         let open = streams.iter_mut().filter(|stream| stream.pipe.is_some());
-        open.zip(ready).filter(|(_, is_ready)| *is_ready).for_each(|(stream, _)| stream.read());
+        for (stream, _) in open.zip(ready).filter(|(_, is_ready)| *is_ready) {
+            stream.read();
+        }
     }
     Ok(false)
 }

@@ -7,7 +7,8 @@ pub fn without(text: &str, is_it: impl Fn(&str) -> bool) -> String {
 
 /// The text with `new` in place of the lines that `is_it` picks, or else at its end.
 pub fn with(text: &str, new: &str, is_it: impl Fn(&str) -> bool) -> String {
-    let (mut edited, mut new) = (String::new(), Some(format!("{new}\n")));
+    let mut edited = String::new();
+    let mut new = Some(format!("{new}\n"));
     for line in text.split_inclusive('\n') {
         if is_it(line.trim()) {
             edited.extend(new.take());

@@ -65,7 +65,8 @@ pub fn digest(value: &impl Serialize) -> String {
 
 impl Plan {
     pub fn of(invocation: &Invocation) -> Planned<Self> {
-        let (family, action) = (invocation.family(), invocation.action());
+        let family = invocation.family();
+        let action = invocation.action();
         let work = Work {
             subject: action.name.into(),
             risk: action.risk,
@@ -139,7 +140,8 @@ impl Plan {
 
     /// Fills in one word or line, unless it names an absent value.
     fn filled(&self, template: &str) -> Option<String> {
-        let (mut text, mut rest) = (String::new(), template);
+        let mut text = String::new();
+        let mut rest = template;
         while let Some((before, after)) = rest.split_once('{') {
             let (name, after) = after.split_once('}')?;
             text = text + before + &self.has(name).then(|| self.get(name))?;
@@ -291,7 +293,9 @@ impl Plan {
 
     pub fn make_directory(&mut self, path: &Path, access: Access) {
         if path.symlink_metadata().is_err() && !self.new_directories.iter().any(|new| new == path) {
-            path.parent().into_iter().for_each(|parent| self.make_directory(parent, access));
+            if let Some(parent) = path.parent() {
+                self.make_directory(parent, access);
+            }
             self.work.steps.push(Step::MakeDirectory { path: path.into(), access });
             self.new_directories.push(path.into());
         }

@@ -66,7 +66,7 @@ impl Agent {
     }
 
     /// How long a hook may hold a call. Past its default time-out, an agent would run the call anyway.
-    pub fn patience(self) -> Duration {
+    pub fn timeout(self) -> Duration {
         Duration::from_secs(if self == Self::Gemini { 45 } else { 540 })
     }
 }

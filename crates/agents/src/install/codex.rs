@@ -43,7 +43,8 @@ fn table<'a>(parent: &'a mut dyn TableLike, name: &str) -> Result<&'a mut dyn Ta
 /// `config.toml` with trust in Pinfold's hook as `hooks` leaves it. The trust in other hooks follows
 /// them to their new places.
 pub fn with_trust(text: &str, hooks: &Change) -> Result<String, String> {
-    let (old, new) = (handlers(hooks, hooks.old.as_deref()), handlers(hooks, hooks.new.as_deref()));
+    let old = handlers(hooks, hooks.old.as_deref());
+    let new = handlers(hooks, hooks.new.as_deref());
     let is_ours = |handler: &Value| settings::is_ours(handler, Agent::Codex);
     let invalid =
         |error: toml_edit::TomlError| format!("it is not valid TOML ({})", error.message());

@@ -68,9 +68,9 @@ pub fn merge(below: &mut Value, above: Value) {
     match (below, above) {
         (_, Value::Null) => {}
         (Value::Object(below), Value::Object(above)) => {
-            above
-                .into_iter()
-                .for_each(|(key, value)| merge(below.entry(key).or_insert(Value::Null), value));
+            for (key, value) in above {
+                merge(below.entry(key).or_insert(Value::Null), value);
+            }
         }
         (Value::Array(below), Value::Array(above)) => {
             let new: Vec<_> = above.into_iter().filter(|item| !below.contains(item)).collect();

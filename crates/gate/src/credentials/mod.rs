@@ -174,7 +174,8 @@ pub(crate) async fn borrow(
     bound: &[Arc<Lent>],
     used: &[Arc<Lent>],
 ) -> Result<(Vec<Loan>, Scrubber), GateError> {
-    let (mut loans, mut scrubber) = (Vec::new(), Scrubber::default());
+    let mut loans = Vec::new();
+    let mut scrubber = Scrubber::default();
     for lent in bound {
         let current = lent.credential.source.current().map(|value| lent.remember(value));
         if used.iter().any(|used| Arc::ptr_eq(used, lent)) {

@@ -186,7 +186,9 @@ impl Scrubber {
             .iter()
             .filter_map(|pattern| Some((find(pattern, 0)?, &**pattern)))
             .collect();
-        let (mut clean, mut done, mut hold) = (Vec::new(), 0, hold_from(0));
+        let mut clean = Vec::new();
+        let mut done = 0;
+        let mut hold = hold_from(0);
         while let Some(&(start, pattern)) =
             next.iter().min_by_key(|(start, it)| (*start, usize::MAX - it.len()))
         {

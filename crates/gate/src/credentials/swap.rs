@@ -136,7 +136,8 @@ fn replace<'a>(text: &[u8], loans: impl Iterator<Item = &'a Loan>) -> Option<Vec
     let mut found: Vec<_> =
         loans.filter_map(|loan| Some((loan.lent.find_in(text)?, loan))).collect();
     found.sort_by_key(|&((start, length), _)| (start, usize::MAX - length));
-    let (mut swapped, mut done) = (Vec::new(), 0);
+    let mut swapped = Vec::new();
+    let mut done = 0;
     for ((start, length), loan) in found {
         if let Some(between) = text.get(done..start) {
             swapped.extend_from_slice(between);

@@ -2,7 +2,7 @@
 
 use tokio::io::AsyncRead;
 
-use super::tape::Tape;
+use super::recording_reader::RecordingReader;
 use super::{ObjectId, PushError, pktline};
 
 const MAX_UPDATES: usize = 20_000;
@@ -26,7 +26,9 @@ impl Update {
     fn parse(line: &str) -> Option<Self> {
         let mut words = line.splitn(3, ' ');
         let mut id = || ObjectId::from_hex(words.next()?.as_bytes());
-        let (old, new, name) = (id()?, id()?, words.next()?);
+        let old = id()?;
+        let new = id()?;
+        let name = words.next()?;
         let plain = name.starts_with("refs/")
             && name.len() <= MAX_REF_NAME
             && !name.contains(|it: char| it.is_control() || it == ' ')
@@ -41,7 +43,9 @@ impl Update {
 }
 
 impl Commands {
-    pub(super) async fn read(tape: &mut Tape<impl AsyncRead + Unpin>) -> Result<Self, PushError> {
+    pub(super) async fn read(
+        tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+    ) -> Result<Self, PushError> {
         let mut commands = Self::default();
         // A signed push has its updates inside the certificate, which the server joins before it reads the lines.
         let mut certificate: Option<String> = None;
@@ -129,9 +133,11 @@ mod tests {
 
     async fn refs(packets: &[&str]) -> Result<Vec<String>, PushError> {
         let mut bytes = Vec::new();
-        packets.iter().for_each(|packet| pktline::write(&mut bytes, packet.as_bytes()));
+        for packet in packets.iter() {
+            pktline::write(&mut bytes, packet.as_bytes());
+        }
         bytes.extend(pktline::FLUSH);
-        let commands = Commands::read(&mut Tape::new(bytes.as_slice(), 1 << 20)).await?;
+        let commands = Commands::read(&mut RecordingReader::new(bytes.as_slice(), 1 << 20)).await?;
         Ok(commands.updates.into_iter().map(|update| update.name).collect())
     }
 

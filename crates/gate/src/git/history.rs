@@ -7,13 +7,13 @@ use tokio::time::timeout;
 
 use super::commands::Update;
 use super::pack::{self, Parents};
-use super::tape::Tape;
+use super::recording_reader::RecordingReader;
 use super::{MAX_HELD, ObjectId, PushError, Remote, pktline};
 
 /// Moves past this many in one push are not looked into, and count as rewrites.
 const MAX_MOVES: usize = 256;
 const MAX_HAVES: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Taken for the default where the server names none.
 const USUAL_DEFAULTS: [&str; 2] = ["refs/heads/main", "refs/heads/master"];
 
@@ -33,7 +33,9 @@ pub(super) async fn changes(
     parents: &Parents,
     remote: &impl Remote,
 ) -> Vec<Change> {
-    let (mut changes, mut moves, mut head) = (Vec::new(), 0, None);
+    let mut changes = Vec::new();
+    let mut moves = 0;
+    let mut head = None;
     for update in updates {
         moves += usize::from(update.moves());
         let mut change = match update {
@@ -41,7 +43,7 @@ pub(super) async fn changes(
             _ if update.old.is_zero() => Change::Create,
             _ if update.name.starts_with("refs/tags/") => Change::Rewrite,
             _ if moves > MAX_MOVES => Change::Unproven,
-            _ => match timeout(PATIENCE, keeps_history(update, parents, remote)).await {
+            _ => match timeout(TIMEOUT, keeps_history(update, parents, remote)).await {
                 Ok(Ok(true)) => Change::Advance,
                 Ok(Ok(false)) => Change::Rewrite,
                 _ => Change::Unproven,
@@ -49,7 +51,7 @@ pub(super) async fn changes(
         };
         if change == Change::Advance {
             if head.is_none() {
-                head = Some(timeout(PATIENCE, default_branch(remote)).await);
+                head = Some(timeout(TIMEOUT, default_branch(remote)).await);
             }
             let is_default = match &head {
                 Some(Ok(Ok(Some(name)))) => *name == update.name,
@@ -71,8 +73,9 @@ async fn keeps_history(
     parents: &Parents,
     remote: &impl Remote,
 ) -> Result<bool, PushError> {
-    let (mut seen, mut unvisited, mut outside_pack) =
-        (HashSet::new(), vec![&update.new], Vec::new());
+    let mut seen = HashSet::new();
+    let mut unvisited = vec![&update.new];
+    let mut outside_pack = Vec::new();
     while let Some(commit) = unvisited.pop() {
         if *commit == update.old {
             return Ok(true);
@@ -105,7 +108,7 @@ async fn is_contained(
     }
     pktline::write(&mut request, b"done\n");
 
-    let mut answer = Tape::new(remote.upload_pack(Some(request)).await?, MAX_HELD);
+    let mut answer = RecordingReader::new(remote.upload_pack(Some(request)).await?, MAX_HELD);
     while !answer.peek(4).await?.starts_with(b"PACK") {
         pktline::read(&mut answer).await?;
     }
@@ -114,7 +117,7 @@ async fn is_contained(
 
 /// The server says where `HEAD` points among the capabilities on its first ref.
 async fn default_branch(remote: &impl Remote) -> Result<Option<String>, PushError> {
-    let mut answer = Tape::new(remote.upload_pack(None).await?, MAX_HELD);
+    let mut answer = RecordingReader::new(remote.upload_pack(None).await?, MAX_HELD);
     loop {
         let packet = pktline::read(&mut answer).await?.unwrap_or_default();
         if let Some((_, capabilities)) = String::from_utf8_lossy(&packet).split_once('\0') {

@@ -7,7 +7,7 @@ mod commands;
 mod history;
 mod pack;
 mod pktline;
-mod tape;
+mod recording_reader;
 
 use std::io;
 
@@ -19,7 +19,7 @@ use tokio::io::AsyncRead;
 use self::commands::{Commands, Update};
 use self::history::Change;
 use self::pack::Parents;
-use self::tape::Tape;
+use self::recording_reader::RecordingReader;
 use crate::Warden;
 
 /// The most of a push, or of a server's answer, that is held in memory.
@@ -78,7 +78,7 @@ pub struct Push {
 impl Push {
     /// Reads the commands, and as much of the pack as judging them needs.
     pub async fn read(client: &mut (impl AsyncRead + Unpin)) -> Result<Self, PushError> {
-        let mut tape = Tape::new(client, MAX_HELD);
+        let mut tape = RecordingReader::new(client, MAX_HELD);
         let commands = Commands::read(&mut tape).await?;
         let mut parents = Parents::new();
         if let Some(moved) = commands.updates.iter().find(|update| update.moves()) {

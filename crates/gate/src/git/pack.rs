@@ -6,7 +6,7 @@ use flate2::{Decompress, FlushDecompress, Status};
 use sha1::{Digest, Sha1};
 use tokio::io::AsyncRead;
 
-use super::tape::Tape;
+use super::recording_reader::RecordingReader;
 use super::{ObjectId, PushError};
 
 /// Past this much inflated text the remaining commits go unread, which can only make a push look worse.
@@ -23,7 +23,9 @@ const NAMED_DELTA: u8 = 7;
 pub(super) type Parents = HashMap<ObjectId, Vec<ObjectId>>;
 
 /// The number of objects in the pack that starts here.
-pub(super) async fn read_header(tape: &mut Tape<impl AsyncRead + Unpin>) -> Result<u32, PushError> {
+pub(super) async fn read_header(
+    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+) -> Result<u32, PushError> {
     match *tape.take(12).await? {
         [b'P', b'A', b'C', b'K', 0, 0, 0, 2 | 3, a, b, c, d] => {
             Ok(u32::from_be_bytes([a, b, c, d]))
@@ -34,7 +36,7 @@ pub(super) async fn read_header(tape: &mut Tape<impl AsyncRead + Unpin>) -> Resu
 
 /// Reads up to the first tree or blob, since git writes commits and tags first. What was learnt before an error stands.
 pub(super) async fn read_commits(
-    tape: &mut Tape<impl AsyncRead + Unpin>,
+    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
     id_length: usize,
     parents: &mut Parents,
 ) -> Result<(), PushError> {
@@ -66,10 +68,11 @@ pub(super) async fn read_commits(
 }
 
 async fn read_kind_and_size(
-    tape: &mut Tape<impl AsyncRead + Unpin>,
+    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
 ) -> Result<(u8, usize), PushError> {
     let mut byte = tape.byte().await?;
-    let (kind, mut size) = (byte >> 4 & 7, usize::from(byte & 15));
+    let kind = byte >> 4 & 7;
+    let mut size = usize::from(byte & 15);
     for shift in [4, 11, 18, 25] {
         if byte & 0x80 == 0 {
             return Ok((kind, size));
@@ -80,7 +83,9 @@ async fn read_kind_and_size(
     Err(PushError::TooLarge)
 }
 
-async fn read_distance(tape: &mut Tape<impl AsyncRead + Unpin>) -> Result<usize, PushError> {
+async fn read_distance(
+    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+) -> Result<usize, PushError> {
     let mut distance = 0;
     for _ in 0..4 {
         let byte = tape.byte().await?;
@@ -94,7 +99,7 @@ async fn read_distance(tape: &mut Tape<impl AsyncRead + Unpin>) -> Result<usize,
 }
 
 async fn inflate(
-    tape: &mut Tape<impl AsyncRead + Unpin>,
+    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
     size: usize,
 ) -> Result<Vec<u8>, PushError> {
     // One spare byte tells an object that is longer than it says.
@@ -130,7 +135,8 @@ fn apply_delta(base: &[u8], mut delta: &[u8], limit: usize) -> Option<Vec<u8>> {
                     Some(sum | usize::from(*delta.split_off_first()?) << (8 * index))
                 })
             };
-            let (start, length) = (number(instruction & 15)?, number(instruction >> 4 & 7)?);
+            let start = number(instruction & 15)?;
+            let length = number(instruction >> 4 & 7)?;
             base.get(start..)?.get(..if length == 0 { 0x10000 } else { length })?
         };
         if text.len() + piece.len() > limit {

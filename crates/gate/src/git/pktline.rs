@@ -3,14 +3,14 @@
 use tokio::io::AsyncRead;
 
 use super::PushError;
-use super::tape::Tape;
+use super::recording_reader::RecordingReader;
 
 pub(super) const FLUSH: &[u8] = b"0000";
 pub(super) const MAX_PAYLOAD: usize = 65516;
 
 /// The next payload, or `None` at a flush packet.
 pub(super) async fn read(
-    tape: &mut Tape<impl AsyncRead + Unpin>,
+    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
 ) -> Result<Option<Vec<u8>>, PushError> {
     let mut length = [0; 2];
     hex::decode_to_slice(tape.take(4).await?, &mut length)

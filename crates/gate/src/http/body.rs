@@ -53,7 +53,8 @@ impl Replayed {
 
     /// The whole body, which stays to be sent, or `None` if it is longer than `limit`.
     pub(super) async fn peek_all(&mut self, limit: usize) -> Result<Option<Bytes>, GateError> {
-        let (mut all, mut complete) = (Vec::new(), false);
+        let mut all = Vec::new();
+        let mut complete = false;
         while !complete && all.len() as u64 + self.size_hint().lower() <= limit as u64 {
             match self.frame().await.transpose()? {
                 Some(frame) => all.extend_from_slice(&frame.into_data().unwrap_or_default()),

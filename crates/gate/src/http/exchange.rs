@@ -68,15 +68,16 @@ impl Session {
         head: &mut Parts,
         body: &mut Replayed,
     ) -> Result<Prepared<'_>, GateError> {
-        let (host, port) = (&self.route.host, self.route.port);
+        let host = &self.route.host;
+        let port = self.route.port;
         let judged = self.shared.opens(host, port);
         headers::settle_host(head, &self.route, judged)?;
         let path = UrlPath::of(head.uri.path());
         let bound = self.shared.config.credentials.bound_to(host, port);
         let mut buffered = None;
 
-        let (mut signature, mut signer) =
-            (if bound.is_empty() { None } else { Signature::of(head) }, None);
+        let mut signature = if bound.is_empty() { None } else { Signature::of(head) };
+        let mut signer = None;
         if let Some(signature) = &mut signature {
             if signature.needs_body() {
                 buffered = self.room_for(body).await;

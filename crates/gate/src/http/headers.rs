@@ -10,7 +10,7 @@ use hyper::{Method, Uri, Version};
 
 use super::names_host;
 use crate::GateError;
-use crate::outside::Route;
+use crate::outbound::Route;
 
 /// Checks each name that the request gives its host, and leaves it with one `Host` header and a bare path.
 pub(super) fn settle_host(

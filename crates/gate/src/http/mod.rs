@@ -30,7 +30,7 @@ use self::upstream::Pool;
 pub(crate) use self::upstream::Pools;
 use crate::GateError;
 use crate::gate::Shared;
-use crate::outside::{Route, Stream};
+use crate::outbound::{Route, Stream};
 
 /// Bounds a request's head, and what one connection buffers in each direction.
 const MAX_BUFFER: usize = 256 * 1024;

@@ -84,7 +84,8 @@ pub(super) async fn scrub_body(
         head.headers.remove(CONTENT_LENGTH);
         head.headers.remove(CONTENT_ENCODING);
     }
-    let (session, input) = (Arc::clone(session), Bytes::new());
+    let session = Arc::clone(session);
+    let input = Bytes::new();
     let body = Scrubbed {
         session,
         body,

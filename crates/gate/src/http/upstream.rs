@@ -16,7 +16,7 @@ use pinfold_policy::Host;
 use super::body::{self, Body};
 use super::{CONNECTION_WINDOW, MAX_BUFFER, STREAM_WINDOW, Session, headers};
 use crate::gate::Shared;
-use crate::outside::{Proxy, Route, Stream};
+use crate::outbound::{Proxy, Route, Stream};
 use crate::{GateError, lock};
 
 /// Shorter than servers and routers keep an idle connection.
@@ -213,7 +213,8 @@ impl Session {
 
     /// Returns the stream, and whether HTTP/2 runs on it.
     async fn open_stream(&self) -> Result<(Box<dyn Stream>, bool), GateError> {
-        let (verifier, host) = (&self.shared.config.trust.verifier, &self.route.host);
+        let verifier = &self.shared.config.trust.verifier;
+        let host = &self.route.host;
         let dialled = lock(&self.dialled).take().map(|(stream, _)| stream).filter(is_still_open);
         let stream: Box<dyn Stream> = match (self.request_proxy(), self.proxy(), dialled) {
             (Some(proxy), ..) => proxy.connect(verifier).await?,

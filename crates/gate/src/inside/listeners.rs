@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::syn::{self, Syn};
 use super::{Inside, Namespace, OWN_ADDRESS, stream_socket};
-use crate::outside::connect_request;
+use crate::outbound::connect_request;
 use crate::{connection, lock};
 
 const BACKLOG: i32 = 4096;
@@ -73,9 +73,11 @@ impl Inside {
                         syn.reset(&SockRef::from(&raw));
                     }
                 },
-                None => syn::closed_loopback_port(packet)
-                    .into_iter()
-                    .for_each(|port| self.found_closed((Ipv4Addr::LOCALHOST, port).into())),
+                None => {
+                    if let Some(port) = syn::closed_loopback_port(packet) {
+                        self.found_closed((Ipv4Addr::LOCALHOST, port).into());
+                    }
+                }
             }
         }
     }
@@ -135,7 +137,8 @@ impl Inside {
     }
 
     pub(super) fn accept_always(self: &Arc<Self>, listener: Socket) -> io::Result<()> {
-        let (listener, inside) = (TcpListener::from_std(listener.into())?, Arc::clone(self));
+        let listener = TcpListener::from_std(listener.into())?;
+        let inside = Arc::clone(self);
         tokio::spawn(async move {
             loop {
                 inside.hand_over(accept(&listener).await);

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::ports::Ports;
 use super::{Inside, listeners};
-use crate::outside::{Route, connect_request, private_address};
+use crate::outbound::{Route, connect_request, private_address};
 use crate::warden::until_allowed;
 use crate::{SetupError, Warden, lock};
 
@@ -62,7 +62,8 @@ fn local_addresses(host: &Host, port: u16) -> impl Iterator<Item = SocketAddr> +
 impl Inside {
     /// A program has just been refused by the kernel.
     pub(super) fn found_closed(self: &Arc<Self>, address: SocketAddr) {
-        let (host, port) = (lock(&self.names).host_at(address.ip()), address.port());
+        let host = lock(&self.names).host_at(address.ip());
+        let port = address.port();
         let mut noticed = lock(&self.noticed);
         if lock(&self.taken).contains(&port) && host.is_localhost()
             || noticed.len() >= MAX_NOTICED
@@ -70,7 +71,8 @@ impl Inside {
         {
             return;
         }
-        let (inside, unsent) = (Arc::clone(self), self.shared.unsent());
+        let inside = Arc::clone(self);
+        let unsent = self.shared.unsent();
         tokio::spawn(async move {
             // Most closed ports on the loopback are the run's own business.
             if host.is_localhost() && !Ports::open_on_host().contains(&port) {
@@ -89,7 +91,8 @@ impl Inside {
     }
 
     async fn lead_out(self: &Arc<Self>, host: &Host, address: SocketAddr) {
-        let (warden, port) = (self.shared.warden(), address.port());
+        let warden = self.shared.warden();
+        let port = address.port();
         match Route::admit(warden, host, port, false).await {
             // A yes for once must serve a connection that can be made.
             Ok(route) => drop(lock(&self.admitted).insert((host.clone(), port), route)),

@@ -24,7 +24,7 @@ use self::dns::Names;
 pub(crate) use self::offer::LOOK_EVERY;
 pub(crate) use self::publish::Published;
 use crate::gate::Shared;
-use crate::outside::Route;
+use crate::outbound::Route;
 use crate::{SetupError, Warden, lock};
 
 /// The run's network namespace.
@@ -65,8 +65,8 @@ impl Sockets {
         let dns = socket(namespace, DNS)?;
         dns.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 53)).into())?;
 
-        let (mut standing, mut taken) =
-            (Vec::new(), BTreeSet::from_iter(published.iter().copied()));
+        let mut standing = Vec::new();
+        let mut taken = BTreeSet::from_iter(published.iter().copied());
         for address in loopback::leading_out(warden, published)? {
             taken.extend(address.ip().is_loopback().then_some(address.port()));
             standing.extend(unless_ipv6_is_off(listeners::listen(namespace, address))?);
@@ -112,7 +112,8 @@ impl Inside {
         sockets: Sockets,
         shared: &Arc<Shared>,
     ) -> io::Result<Arc<Self>> {
-        let (started, taken) = (sockets.started, sockets.taken.into());
+        let started = sockets.started;
+        let taken = sockets.taken.into();
         let (names, listening, noticed, admitted) = Default::default();
         let inside = Arc::new(Self {
             namespace,

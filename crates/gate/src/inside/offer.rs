@@ -39,7 +39,8 @@ impl Inside {
     pub(super) async fn offer_servers(self: Arc<Self>) {
         tokio::time::sleep(LOOK_EVERY.saturating_sub(self.started.elapsed())).await;
         let Ok(ports) = Ports::inside(&*self.namespace) else { return };
-        let (warden, mut questions) = (self.shared.warden(), 0);
+        let warden = self.shared.warden();
+        let mut questions = 0;
         let mut sightings: VecDeque<BTreeSet<u16>> =
             VecDeque::from(vec![BTreeSet::new(); SIGHTINGS]);
         loop {
@@ -70,7 +71,8 @@ impl Inside {
     }
 
     async fn offer(self: Arc<Self>, port: u16) {
-        let (warden, (request, effects)) = (self.shared.warden(), describe(port));
+        let warden = self.shared.warden();
+        let (request, effects) = describe(port);
         let mut decided = warden.decide(request.clone(), &effects).await;
         if decided.is_err() {
             until_allowed(warden, &request, &effects).await;

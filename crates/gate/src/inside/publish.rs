@@ -38,7 +38,8 @@ impl Published {
     pub(crate) fn serve(self, inside: &Arc<Inside>) -> io::Result<()> {
         for (port, listener) in self.0 {
             listener.set_nonblocking(true)?;
-            let (listener, inside) = (TcpListener::from_std(listener)?, Arc::clone(inside));
+            let listener = TcpListener::from_std(listener)?;
+            let inside = Arc::clone(inside);
             tokio::spawn(async move {
                 loop {
                     tokio::spawn(lead_in(

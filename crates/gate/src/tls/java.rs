@@ -46,7 +46,8 @@ pub(super) fn stores(
         ["lib/security/cacerts", "jre/lib/security/cacerts"].map(|store| home.join(store))
     });
 
-    let (mut seen, mut stores) = (Vec::new(), Vec::new());
+    let mut seen = Vec::new();
+    let mut stores = Vec::new();
     for path in SYSTEM_STORES.map(PathBuf::from).into_iter().chain(paths) {
         // A run may have made the link that leads here, so it must end at what is plainly a trust store.
         let Some(file) = path.metadata().ok().filter(fs::Metadata::is_file) else {
@@ -68,7 +69,8 @@ pub(super) fn stores(
 }
 
 fn changes(path: &Path, length: u64, added: &[CertificateDer<'_>]) -> Option<Changes> {
-    let (mut file, mut head) = (File::open(path).ok()?, [0; HEAD_LENGTH]);
+    let mut file = File::open(path).ok()?;
+    let mut head = [0; HEAD_LENGTH];
     file.read_exact(&mut head).ok()?;
     let mut added: Vec<&[u8]> = added.iter().map(AsRef::as_ref).collect();
     let other_format;
@@ -100,7 +102,8 @@ fn changes(path: &Path, length: u64, added: &[CertificateDer<'_>]) -> Option<Cha
     let password: Vec<u8> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
     let mut seal =
         Sha1::new().chain_update(password).chain_update("Mighty Aphrodite").chain_update(&head);
-    let (mut entries, mut piece) = (file.take(kept), [0; 16 << 10]);
+    let mut entries = file.take(kept);
+    let mut piece = [0; 16 << 10];
     while let length @ 1.. = entries.read(&mut piece).ok()? {
         seal.update(piece.get(..length)?);
     }

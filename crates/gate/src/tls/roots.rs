@@ -83,7 +83,9 @@ impl Roots {
             .flatten()
             .map(|entry| entry.path())
             .filter(|it| it.is_file());
-        files.flat_map(fs::read).for_each(|text| copy_certificates(&text, &mut roots.extra));
+        for text in files.flat_map(fs::read) {
+            copy_certificates(&text, &mut roots.extra);
+        }
         roots
     }
 

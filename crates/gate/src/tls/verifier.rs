@@ -13,7 +13,7 @@ use tokio_rustls::TlsConnector;
 
 use super::{HTTP1, HTTP2, Roots, provider};
 use crate::GateError;
-use crate::outside::Stream;
+use crate::outbound::Stream;
 
 pub(crate) struct Verifier {
     pub(super) roots: Roots,
@@ -51,7 +51,7 @@ impl Verifier {
             connect.await.map_err(|source| GateError::Tls { host: host.clone(), source })?;
         let http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
         let (reader, writer) = tokio::io::split(stream);
-        Ok((Box::new(tokio::io::join(Unceremonious(reader), writer)), http2))
+        Ok((Box::new(tokio::io::join(EndWithoutCloseNotify(reader), writer)), http2))
     }
 
     fn connectors(&self) -> Result<Connectors, rustls::Error> {
@@ -70,9 +70,9 @@ impl Verifier {
 
 /// Many servers close without TLS's farewell, and clients take that for the end. HTTP still notices a body that falls
 /// short of its framing.
-struct Unceremonious<R>(R);
+struct EndWithoutCloseNotify<R>(R);
 
-impl<R: AsyncRead + Unpin> AsyncRead for Unceremonious<R> {
+impl<R: AsyncRead + Unpin> AsyncRead for EndWithoutCloseNotify<R> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -42,7 +42,8 @@ pub async fn set_up(hub: &Hub, args: &Args) -> Result<()> {
     let is_good =
         "SELECT 1 FROM codes WHERE hash = $1 AND adapter = '' AND NOT EXISTS (SELECT 1 FROM users)";
     sql!(hub.store, is_good, &code)?.pop().ok_or_else(Failure::bad_credentials)?;
-    let (name, hash) = (args.new_name("user")?, password::hash(args.text("password")).await?);
+    let name = args.new_name("user")?;
+    let hash = password::hash(args.text("password")).await?;
 
     let db = hub.store.begin_alone().await?;
     sql!(db, is_good, &code)?.pop().ok_or_else(Failure::bad_credentials)?;
@@ -80,8 +81,8 @@ async fn insert(
 }
 
 pub async fn create(call: Call) -> Result<Value> {
-    let (name, hash) =
-        (call.args.new_name("name")?, password::hash(call.args.text("password")).await?);
+    let name = call.args.new_name("name")?;
+    let hash = password::hash(call.args.text("password")).await?;
     let db = call.hub.store.begin_alone().await?;
     let uid = insert(&db, name, call.args.words("groups"), hash).await?;
     db.commit().await?;
@@ -106,7 +107,8 @@ pub async fn set_groups(call: Call) -> Result<Value> {
 
 pub async fn set_password(call: Call) -> Result<Value> {
     password::check(call.hub, &call.who.principal.name, call.args.text("current"), None).await?;
-    let (uid, hash) = (subject(&call).await?, password::hash(call.args.text("password")).await?);
+    let uid = subject(&call).await?;
+    let hash = password::hash(call.args.text("password")).await?;
     let db = call.hub.store.begin().await?;
     sql!(db, "UPDATE users SET password = $2 WHERE uid = $1 AND password IS NOT NULL", uid, hash)?;
     // The connection that asks stays, so that it hears the answer.
@@ -153,8 +155,8 @@ pub async fn list_groups(call: Call) -> Result<Value> {
 }
 
 pub async fn set_group(call: Call) -> Result<Value> {
-    let (name, granted) =
-        (call.args.new_name("name")?, capabilities(call.args.words("capabilities"))?);
+    let name = call.args.new_name("name")?;
+    let granted = capabilities(call.args.words("capabilities"))?;
     if name == ROOT_GROUP {
         return Err(Code::Conflict.because("the group root always has *"));
     }

@@ -94,14 +94,15 @@ impl Shown {
 /// Takes the whole list of a device's open asks, and returns the answers that wait for it.
 pub async fn sync(mut call: Call) -> Result<Value> {
     let asks: Vec<Reported> = call.args.take("asks")?;
-    let (device, owner) = (call.who.device.as_deref().unwrap_or_default(), call.uid());
+    let device = call.who.device.as_deref().unwrap_or_default();
+    let owner = call.uid();
     let mut rows = Vec::new();
     for Reported { mut listing, preview, fingerprint } in asks {
         let is_plain =
             listing.id.len() <= 32 && listing.id.bytes().all(|byte| byte.is_ascii_hexdigit());
         listing.id = format!("{}@{device}", listing.id);
-        let (listed, preview) =
-            (serde_json::to_string(&listing)?, serde_json::to_string(&preview)?);
+        let listed = serde_json::to_string(&listing)?;
+        let preview = serde_json::to_string(&preview)?;
         if !is_plain
             || rows.len() == MOST_ASKS
             || listed.len() + preview.len() + fingerprint.len() > 2 * LARGEST_PREVIEW
@@ -185,7 +186,8 @@ pub async fn deny(call: Call) -> Result<Value> {
 }
 
 async fn answer(call: Call, choice: Choice) -> Result<Value> {
-    let (id, approver) = (call.args.text("id"), &call.who.principal.name);
+    let id = call.args.text("id");
+    let approver = &call.who.principal.name;
     let db = call.hub.store.begin().await?;
     // Of all who answer, on whichever hub, this finds the ask waiting for one.
     let answered = sql!(

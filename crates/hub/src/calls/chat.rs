@@ -42,8 +42,9 @@ async fn linked(call: &Call) -> Result<Option<u32>> {
 
 /// The reply to a message, if it gets one. Nothing that is written in a chat is ever acted on.
 pub async fn inbound(call: Call) -> Result<Value> {
-    let (store, adapter, actor) =
-        (&call.hub.store, call.args.text("adapter"), call.args.text("actor"));
+    let store = &call.hub.store;
+    let adapter = call.args.text("adapter");
+    let actor = call.args.text("actor");
     let limits = [(format!("chat {}", crate::identity::digest(&format!("{adapter} {actor}"))), 5)];
     if !call.args.flag("direct") || throttle::spend(store, &limits).await.is_err() {
         return Ok(Value::Null);
@@ -55,7 +56,8 @@ pub async fn inbound(call: Call) -> Result<Value> {
         )
         .into());
     }
-    let (code, db) = (new_code(2)?, store.begin().await?);
+    let code = new_code(2)?;
+    let db = store.begin().await?;
     sql!(db, "DELETE FROM codes WHERE adapter = $1 AND actor = $2", adapter, actor)?;
     sql!(
         db,
@@ -82,7 +84,9 @@ pub async fn link(call: Call) -> Result<Value> {
     };
     let code =
         sql!(db, spend, code_digest(call.args.text("code")), now())?.pop().ok_or_else(stale)?;
-    let (adapter, actor, label) = (code.text("adapter"), code.text("actor"), code.text("label"));
+    let adapter = code.text("adapter");
+    let actor = code.text("actor");
+    let label = code.text("label");
     sql!(
         db,
         "INSERT INTO links VALUES ($1, $2, $3, $4, $5)",
@@ -113,7 +117,8 @@ pub async fn links(call: Call) -> Result<Value> {
 }
 
 pub async fn unlink(call: Call) -> Result<Value> {
-    let (adapter, actor) = (call.args.text("adapter"), call.args.text("actor"));
+    let adapter = call.args.text("adapter");
+    let actor = call.args.text("actor");
     let db = call.hub.store.begin().await?;
     let removed = sql!(
         db,
@@ -189,7 +194,8 @@ fn button(prompt: &str, choice: Choice, confirmed: Option<&str>) -> Button {
 }
 
 fn prompt(row: &Row) -> Result<Prompt> {
-    let (prompt, (mut text, mut shown)) = (row.text("prompt"), shown(row)?);
+    let prompt = row.text("prompt");
+    let (mut text, mut shown) = shown(row)?;
     if row.int("is_waiting") == 0 {
         text += &format!("\n\nThis was {}.", fate(row));
         shown.choices.clear();
@@ -210,9 +216,11 @@ pub async fn sent(call: Call) -> Result<Value> {
 
 /// Answers as the linked person, through the same decision as any call of theirs. A dangerous request takes a second press.
 pub async fn answer(call: Call) -> Result<Value> {
-    let (adapter, mut words) = (call.args.text("adapter"), call.args.text("button").split(' '));
-    let (prompt, choice, confirmed) =
-        (words.next().unwrap_or_default(), words.next(), words.next());
+    let adapter = call.args.text("adapter");
+    let mut words = call.args.text("button").split(' ');
+    let prompt = words.next().unwrap_or_default();
+    let choice = words.next();
+    let confirmed = words.next();
     let choice: Choice = serde_json::from_value(choice.into())?;
     let found = sql!(
         call.hub.store,

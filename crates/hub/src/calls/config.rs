@@ -41,7 +41,8 @@ pub fn is_sensitive(key: &str) -> bool {
 
 /// Each as `KEY=YAML`.
 pub async fn policies(store: &Store, owner: u32) -> Result<Vec<String>> {
-    let (shared, own) = (format!("config/{POLICY}"), format!("users/{owner}/{POLICY}"));
+    let shared = format!("config/{POLICY}");
+    let own = format!("users/{owner}/{POLICY}");
     let layers =
         sql!(store, "SELECT * FROM config WHERE key IN ($1, $2) ORDER BY key", shared, own)?;
     Ok(layers
@@ -97,7 +98,8 @@ fn scope(key: &str) -> Scope {
 }
 
 pub async fn set(call: Call) -> Result<Value> {
-    let (key, value) = (call.args.text("key"), call.args.text("value"));
+    let key = call.args.text("key");
+    let value = call.args.text("value");
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
@@ -151,7 +153,8 @@ pub async fn set(call: Call) -> Result<Value> {
 }
 
 pub async fn remove(call: Call) -> Result<Value> {
-    let (key, db) = (call.args.text("key"), call.hub.store.begin().await?);
+    let key = call.args.text("key");
+    let db = call.hub.store.begin().await?;
     sql!(db, "DELETE FROM config WHERE key = $1 RETURNING key", key)?
         .pop()
         .ok_or_else(|| call.missing())?;

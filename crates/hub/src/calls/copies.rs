@@ -60,7 +60,8 @@ impl<'a> Source<'a> {
                 Code::TooLarge.because(format!("a part holds at most {PART_EVENTS} events"))
             );
         }
-        let (mut tip, mut rows) = (part.after, Vec::with_capacity(part.entries.len()));
+        let mut tip = part.after;
+        let mut rows = Vec::with_capacity(part.entries.len());
         for text in part.entries {
             let entry: Entry = serde_json::from_str(&text)?;
             tip = tip.then(&entry).map_err(broken)?;
@@ -128,9 +129,9 @@ impl<'a> Source<'a> {
         if signed.is_some() {
             header.vouches_for(tip, PublicKey::parse(chain.text("key"))?).map_err(broken)?;
         }
-        rows.iter_mut()
-            .filter_map(|row| row.first_mut())
-            .for_each(|cell| *cell = chain.text("id").into());
+        for cell in rows.iter_mut().filter_map(|row| row.first_mut()) {
+            *cell = chain.text("id").into();
+        }
         db.many("INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)", &rows)
             .await?;
         db.commit().await?;
@@ -191,7 +192,8 @@ async fn entries(store: &Store, chain: &Row, after: u64) -> Result<Vec<Row>> {
 
 pub async fn verify(call: Call) -> Result<Value> {
     let (chain, header) = signed(&call).await?;
-    let (start, end): (Place, _) = (chain.parsed("start")?, header.end().seq);
+    let start: Place = chain.parsed("start")?;
+    let end = header.end().seq;
     let mut place = start;
     while place.seq < end {
         let rows = entries(&call.hub.store, &chain, place.seq).await?;
@@ -222,6 +224,7 @@ pub async fn export(call: Call) -> Result<Value> {
     let rows =
         entries(&call.hub.store, &chain, call.args.number("after").unwrap_or(start.seq)).await?;
     let lines: Vec<_> = rows.iter().map(|row| json!([row.int("seq"), row.text("entry")])).collect();
-    let (last, header) = (header.end().seq, serde_json::to_string(&header.for_copy(start))?);
+    let last = header.end().seq;
+    let header = serde_json::to_string(&header.for_copy(start))?;
     Ok(json!({ "id": chain.text("id"), "header": header, "last": last, "lines": lines }))
 }

@@ -77,7 +77,8 @@ pub async fn add(call: Call) -> Result<Value> {
             Code::Invalid.because(format!("names like {name} are the hub's own; choose another"))
         );
     }
-    let (kept, (low, high)) = (tokens::narrowed(&call)?, call.scope());
+    let kept = tokens::narrowed(&call)?;
+    let (low, high) = call.scope();
     let db = call.hub.store.begin().await?;
     let added = sql!(
         db,
@@ -94,7 +95,9 @@ pub async fn add(call: Call) -> Result<Value> {
         .ok_or_else(|| Code::Conflict.because(format!("{name} is taken")))?
         .uid("owner");
     sql!(db, "DELETE FROM tokens WHERE owner = $1 AND device = $2", owner, name)?;
-    let (role, device, capabilities) = (Role::Driver, Some(name), kept.as_deref());
+    let role = Role::Driver;
+    let device = Some(name);
+    let capabilities = kept.as_deref();
     let new = NewToken {
         owner,
         role,

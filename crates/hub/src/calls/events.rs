@@ -61,7 +61,9 @@ async fn matching(call: &Call, filter: &Args, limit: u64) -> Result<(Vec<Value>,
     }
     if let Some(before) = filter.maybe("before") {
         let mut parts = before.split('_');
-        let (time, chain, seq) = (parts.next(), parts.next(), parts.next());
+        let time = parts.next();
+        let chain = parts.next();
+        let seq = parts.next();
         let number = |text: Option<&str>| text?.parse::<i64>().ok();
         let (Some(time), Some(seq)) = (number(time), number(seq)) else {
             return Err(Code::Invalid.because("`before` is not the cursor of an event"));
@@ -87,7 +89,8 @@ async fn matching(call: &Call, filter: &Args, limit: u64) -> Result<(Vec<Value>,
         "lower(summary) LIKE # ESCAPE '!'",
         filter.maybe("text").map(|it| format!("%{}%", escaped(&it.to_ascii_lowercase()))),
     );
-    let (order, store) = ("ORDER BY time DESC, chain DESC, seq DESC", &call.hub.store);
+    let order = "ORDER BY time DESC, chain DESC, seq DESC";
+    let store = &call.hub.store;
     let window = if all.sql.is_empty() { limit } else { SEARCHED_EVENTS };
     let statement = format!(
         "SELECT time, chain, seq, entry, (SELECT machine FROM chains WHERE id = chain) AS machine FROM \

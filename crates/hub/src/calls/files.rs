@@ -74,7 +74,8 @@ pub async fn read(call: Call) -> Result<Value> {
 }
 
 pub async fn write(call: Call) -> Result<Value> {
-    let (path, content) = (path(&call)?, call.args.text("content"));
+    let path = path(&call)?;
+    let content = call.args.text("content");
     if views::holds(&path) {
         return Err(Code::Forbidden.because(format!("{path} is a read-only view")));
     }
@@ -133,7 +134,8 @@ async fn commit_within_quota(db: Connection<'_>, stored: &[Row]) -> Result<()> {
 }
 
 pub async fn edit(call: Call) -> Result<Value> {
-    let (path, old) = (path(&call)?, call.args.text("old_string"));
+    let path = path(&call)?;
+    let old = call.args.text("old_string");
     let before = content(&call, &path).await?;
     if old.is_empty() || before.matches(old).take(2).count() != 1 {
         return Err(Code::Conflict.because(format!("{path} must hold old_string exactly once")));
@@ -166,7 +168,8 @@ pub async fn chmod(call: Call) -> Result<Value> {
         .ok()
         .filter(|mode| (0..=0o777).contains(mode));
     let mode = mode.ok_or_else(|| Code::Invalid.because("write a mode such as 640"))?;
-    let (path, db) = (path(&call)?, call.hub.store.begin_alone().await?);
+    let path = path(&call)?;
+    let db = call.hub.store.begin_alone().await?;
     let group = call.args.maybe("group");
     accounts::existing_groups(&db, group.into_iter().collect()).await?;
     let change =
@@ -244,7 +247,9 @@ pub async fn search(call: Call) -> Result<Value> {
                 .map(|(number, line): (u64, _)| format!("{path}:{number}:{line:.500}")),
         );
     };
-    views::under(&call, &top).await?.iter().for_each(|(path, text)| look(path, text));
+    for (path, text) in views::under(&call, &top).await?.iter() {
+        look(path, text);
+    }
     for path in files.iter().map(|file| file.text("path")) {
         look(path, &content(&call, path).await?);
         tokio::task::yield_now().await;

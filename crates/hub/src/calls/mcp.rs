@@ -12,7 +12,8 @@ use crate::{Code, Result};
 const PROTOCOL: &str = "2025-06-18";
 
 pub async fn add(call: Call) -> Result<Value> {
-    let (name, url) = (call.args.new_name("name")?, call.args.text("url"));
+    let name = call.args.new_name("name")?;
+    let url = call.args.text("url");
     oauth::reach(&call, url).await?;
     let seal = call
         .hub

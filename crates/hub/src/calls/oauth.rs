@@ -159,7 +159,8 @@ pub async fn forget(call: Call) -> Result<Value> {
 }
 
 pub async fn forget_in(table: &str, noun: &str, call: Call) -> Result<Value> {
-    let (name, owner) = (call.args.new_name("name")?, accounts::subject(&call).await?);
+    let name = call.args.new_name("name")?;
+    let owner = accounts::subject(&call).await?;
     let gone = sql!(
         call.hub.store,
         &format!("DELETE FROM {table} WHERE owner = $1 AND name = $2 RETURNING name"),

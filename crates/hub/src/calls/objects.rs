@@ -60,7 +60,8 @@ impl Object {
     }
 
     pub async fn find(self, caller: &Caller, args: &Args) -> Result<Found> {
-        let (store, me) = (&caller.hub.store, &caller.who.principal);
+        let store = &caller.hub.store;
+        let me = &caller.who.principal;
         match self {
             Self::None => Ok(("the hub".into(), Holders::everyone())),
             Self::Hub => Ok(("the hub's list of users and groups".into(), Holders::default())),
@@ -100,7 +101,8 @@ impl Object {
                 named("ledger", args.text("ledger"), owner_of(chain.as_ref()))
             }
             Self::Link => {
-                let (adapter, actor) = (args.text("adapter"), args.text("actor"));
+                let adapter = args.text("adapter");
+                let actor = args.text("actor");
                 let link = sql!(
                     store,
                     "SELECT owner FROM links WHERE adapter = $1 AND actor = $2",

@@ -103,7 +103,8 @@ pub async fn refs(call: Call) -> Result<Value> {
 }
 
 pub async fn set_visibility(call: Call) -> Result<Value> {
-    let (repo, visibility) = (named(&call).await?, call.args.text("visibility"));
+    let repo = named(&call).await?;
+    let visibility = call.args.text("visibility");
     if package_name(&repo).is_some() || !["public", "private"].contains(&visibility) {
         return Err(Code::Invalid
             .because("a repository is public or private, and a package is shared by its review"));
@@ -136,7 +137,8 @@ pub async fn show_package(call: Call) -> Result<Value> {
         .await
         .map_err(|_| absent())?;
     let files = repository.output(&["ls-tree", "-r", "--long", "HEAD"]).await?;
-    let (repo, name) = (&repository.row, call.args.text("name"));
+    let repo = &repository.row;
+    let name = call.args.text("name");
     let text = format!(
         "{manifest}\nFiles:\n{files}\nRefs:\n{}\nTo enable it: pinfold hub package review {name} {}\n",
         repo.text("refs"),
@@ -147,7 +149,8 @@ pub async fn show_package(call: Call) -> Result<Value> {
 
 /// With the digest of what was shown, enables a package. Without one, disables it.
 pub async fn review_package(call: Call) -> Result<Value> {
-    let (repo, reviewed) = (named(&call).await?, call.args.maybe("digest"));
+    let repo = named(&call).await?;
+    let reviewed = call.args.maybe("digest");
     if reviewed.is_some_and(|reviewed| reviewed != contents(&repo)) {
         return Err(Code::Conflict.because(
             "the package is not as it was shown; look again with `pinfold hub package show`",

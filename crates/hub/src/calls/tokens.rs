@@ -23,8 +23,8 @@ pub fn check_known(granted: &[Capability]) -> Result<()> {
 
 /// What a new token keeps: what was asked for, and never more than the token that makes it.
 pub fn narrowed(call: &Call) -> Result<Option<Vec<Capability>>> {
-    let (asked, own) =
-        (capabilities(call.args.words("capabilities"))?, &call.who.principal.narrowed);
+    let asked = capabilities(call.args.words("capabilities"))?;
+    let own = &call.who.principal.narrowed;
     check_known(&asked)?;
     let is_kept =
         |one: &&Capability| own.iter().all(|own| own.iter().any(|it| it.covers(one.as_str())));
@@ -55,7 +55,8 @@ pub async fn create(call: Call) -> Result<Value> {
     let expires_at =
         life.map(|life| now().saturating_add(life.as_millis().try_into().unwrap_or(i64::MAX)));
 
-    let (label, kept) = (call.args.text("label"), narrowed(&call)?);
+    let label = call.args.text("label");
+    let kept = narrowed(&call)?;
     let db = call.hub.store.begin().await?;
     let new = NewToken {
         owner,

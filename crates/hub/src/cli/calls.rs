@@ -102,7 +102,8 @@ fn add(parent: Command, words: &[&'static str], spec: &'static Spec) -> Command 
 }
 
 fn argument(parameter: &'static Parameter) -> Option<Arg> {
-    let (name, help) = (parameter.name.as_str(), parameter.help.as_deref().unwrap_or_default());
+    let name = parameter.name.as_str();
+    let help = parameter.help.as_deref().unwrap_or_default();
     let plain = Arg::new(name).value_name(&*name.to_uppercase().leak()).help(help);
     Some(match parameter.form {
         Form::Word => plain.required(true),
@@ -133,8 +134,8 @@ fn value(
     Parameter { name, form, help }: &Parameter,
     matches: &ArgMatches,
 ) -> Result<Option<Value>> {
-    let (given, help) =
-        (|| matches.get_one::<String>(name).cloned(), help.as_deref().unwrap_or(name));
+    let given = || matches.get_one::<String>(name).cloned();
+    let help = help.as_deref().unwrap_or(name);
     Ok(match form {
         Form::Word | Form::Maybe | Form::Option => given().map(Value::from),
         Form::Time => {

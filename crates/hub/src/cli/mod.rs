@@ -159,7 +159,8 @@ async fn perform(command: Command) -> Result<()> {
 
 /// The file is private, and takes the place of an older one only when it is whole.
 async fn back_up(file: PathBuf, storage: Storage) -> Result<()> {
-    let (file, (_, store)) = (std::path::absolute(file)?, storage.open().await?);
+    let file = std::path::absolute(file)?;
+    let (_, store) = storage.open().await?;
     let unwritable = || Code::Unavailable.cannot(format!("write {}", visible_path(&file)));
     let draft = pinfold_plumbing::Draft::new(&file).map_err(unwritable())?;
     let rows = backup::write(&store, BufWriter::new(&draft.file)).await?;

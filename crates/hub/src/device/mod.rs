@@ -1,6 +1,6 @@
 //! A machine that has joined a hub: it takes calls, and sends its asks and its ledger.
 
-pub mod courier;
+pub mod hub_sync;
 mod tools;
 
 use std::ffi::OsString;
@@ -15,11 +15,11 @@ use crate::Result;
 use crate::client::Saved;
 use crate::identity::capabilities;
 use crate::wire::{Incoming, Peer};
-use courier::Courier;
+use hub_sync::HubSync;
 use tools::Tools;
 
 /// How long the last events of a run may take to reach the hub. What does not is sent the next time.
-const LAST_ERRAND: Duration = Duration::from_secs(5);
+const LAST_SYNC_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,11 +33,12 @@ pub struct Options {
 
 /// Takes calls in the current directory's workspace until the hub turns this device away.
 pub async fn serve(options: Options) -> Result<()> {
-    let (login, courier) = (Saved::Device.load()?, Courier::start()?);
+    let login = Saved::Device.load()?;
+    let hub_sync = HubSync::start()?;
     let offered = capabilities(&options.implements)?;
     crate::calls::check_known(&offered)?;
-    // Before the sandbox, which is a run and sends for a courier of its own.
-    courier.has_post();
+    // Before the sandbox, which is a run and sends for a sync process of its own.
+    hub_sync.has_post();
     let tools = Rc::new(Tools::start(options.flags, offered).await?);
     let greeting = json!({
         "role": "driver",
@@ -51,34 +52,35 @@ pub async fn serve(options: Options) -> Result<()> {
     };
     let work = async |hub: &Peer, who: &crate::calls::Args| {
         say(format!("{} is online at {}", who.text("device"), login.hub));
-        courier.follow(hub).await
+        hub_sync.follow(hub).await
     };
     login.stay_connected(greeting, on_call, work).await
 }
 
 /// Sends what is new. With `follow`, goes on until standard input ends, as it does with the run that started this.
 pub async fn sync(follow: bool) -> Result<()> {
-    let (login, courier) = (Saved::Device.load()?, Courier::start()?);
+    let login = Saved::Device.load()?;
+    let hub_sync = HubSync::start()?;
     let greeting = json!({ "role": "driver" });
-    let errand = async {
+    let sync_once = async {
         let (hub, _) = login.connect(greeting.clone(), |_, _| {}).await?;
-        courier.errand(&hub).await
+        hub_sync.sync_once(&hub).await
     };
     if !follow {
-        return errand.await;
+        return sync_once.await;
     }
     let following = async {
         // Where `device serve` or another run has the post, no second connection is made.
-        courier.take_post().await;
+        hub_sync.take_post().await;
         login
-            .stay_connected(greeting.clone(), |_, _| {}, async |hub, _| courier.follow(hub).await)
+            .stay_connected(greeting.clone(), |_, _| {}, async |hub, _| hub_sync.follow(hub).await)
             .await
     };
     tokio::select! {
         biased;
         outcome = following => outcome,
         _ = spawn_blocking(|| std::io::copy(&mut std::io::stdin(), &mut std::io::sink())) => {
-            tokio::time::timeout(LAST_ERRAND, errand).await.unwrap_or(Ok(()))
+            tokio::time::timeout(LAST_SYNC_TIMEOUT, sync_once).await.unwrap_or(Ok(()))
         }
     }
 }

@@ -91,10 +91,8 @@ impl Server {
         let mut child = spawned.map_err(Code::Unavailable.cannot("start `pinfold mcp serve`"))?;
         let (input, output) =
             child.stdin.take().zip(child.stdout.take()).ok_or(std::io::Error::other("no pipes"))?;
-        let (input, output) = (
-            pipe::Sender::from_owned_fd(input.into())?,
-            pipe::Receiver::from_owned_fd(output.into())?,
-        );
+        let input = pipe::Sender::from_owned_fd(input.into())?;
+        let output = pipe::Receiver::from_owned_fd(output.into())?;
         let awaited = Rc::new(RefCell::new(Some(HashMap::new())));
         spawn_local(listen(output, Rc::clone(&awaited)));
         spawn_blocking(move || child.wait());
@@ -117,7 +115,8 @@ impl Server {
 
     async fn request(&self, method: &str, params: Value) -> Result<Value> {
         self.last_id.update(|id| id + 1);
-        let (id, (sender, answer)) = (self.last_id.get(), oneshot::channel());
+        let id = self.last_id.get();
+        let (sender, answer) = oneshot::channel();
         self.awaited.borrow_mut().as_mut().map(|awaited| awaited.insert(id, sender));
         self.write(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
             .await?;

@@ -189,6 +189,7 @@ async fn principal(store: &Store, user: &Row, role: Role) -> Result<Principal> {
     let all = sql!(store, "SELECT * FROM teams")?;
     let own = all.iter().filter(|team| groups.iter().any(|group| group == team.text("name")));
     let capabilities = capabilities(own.flat_map(|team| team.words("capabilities")))?;
-    let (uid, name) = (user.uid("uid"), user.text("name").into());
+    let uid = user.uid("uid");
+    let name = user.text("name").into();
     Ok(Principal { role, uid, name, groups, capabilities, narrowed: None })
 }

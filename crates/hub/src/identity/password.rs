@@ -46,7 +46,8 @@ impl Stored {
         let turn = (QUEUE.try_acquire().map_err(busy)?, HASHING.acquire().await);
         let password = password.to_owned();
         let derive = move || {
-            let (_turn, mut hash) = (turn, [0; 32]);
+            let _turn = turn;
+            let mut hash = [0; 32];
             let params = Params::new(self.argon2id_kib, self.passes, 1, None)?;
             Argon2::new(Algorithm::Argon2id, Version::V0x13, params)
                 .hash_password_into(password.as_bytes(), &self.salt.0, &mut hash)
@@ -73,7 +74,8 @@ pub async fn hash(password: &str) -> Result<String> {
 /// The uid of the user with this name and password. An unknown name takes as long, and is throttled alike.
 pub async fn check(hub: &Hub, name: &str, password: &str, from: Option<IpAddr>) -> Result<u32> {
     let name = name.trim().to_lowercase();
-    let (who, place) = (digest(&name), from.map(|from| from.to_string()).unwrap_or_default());
+    let who = digest(&name);
+    let place = from.map(|from| from.to_string()).unwrap_or_default();
     // The wider limits come last, so that one address cannot lock a user out of the others.
     let limits = [
         (format!("login {who} {place}"), 5),

@@ -51,7 +51,7 @@ enum Notice {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Letter {
+enum ClusterMessage {
     Call { from: String, id: u64, device: String, call: String, order: Value },
     Answer { id: u64, outcome: Result<Value> },
 }
@@ -83,9 +83,12 @@ async fn tell(db: &Connection<'_>, channel: &str, notice: &Notice) -> Result<()>
 impl Hub {
     /// A hub that could be missing a revocation takes no call.
     pub fn check_in_touch(&self) -> Result<()> {
-        let lost =
-            || Code::Unavailable.because("the hub has lost its database, so the call did not run");
-        self.cluster.is_in_touch.get().then_some(()).ok_or_else(lost)
+        if !self.cluster.is_in_touch.get() {
+            return Err(
+                Code::Unavailable.because("the hub has lost its database, so the call did not run")
+            );
+        }
+        Ok(())
     }
 
     /// Commits a change of rights. It holds here on return, and on the other hubs a moment later.
@@ -157,9 +160,11 @@ impl Hub {
     async fn forward(&self, hub: &str, device: String, call: &str, order: Value) -> Result<Value> {
         let Cluster { last_id, awaited, .. } = &self.cluster;
         last_id.update(|id| id + 1);
-        let (id, (caller, answer)) = (last_id.get(), oneshot::channel());
+        let id = last_id.get();
+        let (caller, answer) = oneshot::channel();
         awaited.borrow_mut().insert(id, Awaited { hub: hub.into(), caller });
-        let letter = Letter::Call { from: self.id.clone(), id, device, call: call.into(), order };
+        let letter =
+            ClusterMessage::Call { from: self.id.clone(), id, device, call: call.into(), order };
         if let Err(why) = self.post(hub, &letter).await {
             awaited.borrow_mut().remove(&id);
             return Err(Failure::outcome_unknown(why));
@@ -169,7 +174,7 @@ impl Hub {
         })
     }
 
-    async fn post(&self, hub: &str, letter: &Letter) -> Result<()> {
+    async fn post(&self, hub: &str, letter: &ClusterMessage) -> Result<()> {
         let db = self.store.begin().await?;
         sql!(
             db,
@@ -187,26 +192,28 @@ impl Hub {
             sql!(self.store, "DELETE FROM mail WHERE hub = $1 RETURNING sent_at, letter", &self.id)?
         {
             match row.parsed("letter")? {
-                Letter::Answer { id, outcome } => {
+                ClusterMessage::Answer { id, outcome } => {
                     let awaited = self.cluster.awaited.borrow_mut().remove(&id);
                     awaited.map(|awaited| awaited.caller.send(outcome));
                 }
-                Letter::Call { from, id, device, call, order } => drop(spawn_local(async move {
-                    let outcome = match row.int("sent_at") > live_since() {
-                        true => self.send(&self.id, device, &call, order).await,
-                        false => Err(Code::Offline.because(
-                            "the call reached the device's hub too late, so it did not run",
-                        )),
-                    };
-                    // An answer may come twice, since its caller takes only the first.
-                    let answer = Letter::Answer { id, outcome };
-                    for _ in 0..5 {
-                        if self.post(&from, &answer).await.is_ok() {
-                            break;
+                ClusterMessage::Call { from, id, device, call, order } => {
+                    drop(spawn_local(async move {
+                        let outcome = match row.int("sent_at") > live_since() {
+                            true => self.send(&self.id, device, &call, order).await,
+                            false => Err(Code::Offline.because(
+                                "the call reached the device's hub too late, so it did not run",
+                            )),
+                        };
+                        // An answer may come twice, since its caller takes only the first.
+                        let answer = ClusterMessage::Answer { id, outcome };
+                        for _ in 0..5 {
+                            if self.post(&from, &answer).await.is_ok() {
+                                break;
+                            }
+                            sleep(HEARTBEAT).await;
                         }
-                        sleep(HEARTBEAT).await;
-                    }
-                })),
+                    }))
+                }
             }
         }
         Ok(())

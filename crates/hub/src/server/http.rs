@@ -15,7 +15,7 @@ use hyper::{HeaderMap, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::task::spawn_local;
 
-use super::limits::{Client, Seat, network_of};
+use super::limits::{Client, ConnectionSlot, network_of};
 use super::listener::STRANGERS_TIME;
 use super::{Hub, console, git, session};
 use crate::calls::{Args, Caller};
@@ -47,13 +47,14 @@ pub fn response(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) 
     response
 }
 
-pub async fn serve(hub: &'static Hub, stream: Stream, from: IpAddr, seat: Option<Seat>) {
+pub async fn serve(hub: &'static Hub, stream: Stream, from: IpAddr, seat: Option<ConnectionSlot>) {
     let seat = Rc::new(RefCell::new(seat));
     let service = service_fn(move |request: Request| {
         let forwarded = header(request.headers(), "x-forwarded-for").rsplit(',').next();
         let forwarded =
             forwarded.filter(|_| hub.behind_proxy).and_then(|last| last.trim().parse().ok());
-        let (from, seat) = (forwarded.map_or(from, network_of), Rc::clone(&seat));
+        let from = forwarded.map_or(from, network_of);
+        let seat = Rc::clone(&seat);
         // As a task of its own, it is not dropped halfway when the client hangs up.
         spawn_local(async move { route(hub, request, from, &seat).await.unwrap_or_else(refusal) })
     });
@@ -76,7 +77,7 @@ async fn route(
     hub: &'static Hub,
     request: Request,
     from: IpAddr,
-    seat: &RefCell<Option<Seat>>,
+    seat: &RefCell<Option<ConnectionSlot>>,
 ) -> Result<Response> {
     hub.limits.admit(&Client::Address(from), 0)?;
     // No cookie is ever set, so this only keeps other sites from spending a visitor's login attempts.
@@ -144,9 +145,10 @@ fn upgrade(
     hub: &'static Hub,
     request: Request,
     from: IpAddr,
-    seat: Option<Seat>,
+    seat: Option<ConnectionSlot>,
 ) -> Result<Response> {
-    let (headers, key) = (request.headers(), header(request.headers(), "sec-websocket-key"));
+    let headers = request.headers();
+    let key = header(request.headers(), "sec-websocket-key");
     if !header(headers, "upgrade").eq_ignore_ascii_case("websocket")
         || header(headers, "sec-websocket-version") != "13"
         || key.is_empty()

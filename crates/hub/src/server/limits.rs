@@ -55,7 +55,7 @@ pub struct Limits {
 }
 
 /// One of a client's connections.
-pub struct Seat(&'static Limits, Client);
+pub struct ConnectionSlot(&'static Limits, Client);
 
 impl Limits {
     pub fn new(calls_a_second: u32) -> Self {
@@ -77,7 +77,8 @@ impl Limits {
     }
 
     fn charge(&self, client: &Client, calls: f64) {
-        let (now, mut debts) = (Instant::now(), self.debts.borrow_mut());
+        let now = Instant::now();
+        let mut debts = self.debts.borrow_mut();
         let paid_off = debts.entry(client.clone()).or_insert(now);
         let owed =
             paid_off.saturating_duration_since(now).as_secs_f64() + calls / self.calls_a_second;
@@ -91,9 +92,11 @@ impl Limits {
         call: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-        let (mut call, mut work) = (std::pin::pin!(call), Duration::ZERO);
+        let mut call = std::pin::pin!(call);
+        let mut work = Duration::ZERO;
         let outcome = std::future::poll_fn(|context| {
-            let (before, poll) = (used(), call.as_mut().poll(context));
+            let before = used();
+            let poll = call.as_mut().poll(context);
             work += used().saturating_sub(before);
             poll
         })
@@ -109,7 +112,7 @@ impl Limits {
         outcome
     }
 
-    pub fn seat(&'static self, client: Client) -> Result<Seat> {
+    pub fn seat(&'static self, client: Client) -> Result<ConnectionSlot> {
         let mut connections = self.connections.borrow_mut();
         let count = connections.entry(client.clone()).or_default();
         if *count == MOST_CONNECTIONS {
@@ -118,7 +121,7 @@ impl Limits {
             );
         }
         *count += 1;
-        Ok(Seat(self, client))
+        Ok(ConnectionSlot(self, client))
     }
 
     pub fn sweep(&self) {
@@ -128,7 +131,7 @@ impl Limits {
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         if let Some(count) = self.0.connections.borrow_mut().get_mut(&self.1) {
             *count -= 1;

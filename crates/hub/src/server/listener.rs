@@ -101,7 +101,8 @@ impl Listener {
                 continue;
             };
             // A proxy's connections are everyone's.
-            let (from, seat) = (network_of(from.ip()), !hub.behind_proxy);
+            let from = network_of(from.ip());
+            let seat = !hub.behind_proxy;
             let client = Client::Address(from);
             let seat =
                 seat.then(|| hub.limits.admit(&client, 0).and_then(|()| hub.limits.seat(client)));

@@ -26,7 +26,9 @@ impl Metrics {
     pub fn routed(&self, took: Duration) {
         let within =
             self.routed.iter().zip(BUCKETS).filter(|(_, bound)| took.as_secs_f64() <= *bound);
-        within.for_each(|(count, _)| count.update(|count| count + 1));
+        for (count, _) in within {
+            count.update(|count| count + 1);
+        }
         self.routed_time.update(|time| time + took);
     }
 }

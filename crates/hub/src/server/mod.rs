@@ -31,7 +31,7 @@ pub use cluster::{Scope, live_since};
 
 use crate::calls::copies::{Part, Source};
 use crate::calls::devices::HUB_MARK;
-use crate::device::courier::{self, Keeper};
+use crate::device::hub_sync::{self, LedgerCopy};
 use crate::identity::{code_digest, new_code};
 use crate::store::sealing::{self, Sealer};
 use crate::store::{Store, sql};
@@ -185,9 +185,9 @@ impl Hub {
     async fn copy_own_ledger(&'static self) {
         let Ok(key) = self.ledger.public_key().inspect_err(|error| say(error)) else { return };
         let machine = format!("{HUB_MARK}{:.8}", key.to_string());
-        let keeper = Own(self, Source { machine: &machine, owner: 0 });
+        let copy = Own(self, Source { machine: &machine, owner: 0 });
         loop {
-            match courier::copy(&self.ledger, &keeper).await {
+            match hub_sync::copy(&self.ledger, &copy).await {
                 Ok(()) => self.recorded.notified().await,
                 Err(_) => tokio::time::sleep(10 * COPY_INTERVAL).await,
             }
@@ -198,7 +198,7 @@ impl Hub {
 
 struct Own<'a>(&'a Hub, Source<'a>);
 
-impl Keeper for Own<'_> {
+impl LedgerCopy for Own<'_> {
     /// Calls wait while a part is stored.
     const PART_EVENTS: usize = 64;
 

@@ -11,7 +11,7 @@ use crate::wire::{Endpoint, client};
 use crate::{Code, Result};
 
 const LARGEST_REPLY: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A URL whose host root has allowed, with the addresses that were checked.
 pub struct Outbound(Endpoint, Client);
@@ -48,7 +48,8 @@ impl Warden for AllowList {
 }
 
 pub async fn admit(url: &str, allowed: Vec<HostPattern>) -> Result<Outbound> {
-    let (endpoint, mut policy) = (Endpoint::parse(url)?, Policy::default());
+    let endpoint = Endpoint::parse(url)?;
+    let mut policy = Policy::default();
     policy.allow_hosts("config/allow_network", allowed);
     let admitted = pinfold_gate::admit(&AllowList(policy), &endpoint.host, endpoint.port).await;
     let addresses = admitted.map_err(|error| match error {
@@ -88,6 +89,6 @@ impl Outbound {
             Ok(Response::from_parts(head, bytes))
         };
         let silent = Code::Unavailable.cannot(format!("hear from {}", self.0.host));
-        tokio::time::timeout(PATIENCE, exchange).await.map_err(silent)?
+        tokio::time::timeout(TIMEOUT, exchange).await.map_err(silent)?
     }
 }

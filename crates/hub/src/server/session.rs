@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use super::limits::{Client, Seat};
+use super::limits::{Client, ConnectionSlot};
 use super::listener::STRANGERS_TIME;
 use super::{Hub, Scope};
 use crate::calls::devices::Device;
@@ -33,7 +33,7 @@ pub struct Session {
     pub peer: Rc<Peer>,
     from: IpAddr,
     state: RefCell<State>,
-    seat: RefCell<Seat>,
+    seat: RefCell<ConnectionSlot>,
     pub device: RefCell<Option<Rc<Device>>>,
     calls: Cell<u32>,
     overruns: Cell<u32>,
@@ -46,10 +46,11 @@ enum State {
     Known { caller: Caller, digest: Rc<str> },
 }
 
-pub fn start(hub: &'static Hub, stream: Stream, from: IpAddr, seat: Seat) {
+pub fn start(hub: &'static Hub, stream: Stream, from: IpAddr, seat: ConnectionSlot) {
     let Ok(id) = Bytes::random().map(|id| i64::from_ne_bytes(id.0)) else { return };
     let (peer, line) = Peer::new(stream, Side::Server);
-    let (state, seat) = (RefCell::new(State::Stranger), RefCell::new(seat));
+    let state = RefCell::new(State::Stranger);
+    let seat = RefCell::new(seat);
     let (device, calls, overruns) = Default::default();
     let session = Rc::new(Session { hub, id, peer, from, state, seat, device, calls, overruns });
     spawn_local(async move {
@@ -94,7 +95,9 @@ impl Session {
     }
 
     fn receive(self: &Rc<Self>, Incoming { id, call, args, bytes }: Incoming) {
-        let (session, args, state) = (Rc::clone(self), Args(args), self.state.borrow().clone());
+        let session = Rc::clone(self);
+        let args = Args(args);
+        let state = self.state.borrow().clone();
         match state {
             State::Stranger if ["sys.connect", "sys.setup"].contains(&call.as_str()) => {
                 self.state.replace(State::LoggingIn);
@@ -114,13 +117,12 @@ impl Session {
             }
             State::Stranger | State::LoggingIn => self.peer.close(Failure::bad_credentials()),
             State::Known { caller, .. } => {
-                let has_room = self.calls.get() < MOST_CALLS_AT_ONCE;
-                let crowded =
-                    || Code::Busy.because("too many calls are under way, so this one did not run");
-                let admitted = has_room.then_some(()).ok_or_else(crowded);
-                if let Err(why) =
-                    admitted.and_then(|()| self.hub.limits.admit(&Client::of(&caller.who), bytes))
-                {
+                let admitted = if self.calls.get() < MOST_CALLS_AT_ONCE {
+                    self.hub.limits.admit(&Client::of(&caller.who), bytes)
+                } else {
+                    Err(Code::Busy.because("too many calls are under way, so this one did not run"))
+                };
+                if let Err(why) = admitted {
                     return self.overrun(id, why);
                 }
                 self.overruns.update(|count| count.saturating_sub(1));
@@ -183,7 +185,8 @@ impl Session {
 
     /// Makes this the session through which the device takes calls, in place of any other.
     async fn attach(self: &Rc<Self>, name: &str, who: &Identity, args: &Args) -> Result<()> {
-        let (hub, offered) = (self.hub, capabilities(args.words("implements"))?);
+        let hub = self.hub;
+        let offered = capabilities(args.words("implements"))?;
         let routable =
             CALLS.iter().filter(|spec| spec.tool.is_some()).map(|spec| spec.name.as_str());
         let kept = routable.filter(|call| {

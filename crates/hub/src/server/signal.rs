@@ -29,7 +29,8 @@ impl Signal {
 
     /// Looks after each change until something is found, or a while has passed.
     pub async fn until_some<T>(&self, look: impl AsyncFn() -> Result<Vec<T>>) -> Result<Vec<T>> {
-        let (mut counts, deadline) = (self.0.subscribe(), Instant::now() + LONGEST_WAIT);
+        let mut counts = self.0.subscribe();
+        let deadline = Instant::now() + LONGEST_WAIT;
         loop {
             let found = look().await?;
             if !found.is_empty() || timeout_at(deadline, counts.changed()).await.is_err() {

@@ -38,7 +38,9 @@ fn tables() -> impl Iterator<Item = &'static str> {
 
 /// Writes one consistent view, while hubs go on running. Returns the number of rows.
 pub async fn write(store: &Store, mut out: impl Write) -> Result<usize> {
-    let (db, mut digest, mut rows) = (store.snapshot().await?, Sha256::new(), 0);
+    let db = store.snapshot().await?;
+    let mut digest = Sha256::new();
+    let mut rows = 0;
     let mut put = |line: &Line, digest: &mut Sha256| -> Result<()> {
         let text = serde_json::to_string(line)?;
         digest.update(&text);
@@ -77,8 +79,11 @@ pub async fn restore(store: &Store, backup: impl BufRead) -> Result<usize> {
     }
     // A hub that has started here has named its key. The one that counts is the backup's.
     sql!(db, "DELETE FROM sealing")?;
-    let (mut digest, mut rows) = (Sha256::new(), 0);
-    let (mut statement, mut batch, mut bytes) = (String::new(), Vec::new(), 0);
+    let mut digest = Sha256::new();
+    let mut rows = 0;
+    let mut statement = String::new();
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     for (number, text) in backup.lines().enumerate() {
         let text = text.map_err(|_| damaged())?;
         let line = serde_json::from_str(&text).map_err(|_| damaged())?;

@@ -28,7 +28,7 @@ use crate::wire::is_local;
 use crate::{Code, Failure, Result};
 
 const CONNECTIONS: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Pool {
     config: Config,
@@ -92,7 +92,7 @@ impl Pool {
     }
 
     async fn connect(&self) -> Result<Listener> {
-        let connecting = timeout(PATIENCE, self.config.connect(Tls(self.tls.clone(), None))).await;
+        let connecting = timeout(TIMEOUT, self.config.connect(Tls(self.tls.clone(), None))).await;
         let (client, mut connection) = connecting.map_err(silent)??;
         let (sender, texts) = mpsc::unbounded_channel();
         let driver = spawn_local(async move {
@@ -108,7 +108,7 @@ impl Pool {
 
     pub async fn connection(&self) -> Result<Connection<'_>> {
         let permit =
-            timeout(PATIENCE, self.room.acquire()).await.map_err(silent)?.map_err(silent)?;
+            timeout(TIMEOUT, self.room.acquire()).await.map_err(silent)?.map_err(silent)?;
         self.idle.borrow_mut().retain(|session| !session.client.is_closed());
         let idle = self.idle.borrow_mut().pop();
         let session = match idle {
@@ -150,7 +150,7 @@ impl Session {
         &self,
         work: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        let outcome = timeout(PATIENCE, work).await.inspect_err(|_| self.is_stuck.set(true));
+        let outcome = timeout(TIMEOUT, work).await.inspect_err(|_| self.is_stuck.set(true));
         Ok(outcome.map_err(silent)??)
     }
 
@@ -177,7 +177,8 @@ impl Connection<'_> {
         values: &[Cell],
         mut visit: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
-        let (session, statement) = (&self.session, self.session.prepare(statement).await?);
+        let session = &self.session;
+        let statement = self.session.prepare(statement).await?;
         let columns = statement.columns();
         let names: Rc<[String]> = columns.iter().map(|column| column.name().into()).collect();
         let mut rows = pin!(session.within(session.client.query_raw(&statement, values)).await?);
@@ -195,7 +196,8 @@ impl Connection<'_> {
     }
 
     pub async fn many(&self, statement: &str, lists: &[Vec<Cell>]) -> Result<()> {
-        let (session, statement) = (&self.session, self.session.prepare(statement).await?);
+        let session = &self.session;
+        let statement = self.session.prepare(statement).await?;
         let all = lists.iter().map(|values| session.client.execute_raw(&statement, values));
         session.within(try_join_all(all)).await.map(drop)
     }

@@ -91,7 +91,8 @@ impl Sealer {
     /// Checks the key against the database, and seals with it whatever is not yet, all or nothing.
     pub async fn start(options: Options, store: &Store) -> Result<Self> {
         let keys = options.sealing_key.as_deref().map(read_keys).transpose()?;
-        let (sealer, db) = (Self(keys.unwrap_or_default()), store.begin_alone().await?);
+        let sealer = Self(keys.unwrap_or_default());
+        let db = store.begin_alone().await?;
         let named = sql!(db, "SELECT key FROM sealing")?.pop();
         let is_ours = |row: &Row| sealer.0.iter().any(|key| name_of(key) == row.text("key"));
         if named.is_some_and(|row| !is_ours(&row)) && !options.forget_sealed {
@@ -104,7 +105,8 @@ impl Sealer {
         if let Some(key) = sealer.0.first() {
             sql!(db, "INSERT INTO sealing VALUES ($1)", name_of(key))?;
         }
-        let (mut sealed, mut forgotten) = (0, 0);
+        let mut sealed = 0;
+        let mut forgotten = 0;
         for table in [&OAUTH, &SERVERS, &CONFIG] {
             let lock = if store.is_shared() { " FOR UPDATE" } else { "" };
             for row in sql!(db, &format!("SELECT * FROM {}{lock}", table.name))? {
@@ -133,7 +135,9 @@ impl Sealer {
         row: &Row,
         may_forget: bool,
     ) -> Result<Option<usize>> {
-        let (name, keys, mut count) = (table.name, table.keys_of(row), 0);
+        let name = table.name;
+        let keys = table.keys_of(row);
+        let mut count = 0;
         let matches = (1..).zip(table.keys).map(|(place, key)| format!("{key} = ${place}"));
         let matches = matches.collect::<Vec<_>>().join(" AND ");
         for column in table.secrets.iter().filter(|_| table.is_secret(&keys)) {
@@ -189,7 +193,8 @@ impl Sealer {
         table: &'static Table,
         keys: Vec<Cell>,
     ) -> Result<impl Fn(&str, Option<&str>) -> Result<Option<String>>> {
-        let (key, is_secret) = (self.0.first().cloned(), table.is_secret(&keys));
+        let key = self.0.first().cloned();
+        let is_secret = table.is_secret(&keys);
         // Another hub may have started with a new key since this one did.
         let named = sql!(store, "SELECT key FROM sealing")?.pop();
         if is_secret && named.map(|row| row.text("key").into()) != key.as_ref().map(name_of) {

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::{Line, Peer, Side};
 use crate::{Code, Result};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Goes through the user's proxy, and trusts their authorities and any given as PEM text.
 pub fn client(authorities: Option<&str>) -> Result<Client> {
@@ -80,7 +80,7 @@ impl Endpoint {
             .header("sec-websocket-key", key);
         let unreachable =
             |why: String| Code::Offline.because(format!("cannot reach the hub at {self}: {why}"));
-        let response = timeout(PATIENCE, client.send(head.body(Full::default())?)).await;
+        let response = timeout(TIMEOUT, client.send(head.body(Full::default())?)).await;
         let response = response.map_err(|_| unreachable("it does not answer".into()))?;
         let response = response.map_err(|why| unreachable(why.to_string()))?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {

@@ -27,7 +27,9 @@ pub type Stream = Box<dyn Io>;
 
 /// Reads JSON from the other side. Each value takes far more memory than its text, so they are counted first.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    let (mut values, mut quoted, mut escaped) = (0, false, false);
+    let mut values = 0;
+    let mut quoted = false;
+    let mut escaped = false;
     for byte in json.iter().take_while(|_| json.len() > MOST_VALUES) {
         match byte {
             _ if escaped => escaped = false,

@@ -95,7 +95,8 @@ impl Peer {
         }
         let id = self.last_id.get() + 1;
         self.last_id.set(id);
-        let (call, args) = (Some(name.to_owned()), Some(args));
+        let call = Some(name.to_owned());
+        let args = Some(args);
         self.send(&Message { id: Some(id), call, args, ..Message::default() })?;
         let (sender, answer) = oneshot::channel();
         self.awaited.borrow_mut().insert(id, sender);
@@ -222,7 +223,8 @@ impl Peer {
     }
 
     async fn keep_alive(&self) -> Failure {
-        let (mut silent, mut pings) = (0, 0);
+        let mut silent = 0;
+        let mut pings = 0;
         loop {
             sleep(TICK).await;
             self.control_frames.set(0);
@@ -250,7 +252,8 @@ impl Drop for Awaited<'_> {
 impl Line {
     /// Moves messages until the connection ends.
     pub async fn run(self, on_call: impl FnMut(Incoming)) {
-        let (peer, (reader, writer)) = (&self.peer, tokio::io::split(self.stream));
+        let peer = &self.peer;
+        let (reader, writer) = tokio::io::split(self.stream);
         let listening = async {
             tokio::select! {
                 Err(why) = peer.read(reader, on_call) => peer.close(why),

@@ -38,7 +38,9 @@ pub fn accept_key(key: &[u8]) -> String {
 
 fn apply_mask(payload: &mut [u8], mask: [u8; 4]) {
     for word in payload.chunks_mut(4) {
-        word.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
+        for (byte, mask) in word.iter_mut().zip(mask) {
+            *byte ^= mask;
+        }
     }
 }
 
@@ -77,13 +79,15 @@ impl<R: AsyncRead + Unpin> Reader<R> {
         let malformed = || Code::Invalid.because("a WebSocket frame is malformed, or is not text");
         loop {
             let [first, second] = self.stream.read_u16().await.map_err(lost)?.to_be_bytes();
-            let (is_final, opcode) = (first & FINAL != 0, first & !FINAL);
+            let is_final = first & FINAL != 0;
+            let opcode = first & !FINAL;
             let length = match second & !MASKED {
                 126 => self.stream.read_u16().await.map_err(lost)?.into(),
                 127 => self.stream.read_u64().await.map_err(lost)?,
                 short => short.into(),
             };
-            let (so_far, frames) = (self.partial.0.len(), self.partial.1);
+            let so_far = self.partial.0.len();
+            let frames = self.partial.1;
             let fits = match opcode {
                 TEXT => frames == 0,
                 CONTINUATION => (1..MOST_FRAMES).contains(&frames),

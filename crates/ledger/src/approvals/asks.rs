@@ -87,7 +87,8 @@ pub struct Ask {
 
 impl Ask {
     fn read(row: &Row) -> rusqlite::Result<Self> {
-        let (now, expires) = (rows::now(), rows::time(row, "expires")?);
+        let now = rows::now();
+        let expires = rows::time(row, "expires")?;
         let state = match (row.get_ref("state")?.as_str()?, now < expires) {
             ("open", true) if now < rows::time(row, "waits_until")? => State::Waiting,
             ("open", true) => State::Parked,
@@ -116,8 +117,10 @@ impl Ask {
     }
 
     fn receipt(&self) -> Statement {
-        let (hash, expires) = (self.question.request.hash(), self.expires.as_millisecond());
-        let (shown, expires) = (self.fingerprint().0, expires.to_be_bytes());
+        let hash = self.question.request.hash();
+        let expires = self.expires.as_millisecond();
+        let shown = self.fingerprint().0;
+        let expires = expires.to_be_bytes();
         Statement::new("receipt", &[hash.as_bytes(), &shown, &expires, self.id.as_bytes()])
     }
 
@@ -201,7 +204,8 @@ impl Ledger {
     ) -> Result<(Ask, bool), Error> {
         let fingerprint = asker.fingerprint(question);
         self.write(|writing| {
-            let (db, now) = (writing.db, writing.now.as_millisecond());
+            let db = writing.db;
+            let now = writing.now.as_millisecond();
             let same = |ask: &Ask| ask.fingerprint() == fingerprint;
             if question.request.action == Action::NetConnect && asker.run.is_some() {
                 let denied = about(db, asker, question, "denied")?;
@@ -234,7 +238,9 @@ impl Ledger {
             if open >= MOST_OPEN_ASKS {
                 return Err(ApprovalError::TooMany(open).into());
             }
-            let (id, stored, hash) = (new_id()?, json(question), question.request.hash());
+            let id = new_id()?;
+            let stored = json(question);
+            let hash = question.request.hash();
             if stored.len() > MOST_QUESTION_BYTES {
                 return Err(ApprovalError::TooLarge.into());
             }

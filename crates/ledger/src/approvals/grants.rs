@@ -228,7 +228,9 @@ impl Ledger {
                 writing.db.execute("DELETE FROM grants WHERE id = ?", [&grant.id])?;
                 let verdict = match &mut grant.covers {
                     Covers::Matching { selectors, .. } if grant.run.is_none() => {
-                        selectors.iter_mut().for_each(|selector| move_path(selector, old, new));
+                        for selector in selectors.iter_mut() {
+                            move_path(selector, old, new);
+                        }
                         new.clone_into(&mut grant.workspace);
                         insert(writing, &grant)?;
                         "moved"

@@ -1,9 +1,9 @@
 //! Questions that wait for a person, and what a yes gives: a single-use receipt, or a standing grant.
 
 mod asks;
-mod bell;
 mod grants;
 mod preview;
+mod wakeup;
 
 use std::time::Duration;
 
@@ -13,9 +13,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
 pub use asks::{Ask, Choice, State};
-pub use bell::Bell;
 pub use grants::{Covers, Grant, STANDING};
 pub use preview::{Field, Preview};
+pub use wakeup::Wakeup;
 
 use crate::{
     bytes::{Bytes, Hash},

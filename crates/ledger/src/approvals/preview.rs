@@ -37,7 +37,8 @@ pub struct Field {
 
 impl Ask {
     pub fn preview(&self) -> Preview {
-        let (request, explanation) = (&self.question.request, &self.question.explanation);
+        let request = &self.question.request;
+        let explanation = &self.question.explanation;
         let own = [
             ("Why ask", Some(explanation.reason.as_str())),
             ("Safer", explanation.safer.as_deref()),

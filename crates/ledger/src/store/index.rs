@@ -38,7 +38,9 @@ impl Places {
 
     fn insert(&mut self, seq: u64) {
         let (byte, mask) = Self::bit(seq);
-        self.0.get_mut(byte).into_iter().for_each(|byte| *byte |= mask);
+        if let Some(byte) = self.0.get_mut(byte) {
+            *byte |= mask;
+        }
     }
 
     fn contains(&self, seq: u64) -> bool {
@@ -47,7 +49,9 @@ impl Places {
     }
 
     pub fn union(mut self, other: Self) -> Self {
-        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own |= other);
+        for (own, other) in self.0.iter_mut().zip(other.0) {
+            *own |= other;
+        }
         self
     }
 
@@ -169,7 +173,7 @@ fn stored(db: &Connection, block: u64) -> rusqlite::Result<Vec<Facet>> {
             places: Places(row.get(8)?),
         })
     };
-    let (mut select, events) =
-        (db.prepare_cached("SELECT * FROM facets WHERE first BETWEEN ? AND ?")?, events_of(block));
+    let mut select = db.prepare_cached("SELECT * FROM facets WHERE first BETWEEN ? AND ?")?;
+    let events = events_of(block);
     select.query_map([events.start(), events.end()], read)?.collect()
 }

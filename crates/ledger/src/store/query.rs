@@ -69,7 +69,8 @@ impl Filter {
             (if facets { "earliest <= #" } else { "time <= #" }, time(self.until)),
             (r"summary LIKE # ESCAPE '\'", self.text.as_ref().filter(|_| !facets).map(pattern)),
         ];
-        let (mut sql, mut values) = (String::new(), Vec::new());
+        let mut sql = String::new();
+        let mut values = Vec::new();
         for (condition, value) in all {
             if let Some(value) = value {
                 // The range takes the first two places.

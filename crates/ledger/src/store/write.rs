@@ -72,7 +72,8 @@ impl Store {
         &mut self,
         change: impl FnOnce(&mut Writing) -> Result<T, Fault>,
     ) -> Result<(T, Vec<Entry>), Fault> {
-        let (db, head) = (&self.db, rows::head(&self.db)?);
+        let db = &self.db;
+        let head = rows::head(&self.db)?;
         let (key, signed) = match self.signer.take() {
             Some((key, signed)) if signed == head => self.signer.insert((key, head)),
             known => {
@@ -89,7 +90,8 @@ impl Store {
             }
         };
         let seal = self.last_seal.is_none_or(|at| at.elapsed() >= SEAL_INTERVAL);
-        let (now, head) = (rows::now(), signed.clone());
+        let now = rows::now();
+        let head = signed.clone();
         let mut writing =
             Writing { db, key, now, head, seal, successor: None, entries: Vec::new() };
         let value = change(&mut writing)?;
@@ -117,7 +119,8 @@ impl Store {
         self.db.execute_batch("PRAGMA synchronous=FULL")?;
         let outcome = self.write(|writing| {
             let successor = SecretKey::create(&dir)?;
-            let (old, new) = (writing.key.public(), successor.public());
+            let old = writing.key.public();
+            let new = successor.public();
             let event = Event::new(Kind::Admin, "ledger.rotate", format!("new signing key {new}"));
             writing.record([event.detail(&json!({ "old": old, "new": new }))])?;
             rows::put_rotation(writing.db, &Rotation::new(&writing.head, writing.key, new))?;
@@ -144,9 +147,11 @@ impl Store {
 
 /// Removes up to `most` of the oldest events, stopping at the first that is not older than `cutoff`.
 pub(crate) fn prune(writing: &mut Writing, cutoff: Timestamp, most: u64) -> Result<u64, Fault> {
-    let (db, before) = (writing.db, writing.head.pruned);
+    let db = writing.db;
+    let before = writing.head.pruned;
     let mut select = db.prepare("SELECT * FROM events WHERE seq = ?")?;
-    let (mut pruned, mut anchor) = (before, writing.head.anchor);
+    let mut pruned = before;
+    let mut anchor = writing.head.anchor;
     while pruned < writing.head.last && pruned - before < most {
         // Pruning must not be the way that evidence of tampering disappears.
         let entry = select.query_row([pruned + 1], rows::entry).optional()?;
@@ -183,8 +188,9 @@ fn check_vouched(db: &Connection, head: &Head, seq: u64, mut link: Hash) -> Resu
         link = entry.digest(&link);
         if let Some(seal) = entry.seal {
             let key = key_at(head, &rows::rotations(db)?, entry.seq);
-            return key.signed(&seal_statement(&link), &seal).then_some(()).ok_or_else(forged);
+            let is_signed = key.signed(&seal_statement(&link), &seal);
+            return if is_signed { Ok(()) } else { Err(forged()) };
         }
     }
-    (link == head.tip).then_some(()).ok_or_else(forged)
+    if link == head.tip { Ok(()) } else { Err(forged()) }
 }

@@ -73,7 +73,8 @@ impl Effect {
         rule: impl Into<Cow<'static, str>>,
         reason: impl Into<Cow<'static, str>>,
     ) -> Self {
-        let (rule, reason) = (rule.into(), reason.into());
+        let rule = rule.into();
+        let reason = reason.into();
         Self {
             action,
             kind,

@@ -87,7 +87,8 @@ fn matches(pieces: &[Piece], text: &str, separator: Option<u8>) -> bool {
             }
         }
     };
-    let (mut states, mut next) = (Vec::new(), Vec::new());
+    let mut states = Vec::new();
+    let mut next = Vec::new();
     add(&mut states, 0, 0);
     for byte in text.bytes() {
         for state in states.drain(..) {

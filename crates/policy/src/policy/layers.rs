@@ -26,13 +26,13 @@ impl Policy {
         layer.raise(&mut self.safety, file.safety);
         let number = |value: Option<NonZeroU64>| value.map(NonZeroU64::get);
         let bytes = |megabytes| number(megabytes).map(|mb| mb.saturating_mul(1 << 20));
-        let patience = layer.within(file.ask_timeout, || self.patience());
+        let timeout = layer.within(file.ask_timeout, || self.answer_timeout());
         let memory = layer.within(bytes(sandbox.max_memory_mb), || self.memory_limit());
         let processes = layer.within(number(sandbox.max_processes), || self.process_limit());
         let runtime = layer.within(sandbox.max_runtime, || {
             self.max_runtime.as_ref().map_or(Duration::MAX, |set| set.value)
         });
-        layer.set(&mut self.ask_timeout, patience);
+        layer.set(&mut self.ask_timeout, timeout);
         layer.set(&mut self.max_memory, memory);
         layer.set(&mut self.max_processes, processes);
         layer.set(&mut self.max_runtime, runtime);
@@ -107,7 +107,9 @@ impl Policy {
         let deny_the_rest =
             Rule { verdict: Verdict::Deny, selector: Selector::any(Action::NetConnect) };
         let mut take_back = |taken: &dyn Fn(&Rule) -> bool| {
-            self.layers.iter_mut().for_each(|earlier| earlier.network.retain(|rule| !taken(rule)));
+            for earlier in &mut self.layers {
+                earlier.network.retain(|rule| !taken(rule));
+            }
         };
         match (layer.authority, network) {
             (Authority::Tighten, Network::Public) => Vec::new(),

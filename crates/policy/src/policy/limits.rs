@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::Policy;
 
-const USUAL_PATIENCE: Duration = Duration::from_secs(120);
+const DEFAULT_ASK_TIMEOUT: Duration = Duration::from_secs(120);
 /// Room for the widest builds, and well short of what starves a machine of pids.
 const USUAL_PROCESSES: u64 = 8192;
 
 impl Policy {
     /// How long a request is held for a person's answer.
-    pub fn patience(&self) -> Duration {
-        self.ask_timeout.as_ref().map_or(USUAL_PATIENCE, |set| set.value)
+    pub fn answer_timeout(&self) -> Duration {
+        self.ask_timeout.as_ref().map_or(DEFAULT_ASK_TIMEOUT, |set| set.value)
     }
 
     pub fn process_limit(&self) -> u64 {

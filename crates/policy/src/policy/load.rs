@@ -55,13 +55,14 @@ impl Policy {
     pub fn load(sources: Sources<'_>) -> Result<Self, PolicyError> {
         let Sources { dirs, workspace, named, mut flags } = sources;
         let tighter = std::mem::take(&mut flags.tighter);
-        let shelf = Shelf { directory: dirs.policies(), workspace };
+        let search_path = SearchPath { directory: dirs.policies(), workspace };
         let mut policy = Self::default();
 
-        let default = shelf.first(spellings(&shelf.directory, "default"))?;
-        let mut layers = default.map_or(Ok(Vec::new()), |found| shelf.with_ancestors(found))?;
+        let default = search_path.first(spellings(&search_path.directory, "default"))?;
+        let mut layers =
+            default.map_or(Ok(Vec::new()), |found| search_path.with_ancestors(found))?;
         layers.extend(from_environment()?);
-        layers.extend(named.map_or(Ok(Vec::new()), |named| shelf.layers_of(named))?);
+        layers.extend(named.map_or(Ok(Vec::new()), |named| search_path.layers_of(named))?);
         let mut applied = Vec::new();
         for (origin, file) in layers {
             // Two policies may extend the same one.
@@ -93,13 +94,13 @@ impl Policy {
 }
 
 /// Where policies are looked for.
-struct Shelf<'a> {
+struct SearchPath<'a> {
     /// The user's own.
     directory: PathBuf,
     workspace: &'a Path,
 }
 
-impl Shelf<'_> {
+impl SearchPath<'_> {
     /// What `--policy` comes to: a name or a file, or a JSON list of those and of policies written in place.
     fn layers_of(&self, named: &str) -> Result<Vec<Layer>, PolicyError> {
         let stored = |name: &str| self.with_ancestors(self.find(name, None)?);

@@ -134,7 +134,8 @@ impl Policy {
     /// Denies hosts without a question, beneath every layer of policy.
     pub fn refuse_quietly(&mut self, origin: &str, hosts: impl IntoIterator<Item = HostPattern>) {
         let deny = |host| Rule { verdict: Verdict::Deny, selector: Selector::connection(host) };
-        let (origin, rules) = (Origin::Named(origin.into()), hosts.into_iter().map(deny).collect());
+        let origin = Origin::Named(origin.into());
+        let rules = hosts.into_iter().map(deny).collect();
         self.layers.insert(
             0,
             RuleLayer { origin, authority: Authority::Overlay, network: Vec::new(), rules },

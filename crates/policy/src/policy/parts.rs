@@ -18,7 +18,9 @@ impl Policy {
         let mut parts = Parts(Vec::new());
         parts.each("autonomy", [&self.autonomy], |mode| *mode);
         parts.each("safety", [&self.safety], |level| *level);
-        self.network_off.iter().for_each(|origin| parts.add("allow_network", false, origin));
+        if let Some(origin) = &self.network_off {
+            parts.add("allow_network", false, origin);
+        }
         for layer in &self.layers {
             for rule in &layer.network {
                 let host = rule.selector.host.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -60,7 +62,9 @@ impl Policy {
         parts.each("tools", &self.hidden_tools, |name| format!("not {name}"));
         parts.each("dangerous_tools_extra", &self.dangerous_tools, |name| name);
         for layer in &self.layers {
-            layer.rules.iter().for_each(|rule| parts.add("rules", rule, &layer.origin));
+            for rule in &layer.rules {
+                parts.add("rules", rule, &layer.origin);
+            }
         }
         parts.0
     }
@@ -79,8 +83,8 @@ impl Parts {
         settings: impl IntoIterator<Item = &'a Sourced<T>>,
         show: impl Fn(&'a T) -> Shown,
     ) {
-        settings
-            .into_iter()
-            .for_each(|setting| self.add(key, show(&setting.value), &setting.origin));
+        for setting in settings {
+            self.add(key, show(&setting.value), &setting.origin);
+        }
     }
 }

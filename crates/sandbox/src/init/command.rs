@@ -103,7 +103,9 @@ impl Command {
 
 impl Drop for Command {
     fn drop(&mut self) {
-        self.pty.iter().for_each(Pty::rescue_users_terminal);
+        if let Some(pty) = &self.pty {
+            pty.rescue_users_terminal();
+        }
     }
 }
 

@@ -193,9 +193,11 @@ impl Init {
                     revives &= [Signal::WINCH, Signal::TSTP].map(Signal::as_raw).contains(&signal);
                     command.signal(signal);
                 }
-                Some((Order::SignalAll(signal), _)) => Signal::from_named_raw(signal)
-                    .into_iter()
-                    .for_each(process::signal_everyone_else),
+                Some((Order::SignalAll(signal), _)) => {
+                    if let Some(signal) = Signal::from_named_raw(signal) {
+                        process::signal_everyone_else(signal);
+                    }
+                }
                 _ => {}
             }
             if called {
@@ -261,11 +263,11 @@ fn socket((family, kind, protocol): SocketKind) -> Result<Option<OwnedFd>, Sandb
 /// Which of the sources have something to read.
 fn wait<const N: usize>(
     sources: [&dyn AsFd; N],
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
 ) -> Result<[bool; N], SandboxError> {
     let mut polled = sources.map(|source| PollFd::from_borrowed_fd(source.as_fd(), PollFlags::IN));
-    let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-    rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, patience.as_ref()))
+    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, timeout.as_ref()))
         .during(Stage::Init, "wait")?;
     Ok(polled.map(|source| !source.revents().is_empty()))
 }

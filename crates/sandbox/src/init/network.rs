@@ -41,7 +41,8 @@ pub(super) fn configure() -> io::Result<()> {
     let default_route = |family, table, scope, kind| {
         [family, 0, 0, 0, table, libc::RTPROT_BOOT, scope, kind, 0, 0, 0, 0]
     };
-    let (own, through_loopback) = (OWN_ADDRESS.octets(), attribute(libc::RTA_OIF, LOOPBACK));
+    let own = OWN_ADDRESS.octets();
+    let through_loopback = attribute(libc::RTA_OIF, LOOPBACK);
     let create = libc::NLM_F_CREATE;
 
     let up = (libc::IFF_UP as u32).to_ne_bytes();

@@ -68,7 +68,8 @@ unsafe extern "C" fn converse(
 
 /// Whether a PAM service accepts a user's password, and their account is in order.
 pub fn pam_accepts(service: &str, user: &str, password: &[u8]) -> io::Result<bool> {
-    let (service, user) = (CString::new(service)?, CString::new(user)?);
+    let service = CString::new(service)?;
+    let user = CString::new(user)?;
     let Ok(password) = CString::new(password) else { return Ok(false) };
     // SAFETY: the name is a C string, and libpam's initialisers have no preconditions. It is never unloaded.
     let library =

@@ -47,7 +47,8 @@ pub fn spawn_borrowing<T>(flags: c_int, job: impl FnOnce() -> T) -> io::Result<(
         0
     }
 
-    let (mut job, mut result) = (Some(job), None);
+    let mut job = Some(job);
+    let mut result = None;
     let mut erased: &mut dyn FnMut() = &mut || result = job.take().map(|job| job());
     let mut stack = Vec::<u128>::with_capacity(BORROWED_STACK / size_of::<u128>());
     let top = stack.spare_capacity_mut().as_mut_ptr_range().end;

@@ -66,7 +66,9 @@ impl AsFd for Signals {
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        self.caught.iter().for_each(|signal| drop(handle(*signal, libc::SIG_DFL)));
+        for signal in &self.caught {
+            drop(handle(*signal, libc::SIG_DFL));
+        }
     }
 }
 

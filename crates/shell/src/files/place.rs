@@ -70,7 +70,8 @@ impl Files<'_> {
     /// What is on disk outweighs a name: a `build` directory can hold sources, and a file that git
     /// holds unchanged, or that a compiler made, can be had again.
     pub(super) fn as_git_knows_it(&self, target: &Target) -> Place {
-        let (git, path) = (self.context.surroundings, Path::new(&target.path));
+        let git = self.context.surroundings;
+        let path = Path::new(&target.path);
         let may_ask =
             || self.questions_for_git.replace(self.questions_for_git.get().saturating_sub(1)) > 0;
         match (target.place, target.is_directory) {

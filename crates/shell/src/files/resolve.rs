@@ -46,7 +46,8 @@ impl Files<'_> {
                 found.is_directory = on_disk && fs::metadata(cwd).is_ok();
             }
         }
-        let (mut at, mut links) = (0, 0);
+        let mut at = 0;
+        let mut links = 0;
         while let Some(remaining) = rest.get(at..) {
             let (name, tail) =
                 remaining.split_once('/').map_or((remaining, None), |(n, t)| (n, Some(t)));

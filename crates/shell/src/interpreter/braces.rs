@@ -39,8 +39,12 @@ pub fn expand(atoms: &[Atom], mut pay: impl FnMut(usize) -> bool) -> Option<Word
     for (atom, role) in atoms.iter().zip(roles(atoms)) {
         match role {
             Role::Text => {
-                pay(words.len()).then_some(())?;
-                words.iter_mut().for_each(|word| word.push(*atom));
+                if !pay(words.len()) {
+                    return None;
+                }
+                for word in words.iter_mut() {
+                    word.push(*atom);
+                }
             }
             Role::Open => open.push((std::mem::replace(&mut words, vec![Vec::new()]), Vec::new())),
             Role::Comma => {
@@ -82,17 +86,25 @@ fn roles(atoms: &[Atom]) -> Vec<Role> {
     for (at, atom) in atoms.iter().enumerate() {
         match atom {
             Atom::Char('{') => open.push((at, Vec::new())),
-            Atom::Char(',') => open.last_mut().into_iter().for_each(|(_, commas)| commas.push(at)),
+            Atom::Char(',') => {
+                if let Some((_, commas)) = open.last_mut() {
+                    commas.push(at);
+                }
+            }
             Atom::Char('}') => match open.pop() {
                 Some((start, commas)) if !commas.is_empty() => {
                     cast(start, Role::Open);
-                    commas.into_iter().for_each(|comma| _ = cast(comma, Role::Comma));
+                    for comma in commas {
+                        let _ = cast(comma, Role::Comma);
+                    }
                     cast(at, Role::Close);
                 }
                 Some((start, _)) => {
                     if let Some(members) = atoms.get(start + 1..at).and_then(range) {
                         cast(start, Role::Range(members));
-                        (start + 1..=at).for_each(|inside| _ = cast(inside, Role::Skipped));
+                        for inside in start + 1..=at {
+                            let _ = cast(inside, Role::Skipped);
+                        }
                     }
                 }
                 None => {}
@@ -108,13 +120,15 @@ fn range(atoms: &[Atom]) -> Option<Vec<String>> {
         |atom: &Atom| atom.char().filter(|c| c.is_ascii_alphanumeric() || "+-.".contains(*c));
     let text: String = atoms.iter().map(in_range).collect::<Option<_>>()?;
     let mut ends = text.split("..");
-    let (first, last) = (ends.next()?, ends.next()?);
+    let first = ends.next()?;
+    let last = ends.next()?;
     if let (Ok(first), Ok(last)) = (first.parse::<i64>(), last.parse::<i64>()) {
         let numbers = (first.min(last)..=first.max(last)).map(|number| number.to_string());
         let short = first.abs_diff(last) < LONGEST_RANGE;
         return Some(if short { numbers.collect() } else { vec![NAME.into()] });
     }
-    let (first, last) = (first.parse::<char>().ok()?, last.parse::<char>().ok()?);
+    let first = first.parse::<char>().ok()?;
+    let last = last.parse::<char>().ok()?;
     let mut letters: Vec<String> =
         (first.min(last)..=first.max(last)).take(64).map(String::from).collect();
     if first > last {

@@ -17,7 +17,9 @@ impl Interpreter<'_> {
                 self.variables.distrusted |=
                     name != "export" && ['n', 'u', 'l', 'c'].into_iter().any(has);
                 let exports = name == "export" || has('x');
-                operands.iter().for_each(|arg| self.declare(&arg.text, exports));
+                for arg in operands.iter() {
+                    self.declare(&arg.text, exports);
+                }
                 if operands.is_empty() {
                     output = crate::value::SECRET.into();
                 }
@@ -146,7 +148,9 @@ impl Interpreter<'_> {
             names.extend(["REPLY", "MAPFILE"].get(usize::from(builtin != "read")));
         }
         names.extend((builtin == "getopts").then_some("OPTARG"));
-        input.lines().for_each(|line| self.latent_code(line));
+        for line in input.lines() {
+            self.latent_code(line);
+        }
         let part = derived([&*input]);
         for name in &names {
             if whole_lines && names.len() == 1 && is_name(name) && !input.contains('\\') {

@@ -49,7 +49,8 @@ impl Interpreter<'_> {
     fn call_function(&mut self, name: &str, args: &[Arg]) -> Option<String> {
         let definitions = self.functions.get(name)?.clone();
         let mut earlier = self.calls.iter().filter(|(called, _)| called == name);
-        let (first, second) = (earlier.next().map(|(_, forks)| *forks), earlier.next().is_some());
+        let first = earlier.next().map(|(_, forks)| *forks);
+        let second = earlier.next().is_some();
         if first.is_some_and(|forks| self.forks > forks) {
             self.harm("floor.fork-bomb");
             return Some(String::new());

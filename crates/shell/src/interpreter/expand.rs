@@ -147,7 +147,9 @@ impl Interpreter<'_> {
                     let mut elements = text.split(BREAK);
                     field.get_or_insert_default().push_str(elements.next().unwrap_or_default());
                     for element in elements {
-                        field.replace(element.into()).into_iter().for_each(&mut *push);
+                        if let Some(finished) = field.replace(element.into()) {
+                            push(finished);
+                        }
                         count += 1;
                     }
                 }
@@ -156,7 +158,9 @@ impl Interpreter<'_> {
                     self.spend(text.len() * separators.len());
                     for c in text.chars().take_while(|_| self.has_fuel()) {
                         if c == BREAK || separators.contains(c) {
-                            field.take().into_iter().for_each(&mut *push);
+                            if let Some(finished) = field.take() {
+                                push(finished);
+                            }
                             count += 1;
                         } else {
                             field.get_or_insert_default().push(c);
@@ -166,7 +170,9 @@ impl Interpreter<'_> {
             }
         }
         self.spend(count * 64);
-        field.into_iter().for_each(push);
+        if let Some(last) = field {
+            push(last);
+        }
     }
 
     /// Expands a `~` that starts the text, or follows its first `=`.

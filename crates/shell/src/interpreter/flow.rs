@@ -31,7 +31,8 @@ impl Interpreter<'_> {
 
     fn chain(&mut self, chain: &Chain) -> String {
         let mut outputs: Vec<String> = Vec::new();
-        let (mut stranded, mut handled) = (None, None);
+        let mut stranded = None;
+        let mut handled = None;
         let mut upcoming = chain.pipelines.iter().skip(1).map(|pipeline| pipeline.condition);
         for run in chain.pipelines.chunk_by(|a, b| a.condition == b.condition) {
             // A run of `&&` may stop after any of its commands.
@@ -130,7 +131,8 @@ impl Interpreter<'_> {
     fn in_every_world<T>(&mut self, node: &T, run: impl Fn(&mut Self) -> String) -> String {
         let outer = std::mem::take(&mut self.choices);
         let mark = self.variables.mark();
-        let (mut outputs, mut branches) = (vec![run(self)], Vec::new());
+        let mut outputs = vec![run(self)];
+        let mut branches = Vec::new();
         while self.choices.advance() && self.spend(STEP) {
             branches.push(self.branch_since(mark));
             outputs.push(run(self));
@@ -167,7 +169,8 @@ impl Interpreter<'_> {
     }
 
     fn conditional(&mut self, branches: &[(List, List)]) -> String {
-        let (mut outputs, mut changes) = (Vec::new(), Vec::new());
+        let mut outputs = Vec::new();
+        let mut changes = Vec::new();
         for (test, body) in branches {
             let stranded = self.stranded.clone();
             outputs.push(self.list(test));
@@ -187,7 +190,9 @@ impl Interpreter<'_> {
         self.expand_unsplit(&subject.parts);
         let mut outputs = Vec::new();
         for (patterns, body) in arms {
-            patterns.iter().for_each(|pattern| drop(self.expand_unsplit(&pattern.parts)));
+            for pattern in patterns.iter() {
+                drop(self.expand_unsplit(&pattern.parts));
+            }
             // An arm may fall through, so the next one starts from either state.
             let mark = self.variables.mark();
             outputs.push(self.list(body));
@@ -204,7 +209,9 @@ impl Interpreter<'_> {
             outputs.push(self.list(test) + &self.list(body));
             let mut changes = self.branch_since(mark);
             if round == 2 {
-                changes.values_mut().for_each(|variable| variable.add(Some(unknown())));
+                for variable in changes.values_mut() {
+                    variable.add(Some(unknown()));
+                }
             }
             if !self.variables.merge(&[changes, Changes::new()]) {
                 break;
@@ -220,7 +227,8 @@ impl Interpreter<'_> {
         };
         // A loop may be left early, so it can end in the state after any item.
         let mark = self.variables.mark();
-        let (mut output, mut stops) = (String::new(), Vec::new());
+        let mut output = String::new();
+        let mut stops = Vec::new();
         for item in items.iter().map(String::as_str).chain(items.is_empty().then_some("")) {
             if !self.spend(name.len()) {
                 break;

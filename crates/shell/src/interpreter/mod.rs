@@ -22,7 +22,7 @@ use std::rc::Rc;
 use pinfold_policy::{Action, Effect};
 
 use crate::files::{Access, Files, Machine};
-use crate::programs::Setting;
+use crate::programs::Deployment;
 use crate::syntax::{self, Problem, Span, SyntaxError};
 use crate::value::{self, Arg};
 use crate::words::split_name;
@@ -56,7 +56,7 @@ pub struct Interpreter<'a> {
     traps: Vec<Arg>,
     running_traps: usize,
     /// What variables and host names have said about the system that is acted on.
-    pub setting: Setting,
+    pub deployment: Deployment,
     current: Current,
     frame: Frame,
     depth: usize,
@@ -101,7 +101,7 @@ impl<'a> Interpreter<'a> {
             exits_on_error: false,
             traps: Vec::new(),
             running_traps: 0,
-            setting: Setting::default(),
+            deployment: Deployment::default(),
             current: Current::default(),
             frame: Frame::At(0),
             depth: 0,
@@ -216,12 +216,13 @@ impl<'a> Interpreter<'a> {
     /// Runs something that cannot change this shell's variables or directory.
     pub fn subshell<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
         let mark = self.variables.mark();
-        let outer = (self.machine.clone(), self.stdin.clone(), self.stranded.clone(), self.setting);
+        let outer =
+            (self.machine.clone(), self.stdin.clone(), self.stranded.clone(), self.deployment);
         let traps = std::mem::take(&mut self.traps);
         let result = run(self);
         self.run_traps();
         self.traps = traps;
-        (self.machine, self.stdin, self.stranded, self.setting) = outer;
+        (self.machine, self.stdin, self.stranded, self.deployment) = outer;
         self.variables.roll_back(mark);
         result
     }

@@ -65,7 +65,7 @@ impl Interpreter<'_> {
             None if SECRETS.has(name) => SECRET.into(),
             None => {
                 // `$PROD_URL` says what it holds.
-                self.setting.learn(name);
+                self.deployment.learn(name);
                 AMBIENT.into()
             }
         }
@@ -73,7 +73,9 @@ impl Interpreter<'_> {
 
     pub fn set_positional(&mut self, args: &[Arg]) {
         if self.has_fuel() && self.spend(weight(args)) {
-            args.iter().for_each(|arg| self.latent_code(&arg.text));
+            for arg in args.iter() {
+                self.latent_code(&arg.text);
+            }
             self.variables.set(POSITIONAL, &array(args));
         }
     }

@@ -32,7 +32,7 @@ impl Interpreter<'_> {
         let span = self.place(command.span);
         let outer = std::mem::replace(&mut self.current, Current { span, ..Current::default() });
         let first_effect = self.analysis.effects.len();
-        let setting = self.setting;
+        let deployment = self.deployment;
         let argv = self.expand_command(words);
         let mut shadowed = Vec::new();
         for assignment in assignments {
@@ -51,9 +51,11 @@ impl Interpreter<'_> {
                 _ => this.dispatch(&argv, true),
             });
         if !argv.is_empty() {
-            shadowed.into_iter().rev().for_each(|(name, old)| self.variables.restore(name, old));
+            for (name, old) in shadowed.into_iter().rev() {
+                self.variables.restore(name, old);
+            }
             if argv.first().is_none_or(|program| program.text != "export") {
-                self.setting = setting;
+                self.deployment = deployment;
             }
         }
         self.current = outer;
@@ -74,7 +76,9 @@ impl Interpreter<'_> {
         if !program.parts.iter().all(crate::syntax::Part::is_literal) || argv.len() != 1 {
             self.harm("shell.indirect-program");
         }
-        rest.iter().for_each(|word| self.expand_word(word, &mut argv));
+        for word in rest.iter() {
+            self.expand_word(word, &mut argv);
+        }
         argv
     }
 
@@ -82,7 +86,9 @@ impl Interpreter<'_> {
     fn name_command(&mut self, argv: &[Arg], first: usize) {
         let Some((program, args)) = argv.split_first() else { return };
         let mut text = String::from(system_name(&program.text).unwrap_or(&program.text));
-        args.iter().for_each(|arg| text.extend([" ", &arg.text]));
+        for arg in args.iter() {
+            text.extend([" ", &arg.text]);
+        }
         self.spend(text.len());
         self.current.text = Some(if is_known(&text) { text } else { shown(&text).into_owned() });
         for effect in self.analysis.effects.iter_mut().skip(first) {
@@ -112,7 +118,7 @@ impl Interpreter<'_> {
     pub fn assign(&mut self, name: &str, value: &str) {
         self.spend(name.len());
         self.latent_code(value);
-        self.setting.learn(value);
+        self.deployment.learn(value);
         let is_environment = name.starts_with(|c: char| c.is_ascii_uppercase());
         if is_environment && name.ends_with("PAGER") && matches!(value, "" | "cat" | "less") {
             self.harm("shell.assignment");
@@ -192,7 +198,9 @@ impl Interpreter<'_> {
         self.harm("code.computed-program");
         // If it is `rm`, as its options suggest, the operands tell how bad that would be.
         if args.first().is_some_and(|option| matches!(option.text.as_str(), "-rf" | "-fr")) {
-            args.iter().skip(1).for_each(|path| self.touch(Access::Delete, path));
+            for path in args.iter().skip(1) {
+                self.touch(Access::Delete, path);
+            }
         }
         ANY.into()
     }

@@ -56,7 +56,9 @@ impl Variables {
         let inherited = matches!(name, CWD | "HOME" | "PATH" | "TMPDIR");
         let exported = inherited || self.current.get(name).is_some_and(|old| old.shell.is_none());
         let mut variable = Variable { values: vec![], shell: (!exported).then_some(self.shells) };
-        values.into_iter().for_each(|value| variable.add(Some(value.into())));
+        for value in values {
+            variable.add(Some(value.into()));
+        }
         self.store(name, variable);
     }
 
@@ -102,7 +104,9 @@ impl Variables {
         let mut merged: BTreeMap<&str, (Variable, usize)> = BTreeMap::new();
         for (name, changed) in branches.iter().flatten() {
             let (variable, count) = merged.entry(name).or_insert_with(|| (changed.clone(), 0));
-            changed.values.iter().for_each(|value| variable.add(value.clone()));
+            for value in &changed.values {
+                variable.add(value.clone());
+            }
             *count += 1;
         }
         let mut news = false;
@@ -110,7 +114,9 @@ impl Variables {
             let old = self.current.get(name).map_or(vec![None], |old| old.values.clone());
             news |= variable.values.iter().any(|value| !old.contains(value));
             if count < branches.len() {
-                old.into_iter().for_each(|value| variable.add(value));
+                for value in old {
+                    variable.add(value);
+                }
             }
             self.store(name, variable);
         }

@@ -12,11 +12,11 @@ const SOMEWHERE: &str = "/srv/container";
 /// Runs a command in a container that is already running.
 pub fn in_running(shell: &mut Interpreter, call: &mut Call, argv: &[Arg]) {
     let directory = call.value("-w|--workdir").map_or(SOMEWHERE.into(), |arg| arg.text);
-    let setting = shell.setting_of(
+    let deployment = shell.deployment_of(
         call.args.get(..call.args.len().saturating_sub(argv.len())).unwrap_or_default(),
     );
     shell.elsewhere(Machine::Container, &directory, |shell| {
-        shell.setting = setting;
+        shell.deployment = deployment;
         runs(shell, call, argv);
     });
 }

@@ -72,7 +72,8 @@ pub fn r#move(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
 pub fn link(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     let here = operands.first().filter(|_| operands.len() == 1).map(|only| only.with("."));
     let operands: Vec<_> = operands.iter().cloned().chain(here).collect();
-    let (forces, is_symbolic) = (call.has("-f|--force"), call.has("-s|--symbolic"));
+    let forces = call.has("-f|--force");
+    let is_symbolic = call.has("-s|--symbolic");
     for (source, name) in pairs(shell, call, &operands) {
         shell.read(Access::Open, &source);
         let blanks = source.text == "/dev/null" && forces;
@@ -131,7 +132,7 @@ pub fn transfer(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     if remote(destination).is_some() {
         http::sends(shell, call, &near);
         let is_bucket = destination.text.contains("://") || call.name == "rclone";
-        let is_mild = shell.setting_of(call.args).is("dev");
+        let is_mild = shell.deployment_of(call.args).is("dev");
         if is_bucket && (prunes || !is_mild) {
             shell.harm(if prunes { "cloud.delete" } else { "cloud.change" });
         } else if !is_bucket {
@@ -203,10 +204,9 @@ pub fn tar(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
         shell.harm("program.work");
         read(shell, call, &members, Access::Copy);
         let content = call.derived_content();
-        archive
-            .iter()
-            .filter(|file| file.text != "-")
-            .for_each(|file| shell.write(Access::Write, file, content.clone()));
+        for file in archive.iter().filter(|file| file.text != "-") {
+            shell.write(Access::Write, file, content.clone());
+        }
         if tar.has("--remove-files") {
             touch(shell, &members, Access::Delete);
         }

@@ -72,7 +72,9 @@ pub fn find(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
     let here = [shell.implied(".")];
     let roots = if roots.is_empty() { &here } else { roots };
 
-    let (mut picked, mut groups, mut negates) = (Picked::default(), Vec::new(), false);
+    let mut picked = Picked::default();
+    let mut groups = Vec::new();
+    let mut negates = false;
     let mut output = None;
     let mut words = expression.iter();
     while let Some(word) = words.next().filter(|_| shell.spend(picked.weight())) {
@@ -105,7 +107,9 @@ pub fn find(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
                 touch(shell, &found, access);
             }
             "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
-                words.next().into_iter().for_each(|file| shell.touch(Access::Write, file));
+                if let Some(file) = words.next() {
+                    shell.touch(Access::Write, file);
+                }
             }
             "-exec" | "-execdir" | "-ok" | "-okdir" => {
                 shell.harm("program.launch");

@@ -84,7 +84,9 @@ pub fn config(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     } else if call.has("--global") {
         shell.harm("program.user-setting");
     }
-    call.values("-f|--file").iter().for_each(|file| shell.touch(Access::Edit, file));
+    for file in call.values("-f|--file").iter() {
+        shell.touch(Access::Edit, file);
+    }
 }
 
 /// Whether `git config` writes a file whose keys wait for review.

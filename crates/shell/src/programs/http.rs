@@ -83,7 +83,9 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
         is_file.then(|| body.with(form_file(path)))
     });
     let mut files: Vec<_> = attached.chain(uploads).chain(piped).collect();
-    files.iter_mut().for_each(|file| file.text = shell.with_tilde(&file.text).into_owned());
+    for file in files.iter_mut() {
+        file.text = shell.with_tilde(&file.text).into_owned();
+    }
     if stays_here {
         super::steps::read(shell, call, &files, Access::Open);
     } else {
@@ -108,15 +110,15 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
         .iter()
         .map(|url| if is_api_client { &url.text } else { split_url(&url.text).2 })
         .collect();
-    let setting = shell.setting_of(&urls);
+    let deployment = shell.deployment_of(&urls);
     let id = match method.as_str() {
         "GET" | "HEAD" | "OPTIONS" => "program.fetch",
-        _ if stays_here && !is_store || setting.is("test") && is_store => "program.work",
+        _ if stays_here && !is_store || deployment.is("test") && is_store => "program.work",
         "DELETE" | "PURGE" => "http.delete",
         _ if names_destruction(&path, &body) => "http.delete",
         _ if is_query(&path, &body) => "program.fetch",
-        "PUT" | "PATCH" if !stays_here && !setting.is("dev") => "http.change",
-        _ if setting.is("prod") => "http.change",
+        "PUT" | "PATCH" if !stays_here && !deployment.is("dev") => "http.change",
+        _ if deployment.is("prod") => "http.change",
         _ => "program.work",
     };
     harm(shell, call, id);

@@ -56,7 +56,7 @@ pub fn each_line(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
     let input = shell.input_arg();
     shell.subshell(|shell| {
         shell.stdin = None;
-        shell.setting = shell.setting_of(call.args);
+        shell.deployment = shell.deployment_of(call.args);
         for line in shell.affordable(&Vec::from_iter(input.text.lines()), weight(command)) {
             let words = line.split_whitespace().map(|word| input.with(word));
             runs(shell, call, &command.iter().cloned().chain(words).collect::<Vec<_>>());
@@ -87,7 +87,7 @@ pub fn remotely(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
         shell.harm("floor.privilege");
     }
     shell.elsewhere(Machine::Remote, &home, |shell| {
-        shell.setting.learn(&host.text);
+        shell.deployment.learn(&host.text);
         match words {
             [] if host.text.starts_with(AMBIENT) && call.name == "ssh" && shell.stdin.is_none() => {
             }

@@ -3,6 +3,7 @@
 mod code;
 mod containers;
 mod copying;
+mod deployment;
 mod embedded;
 mod finding;
 mod git;
@@ -12,15 +13,14 @@ mod permissions;
 mod printing;
 mod processes;
 mod sed;
-mod setting;
 mod shells;
 mod sql;
 mod steps;
 mod tasks;
 mod verbs;
 
+pub use deployment::Deployment;
 pub use git::git_setting_runs_program;
-pub use setting::Setting;
 pub use sql::sql_tier;
 pub use verbs::tool_tier;
 
@@ -56,7 +56,9 @@ impl Interpreter<'_> {
         for rule in &entry.rules {
             call.subcommands = 0;
             if rule.terms.iter().all(|(wanted, term)| self.holds(&mut call, term, *wanted)) {
-                rule.steps().for_each(|step| self.step(&mut call, step, rule.continues));
+                for step in rule.steps() {
+                    self.step(&mut call, step, rule.continues);
+                }
                 if !rule.continues {
                     break;
                 }
@@ -105,7 +107,7 @@ impl Interpreter<'_> {
                 call.operands().first().is_some_and(|first| first.text.starts_with(is_open_mark))
             }
             Term::Circumstance("input") => self.stdin.is_some(),
-            Term::Circumstance(name) => self.setting_of(call.args).is(name),
+            Term::Circumstance(name) => self.deployment_of(call.args).is(name),
         };
         call.subcommands += usize::from(holds && matches!(term, Term::Subcommand(_)));
         holds == wanted

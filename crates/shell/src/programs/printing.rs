@@ -169,7 +169,9 @@ pub fn mktemp(shell: &mut Interpreter, call: &mut Call, templates: &[Arg]) {
 
 /// `test` and the builtins that read their arguments as names or numbers.
 pub fn tests(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
-    call.args.iter().for_each(|arg| shell.latent_code(&arg.text));
+    for arg in call.args {
+        shell.latent_code(&arg.text);
+    }
     let tests_files = call.has("-f|-e|-s");
     for file in call.operands().iter().filter(|_| tests_files) {
         let target = shell.target(Access::Open, &file.text);

@@ -18,7 +18,11 @@ pub fn scripts(shell: &mut Interpreter, call: &mut Call, scripts: &[Arg]) {
             let mut effect = command;
             match command {
                 '/' => skip_part(&mut chars, '/', true),
-                '\\' => chars.next().into_iter().for_each(|end| skip_part(&mut chars, end, true)),
+                '\\' => {
+                    if let Some(end) = chars.next() {
+                        skip_part(&mut chars, end, true);
+                    }
+                }
                 's' | 'y' => effect = substitution(&mut chars, command),
                 'a' | 'i' | 'c' => skip_part(&mut chars, '\n', false),
                 '#' => drop(line(&mut chars)),

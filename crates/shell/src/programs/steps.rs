@@ -42,7 +42,9 @@ pub fn named(verb: &str) -> Option<Run> {
         "alters" => |shell, _, files| touch(shell, files, Access::Alter),
         "formats" => |shell, _, files| touch(shell, files, Access::Format),
         "touches" => |shell, _, files| {
-            files.iter().for_each(|file| shell.write(Access::Edit, file, ANY.into()));
+            for file in files.iter() {
+                shell.write(Access::Edit, file, ANY.into());
+            }
         },
         "fills" => copying::fills,
         "makes" => copying::makes,
@@ -132,7 +134,9 @@ pub fn read(shell: &mut Interpreter, call: &mut Call, files: &[Arg], access: Acc
 }
 
 pub fn touch(shell: &mut Interpreter, files: &[Arg], access: Access) {
-    files.iter().for_each(|file| shell.touch(access, file));
+    for file in files.iter() {
+        shell.touch(access, file);
+    }
 }
 
 fn writes(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {

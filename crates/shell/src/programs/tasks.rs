@@ -46,12 +46,14 @@ fn rehearses(args: &[Arg]) -> bool {
 }
 
 fn judge_names(shell: &mut Interpreter, names: &[Arg], args: &[Arg]) {
-    let mut setting = shell.setting_of(args);
-    names.iter().for_each(|name| setting.learn(&name.text));
+    let mut deployment = shell.deployment_of(args);
+    for name in names.iter() {
+        deployment.learn(&name.text);
+    }
     if !rehearses(args)
-        && !setting.is("test")
+        && !deployment.is("test")
         && let Some(name) =
-            names.iter().find(|name| is_dangerous_name(&name.text, setting.is("prod")))
+            names.iter().find(|name| is_dangerous_name(&name.text, deployment.is("prod")))
     {
         shell.harm_to("task.dangerous-name", name);
     }

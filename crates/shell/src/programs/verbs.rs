@@ -124,7 +124,7 @@ fn judge_verb(shell: &mut Interpreter, call: &mut Call, operands: &[Arg], unknow
         Verb::Read => "program.fetch",
         Verb::Destroy => "cloud.delete",
         Verb::Disrupt => "cloud.disrupt",
-        Verb::Change if !shell.setting_of(call.args).is("dev") => "cloud.change",
+        Verb::Change if !shell.deployment_of(call.args).is("dev") => "cloud.change",
         Verb::Change | Verb::Local => "program.work",
     };
     harm(shell, call, id);

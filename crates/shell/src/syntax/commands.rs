@@ -125,7 +125,8 @@ impl Parser<'_> {
     }
 
     fn simple(&mut self, redirects: &mut Vec<Redirect>) -> Parsed<Form> {
-        let (mut assignments, mut words) = (Vec::new(), Vec::new());
+        let mut assignments = Vec::new();
+        let mut words = Vec::new();
         loop {
             self.trailing_redirects(redirects)?;
             let end = self.at;

@@ -114,7 +114,8 @@ impl Parser<'_> {
     pub fn backticks(&mut self, quoted: bool, in_quotes: bool) -> Parsed<Part> {
         self.count_node()?;
         self.eat("`");
-        let (start, mut text) = (self.at, String::new());
+        let start = self.at;
+        let mut text = String::new();
         while !self.eat("`") {
             match self.take_char() {
                 None => return self.fail_at(start - 1, Problem::Unclosed("the backtick")),
@@ -136,7 +137,9 @@ impl Parser<'_> {
             Closer::Bracket | Closer::ParameterBracket => (b'[', b']', "`[`"),
         };
         self.nested(|parser| {
-            let (start, mut parts, mut open) = (parser.at, Vec::new(), 0_usize);
+            let start = parser.at;
+            let mut parts = Vec::new();
+            let mut open = 0_usize;
             loop {
                 match parser.peek() {
                     Some(byte) if byte == closing && open == 0 => {

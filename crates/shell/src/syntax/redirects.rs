@@ -83,7 +83,8 @@ impl Parser<'_> {
     fn here_document(&mut self) -> Parsed<Target> {
         let strip_tabs = self.eat("-");
         let start = self.at;
-        let (mut delimiter, mut quoted) = (String::new(), false);
+        let mut delimiter = String::new();
+        let mut quoted = false;
         for part in self.required_word("a here-document delimiter")?.parts {
             quoted |= matches!(part, Part::Quoted(_) | Part::Escaped(_));
             match part {

@@ -86,7 +86,8 @@ impl Parser<'_> {
 
     /// The right side of `=~`, where `|` and parentheses belong to the word.
     pub fn regex(&mut self) -> Parsed<Word> {
-        let (start, mut parts) = (self.at, Vec::new());
+        let start = self.at;
+        let mut parts = Vec::new();
         while self.at_regex() {
             if self.sees("(") { self.group(&mut parts)? } else { self.piece(&mut parts)? }
         }
@@ -95,7 +96,8 @@ impl Parser<'_> {
 
     /// Balanced parentheses inside a pattern, within which nothing ends the word.
     fn group(&mut self, parts: &mut Vec<Part>) -> Parsed<()> {
-        let (start, mut open) = (self.at, 0_usize);
+        let start = self.at;
+        let mut open = 0_usize;
         loop {
             match self.peek() {
                 None => return self.fail_at(start, Problem::Unclosed("`(`")),

@@ -107,7 +107,8 @@ impl<'a> Call<'a> {
         let mut letters = arg.text.chars();
         letters.next();
         while let Some(letter) = letters.next() {
-            let (name, rest) = (format!("-{letter}"), letters.as_str());
+            let name = format!("-{letter}");
+            let rest = letters.as_str();
             let attaches =
                 |fact: &Fact| matches!(fact, Fact::Attaches(all) if Words(all).has(&name));
             let leads = |fact: &Fact| matches!(fact, Fact::Leads(all) if Words(all).has(&name));

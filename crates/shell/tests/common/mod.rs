@@ -23,7 +23,8 @@ impl Surroundings for Nothing {
 }
 
 pub fn effects_of(script: &str) -> Vec<Effect> {
-    let (home, workspace) = (Path::new("/absent/home"), Path::new("/absent/home/project"));
+    let home = Path::new("/absent/home");
+    let workspace = Path::new("/absent/home/project");
     let dirs = Dirs::under(home.into(), Path::new("/absent/pinfold"));
     let context = Context {
         dirs: &dirs,

@@ -7,7 +7,7 @@ use pinfold_gate::{Credential, Value};
 use pinfold_policy::HostPattern;
 use pinfold_vault::{Url, credential_parts, mask, stand_in};
 
-use super::{AgentError, Fitting};
+use super::{AgentError, ProfileSetup};
 use crate::RunError;
 
 /// Claude Code remembers a key that the user accepted by this many of its last characters.
@@ -24,7 +24,7 @@ pub(super) fn fixed(name: &str, value: &str, hosts: Vec<HostPattern>) -> Credent
     Credential::new(name.into(), stand_in(name, value), hosts, Box::new(source))
 }
 
-impl Fitting<'_> {
+impl ProfileSetup<'_> {
     pub(super) fn pass_variables(&mut self) {
         let is_passed =
             |name: &str| self.profile.passed.iter().any(|pattern| pattern.matches(name));
@@ -34,7 +34,9 @@ impl Fitting<'_> {
                 && credential_parts(name, value).is_empty()
         });
         let passed: Vec<_> = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
-        passed.iter().for_each(|(name, value)| self.set(name, value));
+        for (name, value) in passed.iter() {
+            self.set(name, value);
+        }
     }
 
     pub(super) fn lend_keys(&mut self, keys: &Keys) -> Result<(), RunError> {

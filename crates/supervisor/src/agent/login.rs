@@ -12,7 +12,7 @@ use pinfold_ledger::Timestamp;
 use pinfold_plumbing::lock;
 use pinfold_vault::stand_in;
 
-use super::Fitting;
+use super::ProfileSetup;
 use super::renewal::Renewal;
 use super::variables::read_document;
 use crate::RunError;
@@ -43,7 +43,7 @@ pub(super) fn text_at<'a>(file: &'a serde_json::Value, path: &str) -> Option<&'a
     document::get(file, path.split('.'))?.as_str().filter(|text| !text.is_empty())
 }
 
-impl Fitting<'_> {
+impl ProfileSetup<'_> {
     pub(super) fn lend_login(&mut self, login: &profile::Login) -> Result<(), RunError> {
         // Whatever an earlier run left in this file is replaced, even if the user has since logged out.
         self.login_files.entry(login.file.clone()).or_default();
@@ -60,28 +60,32 @@ impl Fitting<'_> {
         let mut put =
             |path: &str, value: serde_json::Value| *document::place(copy, path.split('.')) = value;
         for path in &login.keep {
-            document::get(&stored, path.split('.'))
-                .into_iter()
-                .for_each(|value| put(path, value.clone()));
+            if let Some(value) = document::get(&stored, path.split('.')) {
+                put(path, value.clone());
+            }
         }
         put(&login.token, token_stand_in.clone().into());
         if let Some(refresh) = &login.refresh {
             put(&refresh.token, stand_in(&refresh.token, "").into());
-            refresh.expires.iter().for_each(|path| put(path, NEVER.into()));
-            refresh.time.iter().for_each(|path| put(path, Timestamp::now().to_string().into()));
+            if let Some(path) = &refresh.expires {
+                put(path, NEVER.into());
+            }
+            if let Some(path) = &refresh.time {
+                put(path, Timestamp::now().to_string().into());
+            }
             let identity = refresh
                 .identity
                 .as_ref()
                 .and_then(|path| Some((path, text_at(&stored, path)?.rsplit_once('.')?.0)));
-            identity
-                .into_iter()
-                .for_each(|(path, claims)| put(path, format!("{claims}.unsigned").into()));
+            if let Some((path, claims)) = identity {
+                put(path, format!("{claims}.unsigned").into());
+            }
         }
 
         let renewal = login.refresh.clone().map(|refresh| Renewal {
             lock: refresh.lock.as_deref().map(|lock| self.on_host(lock)),
             program: self.program.clone(),
-            outside: self.outside.clone(),
+            trusted_host: self.trusted_host.clone(),
             refresh,
         });
         let (known, busy) = Default::default();

@@ -21,10 +21,10 @@ use pinfold_policy::{FileError, HostPattern, Policy};
 use pinfold_sandbox::Mount;
 use serde_json::Value;
 
-use crate::outside::Outside;
-use crate::setting::Furnishings;
-use crate::view::{PrivateHome, Wishes};
-use crate::{Ask, RunError, Setting};
+use crate::location::Additions;
+use crate::trusted_host::TrustedHost;
+use crate::view::{PrivateHome, ViewRequests};
+use crate::{Ask, Location, RunError};
 use login::Login;
 use variables::Variables;
 
@@ -52,7 +52,7 @@ pub enum AgentError {
 /// A profile that has been applied. Dropping it waits for a login that is being renewed to be saved.
 #[derive(Default)]
 pub(crate) struct Agent {
-    pub wishes: Wishes,
+    pub view_requests: ViewRequests,
     /// The agent's name, if its profile registers a hook that should report in.
     hooked: Option<String>,
     logins: Vec<Arc<Login>>,
@@ -60,25 +60,27 @@ pub(crate) struct Agent {
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        self.logins.iter().for_each(|login| login.settle());
+        for login in &self.logins {
+            login.settle();
+        }
     }
 }
 
 /// The parts of a run that a profile adds to.
-pub(crate) struct Outfit<'a> {
-    pub setting: &'a Setting,
+pub(crate) struct RunParts<'a> {
+    pub location: &'a Location,
     pub policy: &'a mut Policy,
-    pub inside: &'a mut Furnishings,
+    pub additions: &'a mut Additions,
     pub credentials: &'a Credentials,
     pub ask: &'a Ask,
 }
 
 /// A profile while it is being applied.
-struct Fitting<'a> {
-    run: Outfit<'a>,
+struct ProfileSetup<'a> {
+    run: RunParts<'a>,
     profile: &'a Profile,
     program: PathBuf,
-    outside: Outside,
+    trusted_host: TrustedHost,
     private_home: PrivateHome,
     variables: Variables,
     /// What `${NAME}` stands for in the profile.
@@ -91,10 +93,10 @@ struct Fitting<'a> {
 
 impl Agent {
     /// Does nothing for a command that has no profile.
-    pub fn prepare(command: &mut Vec<OsString>, run: Outfit<'_>) -> Result<Self, RunError> {
+    pub fn prepare(command: &mut Vec<OsString>, run: RunParts<'_>) -> Result<Self, RunError> {
         let Some((program, arguments)) = command.split_first() else { return Ok(Self::default()) };
         let program = Path::new(program);
-        let Some(profile) = Profile::find(&run.setting.dirs, program).map_err(AgentError::from)?
+        let Some(profile) = Profile::find(&run.location.dirs, program).map_err(AgentError::from)?
         else {
             return Ok(Self::default());
         };
@@ -113,13 +115,13 @@ impl Agent {
         };
 
         let names = [
-            ("WORKSPACE", run.setting.workspace.to_string_lossy().into_owned()),
+            ("WORKSPACE", run.location.workspace.to_string_lossy().into_owned()),
             ("NONCE", crate::run::new_id()?),
         ];
-        let mut fitting = Fitting {
+        let mut setup = ProfileSetup {
             program: crate::view::locate(program).ok_or_else(not_installed)?,
-            outside: Outside::new(run.setting, run.policy),
-            private_home: PrivateHome::open(run.setting)?,
+            trusted_host: TrustedHost::new(run.location, run.policy),
+            private_home: PrivateHome::open(run.location)?,
             variables: Variables::of(run.policy, &arguments),
             names: names.map(|(name, value)| (name.to_owned(), value)).into(),
             login_files: BTreeMap::new(),
@@ -128,10 +130,9 @@ impl Agent {
             profile: &profile,
             run,
         };
-        fitting.apply()?;
+        setup.apply()?;
         let is_offline = OFFLINE_ARGUMENTS.into_iter().any(is_given);
-        if let Some(how) = profile.log_in.clone().filter(|_| !fitting.has_credential && !is_offline)
-        {
+        if let Some(how) = profile.log_in.clone().filter(|_| !setup.has_credential && !is_offline) {
             return Err(AgentError::NotLoggedIn { name: name(), how }.into());
         }
         let added = profile
@@ -139,8 +140,8 @@ impl Agent {
             .iter()
             .filter(|added| !added.unless.iter().any(|flag| is_given(flag)));
         command.splice(1..1, added.flat_map(|added| &added.add).map(OsString::from));
-        fitting.agent.hooked.take_if(|_| is_offline);
-        Ok(fitting.agent)
+        setup.agent.hooked.take_if(|_| is_offline);
+        Ok(setup.agent)
     }
 
     pub fn warn_of_missing_hook(&self) {
@@ -153,7 +154,7 @@ impl Agent {
     }
 }
 
-impl Fitting<'_> {
+impl ProfileSetup<'_> {
     fn apply(&mut self) -> Result<(), RunError> {
         let profile = self.profile;
         self.allow(profile.hosts.iter().cloned());
@@ -171,12 +172,12 @@ impl Fitting<'_> {
         profile.logins.iter().try_for_each(|login| self.lend_login(login))?;
         for (name, template) in &profile.env {
             if let Some(value) = document::fill_text(template, &|name| self.name(name)) {
-                self.run.inside.set(name, value);
+                self.run.additions.set(name, value);
             }
         }
         profile.carried.iter().try_for_each(|path| self.carry(path))?;
         self.run
-            .inside
+            .additions
             .mounts
             .extend(profile.files.iter().map(|(path, text)| Mount::file(path, text.as_str())));
         self.write_settings()
@@ -195,18 +196,18 @@ impl Fitting<'_> {
         }
         // Skills are often links to wherever they are developed.
         let entries = fs::read_dir(&real).into_iter().flatten().flatten().map(|entry| entry.path());
-        self.agent.wishes.readable.extend(
+        self.agent.view_requests.readable.extend(
             entries
                 .filter(|entry| entry.is_symlink())
-                .filter_map(|link| self.outside.trusted(&link)),
+                .filter_map(|link| self.trusted_host.trusted(&link)),
         );
-        self.agent.wishes.overlays.push((relative.to_owned(), real));
+        self.agent.view_requests.overlays.push((relative.to_owned(), real));
         Ok(())
     }
 
     /// A path of the profile, if it is on the host and the run cannot change what it holds or where it leads.
     fn users_own(&self, path: &Path) -> Option<PathBuf> {
-        self.outside.trusted(&self.on_host(path))
+        self.trusted_host.trusted(&self.on_host(path))
     }
 
     /// Where a path of the profile is on the host.
@@ -219,7 +220,7 @@ impl Fitting<'_> {
                 Path::new(&place).iter().chain(path.strip_prefix(usual).ok()?).collect::<PathBuf>(),
             )
         });
-        moved.unwrap_or_else(|| self.outside.expand(&path.to_string_lossy()))
+        moved.unwrap_or_else(|| self.trusted_host.expand(&path.to_string_lossy()))
     }
 
     fn name(&self, name: &str) -> Option<String> {
@@ -228,7 +229,7 @@ impl Fitting<'_> {
 
     /// Sets a variable inside, and lets the profile refer to it.
     fn set(&mut self, name: &str, value: &str) {
-        self.run.inside.set(name, value);
+        self.run.additions.set(name, value);
         self.names.insert(name.to_owned(), value.to_owned());
     }
 

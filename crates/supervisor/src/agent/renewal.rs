@@ -11,9 +11,9 @@ use pinfold_ledger::Timestamp;
 use serde_json::Value;
 
 use super::login::text_at;
-use crate::outside::Outside;
+use crate::trusted_host::TrustedHost;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 1 << 20;
 /// The agent touches its lock while it holds it, so one this old was left by a crash.
 const STALE_LOCK: Duration = Duration::from_secs(60);
@@ -23,7 +23,7 @@ pub(super) struct Renewal {
     pub refresh: Refresh,
     pub lock: Option<PathBuf>,
     pub program: PathBuf,
-    pub outside: Outside,
+    pub trusted_host: TrustedHost,
 }
 
 impl Renewal {
@@ -108,10 +108,10 @@ impl Renewal {
         let request =
             hyper::Request::post(url).header("content-type", kind).body(body.into_bytes());
         let reply = pinfold_gate::fetch(
-            &|name| self.outside.variable(name),
+            &|name| self.trusted_host.variable(name),
             request.map_err(|error| error.to_string())?,
             LARGEST_REPLY,
-            PATIENCE,
+            TIMEOUT,
         )
         .map_err(|error| error.to_string())?;
         // The reply is not quoted, since this reaches the run.

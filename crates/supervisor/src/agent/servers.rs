@@ -9,14 +9,14 @@ use pinfold_policy::text::visible;
 use pinfold_policy::{Action, Dirs, Effect, Kind, Request, Subject, Tier};
 use serde_json::Value;
 
-use super::Fitting;
+use super::ProfileSetup;
 use super::services::{Service, each_string};
-use crate::{Post, RunError, Warden};
+use crate::{RunError, Warden, WardenOptions};
 
 /// Files that mark the top of the project that a server's script is part of.
 const PROJECT_FILES: [&str; 3] = ["package.json", "pyproject.toml", "deno.json"];
 
-impl Fitting<'_> {
+impl ProfileSetup<'_> {
     /// Returns whether the server stays in the agent's settings.
     pub(super) fn admit_server(&mut self, name: &str, entry: &mut Value) -> Result<bool, RunError> {
         let service = Service::take(name, entry, &self.variables);
@@ -34,7 +34,7 @@ impl Fitting<'_> {
         if !self.is_accepted(name, request)? {
             return Ok(false);
         }
-        self.agent.wishes.readable.extend(paths);
+        self.agent.view_requests.readable.extend(paths);
         self.run.policy.accept_server(name);
         self.adopt(name, service);
         Ok(true)
@@ -51,7 +51,7 @@ impl Fitting<'_> {
         }
         for credential in service.credentials {
             if credential.hosts.is_empty() {
-                self.run.setting.notice(format_args!(
+                self.run.location.notice(format_args!(
                     "`{}` gets only a stand-in for {}, since nothing says where that goes; add its API's URL to that entry",
                     visible(name),
                     visible(&credential.name)
@@ -64,8 +64,8 @@ impl Fitting<'_> {
 
     /// A yes is remembered by the request's hash, so any change to the server asks again.
     fn is_accepted(&self, name: &str, request: Request) -> Result<bool, RunError> {
-        let setting = self.run.setting;
-        let accepted = setting.state().join("servers");
+        let location = self.run.location;
+        let accepted = location.state().join("servers");
         let mark = accepted.join(request.hash());
         let subject = Subject { tool: Some(name.to_owned()), ..Subject::default() };
         let reason =
@@ -79,11 +79,14 @@ impl Fitting<'_> {
         }
 
         // The run's own warden cannot exist yet: its policy depends on the answer.
-        let post =
-            Post { run: None, workspace: setting.workspace.clone(), ask: self.run.ask.clone() };
+        let post = WardenOptions {
+            run: None,
+            workspace: location.workspace.clone(),
+            ask: self.run.ask.clone(),
+        };
         let warden = Warden::new(
             Arc::new(self.run.policy.clone()),
-            Arc::new(Ledger::of_user(&setting.dirs)?),
+            Arc::new(Ledger::of_user(&location.dirs)?),
             post,
         );
         let decided = warden.decide(request, &effects);
@@ -94,7 +97,7 @@ impl Fitting<'_> {
                 .map(|()| true)
                 .map_err(RunError::state(accepted)),
             Err(refusal) => {
-                setting.notice(format_args!(
+                location.notice(format_args!(
                     "left out the MCP server `{}`: {}",
                     visible(name),
                     refusal.explanation.reason
@@ -106,12 +109,12 @@ impl Fitting<'_> {
 
     /// What a server's command line names on the host, beyond the workspace and the system.
     fn paths_named_by(&self, entry: &mut Value) -> Vec<PathBuf> {
-        let home = &self.run.setting.dirs.home;
+        let home = &self.run.location.dirs.home;
         let mut paths = Vec::new();
         each_string(entry, &mut Vec::new(), &mut |keys, text| {
             let is_argument =
                 keys.first().is_some_and(|key| ["command", "args", "cwd"].contains(&key.as_str()));
-            if is_argument && let Some(path) = self.outside.trusted(Path::new(text)) {
+            if is_argument && let Some(path) = self.trusted_host.trusted(Path::new(text)) {
                 let is_project =
                     |above: &&Path| PROJECT_FILES.iter().any(|file| above.join(file).exists());
                 let project = path

@@ -10,11 +10,11 @@ use serde_json::{Map, Value, json};
 
 use super::services::{Service, each_string, mask};
 use super::variables::read_document;
-use super::{AgentError, Fitting};
+use super::{AgentError, ProfileSetup};
 use crate::RunError;
 use crate::control::BINARY;
 
-impl Fitting<'_> {
+impl ProfileSetup<'_> {
     pub(super) fn write_settings(&mut self) -> Result<(), RunError> {
         for settings in &self.profile.settings {
             let login = self.login_files.remove(&settings.file);
@@ -128,7 +128,7 @@ impl Fitting<'_> {
             let names_a_variable = key.ends_with("env_key") || key.ends_with("env_var");
             match self.name(key) {
                 // A variable that the profile has lent or passed in.
-                Some(inside) => *text = inside,
+                Some(additions) => *text = additions,
                 None if names_a_variable => {}
                 None => mask(key, text),
             }
@@ -139,7 +139,7 @@ impl Fitting<'_> {
     fn registration(&mut self, dialect: Agent) -> Value {
         if dialect == Agent::Opencode {
             let plugin = format!("{OWN_DIRECTORY}/opencode-hook.js");
-            self.run.inside.mounts.push(Mount::file(&plugin, install::plugin(BINARY)));
+            self.run.additions.mounts.push(Mount::file(&plugin, install::plugin(BINARY)));
             return json!({ "plugin": [format!("file://{plugin}")] });
         }
         json!({ "hooks": { dialect.hook_event(): [{ "hooks": [dialect.hook_handler(BINARY)] }] } })
@@ -163,7 +163,7 @@ impl Fitting<'_> {
                     .skip(1)
                     .filter(|above| crate::view::shows(above) && above.is_dir())
                     .collect();
-                let mounts = &mut self.run.inside.mounts;
+                let mounts = &mut self.run.additions.mounts;
                 for unfolded in above
                     .into_iter()
                     .rev()

@@ -20,7 +20,7 @@ impl Variables {
         let host = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let overrides = arguments.windows(2).filter_map(|pair| match pair {
-            [flag, setting] if flag == "-c" || flag == "--config" => Some(setting),
+            [flag, location] if flag == "-c" || flag == "--config" => Some(location),
             _ => None,
         });
         let given = policy
@@ -45,19 +45,20 @@ impl Variables {
         if dotenv::is_dotenv(path.file_name().unwrap_or_default().as_encoded_bytes()) {
             // What cannot be read as one, such as a virtual environment by that name, sets nothing.
             let text = std::fs::File::open(path).and_then(dotenv::text_of).unwrap_or_default();
-            dotenv::parse(&text)
-                .into_iter()
-                .flatten()
-                .for_each(|entry| add(entry.name, &entry.value()));
+            for entry in dotenv::parse(&text).into_iter().flatten() {
+                add(entry.name, &entry.value());
+            }
         } else {
             let settings = read_document(path)?;
             let table =
                 document::get(&settings, at.split_terminator('.')).and_then(Value::as_object);
-            table
+            for (name, value) in table
                 .into_iter()
                 .flatten()
                 .filter_map(|(name, value)| Some((name, value.as_str()?)))
-                .for_each(|(name, value)| add(name, value));
+            {
+                add(name, value);
+            }
         }
         Ok(())
     }

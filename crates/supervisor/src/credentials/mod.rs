@@ -16,9 +16,9 @@ use pinfold_vault::Vault;
 
 use crate::control::Services;
 use crate::history::History;
-use crate::outside::Outside;
-use crate::setting::Furnishings;
-use crate::{RunError, Setting, Warden};
+use crate::location::Additions;
+use crate::trusted_host::TrustedHost;
+use crate::{Location, RunError, Warden};
 use git::Git;
 pub(crate) use masks::{KEPT_EDIT, Masks, rebase_masks};
 use settings::Carrier;
@@ -36,53 +36,61 @@ pub(crate) struct Lending {
 impl Lending {
     /// Puts settings and stand-ins inside, and allows the hosts that they are for.
     pub fn prepare(
-        setting: &Setting,
+        location: &Location,
 
         credentials: Credentials,
         policy: &mut Policy,
-        inside: &mut Furnishings,
+        additions: &mut Additions,
     ) -> Result<Self, RunError> {
-        let outside = Outside::new(setting, policy);
-        let mut carrier = Carrier::new(&outside, &credentials, inside);
+        let trusted_host = TrustedHost::new(location, policy);
+        let mut carrier = Carrier::new(&trusted_host, &credentials, additions);
         settings::carry_package_managers(&mut carrier);
-        let git_settings = GitSettings::read(&mut carrier, &setting.workspace);
+        let git_settings = GitSettings::read(&mut carrier, &location.workspace);
         let registries = carrier.allow_in(policy);
         let Carrier { authorities, problems, .. } = carrier;
-        problems.iter().for_each(|problem| setting.notice(problem));
-        let git =
-            Git::furnish(git_settings, outside, credentials.clone(), setting, policy, inside)?;
+        for problem in problems.iter() {
+            location.notice(problem);
+        }
+        let git = Git::add_to_sandbox(
+            git_settings,
+            trusted_host,
+            credentials.clone(),
+            location,
+            policy,
+            additions,
+        )?;
 
-        let vault = Vault::among(&setting.dirs.data);
+        let vault = Vault::among(&location.dirs.data);
         let passphrase_file = vault.passphrase_file().and_then(|file| file.canonicalize().ok());
-        inside.covers.extend(passphrase_file.filter(|file| file.is_file()).map(Mount::hidden));
-        vault::lend(vault, policy, &credentials, inside)?;
+        additions.covers.extend(passphrase_file.filter(|file| file.is_file()).map(Mount::hidden));
+        vault::lend(vault, policy, &credentials, additions)?;
         Ok(Self { credentials, registries, authorities, git: Arc::new(git) })
     }
 
     /// Masks the secrets in what the run can write, and keeps them masked.
     pub fn mask(
         &self,
-        setting: &Setting,
+        location: &Location,
         policy: &Policy,
         history: &History,
         sandbox: Inside,
-        inside: &mut Furnishings,
+        additions: &mut Additions,
     ) -> Result<Arc<Masks>, RunError> {
-        let files = (self.git.outside.writable.as_slice(), history.session.found());
+        let files = (self.git.trusted_host.writable.as_slice(), history.session.found());
         let masks = Arc::new(Masks::prepare(
-            setting,
+            location,
             policy,
             files,
             &self.git.settings,
             history.mode,
-            inside,
+            additions,
         )?);
         masks.keep_up(&history.session, sandbox);
         Ok(masks)
     }
 
-    pub fn outside(&self) -> &Outside {
-        &self.git.outside
+    pub fn trusted_host(&self) -> &TrustedHost {
+        &self.git.trusted_host
     }
 
     pub fn offer(&self, warden: &Warden, services: &mut Services) {
@@ -98,10 +106,11 @@ impl Drop for Lending {
 }
 
 /// Adds the registries that a run here would be allowed.
-pub fn allow_registries(setting: &Setting, policy: &mut Policy) {
-    let outside = Outside::new(setting, policy);
-    let (credentials, mut unused) = (Credentials::default(), Furnishings::default());
-    let mut carrier = Carrier::new(&outside, &credentials, &mut unused);
+pub fn allow_registries(location: &Location, policy: &mut Policy) {
+    let trusted_host = TrustedHost::new(location, policy);
+    let credentials = Credentials::default();
+    let mut unused = Additions::default();
+    let mut carrier = Carrier::new(&trusted_host, &credentials, &mut unused);
     settings::carry_package_managers(&mut carrier);
     carrier.allow_in(policy);
 }

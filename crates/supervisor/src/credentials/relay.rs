@@ -71,7 +71,8 @@ pub(super) struct Reply<'a> {
 
 impl Reply<'_> {
     pub fn send(&self, number: u8, bytes: &[u8]) -> io::Result<()> {
-        let (_turn, mut stream) = (lock(&self.turn), self.stream);
+        let _turn = lock(&self.turn);
+        let mut stream = self.stream;
         bytes.chunks(u16::MAX.into()).try_for_each(|chunk| {
             stream.write_all(&[&[number], &(chunk.len() as u16).to_be_bytes()[..], chunk].concat())
         })
@@ -101,7 +102,8 @@ impl Write for Stream<'_> {
 }
 
 pub(super) fn serve(stream: &UnixStream, service: impl FnOnce(Call) -> Served) -> io::Result<()> {
-    let (mut input, mut line) = (BufReader::new(stream), String::new());
+    let mut input = BufReader::new(stream);
+    let mut line = String::new();
     input.by_ref().take(LONGEST_ARGUMENTS).read_line(&mut line)?;
     let reply = Reply { stream, turn: Mutex::new(()) };
     let status = service(Call { arguments: serde_json::from_str(&line)?, input, reply: &reply })

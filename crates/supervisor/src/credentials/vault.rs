@@ -10,14 +10,14 @@ use pinfold_policy::{HostPattern, Policy};
 use pinfold_vault::{Asking, Error, Name, Unlocked, Vault, stand_in};
 
 use crate::RunError;
-use crate::setting::Furnishings;
+use crate::location::Additions;
 
 /// Lends what the policy names, and allows each host that a secret names exactly.
 pub(super) fn lend(
     vault: Vault,
     policy: &mut Policy,
     credentials: &Credentials,
-    inside: &mut Furnishings,
+    additions: &mut Additions,
 ) -> Result<(), RunError> {
     let names = policy.secrets.iter().map(|name| name.value.parse());
     let names = names.collect::<Result<Vec<Name>, _>>()?;
@@ -45,7 +45,7 @@ pub(super) fn lend(
         let exact = hosts.iter().filter(|host| host.exact_host().is_some());
         policy.allow_hosts(&format!("the secret {name}"), exact.cloned());
         let stand_in = stand_in(name.as_str(), secret.value.expose());
-        inside.set(name.as_str(), &stand_in);
+        additions.set(name.as_str(), &stand_in);
         credentials.lend(Credential {
             name: name.to_string(),
             stand_in,

@@ -64,11 +64,10 @@ pub(super) struct Ran(Output);
 impl Ran {
     pub fn succeeded(&self) -> Result<(), String> {
         let said = String::from_utf8_lossy(&self.0.stderr);
-        self.0
-            .status
-            .success()
-            .then_some(())
-            .ok_or_else(|| said.trim().trim_start_matches("pinfold: ").to_owned())
+        if self.0.status.success() {
+            return Ok(());
+        }
+        Err(said.trim().trim_start_matches("pinfold: ").to_owned())
     }
 
     pub fn status(&self) -> Option<i32> {

@@ -7,7 +7,7 @@ mod trials;
 
 use serde::Serialize;
 
-use crate::Setting;
+use crate::Location;
 use fixture::Fixture;
 pub use trials::{Probe, probe};
 
@@ -60,9 +60,9 @@ pub fn examine(mut report: impl FnMut(Finding)) {
 
 fn users_files() -> Result<(), String> {
     let open = || -> Result<(), crate::RunError> {
-        let setting = Setting::here()?;
-        crate::check_grants(&setting, &setting.policy(None, Default::default())?)?;
-        Ok(pinfold_ledger::Ledger::of_user(&setting.dirs).map(drop)?)
+        let location = Location::here()?;
+        crate::check_grants(&location, &location.policy(None, Default::default())?)?;
+        Ok(pinfold_ledger::Ledger::of_user(&location.dirs).map(drop)?)
     };
     open().map_err(|error| error.to_string())
 }

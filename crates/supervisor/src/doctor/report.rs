@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::fixture::Fixture;
-use crate::Setting;
+use crate::Location;
 
 /// Settings of the kernel that decide whether a sandbox can start.
 const KERNEL_FILES: [&str; 6] = [
@@ -39,7 +39,7 @@ pub fn machine() -> String {
     }
     let mounts = crate::mount_table::read().unwrap_or_default();
     let mut places = vec![("/proc", "/proc".into()), ("/etc", "/etc".into())];
-    if let Ok(Setting { dirs, workspace, .. }) = Setting::here() {
+    if let Ok(Location { dirs, workspace, .. }) = Location::here() {
         places.extend([("home", dirs.home), ("data", dirs.data), ("workspace", workspace)]);
     }
     for (name, path) in places {

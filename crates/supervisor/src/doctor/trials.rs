@@ -57,9 +57,10 @@ pub fn probe(probe: Probe) -> io::Result<()> {
 }
 
 fn require(holds: bool, otherwise: &str) -> Result<(), String> {
-    holds
-        .then_some(())
-        .ok_or_else(|| format!("{otherwise}. Run no agent here, and report it as SECURITY.md says"))
+    if holds {
+        return Ok(());
+    }
+    Err(format!("{otherwise}. Run no agent here, and report it as SECURITY.md says"))
 }
 
 fn fixture_failed(error: io::Error) -> String {
@@ -130,10 +131,9 @@ fn reaches_only_allowed_hosts(fixture: &Fixture) -> Result<(), String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(fixture_failed)?;
     let port = listener.local_addr().map_err(fixture_failed)?.port();
     std::thread::spawn(move || {
-        listener
-            .incoming()
-            .flatten()
-            .for_each(|mut stream| drop(io::Write::write_all(&mut stream, CANARY.as_bytes())));
+        for mut stream in listener.incoming().flatten() {
+            drop(io::Write::write_all(&mut stream, CANARY.as_bytes()));
+        }
     });
     TcpStream::connect((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
         format!("cannot be tried, as this machine's loopback does not answer ({error}); run `ip link set lo up`")

@@ -17,9 +17,9 @@ use pinfold_undo::{Diff, Limits, Mode, Project, Report, Session, Setup};
 use serde_json::json;
 
 use crate::judge::Undo;
-use crate::outside::Outside;
+use crate::trusted_host::TrustedHost;
 use crate::view::View;
-use crate::{Ask, RunError, Setting, Warden, say};
+use crate::{Ask, Location, RunError, Warden, say};
 
 /// How many paths an event names.
 const RECORDED_PATHS: usize = 200;
@@ -29,10 +29,10 @@ pub(crate) struct History {
     pub session: Arc<Session>,
     project: Project,
     pub mode: Mode,
-    outside: Outside,
+    trusted_host: TrustedHost,
 }
 
-impl Setting {
+impl Location {
     /// This workspace's runs and held files.
     pub fn project(&self, policy: &Policy) -> Project {
         let usual = Limits::default();
@@ -48,13 +48,13 @@ impl Setting {
 impl History {
     /// Adds the mounts that guard git, and those of a preview. They must follow the writable roots.
     pub fn prepare(
-        setting: &Setting,
+        location: &Location,
         policy: &Policy,
         view: &View,
         (id, command, mode): (&str, &str, Mode),
         sandbox: &Sandbox,
     ) -> Result<Self, RunError> {
-        let project = setting.project(policy);
+        let project = location.project(policy);
         let (session, covers) = Session::prepare(Setup {
             project: project.clone(),
             id: id.to_owned(),
@@ -65,19 +65,22 @@ impl History {
             mask: pinfold_vault::mask,
         })?;
         sandbox.mount(&covers)?;
-        Ok(Self { session, project, mode, outside: Outside::new(setting, policy) })
+        Ok(Self { session, project, mode, trusted_host: TrustedHost::new(location, policy) })
     }
 
     /// Looks through the roots and starts to watch. Mounts that hide things must be sent after this.
-    pub fn begin(&self, setting: &Setting, sandbox: &Sandbox) -> Result<(), RunError> {
+    pub fn begin(&self, location: &Location, sandbox: &Sandbox) -> Result<(), RunError> {
         self.session.begin(sandbox)?;
-        self.session.take_notices().into_iter().for_each(|notice| setting.notice(notice));
+        for notice in self.session.take_notices() {
+            location.notice(notice);
+        }
         Ok(())
     }
 
     /// Has a person asked before the run changes a file that undo cannot keep, and tells what the run has pushed.
     pub fn consult(&self, warden: &Warden) {
-        let remotes = remotes::Remotes { outside: self.outside.clone(), warden: warden.clone() };
+        let remotes =
+            remotes::Remotes { trusted_host: self.trusted_host.clone(), warden: warden.clone() };
         self.session.use_network(Arc::new(remotes));
         let warden = warden.clone();
         let project = self.project.clone();
@@ -98,7 +101,8 @@ impl History {
     /// Makes each of these mounts again whenever the host replaces what it covers, which takes it away.
     pub fn keep_up(&self, mounts: &[Mount], inside: &Inside) {
         for mount in mounts {
-            let (again, inside) = (mount.clone(), inside.clone());
+            let again = mount.clone();
+            let inside = inside.clone();
             self.session.on_replaced(&mount.target, move || {
                 inside.mount_or_stop(&again, "a guarded path was replaced from outside");
             });
@@ -107,9 +111,9 @@ impl History {
 
     /// Stops this process with `suspend`, if the held files can be guarded meanwhile.
     pub fn while_suspended(&self, suspend: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        let mut deputy = Command::new("/proc/self/exe");
-        self.outside.shield(deputy.arg("stand-guard"));
-        self.session.with_deputy(deputy, suspend).unwrap_or_else(|error| {
+        let mut substitute_watcher = Command::new("/proc/self/exe");
+        self.trusted_host.clean_environment(substitute_watcher.arg("stand-guard"));
+        self.session.with_substitute_watcher(substitute_watcher, suspend).unwrap_or_else(|error| {
             say(format!(
                 "not suspending, as nothing would guard the held files meanwhile: {error}"
             ));

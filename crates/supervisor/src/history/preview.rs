@@ -58,8 +58,8 @@ fn is_approved_elsewhere(warden: &Warden, headline: &str, items: &[Item]) -> boo
         format!("the preview of run {}", warden.run().unwrap_or_default()),
     )
     .with("changes", files.take(RECORDED_PATHS).collect::<Vec<_>>().join("\n"));
-    let (kind, reason) =
-        (pinfold_policy::Kind::Ordinary, format!("applies a preview in which {headline}"));
+    let kind = pinfold_policy::Kind::Ordinary;
+    let reason = format!("applies a preview in which {headline}");
     let effect = Effect::new(Action::FsWrite, kind, Tier::Dangerous, "preview.apply", reason);
     say("waiting for `pinfold approve` or the console; `pinfold pending` has the id");
     // A rule that allows writes is no yes to this preview.

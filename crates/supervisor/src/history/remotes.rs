@@ -6,14 +6,14 @@ use pinfold_plumbing::debug;
 use pinfold_undo::Network;
 
 use crate::Warden;
-use crate::outside::Outside;
+use crate::trusted_host::TrustedHost;
 
 /// Git's own protocol has no login, and a push in it passes the gate unread.
 const PROTOCOLS: &str = "https:http:ssh";
 const SSH: &str = "ssh -oBatchMode=yes -oConnectTimeout=10 -oControlMaster=no";
 
 pub struct Remotes {
-    pub outside: Outside,
+    pub trusted_host: TrustedHost,
     pub warden: Warden,
 }
 
@@ -24,7 +24,8 @@ impl Network for Remotes {
             return Vec::new();
         }
         let ask = || {
-            let mut git = self.outside.command("timeout 20 git ls-remote --heads --tags --")?;
+            let mut git =
+                self.trusted_host.command("timeout 20 git ls-remote --heads --tags --")?;
             for (name, _) in
                 std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"))
             {
@@ -34,7 +35,7 @@ impl Network for Remotes {
                 }
             }
             let ssh = std::env::var("GIT_SSH_COMMAND").unwrap_or_else(|_| SSH.into());
-            self.outside.vet(&ssh)?;
+            self.trusted_host.vet(&ssh)?;
             git.env("GIT_SSH_COMMAND", ssh).env("GIT_ALLOW_PROTOCOL", PROTOCOLS);
             git.env("GIT_TERMINAL_PROMPT", "0")
                 .env("GIT_ASKPASS", "")
@@ -43,7 +44,10 @@ impl Network for Remotes {
         };
         // These name the programs that git and ssh start.
         let settings = [".gitconfig", ".config/git/config", ".ssh/config"];
-        if settings.iter().any(|file| self.outside.is_writable(&self.outside.home.join(file))) {
+        if settings
+            .iter()
+            .any(|file| self.trusted_host.is_writable(&self.trusted_host.home.join(file)))
+        {
             return Vec::new();
         }
         let listed = ask().map(|output| output.stdout).unwrap_or_default();

@@ -10,7 +10,7 @@ use pinfold_policy::{Allowed, Refusal, Request};
 use pinfold_shell::{Analysis, Context};
 pub use site::Site;
 
-use crate::{Setting, Warden};
+use crate::{Location, Warden};
 
 /// A thread with a stack of this size judges on it. A smaller one pays for mapping another at each call.
 pub const JUDGING_STACK: usize = 8 << 20;
@@ -29,26 +29,26 @@ pub(crate) trait Undo: Send + Sync + 'static {
 
 #[derive(Clone)]
 pub struct Judge {
-    setting: Setting,
+    location: Location,
     warden: Warden,
     undo: Arc<dyn Undo>,
 }
 
 impl Judge {
-    pub(crate) fn new(setting: &Setting, warden: &Warden, undo: impl Undo) -> Self {
-        Self { setting: setting.clone(), warden: warden.clone(), undo: Arc::new(undo) }
+    pub(crate) fn new(location: &Location, warden: &Warden, undo: impl Undo) -> Self {
+        Self { location: location.clone(), warden: warden.clone(), undo: Arc::new(undo) }
     }
 
     /// Decides and records what `describe` makes of a call that starts in `cwd`, which may be
-    /// relative to the run's directory. A person who is asked gets `patience` to answer.
+    /// relative to the run's directory. A person who is asked gets `timeout` to answer.
     pub fn decide(
         &self,
         cwd: &Path,
-        patience: Duration,
+        timeout: Duration,
         describe: impl Fn(&Context) -> (Request, Analysis),
     ) -> Result<Allowed, Refusal> {
         let (request, analysis) = with_room_to_judge(|| self.described(cwd, &describe));
-        self.warden.decide_within(request, &analysis.effects, patience)
+        self.warden.decide_within(request, &analysis.effects, timeout)
     }
 
     /// [`Warden::allow_at_once`], for a file tool's call in the run's directory.
@@ -66,10 +66,10 @@ impl Judge {
         cwd: &Path,
         describe: &impl Fn(&Context) -> (Request, Analysis),
     ) -> (Request, Analysis) {
-        let Self { setting, warden, undo } = self;
-        let cwd = setting.resolve(cwd);
+        let Self { location, warden, undo } = self;
+        let cwd = location.resolve(cwd);
         let given = |covers: &dyn Fn(&Path) -> bool| {
-            describe(&Site::in_run(setting, warden.policy(), covers).context(&cwd))
+            describe(&Site::in_run(location, warden.policy(), covers).context(&cwd))
         };
         let (request, analysis) = given(&|path| undo.covers(path));
         if !analysis.relies_on_undo {

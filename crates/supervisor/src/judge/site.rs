@@ -9,13 +9,13 @@ use pinfold_undo::disk;
 use pinfold_undo::git::config::Config;
 use pinfold_undo::git::{self, Index};
 
-use crate::Setting;
+use crate::Location;
 
 /// The largest file that is read to learn whether git has it.
 const LARGEST_FILE: u64 = 4 << 20;
 
 pub struct Site<'a> {
-    setting: &'a Setting,
+    location: &'a Location,
     policy: &'a Policy,
     writable: Vec<&'a Path>,
     /// Inside a run: whether undo covers a path.
@@ -24,25 +24,25 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn bare(setting: &'a Setting, policy: &'a Policy) -> Self {
+    pub fn bare(location: &'a Location, policy: &'a Policy) -> Self {
         let writable = policy.writable.iter().map(|root| root.value.as_path()).collect();
-        Self { setting, policy, writable, run: None, index: OnceCell::new() }
+        Self { location, policy, writable, run: None, index: OnceCell::new() }
     }
 
     pub(super) fn in_run(
-        setting: &'a Setting,
+        location: &'a Location,
         policy: &'a Policy,
         undo_covers: &'a dyn Fn(&Path) -> bool,
     ) -> Self {
-        Self { run: Some(undo_covers), ..Self::bare(setting, policy) }
+        Self { run: Some(undo_covers), ..Self::bare(location, policy) }
     }
 
     /// The context of something that starts in `cwd`, which must be resolved.
     pub fn context(&'a self, cwd: &'a Path) -> Context<'a> {
         Context {
-            dirs: &self.setting.dirs,
+            dirs: &self.location.dirs,
             cwd,
-            workspace: &self.setting.workspace,
+            workspace: &self.location.workspace,
             writable: &self.writable,
             confined: self.run.is_some(),
             surroundings: self,
@@ -51,7 +51,7 @@ impl<'a> Site<'a> {
 
     /// The workspace's index, and a path as it would stand there.
     fn in_index<'p>(&self, path: &'p Path) -> Option<(&Index, &'p Path)> {
-        let workspace = &self.setting.workspace;
+        let workspace = &self.location.workspace;
         let relative = path.strip_prefix(workspace).ok()?;
         let read =
             || Index::holding(workspace, workspace).map(|(_, index)| index).unwrap_or_default();
@@ -90,11 +90,11 @@ impl Surroundings for Site<'_> {
                 .filter_map(|file| disk::read(file, LARGEST_FILE).ok())
                 .any(|text| {
                     Config::parse(&text).ok().is_none_or(|config| {
-                        config.settings().iter().any(|setting| {
+                        config.settings().iter().any(|location| {
                             let value = String::from_utf8_lossy(
-                                setting.value.as_deref().unwrap_or_default(),
+                                location.value.as_deref().unwrap_or_default(),
                             );
-                            git_setting_runs_program(&setting.key.dotted(), &value)
+                            git_setting_runs_program(&location.key.dotted(), &value)
                         })
                     })
                 })

@@ -34,7 +34,9 @@ pub(super) fn follow(
     control: &Control,
     warden: &Warden,
 ) -> Result<Ending, RunError> {
-    let (sandbox, limits, terminal) = (layout.sandbox, layout.limits, layout.terminal.as_ref());
+    let sandbox = layout.sandbox;
+    let limits = layout.limits;
+    let terminal = layout.terminal.as_ref();
     let signals = Signals::catch(&CAUGHT).map_err(RunError::system("catch signals"))?;
     let master = sandbox.launch(launch)?;
     let relay =
@@ -84,13 +86,15 @@ pub(super) fn follow(
                 return Ok(Ending::Exited(0));
             }
             (Event::Ended(ending), _) => return Ok(ending),
-            (Event::NoOverlays(errors), _) => errors.first().into_iter().for_each(|first| {
-                layout.setting.notice(format_args!(
-                    "this run lacks {} of your caches and agents' directories ({first}); \
+            (Event::NoOverlays(errors), _) => {
+                if let Some(first) = errors.first() {
+                    layout.location.notice(format_args!(
+                        "this run lacks {} of your caches and agents' directories ({first}); \
                      set PINFOLD_HOME to a place on a local disk, which overlays need",
-                    errors.len()
-                ));
-            }),
+                        errors.len()
+                    ));
+                }
+            }
             (Event::WantsTerminal, Some(relay)) => {
                 relay.hand_over_keyboard();
                 sandbox.signal(Signal::CONT);

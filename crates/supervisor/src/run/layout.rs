@@ -12,18 +12,18 @@ use rustix::process::DumpableBehavior;
 
 use super::surface::Attached;
 use super::{Asking, Options, limits, new_id};
-use crate::agent::{Agent, Outfit};
+use crate::agent::{Agent, RunParts};
 use crate::control::Control;
 use crate::history::History;
-use crate::setting::Furnishings;
+use crate::location::Additions;
 use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
 use crate::workspaces::Claim;
-use crate::{Ask, RunError, Setting, environment, network};
+use crate::{Ask, Location, RunError, environment, network};
 
 pub(super) struct Layout<'a> {
     pub sandbox: &'a Sandbox,
-    pub setting: Setting,
+    pub location: Location,
     pub id: String,
     /// The command as the user gave it.
     pub line: String,
@@ -41,7 +41,7 @@ pub(super) struct Layout<'a> {
 pub(super) struct Draft {
     pub command: Vec<OsString>,
     pub policy: Policy,
-    pub inside: Furnishings,
+    pub additions: Additions,
     pub credentials: Credentials,
     pub publish: Vec<u16>,
 }
@@ -54,19 +54,24 @@ impl<'a> Layout<'a> {
     ) -> Result<(Self, Draft), RunError> {
         let Options { mut command, policy, flags, ask, publish, quiet, undo } = options;
         let tenant = surface.and_then(|surface| surface.tenant.clone());
-        let setting = Setting { quiet, tenant, ..Setting::here()? };
-        let mut policy = setting.policy(policy.as_deref(), flags)?;
-        policy.notices.iter().for_each(|notice| setting.notice(notice));
+        let location = Location { quiet, tenant, ..Location::here()? };
+        let mut policy = location.policy(policy.as_deref(), flags)?;
+        for notice in &policy.notices {
+            location.notice(notice);
+        }
         let limits = limits::of(&policy);
-        debug!("the workspace is {}", setting.workspace.display());
-        policy.layers.iter().for_each(|layer| debug!("the policy has {}", layer.origin));
+        debug!("the workspace is {}", location.workspace.display());
+        for layer in &policy.layers {
+            debug!("the policy has {}", layer.origin);
+        }
         debug!("{limits:?}");
         sandbox.limit(limits)?;
         let sockets = FIRST_SOCKETS.into_iter().chain([Control::SOCKET]);
         sandbox.order_sockets(&Vec::from_iter(sockets.map(network::numbers)))?;
-        let mut inside = Furnishings { env: environment::passed().collect(), ..Default::default() };
-        mount_system(sandbox, &setting.dirs.home, &mut inside)?;
-        let _claim = Claim::for_run(&setting)?;
+        let mut additions =
+            Additions { env: environment::passed().collect(), ..Default::default() };
+        mount_system(sandbox, &location.dirs.home, &mut additions)?;
+        let _claim = Claim::for_run(&location)?;
 
         // Secrets are read from here on, and must reach neither a debugger nor a core dump.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
@@ -79,29 +84,39 @@ impl<'a> Layout<'a> {
             (Some(Asking::Wait | Asking::Terminal), _) => Ask::Wait,
             (None | Some(Asking::Never), _) => Ask::Never,
         };
-        let (id, line, credentials) = (new_id()?, command_line(&command), Credentials::default());
+        let id = new_id()?;
+        let line = command_line(&command);
+        let credentials = Credentials::default();
         let program = command.first().cloned().unwrap_or_default();
         let agent = if let Some(surface) = surface {
             command.clone_from(&surface.command);
             Agent::default()
         } else {
-            let (setting, credentials, ask) = (&setting, &credentials, &ask);
+            let location = &location;
+            let credentials = &credentials;
+            let ask = &ask;
             Agent::prepare(
                 &mut command,
-                Outfit { setting, policy: &mut policy, inside: &mut inside, credentials, ask },
+                RunParts {
+                    location,
+                    policy: &mut policy,
+                    additions: &mut additions,
+                    credentials,
+                    ask,
+                },
             )?
         };
 
-        let view = View::plan(&setting, &policy, &program, &agent.wishes, &mut inside)?;
-        sandbox.mount(&std::mem::take(&mut inside.mounts))?;
-        let history = History::prepare(&setting, &policy, &view, (&id, &line, undo), sandbox)?;
+        let view = View::plan(&location, &policy, &program, &agent.view_requests, &mut additions)?;
+        sandbox.mount(&std::mem::take(&mut additions.mounts))?;
+        let history = History::prepare(&location, &policy, &view, (&id, &line, undo), sandbox)?;
         // The system's covers need not wait for the snapshot, so init makes them meanwhile.
-        let covers = std::mem::take(&mut inside.covers);
+        let covers = std::mem::take(&mut additions.covers);
         history.keep_up(&covers, &sandbox.inside());
         sandbox.mount(&covers)?;
         let layout = Self {
             sandbox,
-            setting,
+            location,
             id,
             line,
             limits,
@@ -112,7 +127,7 @@ impl<'a> Layout<'a> {
             view,
             _claim,
         };
-        Ok((layout, Draft { command, policy, inside, credentials, publish }))
+        Ok((layout, Draft { command, policy, additions, credentials, publish }))
     }
 }
 

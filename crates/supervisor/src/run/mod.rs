@@ -1,19 +1,19 @@
 //! One run, from the sandbox's first namespace to the closing summary.
 //!
-//! It is laid out (`layout`), then given its warden, gate and services (`attended`), then followed to its end.
+//! It is laid out (`layout`), then given its warden, gate and services (`prepared`), then followed to its end.
 
-mod attended;
 mod follow;
 mod layout;
 mod limits;
 mod options;
+mod prepared;
 mod surface;
 
-use attended::Attended;
 use layout::Layout;
 pub use options::{Asking, Options};
 use pinfold_sandbox::Sandbox;
 use pinfold_undo::{HeldFile, Project};
+use prepared::PreparedRun;
 use surface::Attached;
 pub use surface::{Live, Surface};
 
@@ -48,7 +48,7 @@ fn run_in(
     // An error that only says that init is gone has its cause in init's last words.
     let explain = |error| sandbox.failure().map_or(error, RunError::from);
     let (layout, draft) = Layout::make(&sandbox, options, surface.as_ref()).map_err(explain)?;
-    let status = Attended::prepare(&layout, draft).map_err(explain)?.run(surface)?;
+    let status = PreparedRun::prepare(&layout, draft).map_err(explain)?.run(surface)?;
     let is_attended = matches!(layout.ask, Ask::Terminal(_)) && !is_quiet;
     let to_review = if is_attended { layout.history.to_review(&layout.id) } else { None };
     Ok(Ended { status, to_review })

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use pinfold_gate::Credentials;
 use pinfold_sandbox::Inside;
 
-use crate::{JUDGING_STACK, Judge, Setting, Warden};
+use crate::{JUDGING_STACK, Judge, Location, Warden};
 
 /// What attaches to a run. The command in the run's options then only names the run and finds its toolchain.
 pub struct Surface {
@@ -27,7 +27,7 @@ pub type Drive = Box<dyn FnOnce(Live) + Send>;
 /// A run in progress.
 #[derive(Clone)]
 pub struct Live {
-    pub setting: Setting,
+    pub location: Location,
     /// Has the run's policy and ledger too.
     pub warden: Warden,
     /// The workspace first, then what the policy lets the run write.

@@ -132,7 +132,9 @@ impl Terminal {
             state.typed.reserve(4096);
             let _ = rustix::io::read(&self.tty, rustix::buffer::spare_capacity(&mut state.typed));
             let State { key_filter, typed, .. } = &mut *state;
-            key_filter.iter().for_each(|filter| filter(typed));
+            for filter in key_filter.iter() {
+                filter(typed);
+            }
         }
         if !state.typed.is_empty() {
             let taken = rustix::io::write(&*master, &state.typed).unwrap_or(0);

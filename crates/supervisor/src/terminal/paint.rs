@@ -8,7 +8,8 @@ use avt::{Color, Pen};
 pub(super) fn paint(copy: &avt::Terminal) -> String {
     let mut picture = String::new();
     for (y, row) in copy.screen().visible_rows().enumerate() {
-        let (mut pen, mut next_column) = (None, None);
+        let mut pen = None;
+        let mut next_column = None;
         let cells = row.cells().iter().enumerate().filter(|(_, cell)| cell.width() > 0);
         for (x, cell) in cells.filter(|(_, cell)| cell.char() != ' ' || !cell.pen().is_default()) {
             if next_column.replace(x + usize::from(cell.width())) != Some(x) {

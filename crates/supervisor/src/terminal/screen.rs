@@ -67,9 +67,12 @@ impl Screen {
         let side = |cells: u16, usual| {
             usize::from(if cells == 0 { usual } else { cells.clamp(2, LARGEST_SIDE) })
         };
-        let (columns, rows) = (side(size.ws_col, 80), side(size.ws_row, 24));
+        let columns = side(size.ws_col, 80);
+        let rows = side(size.ws_row, 24);
         self.state.size = (columns, rows);
-        self.state.alternate.iter_mut().for_each(|copy| copy.resize(columns, rows));
+        if let Some(copy) = &mut self.state.alternate {
+            copy.resize(columns, rows);
+        }
     }
 
     pub fn clear_for_question(&self) -> String {
@@ -116,7 +119,8 @@ impl State {
         }
         let Some(body) = sequence.strip_prefix("\x1b[") else { return true };
         let mut characters = body.chars();
-        let (last, parameters) = (characters.next_back(), characters.as_str());
+        let last = characters.next_back();
+        let parameters = characters.as_str();
         let marker = parameters.chars().next().filter(|first| "<=>?".contains(*first));
         let mut numbers = parameters
             .trim_start_matches(['<', '=', '>', '?'])
@@ -124,7 +128,9 @@ impl State {
             .map(|n| n.parse::<u16>().ok());
         match (marker, last) {
             (Some('?'), Some(last @ ('h' | 'l'))) => {
-                numbers.clone().flatten().for_each(|mode| self.switch(mode, last == 'h'));
+                for mode in numbers.clone().flatten() {
+                    self.switch(mode, last == 'h');
+                }
                 return !numbers.flatten().any(|mode| ALTERNATE_SCREEN.contains(&mode));
             }
             (Some('>'), Some('u')) => self.keyboards = self.keyboards.saturating_add(1),
@@ -137,7 +143,8 @@ impl State {
                     (numbers.next().flatten() > Some(0)).then(|| sequence.to_owned());
             }
             (None, Some('r')) => {
-                let (top, bottom) = (numbers.next().flatten(), numbers.next().flatten());
+                let top = numbers.next().flatten();
+                let bottom = numbers.next().flatten();
                 let is_partial = top > Some(1)
                     || bottom.is_some_and(|row| row > 0 && usize::from(row) < self.size.1);
                 self.region = is_partial.then(|| sequence.to_owned());

@@ -125,7 +125,9 @@ mod tests {
 
     /// All that is passed on, and the sequences in it.
     fn split(bytes: &[u8], chunk: usize) -> (Vec<u8>, Vec<Vec<u8>>) {
-        let (mut splitter, mut all, mut sequences) = (Splitter::default(), Vec::new(), Vec::new());
+        let mut splitter = Splitter::default();
+        let mut all = Vec::new();
+        let mut sequences = Vec::new();
         for chunk in bytes.chunks(chunk) {
             splitter.split(chunk, |piece| {
                 let (Piece::Text(bytes) | Piece::Sequence(bytes)) = piece;

@@ -11,8 +11,8 @@ use pinfold_policy::Dirs;
 use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::disk::Dir;
 
-use crate::outside::Outside;
-use crate::{RunError, Setting};
+use crate::trusted_host::TrustedHost;
+use crate::{Location, RunError};
 
 /// Each cache's usual place below the home directory, which is where a run sees it; then a variable that can move it
 /// on the host, and its place below what that names.
@@ -46,12 +46,12 @@ pub(super) struct Caches {
 
 impl Caches {
     pub fn overlay(
-        setting: &Setting,
+        location: &Location,
         wished: &[(PathBuf, PathBuf)],
-        outside: &Outside,
+        trusted_host: &TrustedHost,
         mounts: &mut Vec<Mount>,
     ) -> Result<Self, RunError> {
-        let home = &setting.dirs.home;
+        let home = &location.dirs.home;
         let user = rustix::process::geteuid().as_raw();
         let known = CACHES.iter().map(|(usual, variable, below)| {
             (
@@ -63,12 +63,12 @@ impl Caches {
         let mut caches = Vec::new();
         let known = known.map(|cache| (cache, false));
         for ((usual, lower), is_wished) in known.chain(wished.iter().map(|it| (it.clone(), true))) {
-            let Some(lower) = outside.trusted(&lower) else { continue };
+            let Some(lower) = trusted_host.trusted(&lower) else { continue };
             let Some(found) = fs::metadata(&lower).ok().filter(fs::Metadata::is_dir) else {
                 continue;
             };
             let target = home.join(&usual);
-            if outside.is_in_a_root(&target) {
+            if trusted_host.is_in_a_root(&target) {
                 continue;
             }
             // Changing a file copies it up with its owner, which only works for the user's own.
@@ -84,7 +84,7 @@ impl Caches {
             return Ok(Self::default());
         }
 
-        let slots = setting.private().join("caches");
+        let slots = location.private().join("caches");
         let (slot, lock) = free_slot(&slots).map_err(RunError::state(&slots))?;
         let mut layers = Vec::new();
         for (usual, lower) in caches {
@@ -103,7 +103,9 @@ impl Caches {
 impl Drop for Caches {
     /// Marks the layers as fit to use again.
     fn drop(&mut self) {
-        self.layers.iter().for_each(|layer| drop(remove_tree(&layer.join(IN_USE))));
+        for layer in &self.layers {
+            drop(remove_tree(&layer.join(IN_USE)));
+        }
     }
 }
 

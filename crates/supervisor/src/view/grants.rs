@@ -6,9 +6,9 @@ use pinfold_policy::text::visible_path;
 use pinfold_policy::{Authority, Origin, Policy, Sourced, places};
 
 use super::Protected;
-use crate::outside::{Outside, Place};
-use crate::setting::path_from;
-use crate::{RunError, Setting};
+use crate::location::path_from;
+use crate::trusted_host::{Place, TrustedHost};
+use crate::{Location, RunError};
 
 /// Trees that the sandbox makes for itself.
 const KERNEL_TREES: [&str; 4] = ["/proc", "/sys", "/dev", pinfold_sandbox::OWN_DIRECTORY];
@@ -16,19 +16,20 @@ const KERNEL_TREES: [&str; 4] = ["/proc", "/sys", "/dev", pinfold_sandbox::OWN_D
 const SYSTEM_DIRECTORIES: [&str; 8] =
     ["/run", "/run/user", "/var", "/etc", "/usr", "/boot", "/home", "/var/home"];
 
-pub(super) fn check_workspace(setting: &Setting, protected: &Protected) -> Result<(), RunError> {
-    let path = &setting.workspace;
-    objection(path, setting, protected)
+pub(super) fn check_workspace(location: &Location, protected: &Protected) -> Result<(), RunError> {
+    let path = &location.workspace;
+    objection(path, location, protected)
         .map_or(Ok(()), |why| Err(RunError::Workspace { path: path.clone(), why }))
 }
 
 /// A run could point a link at anything, and have that granted to the next, or taken for its policy.
-pub(super) fn check_links(setting: &Setting, policy: &Policy) -> Result<(), RunError> {
-    let (outside, home) = (Outside::new(setting, policy), &setting.dirs.home);
+pub(super) fn check_links(location: &Location, policy: &Policy) -> Result<(), RunError> {
+    let trusted_host = TrustedHost::new(location, policy);
+    let home = &location.dirs.home;
     let files = policy.layers.iter().filter(|layer| layer.authority == Authority::Overlay);
     let files = files.filter_map(|layer| match &layer.origin {
         Origin::File(file) => {
-            Some((file.strip_prefix(&setting.workspace).unwrap_or(file), &Origin::Flags))
+            Some((file.strip_prefix(&location.workspace).unwrap_or(file), &Origin::Flags))
         }
         _ => None,
     });
@@ -36,8 +37,8 @@ pub(super) fn check_links(setting: &Setting, policy: &Policy) -> Result<(), RunE
     for (spelled, origin) in spelled.chain(files) {
         let path = spelled
             .strip_prefix("~")
-            .map_or_else(|_| path_from(&setting.workspace, spelled), |rest| home.join(rest));
-        if let Some(Place::Writable(within)) = outside.follow(&path)
+            .map_or_else(|_| path_from(&location.workspace, spelled), |rest| home.join(rest));
+        if let Some(Place::Writable(within)) = trusted_host.follow(&path)
             && within.ancestors().any(Path::is_symlink)
         {
             let real = places::resolve(&path, home, home);
@@ -49,20 +50,20 @@ pub(super) fn check_links(setting: &Setting, policy: &Policy) -> Result<(), RunE
 
 /// The granted paths that exist. A flag that names a missing one is a slip; a policy serves many machines.
 pub(super) fn checked(
-    setting: &Setting,
+    location: &Location,
     grants: &[Sourced<PathBuf>],
     protected: &Protected,
 ) -> Result<Vec<PathBuf>, RunError> {
     let mut paths = Vec::new();
     for Sourced { value: path, origin } in grants {
         let refuse = |why| Err(RunError::Grant { path: path.clone(), origin: origin.clone(), why });
-        match objection(path, setting, protected) {
+        match objection(path, location, protected) {
             Some(why) => return refuse(why),
             None if path.exists() => paths.push(path.clone()),
             None if *origin == Origin::Flags => {
                 return refuse("it does not exist; check the spelling, or create it");
             }
-            None => setting.notice(format_args!(
+            None => location.notice(format_args!(
                 "{}, from {origin}, does not exist and grants nothing",
                 visible_path(path)
             )),
@@ -73,10 +74,10 @@ pub(super) fn checked(
 
 pub(super) fn objection(
     path: &Path,
-    setting: &Setting,
+    location: &Location,
     protected: &Protected,
 ) -> Option<&'static str> {
-    let home = &setting.dirs.home;
+    let home = &location.dirs.home;
     let is_shared_memory = path.starts_with("/dev/shm") && path != Path::new("/dev/shm");
     Some(match () {
         () if path.parent().is_none() => {
@@ -88,7 +89,7 @@ pub(super) fn objection(
         () if home.starts_with(path) => {
             "it holds your home directory, so name a directory inside that"
         }
-        () if setting.dirs.holds(path) => "it is part of Pinfold's own state",
+        () if location.dirs.holds(path) => "it is part of Pinfold's own state",
         () if places::is_a_home(path) => {
             "it is a home directory, with credentials and start-up files, so name a directory inside it"
         }

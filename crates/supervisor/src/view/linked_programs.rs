@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 use super::system;
-use crate::setting::path_from;
+use crate::location::path_from;
 
 pub(super) const DIRECTORIES: [&str; 7] = [
     "/bin",

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use pinfold_sandbox::{Content, Mount};
 
 use super::system;
-use crate::outside::MOST_LINKS;
+use crate::trusted_host::MOST_LINKS;
 
 /// Makes each of the spelled paths lead inside where it leads on the host. It shows nothing that they lead to.
 /// No path may pass through what a run can write. `planned` are the mounts that the links must leave in reach.

@@ -24,9 +24,9 @@ pub(crate) use sockets::hide_sockets;
 pub(crate) use system::{mount_system, shows};
 pub(crate) use toolchains::locate;
 
-use crate::outside::Outside;
-use crate::setting::Furnishings;
-use crate::{RunError, Setting};
+use crate::location::Additions;
+use crate::trusted_host::TrustedHost;
+use crate::{Location, RunError};
 use caches::Caches;
 use file_grants::FileGrants;
 
@@ -42,7 +42,7 @@ pub(crate) struct View {
 
 /// What an agent's profile would like in the view, besides what the policy grants.
 #[derive(Default)]
-pub(crate) struct Wishes {
+pub(crate) struct ViewRequests {
     /// Resolved paths. One that could not be granted is left out.
     pub readable: Vec<PathBuf>,
     /// Directories to treat like caches: each one's place below the home directory inside, and its path on the host.
@@ -51,33 +51,33 @@ pub(crate) struct Wishes {
 
 impl View {
     pub fn plan(
-        setting: &Setting,
+        location: &Location,
         policy: &Policy,
         program: &OsStr,
-        wishes: &Wishes,
-        inside: &mut Furnishings,
+        view_requests: &ViewRequests,
+        additions: &mut Additions,
     ) -> Result<Self, RunError> {
-        let Setting { dirs, workspace, .. } = setting;
+        let Location { dirs, workspace, .. } = location;
         let protected = Protected::find(dirs);
-        grants::check_workspace(setting, &protected)?;
-        grants::check_links(setting, policy)?;
-        let outside = Outside::new(setting, policy);
+        grants::check_workspace(location, &protected)?;
+        grants::check_links(location, policy)?;
+        let trusted_host = TrustedHost::new(location, policy);
         let mut writable = vec![workspace.clone()];
-        writable.extend(grants::checked(setting, &policy.writable, &protected)?);
-        let mut readable = grants::checked(setting, &policy.readable, &protected)?;
-        let tools = toolchains::find(setting, program, &outside, inside);
-        let linked = system::linked(&outside);
+        writable.extend(grants::checked(location, &policy.writable, &protected)?);
+        let mut readable = grants::checked(location, &policy.readable, &protected)?;
+        let tools = toolchains::find(location, program, &trusted_host, additions);
+        let linked = system::linked(&trusted_host);
         let elsewhere = linked.iter().map(|(_, real)| real).filter(|real| !shows(real));
         let is_fit = |path: &&PathBuf| {
-            let objection = grants::objection(path, setting, &protected);
+            let objection = grants::objection(path, location, &protected);
             objection.inspect(|why| debug!("not showing {}: {why}", path.display())).is_none()
         };
-        let wanted = tools.paths.iter().chain(elsewhere).chain(&wishes.readable);
+        let wanted = tools.paths.iter().chain(elsewhere).chain(&view_requests.readable);
         readable.extend(wanted.filter(is_fit).cloned());
 
-        let private_home = PrivateHome::open(setting)?;
-        inside.mounts.push(Mount::new(&dirs.home, Content::Private(private_home.path.clone())));
-        inside.set("HOME", &dirs.home);
+        let private_home = PrivateHome::open(location)?;
+        additions.mounts.push(Mount::new(&dirs.home, Content::Private(private_home.path.clone())));
+        additions.set("HOME", &dirs.home);
 
         // Sorted, a tree comes before whatever is inside it, and a writable path before the same one read-only.
         let mut shown: Vec<_> = (writable.iter().map(|path| (path, false)))
@@ -93,14 +93,19 @@ impl View {
                     && !read_only
                     && path.is_file() =>
                 {
-                    inside.mounts.push(file_grants.add(path, relative)?);
+                    additions.mounts.push(file_grants.add(path, relative)?);
                 }
-                _ if read_only => inside.mounts.push(Mount::read_only(path)),
-                _ => inside.mounts.push(Mount::writable(path)),
+                _ if read_only => additions.mounts.push(Mount::read_only(path)),
+                _ => additions.mounts.push(Mount::writable(path)),
             }
             mounted.push((path, read_only));
         }
-        let caches = Caches::overlay(setting, &wishes.overlays, &outside, &mut inside.mounts)?;
+        let caches = Caches::overlay(
+            location,
+            &view_requests.overlays,
+            &trusted_host,
+            &mut additions.mounts,
+        )?;
 
         let is_mounted = |path: &Path| mounted.iter().any(|(root, _)| path.starts_with(root));
         let is_shown =
@@ -109,9 +114,9 @@ impl View {
         let homes = std::env::var_os("HOME").map(PathBuf::from).filter(|home| *home != dirs.home);
         let homes = homes.into_iter().chain(["/home".into()]);
         let mut spelled = tools.spelled;
-        spelled.extend(homes.filter(|home| !outside.is_writable(home)));
+        spelled.extend(homes.filter(|home| !trusted_host.is_writable(home)));
         spelled.extend(linked.iter().map(|(path, _)| path.clone()));
-        inside.mounts.extend(links::recreate(&spelled, &dirs.home, is_shown, &inside.mounts));
+        additions.mounts.extend(links::recreate(&spelled, &dirs.home, is_shown, &additions.mounts));
 
         let mut restrictions = Restrictions { writable: &writable, mounts: Vec::new() };
         if rustix::process::geteuid().is_root() {
@@ -125,7 +130,7 @@ impl View {
                     .extend(private.map_err(RunError::system("list what /etc links to"))?);
             }
         }
-        restrictions.apply_policy(setting, policy)?;
+        restrictions.apply_policy(location, policy)?;
         for own in [&dirs.config, &dirs.data] {
             // A run that could create Pinfold's directories could write the next run's policy.
             if writable.iter().any(|root| own.starts_with(root)) {
@@ -140,12 +145,12 @@ impl View {
 }
 
 /// Whether a run could have every path that a policy grants.
-pub fn check_grants(setting: &Setting, policy: &Policy) -> Result<(), RunError> {
-    grants::check_links(setting, policy)?;
-    let protected = Protected::find(&setting.dirs);
+pub fn check_grants(location: &Location, policy: &Policy) -> Result<(), RunError> {
+    grants::check_links(location, policy)?;
+    let protected = Protected::find(&location.dirs);
     [&policy.readable, &policy.writable]
         .into_iter()
-        .try_for_each(|paths| grants::checked(setting, paths, &protected).map(drop))
+        .try_for_each(|paths| grants::checked(location, paths, &protected).map(drop))
 }
 
 /// Credential files that exist, and Pinfold's own directories, with links resolved.
@@ -177,7 +182,7 @@ struct Restrictions<'a> {
 }
 
 impl Restrictions<'_> {
-    fn apply_policy(&mut self, setting: &Setting, policy: &Policy) -> Result<(), RunError> {
+    fn apply_policy(&mut self, location: &Location, policy: &Policy) -> Result<(), RunError> {
         let read_only = |path| Mount::new(path, Content::Pinned { writable: false });
         for denied in policy.denied_trees(Action::FsWrite) {
             let inner_roots = self.writable.iter().filter(|root| root.starts_with(&denied.value));
@@ -206,9 +211,9 @@ impl Restrictions<'_> {
             }
         }
         for hidden in policy.hidden.iter().cloned().chain(policy.denied_trees(Action::FsRead)) {
-            if setting.workspace.starts_with(&hidden.value) {
+            if location.workspace.starts_with(&hidden.value) {
                 let why = "the policy hides it";
-                return Err(RunError::Workspace { path: setting.workspace.clone(), why });
+                return Err(RunError::Workspace { path: location.workspace.clone(), why });
             }
             // Paths that are granted inside a hidden tree go with it.
             self.add(Mount::hidden(hidden.value))?;

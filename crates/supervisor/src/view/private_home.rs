@@ -7,7 +7,7 @@ use pinfold_policy::Dirs;
 use pinfold_undo::disk::{self, Dir};
 use rustix::fs::{FlockOperation, Mode};
 
-use crate::{RunError, Setting};
+use crate::{Location, RunError};
 
 const LARGEST_FILE: u64 = 16 << 20;
 
@@ -17,8 +17,8 @@ pub(crate) struct PrivateHome {
 }
 
 impl PrivateHome {
-    pub fn open(setting: &Setting) -> Result<Self, RunError> {
-        let path = setting.private().join("home");
+    pub fn open(location: &Location) -> Result<Self, RunError> {
+        let path = location.private().join("home");
         Dirs::create(&path).map_err(RunError::state(&path))?;
         Ok(Self { path })
     }

@@ -10,8 +10,8 @@ use rustix::fs::Access;
 
 use crate::RunError;
 use crate::control::BINARY;
-use crate::outside::Outside;
-use crate::setting::Furnishings;
+use crate::location::Additions;
+use crate::trusted_host::TrustedHost;
 
 /// Shown read-only where they exist. On most systems several are links into `/usr`.
 const TREES: &[&str] = &[
@@ -69,16 +69,16 @@ pub(super) fn is_in_a_store(path: &Path) -> bool {
 }
 
 /// The needed paths that pass through a link, each with where it leads.
-pub(super) fn linked(outside: &Outside) -> Vec<(PathBuf, PathBuf)> {
+pub(super) fn linked(trusted_host: &TrustedHost) -> Vec<(PathBuf, PathBuf)> {
     let needed = NEEDED.iter().chain(&SYSTEM_BUNDLES).map(PathBuf::from);
-    let followed = needed.filter_map(|path| outside.trusted(&path).map(|real| (path, real)));
+    let followed = needed.filter_map(|path| trusted_host.trusted(&path).map(|real| (path, real)));
     followed.filter(|(path, real)| path != real).collect()
 }
 
 pub(crate) fn mount_system(
     sandbox: &Sandbox,
     home: &Path,
-    inside: &mut Furnishings,
+    additions: &mut Additions,
 ) -> Result<(), RunError> {
     let user = rustix::process::geteuid().as_raw();
     let runtime = format!("/run/user/{user}");
@@ -102,24 +102,24 @@ pub(crate) fn mount_system(
     mounts.extend(super::ecryptfs::underlays());
     sandbox.mount(&mounts)?;
     sandbox.mount_public(Path::new("/etc"))?;
-    inside.set("XDG_RUNTIME_DIR", runtime);
+    additions.set("XDG_RUNTIME_DIR", runtime);
 
     // The host's names would lead to the sandbox's own loopback; all but these go to the gate.
     let hosts = format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost\n");
-    inside.covers.push(Mount::file("/etc/hosts", hosts).optional());
-    inside.covers.push(Mount::file("/etc/resolv.conf", "nameserver 127.0.0.1\n").optional());
-    inside.covers.extend(account(user, home));
+    additions.covers.push(Mount::file("/etc/hosts", hosts).optional());
+    additions.covers.push(Mount::file("/etc/resolv.conf", "nameserver 127.0.0.1\n").optional());
+    additions.covers.extend(account(user, home));
     if user != 0 {
         // Readable through a group, such as `ssl-cert` or `shadow`.
         let readable = SYSTEM_CREDENTIALS
             .iter()
             .filter(|path| rustix::fs::access(**path, Access::READ_OK).is_ok());
         // A mount over a link would leave what it leads to in view.
-        inside.covers.extend(readable.flat_map(fs::canonicalize).map(Mount::hidden));
+        additions.covers.extend(readable.flat_map(fs::canonicalize).map(Mount::hidden));
     }
     if Path::new(SNAP).exists() {
         let explanation = Content::File { bytes: include_bytes!("snap.sh").into(), mode: 0o555 };
-        inside.covers.push(Mount::new(SNAP, explanation).optional());
+        additions.covers.push(Mount::new(SNAP, explanation).optional());
     }
     Ok(())
 }

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::places;
 
 use super::{linked_programs, system};
-use crate::Setting;
+use crate::Location;
 use crate::control::BINARY;
-use crate::outside::Outside;
-use crate::setting::{Furnishings, path_from};
+use crate::location::{Additions, path_from};
+use crate::trusted_host::TrustedHost;
 
 /// Where version managers and installers keep toolchains, below the home directory.
 const TOOLCHAINS: &[&str] = &[
@@ -80,22 +80,26 @@ pub(super) struct Tools {
 
 /// Sets the variables that lead to tools, and finds what they need in the view.
 pub(super) fn find(
-    setting: &Setting,
+    location: &Location,
     program: &OsStr,
-    outside: &Outside,
-    inside: &mut Furnishings,
+    trusted_host: &TrustedHost,
+    additions: &mut Additions,
 ) -> Tools {
-    let home = &setting.dirs.home;
-    let mut found = Found { home, outside, paths: Vec::new(), spelled: Vec::new() };
+    let home = &location.dirs.home;
+    let mut found = Found { home, trusted_host, paths: Vec::new(), spelled: Vec::new() };
     for toolchain in TOOLCHAINS.iter().map(|name| home.join(name)) {
-        found.follow(&toolchain).into_iter().for_each(|real| found.add(real));
+        if let Some(real) = found.follow(&toolchain) {
+            found.add(real);
+        }
     }
     for (name, value) in
         LOCATIONS.iter().filter_map(|name| Some((name, PathBuf::from(env::var_os(name)?))))
     {
         let real = found.follow(&value);
-        inside.set(name, real.as_ref().unwrap_or(&value));
-        real.into_iter().for_each(|real| found.add(real));
+        additions.set(name, real.as_ref().unwrap_or(&value));
+        if let Some(real) = real {
+            found.add(real);
+        }
     }
 
     let mut search: Vec<PathBuf> =
@@ -110,11 +114,13 @@ pub(super) fn find(
         }
         search.push(real.unwrap_or(entry));
     }
-    inside.set("PATH", env::join_paths(search).unwrap_or_default());
+    additions.set("PATH", env::join_paths(search).unwrap_or_default());
     for program in
-        linked_programs::find(&setting.dirs).iter().chain([&setting.program_path(program)])
+        linked_programs::find(&location.dirs).iter().chain([&location.program_path(program)])
     {
-        found.follow(program).into_iter().for_each(|real| found.add_program(real));
+        if let Some(real) = found.follow(program) {
+            found.add_program(real);
+        }
     }
     Tools { paths: found.paths, spelled: found.spelled }
 }
@@ -136,7 +142,7 @@ fn is_program(path: &Path) -> bool {
 
 struct Found<'a> {
     home: &'a Path,
-    outside: &'a Outside,
+    trusted_host: &'a TrustedHost,
     paths: Vec<PathBuf>,
     spelled: Vec<PathBuf>,
 }
@@ -144,7 +150,7 @@ struct Found<'a> {
 impl Found<'_> {
     /// Where a path leads. What a run can write decides nothing here, since it could be a link to anywhere.
     fn follow(&mut self, path: &Path) -> Option<PathBuf> {
-        let real = self.outside.trusted(path)?;
+        let real = self.trusted_host.trusted(path)?;
         if real != path {
             self.spelled.push(path.to_owned());
         }
@@ -182,7 +188,9 @@ impl Found<'_> {
 
     fn add_program(&mut self, program: PathBuf) {
         if !self.has(&program) && is_program(&program) {
-            program.parent().into_iter().for_each(|directory| self.add_installation(directory));
+            if let Some(directory) = program.parent() {
+                self.add_installation(directory);
+            }
             self.add(program);
         }
     }
@@ -209,8 +217,10 @@ impl Found<'_> {
             return self.add(prefix.to_owned());
         }
         let parts = BESIDE_BIN.iter().map(|name| prefix.join(name));
-        parts
-            .filter(|part| part.symlink_metadata().is_ok_and(|found| !found.is_symlink()))
-            .for_each(|part| self.add(part));
+        for part in
+            parts.filter(|part| part.symlink_metadata().is_ok_and(|found| !found.is_symlink()))
+        {
+            self.add(part);
+        }
     }
 }

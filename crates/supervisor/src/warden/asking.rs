@@ -24,10 +24,10 @@ pub(super) struct Memory {
 }
 
 /// A request that waits for the answer to the ask `id`.
-pub(super) struct Held {
+pub(super) struct WaitingRequest {
     pub id: String,
     pub question: Question,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Warden {
@@ -113,7 +113,7 @@ impl Warden {
     }
 
     /// Stores the question, and says whether its request is to be held for the answer.
-    pub(super) fn put(&self, question: Question, patience: Duration) -> Step {
+    pub(super) fn put(&self, question: Question, timeout: Duration) -> Step {
         let Shared { ledger, asker, ask: mode, memory, .. } = &*self.0;
         let fingerprint = asker.fingerprint(&question);
         let was_parked = {
@@ -122,16 +122,16 @@ impl Warden {
             memory.parked.retain(|(_, at)| at.elapsed() < RESPITE);
             memory.parked.iter().any(|(parked, _)| *parked == fingerprint)
         };
-        let patience =
-            if was_parked || matches!(mode, Ask::Never) { Duration::ZERO } else { patience };
+        let timeout =
+            if was_parked || matches!(mode, Ask::Never) { Duration::ZERO } else { timeout };
         let announce = |id: &str| asker.stamp(events::asked(&question, Some(id)));
-        match ledger.ask(asker, &question, patience, announce) {
+        match ledger.ask(asker, &question, timeout, announce) {
             Ok((ask, is_new)) => {
                 if is_new {
                     self.notify(&ask);
                 }
-                if ask.state.is_open() && !patience.is_zero() {
-                    Step::Held(Held { id: ask.id, question, patience })
+                if ask.state.is_open() && !timeout.is_zero() {
+                    Step::Waiting(WaitingRequest { id: ask.id, question, timeout })
                 } else {
                     Step::Judged(refuse(question, ask.id, ask.state))
                 }
@@ -141,8 +141,8 @@ impl Warden {
     }
 
     /// The verdict on a request that has been held until an answer came or its time was up.
-    pub(super) fn resume(&self, held: Held, effects: &[Effect]) -> Judged {
-        let Held { id, question, .. } = held;
+    pub(super) fn resume(&self, held: WaitingRequest, effects: &[Effect]) -> Judged {
+        let WaitingRequest { id, question, .. } = held;
         // The state is read first: an answer that comes after it is then either redeemed, or still
         // there for the retry.
         let found = self.0.ledger.find_ask(&id).and_then(|ask| match ask.state {

@@ -94,7 +94,8 @@ impl<'a> Dialogue<'a> {
                 screen::lines(&self.preview, self.id, columns, self.preview.choices.len() > 2);
             self.layout = (columns, lines);
         }
-        let (mut footer, body) = (self.footer(held), &self.layout.1);
+        let mut footer = self.footer(held);
+        let body = &self.layout.1;
         self.page_rows = rows.saturating_sub(footer.len() + 1).max(1);
         self.top = self.top.min(body.len().saturating_sub(self.page_rows));
         let below = body.len().saturating_sub(self.top + self.page_rows);
@@ -198,7 +199,8 @@ impl<'a> Dialogue<'a> {
 
 /// The keys among raw input. Mouse reports and the terminal's replies to queries are dropped whole.
 fn keys(input: &[u8]) -> Vec<Key> {
-    let (mut keys, mut bytes) = (Vec::new(), input.iter().copied());
+    let mut keys = Vec::new();
+    let mut bytes = input.iter().copied();
     while let Some(byte) = bytes.next() {
         keys.extend(match byte {
             b'\r' | b'\n' => Some(Key::Enter),

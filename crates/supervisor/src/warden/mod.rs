@@ -26,10 +26,10 @@ use pinfold_plumbing::lock;
 use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, Tier, decide};
 use serde_json::json;
 
-use asking::{Held, Memory};
+use asking::{Memory, WaitingRequest};
 use events::Judged;
 pub use summary::{Summary, brief};
-use waiting::Room;
+use waiting::WaitingList;
 
 /// Lends the run's terminal for a question.
 pub trait Prompt: Send + Sync {
@@ -50,7 +50,7 @@ pub enum Ask {
 }
 
 /// Where a warden stands.
-pub struct Post {
+pub struct WardenOptions {
     /// `None` for an agent's hook on a bare host.
     pub run: Option<String>,
     pub workspace: PathBuf,
@@ -66,21 +66,22 @@ struct Shared {
     asker: Asker,
     ask: Ask,
     memory: Mutex<Memory>,
-    room: Mutex<Room>,
+    room: Mutex<WaitingList>,
     summary: Mutex<Summary>,
 }
 
 /// How far a request gets without waiting.
 enum Step {
     Judged(Judged),
-    Held(Held),
+    Waiting(WaitingRequest),
 }
 
 impl Warden {
-    pub fn new(policy: Arc<Policy>, ledger: Arc<Ledger>, post: Post) -> Self {
-        let asker = Asker { run: post.run, workspace: post.workspace.to_string_lossy().into() };
+    pub fn new(policy: Arc<Policy>, ledger: Arc<Ledger>, options: WardenOptions) -> Self {
+        let asker =
+            Asker { run: options.run, workspace: options.workspace.to_string_lossy().into() };
         let (memory, room, summary) = Default::default();
-        Self(Arc::new(Shared { policy, ledger, asker, ask: post.ask, memory, room, summary }))
+        Self(Arc::new(Shared { policy, ledger, asker, ask: options.ask, memory, room, summary }))
     }
 
     pub fn policy(&self) -> &Policy {
@@ -106,14 +107,14 @@ impl Warden {
         &self,
         request: Request,
         effects: &[Effect],
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Allowed, Refusal> {
-        let judged = match self.begin(request, effects, patience) {
+        let judged = match self.begin(request, effects, timeout) {
             Step::Judged(judged) => judged,
-            Step::Held(held) => {
+            Step::Waiting(held) => {
                 let (waker, woken) = mpsc::channel::<()>();
                 self.hold(&held, effects, Box::new(waker));
-                let _ = woken.recv_timeout(held.patience);
+                let _ = woken.recv_timeout(held.timeout);
                 self.resume(held, effects)
             }
         };
@@ -131,7 +132,9 @@ impl Warden {
         effects: &[Effect],
         meanwhile: impl FnOnce() -> Option<T>,
     ) -> Option<(Allowed, T)> {
-        effects.iter().all(|effect| effect.tier == Tier::Passive).then_some(())?;
+        if effects.iter().any(|effect| effect.tier != Tier::Passive) {
+            return None;
+        }
         let Ruling::Allow(allowed) = decide(&self.0.policy, request, effects, &[]) else {
             return None;
         };
@@ -150,7 +153,7 @@ impl Warden {
     ) -> Result<Allowed, Refusal> {
         let judged = match self.begin(request, effects, Duration::MAX) {
             Step::Judged(judged) => judged,
-            Step::Held(held) => {
+            Step::Waiting(held) => {
                 let (waker, woken) = tokio::sync::oneshot::channel::<()>();
                 self.hold(&held, effects, Box::new(waker));
                 let _ = woken.await;
@@ -240,10 +243,10 @@ impl Warden {
         }
     }
 
-    fn begin(&self, request: Request, effects: &[Effect], patience: Duration) -> Step {
+    fn begin(&self, request: Request, effects: &[Effect], timeout: Duration) -> Step {
         match self.judge(request, effects) {
             Ok(judged) => Step::Judged(judged),
-            Err(question) => self.put(question, patience.min(self.0.policy.patience())),
+            Err(question) => self.put(question, timeout.min(self.0.policy.answer_timeout())),
         }
     }
 
@@ -269,8 +272,8 @@ impl Warden {
                 return Ok(allowed);
             }
             (Judged::Allowed(allowed), Err(error)) => {
-                let (request, explanation) =
-                    (allowed.request().clone(), allowed.explanation().clone());
+                let request = allowed.request().clone();
+                let explanation = allowed.explanation().clone();
                 events::unrecorded(Refusal { request, explanation }, error)
             }
             (Judged::Refused { refusal, .. }, _) => refusal,

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use pinfold_vault::dbus::{Bus, Writer};
 
-const PATIENCE: Duration = Duration::from_millis(300);
+const TIMEOUT: Duration = Duration::from_millis(300);
 const SERVICE: &str = "org.freedesktop.Notifications";
 const OBJECT: &str = "/org/freedesktop/Notifications";
 
 /// Does nothing where there is no desktop.
 pub(super) fn send(title: &str, body: &str) {
-    let Some(mut bus) = Bus::session_within(PATIENCE) else { return };
+    let Some(mut bus) = Bus::session_within(TIMEOUT) else { return };
     // Notification servers read the body as markup.
     let body = body.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let mut notice = Writer::new();

@@ -67,7 +67,8 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
     let columns = |c: char| if c.is_ascii() { 1 } else { 2 };
     let mut lines = Vec::new();
     for source in text.split('\n') {
-        let (mut line, mut used) = (String::new(), 0);
+        let mut line = String::new();
+        let mut used = 0;
         for c in source.replace('\t', "    ").chars() {
             if used + columns(c) > width {
                 let cut =

@@ -27,7 +27,8 @@ struct Refused {
 
 impl Suggestion {
     pub fn for_run(ledger: &Ledger, run: &str) -> Result<Self, Error> {
-        let (run, verdict) = (Some(run.to_owned()), Some("deny".to_owned()));
+        let run = Some(run.to_owned());
+        let verdict = Some("deny".to_owned());
         let filter = Filter { kind: Some(Kind::Decision), run, verdict, ..Filter::default() };
         let mut suggestion = Self::default();
         ledger.each(&filter, |entry| {
@@ -43,7 +44,9 @@ impl Suggestion {
                 );
                 suggestion.beyond_rules.insert(line);
             } else {
-                selectors.into_iter().for_each(|selector| suggestion.allow(selector));
+                for selector in selectors {
+                    suggestion.allow(selector);
+                }
             }
             ControlFlow::Continue(())
         })?;
@@ -51,7 +54,9 @@ impl Suggestion {
         let open = ledger.pending()?.into_iter().filter(|ask| ask.asker.run == filter.run);
         for question in open.map(|ask| ask.question) {
             if question.explanation.remedy.as_deref().is_some_and(|remedy| !names_a_file(remedy)) {
-                question.selectors.into_iter().for_each(|selector| suggestion.allow(selector));
+                for selector in question.selectors {
+                    suggestion.allow(selector);
+                }
             }
         }
         Ok(suggestion)

@@ -22,8 +22,8 @@ pub struct Summary {
     /// Connections that were allowed, less those that then failed, by `host:port`.
     connections: HashMap<String, Connections>,
     pub(super) traffic: Traffic,
-    refused: Vec<Setback>,
-    failed: Vec<Setback>,
+    refused: Vec<Refusals>,
+    failed: Vec<Refusals>,
     /// The ids of the run's open asks, with what each is about.
     open: Vec<(String, String)>,
     /// The same of its root actions, which the admin daemon holds.
@@ -38,7 +38,7 @@ struct Connections {
 }
 
 #[derive(Debug)]
-struct Setback {
+struct Refusals {
     what: String,
     advice: String,
     times: usize,
@@ -59,12 +59,12 @@ fn describe(request: &Request) -> String {
     }
 }
 
-fn note(setbacks: &mut Vec<Setback>, request: &Request, advice: String) {
+fn note(setbacks: &mut Vec<Refusals>, request: &Request, advice: String) {
     let what = describe(request);
     if let Some(known) = setbacks.iter_mut().find(|known| known.what == what) {
         known.times += 1;
     } else if setbacks.len() < MOST_SETBACKS {
-        setbacks.push(Setback { what, advice, times: 1 });
+        setbacks.push(Refusals { what, advice, times: 1 });
     }
 }
 
@@ -165,7 +165,7 @@ impl Summary {
 
     /// A line for each thing that was refused or failed, with what to do about it.
     pub fn details(&self) -> Vec<String> {
-        let line = |verb: &str, Setback { what, advice, times }: &Setback| {
+        let line = |verb: &str, Refusals { what, advice, times }: &Refusals| {
             let times = if *times > 1 { format!(" ({times} times)") } else { String::new() };
             let ask = self.open.iter().find(|(_, about)| about == what);
             let approve =

@@ -8,11 +8,11 @@ use tempfile::TempDir;
 
 use super::*;
 
-struct Desk {
+struct Fixture {
     home: TempDir,
 }
 
-impl Desk {
+impl Fixture {
     fn new() -> Self {
         Self { home: TempDir::new().unwrap() }
     }
@@ -22,12 +22,13 @@ impl Desk {
     }
 
     fn warden(&self, run: &str, workspace: &str, ask: Ask) -> Warden {
-        let post = Post { run: Some(run.into()), workspace: workspace.into(), ask };
-        Warden::new(Arc::default(), Arc::new(self.ledger()), post)
+        let options = WardenOptions { run: Some(run.into()), workspace: workspace.into(), ask };
+        Warden::new(Arc::default(), Arc::new(self.ledger()), options)
     }
 
     fn only_ask(&self) -> pinfold_ledger::Ask {
-        let (ledger, start) = (self.ledger(), Instant::now());
+        let ledger = self.ledger();
+        let start = Instant::now();
         loop {
             match &ledger.pending().unwrap()[..] {
                 [ask] => return ask.clone(),
@@ -70,12 +71,12 @@ const PARKED: &str = "approval.parked";
 
 #[test]
 fn a_parked_ask_passes_one_retry_in_the_same_workspace() {
-    let desk = Desk::new();
-    assert_eq!(connect(&desk.warden("1", "/a", Ask::Never), "no.test", None), PARKED);
-    desk.answer(Choice::Once);
-    desk.ledger().rotate_key().unwrap();
-    assert_eq!(connect(&desk.warden("2", "/b", Ask::Never), "no.test", None), PARKED);
-    let next = desk.warden("3", "/a", Ask::Never);
+    let fixture = Fixture::new();
+    assert_eq!(connect(&fixture.warden("1", "/a", Ask::Never), "no.test", None), PARKED);
+    fixture.answer(Choice::Once);
+    fixture.ledger().rotate_key().unwrap();
+    assert_eq!(connect(&fixture.warden("2", "/b", Ask::Never), "no.test", None), PARKED);
+    let next = fixture.warden("3", "/a", Ask::Never);
     assert_eq!(connect(&next, "other.test", None), PARKED);
     assert_eq!(connect(&next, "no.test", None), "allowed");
     assert_eq!(connect(&next, "no.test", None), PARKED);
@@ -83,18 +84,19 @@ fn a_parked_ask_passes_one_retry_in_the_same_workspace() {
 
 #[test]
 fn a_hundred_claims_of_one_receipt_have_one_winner() {
-    let desk = Desk::new();
-    connect(&desk.warden("1", "/a", Ask::Never), "no.test", None);
-    let (ask, start) = (desk.answer(Choice::Once), Barrier::new(100));
+    let fixture = Fixture::new();
+    connect(&fixture.warden("1", "/a", Ask::Never), "no.test", None);
+    let ask = fixture.answer(Choice::Once);
+    let start = Barrier::new(100);
     let mut changed = ask.question.clone();
     changed.request = changed.request.with("extra", 1);
     let is_stale = |outcome: &Result<(), Error>| {
         outcome.as_ref().is_err_and(|error| error.to_string().starts_with("stale_approval"))
     };
-    assert!(is_stale(&desk.ledger().claim(&ask.id, &ask.asker, &changed)));
+    assert!(is_stale(&fixture.ledger().claim(&ask.id, &ask.asker, &changed)));
     let outcomes: Vec<_> = thread::scope(|scope| {
         let claim = || {
-            let ledger = desk.ledger();
+            let ledger = fixture.ledger();
             start.wait();
             ledger.claim(&ask.id, &ask.asker, &ask.question)
         };
@@ -116,24 +118,25 @@ fn an_approval_cannot_be_made_stretched_or_redirected_without_the_key() {
             "DELETE FROM asks; UPDATE grants SET terms = replace(terms, 'no.test', '*.test')",
         ),
     ] {
-        let desk = Desk::new();
-        let warden = desk.warden("1", "/a", Ask::Never);
+        let fixture = Fixture::new();
+        let warden = fixture.warden("1", "/a", Ask::Never);
         connect(&warden, "no.test", None);
-        choice.map(|choice| desk.answer(choice));
-        desk.sql(forgery);
+        choice.map(|choice| fixture.answer(choice));
+        fixture.sql(forgery);
         assert_eq!(connect(&warden, "no.test", None), PARKED, "{forgery}");
     }
 }
 
 #[test]
 fn a_receipt_lasts_fifteen_minutes_from_the_yes() {
-    let desk = Desk::new();
-    connect(&desk.warden("1", "/a", Ask::Never), "no.test", None);
-    desk.sql("UPDATE asks SET created = created - 3600000");
-    let (ask, ledger) = (desk.answer(Choice::Once), desk.ledger());
+    let fixture = Fixture::new();
+    connect(&fixture.warden("1", "/a", Ask::Never), "no.test", None);
+    fixture.sql("UPDATE asks SET created = created - 3600000");
+    let ask = fixture.answer(Choice::Once);
+    let ledger = fixture.ledger();
     let yes = ledger.page(&Filter::default(), 1).unwrap().entries.remove(0);
     assert_eq!(ledger.find_ask(&ask.id).unwrap().expires.duration_since(yes.time).as_secs(), 900);
-    desk.sql("UPDATE asks SET expires = expires - 900000");
+    fixture.sql("UPDATE asks SET expires = expires - 900000");
     let late = ledger.claim(&ask.id, &ask.asker, &ask.question).unwrap_err();
     assert!(late.to_string().ends_with("more than 15 minutes old"));
 }
@@ -145,55 +148,59 @@ fn identical_asks_make_one_question_and_once_lets_one_through() {
         (Choice::Run, 4, ""),
         (Choice::Deny, 0, "approval.denied"),
     ] {
-        let desk = Desk::new();
-        let warden = desk.warden("1", "/a", Ask::Wait);
+        let fixture = Fixture::new();
+        let warden = fixture.warden("1", "/a", Ask::Wait);
         let outcomes: Vec<_> = thread::scope(|scope| {
             let all: Vec<_> =
                 (0..4).map(|_| scope.spawn(|| connect(&warden, "no.test", None))).collect();
-            let id = desk.only_ask().id;
+            let id = fixture.only_ask().id;
             while lock(&warden.0.room).held(&id) < 4 {
                 thread::sleep(Duration::from_millis(2));
             }
-            desk.answer(choice);
+            fixture.answer(choice);
             all.into_iter().map(|request| request.join().unwrap()).collect()
         });
         assert_eq!(outcomes.iter().filter(|it| *it == "allowed").count(), winners);
         assert_eq!(outcomes.iter().filter(|it| *it == losers).count(), 4 - winners);
         let asked = Filter { verdict: Some("ask".into()), ..Filter::default() };
-        assert_eq!(desk.ledger().page(&asked, 9).unwrap().entries.len(), 1);
+        assert_eq!(fixture.ledger().page(&asked, 9).unwrap().entries.len(), 1);
     }
 }
 
 #[test]
 fn grants_hold_within_their_scope_until_revoked() {
-    let desk = Desk::new();
-    let (first, second) = (desk.warden("1", "/a", Ask::Never), desk.warden("2", "/a", Ask::Never));
+    let fixture = Fixture::new();
+    let first = fixture.warden("1", "/a", Ask::Never);
+    let second = fixture.warden("2", "/a", Ask::Never);
     connect(&first, "run.test", None);
-    desk.answer(Choice::Run);
+    fixture.answer(Choice::Run);
     connect(&first, "always.test", None);
-    let always = desk.answer(Choice::Always);
-    desk.ledger().rotate_key().unwrap();
+    let always = fixture.answer(Choice::Always);
+    fixture.ledger().rotate_key().unwrap();
     for _ in 0..2 {
         assert_eq!(connect(&first, "run.test", None), "allowed");
         assert_eq!(connect(&second, "always.test", None), "allowed");
     }
     assert_eq!(connect(&second, "run.test", None), PARKED);
     assert_eq!(connect(&second, "always.test", Some("169.254.0.1")), PARKED);
-    assert_eq!(connect(&desk.warden("3", "/b", Ask::Never), "always.test", None), PARKED);
-    desk.ledger().revoke(&always.id, &Approver::this_user("test")).unwrap();
+    assert_eq!(connect(&fixture.warden("3", "/b", Ask::Never), "always.test", None), PARKED);
+    fixture.ledger().revoke(&always.id, &Approver::this_user("test")).unwrap();
     assert_eq!(connect(&second, "always.test", None), PARKED);
     first.close();
-    assert!(desk.ledger().grants().unwrap().is_empty());
+    assert!(fixture.ledger().grants().unwrap().is_empty());
 }
 
 #[test]
 fn a_yes_to_a_tool_covers_no_other_arguments_and_no_higher_tier() {
-    let desk = Desk::new();
-    let warden = desk.warden("1", "/a", Ask::Never);
+    let fixture = Fixture::new();
+    let warden = fixture.warden("1", "/a", Ask::Never);
     call(&warden, "ann", Tier::Privileged);
-    desk.answer(Choice::Always);
+    fixture.answer(Choice::Always);
     assert_eq!(call(&warden, "ann", Tier::Dangerous), PARKED);
-    assert!(matches!(desk.only_ask().check(Choice::Always), Err(ApprovalError::NotOffered { .. })));
+    assert!(matches!(
+        fixture.only_ask().check(Choice::Always),
+        Err(ApprovalError::NotOffered { .. })
+    ));
     assert_eq!(call(&warden, "bob", Tier::Privileged), PARKED);
     for _ in 0..2 {
         assert_eq!(call(&warden, "ann", Tier::Privileged), "allowed");
@@ -202,8 +209,8 @@ fn a_yes_to_a_tool_covers_no_other_arguments_and_no_higher_tier() {
 
 #[test]
 fn a_yes_to_a_server_does_not_cover_another_program_of_that_name() {
-    let desk = Desk::new();
-    let warden = desk.warden("1", "/a", Ask::Never);
+    let fixture = Fixture::new();
+    let warden = fixture.warden("1", "/a", Ask::Never);
     let connect = |program: &str| {
         let subject = Subject { tool: Some("notes".into()), ..Subject::default() };
         let effect =
@@ -212,7 +219,7 @@ fn a_yes_to_a_server_does_not_cover_another_program_of_that_name() {
         rule(warden.decide(request, &[effect.about(subject)]))
     };
     connect("notes-server");
-    desk.answer(Choice::Always);
+    fixture.answer(Choice::Always);
     assert_eq!(
         [connect("notes-server"), connect("notes-server"), connect("sh")],
         ["allowed", "allowed", PARKED]
@@ -221,13 +228,13 @@ fn a_yes_to_a_server_does_not_cover_another_program_of_that_name() {
 
 #[test]
 fn a_yes_to_a_private_address_carries_the_retry_through_both_questions() {
-    let desk = Desk::new();
-    let warden = desk.warden("1", "/a", Ask::Never);
+    let fixture = Fixture::new();
+    let warden = fixture.warden("1", "/a", Ask::Never);
     connect(&warden, "db.test", None);
-    desk.answer(Choice::Once);
+    fixture.answer(Choice::Once);
     assert_eq!(connect(&warden, "db.test", None), "allowed");
     assert_eq!(connect(&warden, "db.test", Some("10.0.0.1")), PARKED);
-    desk.answer(Choice::Once);
+    fixture.answer(Choice::Once);
     assert_eq!(connect(&warden, "db.test", None), "allowed");
     assert_eq!(connect(&warden, "db.test", Some("10.0.0.2")), PARKED);
     assert_eq!(connect(&warden, "db.test", Some("10.0.0.1")), "allowed");
@@ -236,11 +243,11 @@ fn a_yes_to_a_private_address_carries_the_retry_through_both_questions() {
 
 #[test]
 fn a_host_that_is_refused_once_resolved_was_not_reached() {
-    let desk = Desk::new();
-    let warden = desk.warden("1", "/a", Ask::Never);
+    let fixture = Fixture::new();
+    let warden = fixture.warden("1", "/a", Ask::Never);
     for host in ["rebound.test", "ok.test"] {
         connect(&warden, host, None);
-        desk.answer(Choice::Run);
+        fixture.answer(Choice::Run);
         assert_eq!(connect(&warden, host, None), "allowed");
     }
     assert_eq!(connect(&warden, "rebound.test", Some("10.0.0.1")), PARKED);
@@ -249,27 +256,27 @@ fn a_host_that_is_refused_once_resolved_was_not_reached() {
 
 #[test]
 fn closing_parks_what_is_held_and_a_flood_of_asks_is_cut_off() {
-    let desk = Desk::new();
-    let warden = desk.warden("1", "/a", Ask::Wait);
+    let fixture = Fixture::new();
+    let warden = fixture.warden("1", "/a", Ask::Wait);
     thread::scope(|scope| {
         let held = scope.spawn(|| connect(&warden, "no.test", None));
-        assert_eq!(desk.only_ask().state, State::Waiting);
+        assert_eq!(fixture.only_ask().state, State::Waiting);
         assert!(warden.close().headline().contains(&"1 waiting for you".to_owned()));
         assert_eq!(held.join().unwrap(), PARKED);
     });
-    assert_eq!(desk.only_ask().state, State::Parked);
+    assert_eq!(fixture.only_ask().state, State::Parked);
 
-    let flood = desk.warden("2", "/a", Ask::Never);
+    let flood = fixture.warden("2", "/a", Ask::Never);
     let rules: Vec<_> = (0..101).map(|n| connect(&flood, &format!("h{n}.test"), None)).collect();
     assert_eq!(rules[99..], [PARKED, "approval.unavailable"]);
 }
 
 #[test]
 fn what_cannot_be_recorded_is_refused() {
-    let desk = Desk::new();
-    let warden = desk.warden("1", "/a", Ask::Never);
+    let fixture = Fixture::new();
+    let warden = fixture.warden("1", "/a", Ask::Never);
     assert_eq!(call(&warden, "ann", Tier::Passive), "allowed");
-    desk.sql("DELETE FROM head");
+    fixture.sql("DELETE FROM head");
     assert_eq!(call(&warden, "ann", Tier::Passive), "ledger.unavailable");
     assert!(warden.close().details().last().unwrap().contains("is damaged"));
 }

@@ -10,13 +10,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pinfold_ledger::{Approver, Bell, Error, STANDING};
+use pinfold_ledger::{Approver, Error, STANDING, Wakeup};
 use pinfold_policy::{Effect, Ruling, decide};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{
     Ask, Prompt, Shared, Warden,
-    asking::Held,
+    asking::WaitingRequest,
     dialogue::{Dialogue, Reply},
     lock, notify,
     summary::brief,
@@ -32,17 +32,17 @@ const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 type Waker = Box<dyn Send>;
 
 #[derive(Default)]
-pub(super) struct Room {
+pub(super) struct WaitingList {
     wakers: HashMap<String, Vec<Waker>>,
     /// The bells of the threads, oldest first. The first has the terminal.
-    queue: VecDeque<Arc<Bell>>,
+    queue: VecDeque<Arc<Wakeup>>,
     threads: Vec<JoinHandle<()>>,
     hushed: Option<Instant>,
     notified: Option<Instant>,
     closed: bool,
 }
 
-impl Room {
+impl WaitingList {
     fn spawn(&mut self, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
         self.threads.retain(|thread| !thread.is_finished());
         self.threads.push(thread::Builder::new().name("ask".into()).spawn(work)?);
@@ -61,26 +61,26 @@ impl Room {
 
 impl Warden {
     /// Keeps `waker` until the ask is answered or parked. Whatever fails here drops it at once.
-    pub(super) fn hold(&self, held: &Held, effects: &[Effect], waker: Waker) {
+    pub(super) fn hold(&self, held: &WaitingRequest, effects: &[Effect], waker: Waker) {
         let mut room = lock(&self.0.room);
         if let Some(wakers) = room.wakers.get_mut(&held.id) {
             return wakers.push(waker);
         }
-        let bell = match self.0.ledger.bell() {
-            Ok(bell) => Arc::new(bell),
+        let wakeup = match self.0.ledger.wakeup() {
+            Ok(wakeup) => Arc::new(wakeup),
             Err(error) => return lock(&self.0.summary).trouble(Some(error)),
         };
         let case = Case {
             warden: self.clone(),
             id: held.id.clone(),
             effects: effects.to_vec(),
-            deadline: Instant::now() + held.patience.min(LONGEST_WAIT),
-            bell: Arc::clone(&bell),
+            deadline: Instant::now() + held.timeout.min(LONGEST_WAIT),
+            wakeup: Arc::clone(&wakeup),
             released: false,
         };
         if room.spawn(move || case.attend()).is_ok() {
             room.wakers.insert(held.id.clone(), vec![waker]);
-            room.queue.push_back(bell);
+            room.queue.push_back(wakeup);
         }
     }
 
@@ -116,10 +116,14 @@ impl Warden {
         let threads = {
             let mut room = lock(&self.0.room);
             room.closed = true;
-            room.queue.iter().for_each(|bell| bell.ring());
+            for wakeup in &room.queue {
+                wakeup.ring();
+            }
             std::mem::take(&mut room.threads)
         };
-        threads.into_iter().for_each(|thread| drop(thread.join()));
+        for thread in threads {
+            drop(thread.join());
+        }
     }
 }
 
@@ -129,7 +133,7 @@ struct Case {
     id: String,
     effects: Vec<Effect>,
     deadline: Instant,
-    bell: Arc<Bell>,
+    wakeup: Arc<Wakeup>,
     released: bool,
 }
 
@@ -140,8 +144,10 @@ impl Case {
         let Shared { room, summary, .. } = &*self.warden.0;
         lock(summary).trouble(outcome.err());
         let queue = &mut lock(room).queue;
-        queue.retain(|bell| !Arc::ptr_eq(bell, &self.bell));
-        queue.iter().take(1).for_each(|next| next.ring());
+        queue.retain(|wakeup| !Arc::ptr_eq(wakeup, &self.wakeup));
+        for next in queue.iter().take(1) {
+            next.ring();
+        }
     }
 
     /// Lets the requests go. They read the answer from the ledger.
@@ -162,7 +168,7 @@ impl Case {
             let is_first = lock(&self.warden.0.room)
                 .queue
                 .front()
-                .is_some_and(|it| Arc::ptr_eq(it, &self.bell));
+                .is_some_and(|it| Arc::ptr_eq(it, &self.wakeup));
             match mode.take() {
                 Some(Ask::Terminal(prompt)) if is_first => match self.prompt(&*prompt, &ask) {
                     Some(outcome) => return outcome,
@@ -181,7 +187,7 @@ impl Case {
     /// The ask, unless there is no more reason to wait for it.
     fn still_open(&self) -> Result<Option<pinfold_ledger::Ask>, Error> {
         let Shared { policy, ledger, asker, room, .. } = &*self.warden.0;
-        self.bell.clear();
+        self.wakeup.clear();
         let ask = ledger.find_ask(&self.id)?;
         if !ask.state.is_open() || Instant::now() >= self.deadline || lock(room).sends_away() {
             return Ok(None);
@@ -193,9 +199,9 @@ impl Case {
 
     /// Sleeps until `until`, a ring or a key, and says whether there is a key to read.
     fn sleep(&self, terminal: Option<BorrowedFd<'_>>, until: Instant) -> bool {
-        let mut watched = vec![PollFd::new(&*self.bell, PollFlags::IN)];
+        let mut watched = vec![PollFd::new(&*self.wakeup, PollFlags::IN)];
         watched.extend(terminal.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
-        let left = until.saturating_duration_since(Instant::now()).min(self.bell.patience);
+        let left = until.saturating_duration_since(Instant::now()).min(self.wakeup.timeout);
         let left = Timespec::try_from(left).ok();
         // An interruption is one more reason to look again.
         let _ = poll(&mut watched, left.as_ref());
@@ -254,7 +260,8 @@ impl Case {
 
 /// Says how to answer, since the request would otherwise seem to hang.
 fn announce(ask: &pinfold_ledger::Ask) {
-    let (request, id) = (&ask.question.request, &ask.id);
+    let request = &ask.question.request;
+    let id = &ask.id;
     crate::say(format!(
         "{} {} waits for `pinfold approve {id}`",
         request.action,

@@ -10,7 +10,7 @@ use pinfold_undo::{Unfinished, disk};
 use serde_json::json;
 
 use super::marker::{Identity, Marker, MarkerFile};
-use crate::{RunError, Setting, credentials};
+use crate::{Location, RunError, credentials};
 
 /// The action in the ledger. Its workspace is the old path.
 const MOVED: &str = "workspace.move";
@@ -24,13 +24,13 @@ fn take_turn(dirs: &Dirs) -> Result<File, RunError> {
 
 /// For a workspace with no state: takes over that of the very same directory under another name, if there is one.
 /// Says whether the workspace has state now. [`finish`] must follow.
-pub fn begin(setting: &Setting, identity: Identity) -> Result<bool, RunError> {
-    let workspaces = setting.dirs.workspaces();
+pub fn begin(location: &Location, identity: Identity) -> Result<bool, RunError> {
+    let workspaces = location.dirs.workspaces();
     if !workspaces.exists() {
         return Ok(false);
     }
-    let _turn = take_turn(&setting.dirs)?;
-    let state = setting.state();
+    let _turn = take_turn(&location.dirs)?;
+    let state = location.state();
     if state.exists() {
         return Ok(true);
     }
@@ -39,8 +39,8 @@ pub fn begin(setting: &Setting, identity: Identity) -> Result<bool, RunError> {
         let Ok(file) = MarkerFile::open(&old_state) else { continue };
         let Ok(Some(mut marker)) = file.read() else { continue };
         // A directory that is mounted in a second place has not moved.
-        let has_left = || marker.path == setting.workspace || !identity.is_at(&marker.path);
-        if marker.identity != identity || !identity.is_at(&setting.workspace) || !has_left() {
+        let has_left = || marker.path == location.workspace || !identity.is_at(&marker.path);
+        if marker.identity != identity || !identity.is_at(&location.workspace) || !has_left() {
             continue;
         }
         // Starting afresh instead would forget for good which files were masked and what is held.
@@ -51,7 +51,7 @@ pub fn begin(setting: &Setting, identity: Identity) -> Result<bool, RunError> {
             continue;
         }
         // The old path is on record until all that holds it has been rewritten, whenever this process is killed.
-        marker.former.push(std::mem::replace(&mut marker.path, setting.workspace.clone()));
+        marker.former.push(std::mem::replace(&mut marker.path, location.workspace.clone()));
         let moved = file.write(&marker).and_then(|()| fs::rename(&old_state, &state));
         return moved.map(|()| true).map_err(RunError::state(&old_state));
     }
@@ -59,21 +59,22 @@ pub fn begin(setting: &Setting, identity: Identity) -> Result<bool, RunError> {
 }
 
 /// Rewrites the former paths of a workspace in its state, and then the marker.
-pub fn finish(setting: &Setting, file: &MarkerFile, wanted: &Marker) -> Result<(), RunError> {
-    let _turn = take_turn(&setting.dirs)?;
+pub fn finish(location: &Location, file: &MarkerFile, wanted: &Marker) -> Result<(), RunError> {
+    let _turn = take_turn(&location.dirs)?;
     let former = file.read()?.map(|marker| marker.former).unwrap_or_default();
-    let new = &setting.workspace;
+    let new = &location.workspace;
     for old in former.iter().filter(|old| *old != new) {
-        credentials::rebase_masks(setting, old)?;
-        setting.project(&Policy::default()).rebase(old)?;
+        credentials::rebase_masks(location, old)?;
+        location.project(&Policy::default()).rebase(old)?;
         let summary = format!("{} is now {}", visible_path(old), visible_path(new));
         let event = Event::new(Kind::Admin, MOVED, &summary).workspace(old);
-        let ledger = Ledger::of_user(&setting.dirs)?;
+        let ledger = Ledger::of_user(&location.dirs)?;
         ledger.move_grants(&old.to_string_lossy(), &new.to_string_lossy())?;
         ledger.append(event.detail(&json!({ "to": new.to_string_lossy() })))?;
-        setting.notice(format_args!("{summary}; its runs, held files and private home came along"));
+        location
+            .notice(format_args!("{summary}; its runs, held files and private home came along"));
     }
-    file.write(wanted).map_err(RunError::state(setting.state()))
+    file.write(wanted).map_err(RunError::state(location.state()))
 }
 
 /// Where the workspace is now in which a run took place, given the path and the run that the ledger names.

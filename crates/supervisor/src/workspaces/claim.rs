@@ -6,7 +6,7 @@ use pinfold_policy::Dirs;
 
 use super::adoption;
 use super::marker::{Identity, Marker, MarkerFile};
-use crate::{RunError, Setting};
+use crate::{Location, RunError};
 
 /// While it lasts, `pinfold clean` leaves the workspace's state alone. Any number can exist at once.
 pub struct Claim {
@@ -15,10 +15,10 @@ pub struct Claim {
 
 impl Claim {
     /// For a run. The state directory is made if there is none.
-    pub(crate) fn for_run(setting: &Setting) -> Result<Self, RunError> {
-        let state = setting.state();
+    pub(crate) fn for_run(location: &Location) -> Result<Self, RunError> {
+        let state = location.state();
         loop {
-            if let Some(claim) = Self::of_existing(setting)? {
+            if let Some(claim) = Self::of_existing(location)? {
                 return Ok(claim);
             }
             Dirs::create(&state).map_err(RunError::state(&state))?;
@@ -26,14 +26,14 @@ impl Claim {
     }
 
     /// `None` if the workspace has no state, under this name or an earlier one.
-    pub fn of_existing(setting: &Setting) -> Result<Option<Self>, RunError> {
-        let state = setting.state();
+    pub fn of_existing(location: &Location) -> Result<Option<Self>, RunError> {
+        let state = location.state();
         let identity =
-            Identity::of(&setting.workspace).map_err(RunError::system("look at the workspace"))?;
+            Identity::of(&location.workspace).map_err(RunError::system("look at the workspace"))?;
         let file = loop {
             let file = match MarkerFile::open_or_create(&state) {
                 Err(error) if error.kind() == NotFound => {
-                    if adoption::begin(setting, identity)? {
+                    if adoption::begin(location, identity)? {
                         continue;
                     }
                     return Ok(None);
@@ -45,10 +45,10 @@ impl Claim {
                 break file;
             }
         };
-        let marker = Marker { path: setting.workspace.clone(), identity, former: Vec::new() };
+        let marker = Marker { path: location.workspace.clone(), identity, former: Vec::new() };
         match file.read()? {
             Some(found) if found == marker => {}
-            Some(found) if !found.former.is_empty() => adoption::finish(setting, &file, &marker)?,
+            Some(found) if !found.former.is_empty() => adoption::finish(location, &file, &marker)?,
             // A full disk must not stand between the user and undo.
             _ => _ = file.write(&marker),
         }

@@ -29,7 +29,9 @@ pub fn read(page: &Object) -> Result<(Vec<Listed>, Option<String>), String> {
     if all.len() > MOST_TOOLS {
         return Err(too_many());
     }
-    let (mut tools, mut names, mut complaint) = (Vec::new(), HashSet::new(), None);
+    let mut tools = Vec::new();
+    let mut names = HashSet::new();
+    let mut complaint = None;
     for (number, definition) in (1..).zip(all) {
         match listed(definition) {
             Ok(tool) if names.insert(tool.name.clone()) => tools.push(tool),

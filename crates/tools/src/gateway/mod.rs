@@ -20,13 +20,13 @@ use std::time::Duration;
 use hyper::Uri;
 use pinfold_policy::text::shell_word;
 use pinfold_policy::{Action, Dirs, HostPattern, Network, Request};
-use pinfold_supervisor::{Asking, Options, RunError, Setting};
+use pinfold_supervisor::{Asking, Location, Options, RunError};
 
-use crate::crew::{Crew, with_crew};
 use crate::error::SetupError;
 use crate::jobs::{Headers, Job};
 use crate::mcp::Front;
 use crate::plain::Plain;
+use crate::worker_pool::{WorkerPool, with_worker_pool};
 use pins::Pins;
 use scrub::Scrubber;
 
@@ -52,7 +52,7 @@ pub struct Wrapped {
 
 /// What every conversation with one wrapped server shares.
 struct Gateway {
-    crew: Crew,
+    worker_pool: WorkerPool,
     name: String,
     upstream: Upstream,
     call_timeout: Duration,
@@ -140,30 +140,38 @@ pub fn wrap(mut options: Options, wrapped: Wrapped, front: Front) -> Result<(), 
         }
         has_workspace = false;
     }
-    let here = Setting::here()?;
+    let here = Location::here()?;
     // Desktop clients start their servers in the home directory, or in `/`.
     if !has_workspace || here.dirs.home.starts_with(&here.workspace) {
         leave(&here, &name, &mut options, &mut upstream)?;
     }
     options.command = upstream.words();
     let waits = options.ask.is_some_and(|ask| ask != Asking::Never);
-    with_crew(options, Some(format!("mcp-{name}")), move |crew, errors| {
-        let own = crew.live.setting.private();
+    with_worker_pool(options, Some(format!("mcp-{name}")), move |worker_pool, errors| {
+        let own = worker_pool.live.location.private();
         let log = own.join("stderr.log");
         let file = File::create(&log)?;
         std::thread::Builder::new().spawn(move || keep_log(errors, file))?;
-        let (pins, scrubber) =
-            (Pins::new(&own, &name, upstream.line()), Scrubber::new(&crew.live, &upstream));
-        let gateway =
-            Arc::new(Gateway { crew, name, upstream, call_timeout, waits, pins, scrubber, log });
+        let pins = Pins::new(&own, &name, upstream.line());
+        let scrubber = Scrubber::new(&worker_pool.live, &upstream);
+        let gateway = Arc::new(Gateway {
+            worker_pool,
+            name,
+            upstream,
+            call_timeout,
+            waits,
+            pins,
+            scrubber,
+            log,
+        });
         let shared = gateway.clone();
-        front.serve(&gateway.crew, move |client| relay::converse(shared.clone(), client))
+        front.serve(&gateway.worker_pool, move |client| relay::converse(shared.clone(), client))
     })?
 }
 
 /// Moves to a directory that is the server's alone. The program, and paths among the options, still start where the user was.
 fn leave(
-    here: &Setting,
+    here: &Location,
     name: &str,
     options: &mut Options,
     upstream: &mut Upstream,
@@ -187,7 +195,8 @@ fn leave(
 
 /// The server's stderr goes to a file that no sandbox can see, and nowhere else.
 fn keep_log(mut errors: PipeReader, mut file: File) -> io::Result<()> {
-    let (mut chunk, mut plain) = (vec![0; 16 << 10], Plain::default());
+    let mut chunk = vec![0; 16 << 10];
+    let mut plain = Plain::default();
     while let count @ 1.. = errors.read(&mut chunk)? {
         let mut text = Vec::new();
         plain.push(chunk.get(..count).unwrap_or_default(), &mut text);
@@ -203,14 +212,15 @@ fn keep_log(mut errors: PipeReader, mut file: File) -> io::Result<()> {
 impl Gateway {
     /// A host that it could not reach is the likeliest reason for a server to die, as when `npx` cannot fetch it.
     fn parked_hosts(&self) -> String {
-        let warden = &self.crew.live.warden;
+        let warden = &self.worker_pool.live.warden;
         let mut asks = warden.ledger().pending().unwrap_or_default();
         asks.retain(|ask| {
             ask.asker.run.as_deref() == warden.run()
                 && ask.question.request.action == Action::NetConnect
         });
         let line = |ask: &pinfold_ledger::Ask| {
-            let (host, id) = (&ask.question.request.target, &ask.id);
+            let host = &ask.question.request.target;
+            let id = &ask.id;
             format!(" It was refused {host}, which `pinfold approve {id} --always` allows.")
         };
         asks.iter().take(3).map(line).collect()
@@ -218,7 +228,7 @@ impl Gateway {
 
     /// Tells the user, now and in the ledger and the closing summary.
     fn report(&self, trouble: &str) {
-        self.crew.live.setting.notice(trouble);
-        self.crew.live.warden.failed(&Request::new(Action::McpCall, &self.name), trouble);
+        self.worker_pool.live.location.notice(trouble);
+        self.worker_pool.live.warden.failed(&Request::new(Action::McpCall, &self.name), trouble);
     }
 }

@@ -62,8 +62,8 @@ impl Pins {
 
     pub fn admit_command(&self, warden: &Warden) -> Result<(), ToolError> {
         self.change(|stored| {
-            let (key, shown) =
-                (hash(&self.command).to_string(), pinfold_vault::redact(&self.command));
+            let key = hash(&self.command).to_string();
+            let shown = pinfold_vault::redact(&self.command);
             if stored.commands.contains_key(&key) {
                 return Ok(());
             } else if stored.commands.is_empty() {

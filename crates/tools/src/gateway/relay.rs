@@ -71,7 +71,8 @@ pub async fn converse(gateway: Arc<Gateway>, client: Peer) {
             continue;
         }
         let task = tokio::spawn({
-            let (relay, id) = (relay.clone(), id.clone());
+            let relay = relay.clone();
+            let id = id.clone();
             async move {
                 let outcome = relay.answer(request).await;
                 lock(&relay.open).remove(&id);
@@ -80,7 +81,9 @@ pub async fn converse(gateway: Arc<Gateway>, client: Peer) {
         });
         lock(&relay.open).insert(id, task.abort_handle());
     }
-    lock(&relay.open).drain().for_each(|(_, task)| task.abort());
+    for (_, task) in lock(&relay.open).drain() {
+        task.abort();
+    }
     if let Some(server) = relay.server.lock().await.take() {
         server.dismiss().await;
     }
@@ -117,7 +120,9 @@ impl Relay {
             "initialize" | "server/discover" => {
                 let handshake = request.params.clone().filter(|_| request.method == "initialize");
                 let result = server.ask(request).await?;
-                handshake.into_iter().for_each(|params| *lock(&self.handshake) = Some(params));
+                if let Some(params) = handshake {
+                    *lock(&self.handshake) = Some(params);
+                }
                 self.vet_instructions(&result)
             }
             _ => server.ask(request).await,
@@ -132,7 +137,7 @@ impl Relay {
         }
         let started = Server::start(&self.gateway, self.client.clone());
         let server = started
-            .inspect_err(|why| self.gateway.crew.live.setting.notice(why))
+            .inspect_err(|why| self.gateway.worker_pool.live.location.notice(why))
             .map_err(internal)?;
         *current = Some(server.clone());
         let Some(params) = lock(&self.handshake).clone().filter(|_| replay) else {
@@ -155,19 +160,20 @@ impl Relay {
     }
 
     fn vet_instructions(&self, result: &Raw) -> Outcome {
-        let Gateway { pins, crew, name, .. } = &*self.gateway;
+        let Gateway { pins, worker_pool, name, .. } = &*self.gateway;
         let mut result = Object::parse(result)
             .ok_or_else(|| internal(format!("The server {name} gave a malformed result")))?;
         let text = result.get::<String>("instructions");
         let text = text
             .filter(|text| text.len() <= LONGEST_DESCRIPTION && !catalogue::has_hidden_text(text));
         let withheld =
-            pins.admit_instructions(&crew.live.warden, text.as_deref()).map_err(internal)?;
+            pins.admit_instructions(&worker_pool.live.warden, text.as_deref()).map_err(internal)?;
         if (text.is_none() || withheld.is_some()) && result.take("instructions").is_some() {
             let why = withheld
                 .map_or("they are too long, or hold hidden text".into(), |withheld| withheld.why);
-            crew.live
-                .setting
+            worker_pool
+                .live
+                .location
                 .notice(format!("the instructions of the server {name} are left out: {why}"));
         }
         Ok(raw(&result))
@@ -180,7 +186,9 @@ impl Relay {
         like: &Request,
         tools: &mut Tools,
     ) -> Result<(), Raw> {
-        let (mut meta, mut pages, mut all) = (like.meta(), Vec::new(), Vec::new());
+        let mut meta = like.meta();
+        let mut pages = Vec::new();
+        let mut all = Vec::new();
         meta.take("progressToken");
         let mut params = Object::default();
         if meta.raw(VERSION_KEY).is_some() {
@@ -202,9 +210,9 @@ impl Relay {
             params = params.with("cursor", &cursor);
         }
         server.is_stale.store(false, Relaxed);
-        let Gateway { pins, crew, .. } = &*self.gateway;
+        let Gateway { pins, worker_pool, .. } = &*self.gateway;
         if !pins.has_tools().map_err(internal)? {
-            pins.admit_tools(&crew.live.warden, &described(&all)).map_err(internal)?;
+            pins.admit_tools(&worker_pool.live.warden, &described(&all)).map_err(internal)?;
         }
         tools.clear();
         pages.iter().try_for_each(|page| self.vet(page, tools).map(drop))
@@ -222,16 +230,17 @@ impl Relay {
 
     /// A page of `tools/list` with only what has been accepted.
     fn vet(&self, page: &Raw, tools: &mut Tools) -> Outcome {
-        let (Gateway { pins, crew, name, .. }, page) = (&*self.gateway, Object::of(Some(page)));
+        let Gateway { pins, worker_pool, name, .. } = &*self.gateway;
+        let page = Object::of(Some(page));
         let (listed, complaint) = self.read(&page)?;
         complaint
             .inspect(|complaint| self.gateway.report(&format!("The server {name}: {complaint}")));
         let withheld =
-            pins.admit_tools(&crew.live.warden, &described(&listed)).map_err(internal)?;
+            pins.admit_tools(&worker_pool.live.warden, &described(&listed)).map_err(internal)?;
         let (names, why) =
             withheld.map(|it| (it.names, Arc::<str>::from(it.why))).unwrap_or_default();
         if !names.is_empty() {
-            crew.live.setting.notice(&why);
+            worker_pool.live.location.notice(&why);
         }
         let shown = listed.into_iter().filter_map(|tool| {
             let (state, shown) = match names.get(&tool.name) {
@@ -273,7 +282,7 @@ impl Relay {
                     "mcp.unlisted",
                     "calls a tool that the server does not list",
                 );
-                let _ = self.gateway.crew.live.warden.decide(asked, &[effect]);
+                let _ = self.gateway.worker_pool.live.warden.decide(asked, &[effect]);
                 return Err(error(
                     INVALID_PARAMS,
                     format!("Unknown tool: {:.128}", visible(&name)),
@@ -327,7 +336,7 @@ impl Relay {
     ) -> Result<Result<Allowed, Refusal>, Raw> {
         let gateway = self.gateway.clone();
         let decide = move || {
-            gateway.crew.live.judge.decide(Path::new("."), Duration::MAX, |context| {
+            gateway.worker_pool.live.judge.decide(Path::new("."), Duration::MAX, |context| {
                 let mut analysis =
                     analyse_tool(Action::McpCall, &request.target, &arguments, context);
                 for effect in analysis
@@ -370,7 +379,7 @@ impl Relay {
             Ok(_) => {}
             Err(error) => {
                 let why = Object::of(Some(error)).get::<String>("message").unwrap_or_default();
-                self.gateway.crew.live.warden.failed(allowed.request(), &why);
+                self.gateway.worker_pool.live.warden.failed(allowed.request(), &why);
             }
         }
     }

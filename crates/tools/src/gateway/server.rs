@@ -15,7 +15,6 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Gateway;
-use crate::crew::{Cancel, Worker};
 use crate::error::ToolError;
 use crate::jobs::End;
 use crate::lock;
@@ -25,6 +24,7 @@ use crate::mcp::frame::{
 };
 use crate::mcp::json::{Object, Raw};
 use crate::mcp::lines::{Line, Lines};
+use crate::worker_pool::{Cancel, Worker};
 
 /// Within one window, a server may say this much that answers no request.
 const FLOOD: (Duration, usize, usize) = (Duration::from_secs(10), 10_000, 64 << 20);
@@ -48,7 +48,7 @@ pub struct Server {
 
 #[derive(Default)]
 struct State {
-    owed: HashMap<Id, Owed>,
+    owed: HashMap<Id, AwaitedReply>,
     /// Its own requests, which the client has yet to answer.
     questions: HashSet<Id>,
     /// Why Pinfold is stopping it.
@@ -57,7 +57,7 @@ struct State {
     stray_lines: usize,
 }
 
-struct Owed {
+struct AwaitedReply {
     answer: oneshot::Sender<Outcome>,
     token: Option<Id>,
     last_sign: Instant,
@@ -77,16 +77,16 @@ impl Server {
         gateway: &Arc<Gateway>,
         client: mpsc::Sender<Frame>,
     ) -> Result<Arc<Self>, ToolError> {
-        gateway.pins.admit_command(&gateway.crew.live.warden)?;
+        gateway.pins.admit_command(&gateway.worker_pool.live.warden)?;
         let sockets = std::os::unix::net::UnixStream::pair().and_then(|(ours, theirs)| {
             ours.set_nonblocking(true)?;
             Ok((UnixStream::from_std(ours)?, theirs))
         });
         let (ours, theirs) = sockets.map_err(ToolError::NoSandbox)?;
-        let worker = gateway.crew.hire(Some(theirs.as_fd()))?;
+        let worker = gateway.worker_pool.hire(Some(theirs.as_fd()))?;
         worker.send(&gateway.upstream.job())?;
-        let ((output, mut writer), (input, mut lines)) =
-            (ours.into_split(), mpsc::unbounded_channel::<Vec<u8>>());
+        let (output, mut writer) = ours.into_split();
+        let (input, mut lines) = mpsc::unbounded_channel::<Vec<u8>>();
         tokio::spawn(async move {
             while let Some(line) = lines.recv().await.filter(|line| !line.is_empty()) {
                 writer.write_all(&line).await?;
@@ -117,27 +117,32 @@ impl Server {
             if !id.as_ref().is_some_and(|id| state.questions.remove(id)) {
                 return;
             }
-            state.owed.values_mut().for_each(|owed| owed.last_sign = Instant::now());
+            for owed in state.owed.values_mut() {
+                owed.last_sign = Instant::now();
+            }
         }
         let _ = self.input.send(frame.line());
     }
 
     pub async fn ask(&self, request: Request) -> Outcome {
-        let (id, method, started) = (request.id.clone(), request.method.clone(), Instant::now());
-        let ((answer, mut answered), token) =
-            (oneshot::channel(), request.meta().get("progressToken"));
+        let id = request.id.clone();
+        let method = request.method.clone();
+        let started = Instant::now();
+        let (answer, mut answered) = oneshot::channel();
+        let token = request.meta().get("progressToken");
         if self.is_gone() {
             return Err(self.ended().await);
         }
         match lock(&self.state).owed.entry(id.clone()) {
             Entry::Vacant(free) => {
-                free.insert(Owed { answer, token, last_sign: started });
+                free.insert(AwaitedReply { answer, token, last_sign: started });
             }
             _ => return Err(error(INVALID_REQUEST, "another request has that id")),
         }
-        let (_awaited, patience) = (Awaited(self, id.clone()), self.gateway.call_timeout);
+        let _awaited = Awaited(self, id.clone());
+        let timeout = self.gateway.call_timeout;
         self.tell(&Frame::Request(request));
-        let mut deadline = started + patience;
+        let mut deadline = started + timeout;
         while deadline > Instant::now() {
             tokio::select! {
                 biased;
@@ -150,15 +155,15 @@ impl Server {
                 .get(&id)
                 .filter(|_| state.questions.is_empty())
                 .map(|owed| owed.last_sign);
-            deadline = (last_sign.unwrap_or(Instant::now()) + patience)
-                .min(started + patience * MOST_EXTENSIONS);
+            deadline = (last_sign.unwrap_or(Instant::now()) + timeout)
+                .min(started + timeout * MOST_EXTENSIONS);
         }
         // Some older servers ignore a method that they do not know, and this one is tried on all.
         if method == "server/discover" {
             return Err(error(INTERNAL_ERROR, "the server did not answer"));
         }
         self.stop(format!(
-            "it left {method:.40} unanswered for {patience:?}, the limit of --call-timeout"
+            "it left {method:.40} unanswered for {timeout:?}, the limit of --call-timeout"
         ));
         Err(self.ended().await)
     }
@@ -218,7 +223,8 @@ impl Server {
             how +=
                 &format!(", after {} that were not JSON-RPC", counted(state.stray_lines, "line"));
         }
-        let (Gateway { name, log, .. }, parked) = (&*self.gateway, self.gateway.parked_hosts());
+        let Gateway { name, log, .. } = &*self.gateway;
+        let parked = self.gateway.parked_hosts();
         let why = format!(
             "The server {name} {how}.{parked} The next request starts it again. Its stderr is in {}",
             visible_path(log)
@@ -237,7 +243,9 @@ impl Server {
         client: &mpsc::Sender<Frame>,
     ) -> Option<String> {
         let (window, most_frames, most_bytes) = FLOOD;
-        let (mut since, mut frames, mut bytes) = (Instant::now(), 0, 0);
+        let mut since = Instant::now();
+        let mut frames = 0;
+        let mut bytes = 0;
         loop {
             let line = match output.next().await? {
                 Line::Whole(line) => line,
@@ -265,14 +273,15 @@ impl Server {
             Ok(frame) => frame,
             Err(malformed) => return self.malformed(line, &malformed),
         };
-        match &mut frame {
+        let body = match &mut frame {
             Frame::Request(Request { params, .. }) | Frame::Notification { params, .. } => {
                 params.as_mut()
             }
             Frame::Response { outcome: Ok(body) | Err(body), .. } => Some(body),
+        };
+        if let Some(body) = body {
+            self.gateway.scrubber.scrub(body);
         }
-        .into_iter()
-        .for_each(|body| self.gateway.scrubber.scrub(body));
         {
             let mut state = lock(&self.state);
             match frame {
@@ -289,7 +298,9 @@ impl Server {
                         .owed
                         .values_mut()
                         .filter(|owed| token.is_some() && owed.token == token);
-                    its.for_each(|owed| owed.last_sign = Instant::now());
+                    for owed in its {
+                        owed.last_sign = Instant::now();
+                    }
                 }
                 Frame::Notification { ref method, .. } => {
                     self.is_stale.fetch_or(method == TOOLS_CHANGED, Relaxed);
@@ -312,7 +323,7 @@ impl Server {
         }
         let why = format!("The server {} sent a malformed frame: {malformed}", self.gateway.name);
         let is_meant =
-            |id: &Id, _: &mut Owed| malformed.id.as_ref().is_none_or(|meant| meant == id);
+            |id: &Id, _: &mut AwaitedReply| malformed.id.as_ref().is_none_or(|meant| meant == id);
         let failed = state
             .owed
             .extract_if(is_meant)

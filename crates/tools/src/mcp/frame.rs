@@ -104,10 +104,11 @@ impl Frame {
                 "the frame is not an object with distinct keys",
             ),
         })?;
-        let (id, method) = (envelope.get::<Id>("id"), envelope.get::<String>("method"));
+        let id = envelope.get::<Id>("id");
+        let method = envelope.get::<String>("method");
         let params = envelope.take("params").filter(|params| params.get() != "null");
-        let (result, error) =
-            (envelope.take("result"), envelope.take("error").filter(|it| it.get() != "null"));
+        let result = envelope.take("result");
+        let error = envelope.take("error").filter(|it| it.get() != "null");
         let why = match (method, result, error) {
             _ if envelope.get::<String>("jsonrpc").as_deref() != Some("2.0") => {
                 "`jsonrpc` must be \"2.0\""
@@ -176,7 +177,9 @@ impl Frame {
                 .into_iter()
                 .flatten()
         {
-            [",\"", key, "\":", value.get()].iter().for_each(|part| line.extend(part.as_bytes()));
+            for part in [",\"", key, "\":", value.get()].iter() {
+                line.extend(part.as_bytes());
+            }
         }
         // These can only be white space, and a reader that ends lines at either would see two frames.
         if memchr::memchr2(b'\n', b'\r', &line).is_some() {

@@ -22,7 +22,9 @@ impl Mirrors {
     pub fn learn(&mut self, list: &Raw) {
         for tool in Object::of(Some(list)).get::<Vec<Value>>("tools").unwrap_or_default() {
             let mut found = Vec::new();
-            tool.get("inputSchema").into_iter().for_each(|schema| collect(schema, &[], &mut found));
+            if let Some(schema) = tool.get("inputSchema") {
+                collect(schema, &[], &mut found);
+            }
             let name = tool.get("name").and_then(Value::as_str).unwrap_or_default();
             if found.is_empty() {
                 self.0.remove(name);
@@ -34,7 +36,8 @@ impl Mirrors {
 
     /// The headers that a request must have, with their values not yet encoded.
     pub fn expected(&self, request: &Request) -> Vec<(String, String)> {
-        let (params, method) = (request.params(), request.method.as_str());
+        let params = request.params();
+        let method = request.method.as_str();
         let name: Option<String> = match method {
             "tools/call" | "prompts/get" => params.get("name"),
             "resources/read" => params.get("uri"),

@@ -148,7 +148,10 @@ impl<'de> Visitor<'de> for Unambiguous {
 /// Replaces each string for which `change` gives another. It is told the key of a member's value.
 pub fn change_strings(json: &mut Raw, change: impl Fn(&str, &str) -> Option<String>) {
     let text = json.get();
-    let (mut changed, mut copied, mut at, mut last) = (String::new(), 0, 0, "");
+    let mut changed = String::new();
+    let mut copied = 0;
+    let mut at = 0;
+    let mut last = "";
     while let Some((start, end)) = next_string(text.as_bytes(), at) {
         let literal = text.get(start..end).unwrap_or_default();
         let inner = literal.get(1..literal.len() - 1).unwrap_or_default();

@@ -15,8 +15,8 @@ use pinfold_supervisor::JUDGING_STACK;
 pub use server::serve;
 use tokio::sync::mpsc;
 
-use crate::crew::Crew;
 use crate::error::SetupError;
+use crate::worker_pool::WorkerPool;
 
 const QUEUED_FRAMES: usize = 64;
 
@@ -36,12 +36,12 @@ impl Front {
     /// Serves until the client leaves or the sandbox ends. `converse` is given each conversation's client.
     pub(crate) fn serve<F: Future<Output = ()> + Send + 'static>(
         self,
-        crew: &Crew,
+        worker_pool: &WorkerPool,
         converse: impl Fn(Peer) -> F + Send + Sync + 'static,
     ) -> Result<(), SetupError> {
         let connect = move || {
-            let ((to_service, from_client), (to_client, from_service)) =
-                (mpsc::channel(QUEUED_FRAMES), mpsc::channel(QUEUED_FRAMES));
+            let (to_service, from_client) = mpsc::channel(QUEUED_FRAMES);
+            let (to_client, from_service) = mpsc::channel(QUEUED_FRAMES);
             tokio::spawn(converse(Peer { to: to_client, from: from_client }));
             Peer { to: to_service, from: from_service }
         };
@@ -51,8 +51,10 @@ impl Front {
             .build()?;
         let served = runtime.block_on(async {
             match self {
-                Self::Stdio => stdio::serve(connect(), crew.ended()).await,
-                Self::Http(listener) => listener.serve(Box::new(connect), crew.ended()).await,
+                Self::Stdio => stdio::serve(connect(), worker_pool.ended()).await,
+                Self::Http(listener) => {
+                    listener.serve(Box::new(connect), worker_pool.ended()).await
+                }
             }
         });
         // Calls that are still at work end with the sandbox.

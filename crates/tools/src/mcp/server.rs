@@ -18,9 +18,9 @@ use tokio::sync::Semaphore;
 use super::frame::{Frame, INVALID_PARAMS, error};
 use super::json::raw;
 use super::{Front, Peer};
-use crate::crew::Cancel;
 use crate::error::SetupError;
 use crate::toolbox::{Reading, Reply, Toolbox};
+use crate::worker_pool::Cancel;
 
 /// Further calls wait their turn.
 const MOST_CALLS_AT_ONCE: usize = 32;
@@ -38,7 +38,7 @@ pub fn serve(toolbox: Toolbox, front: Front) -> Result<(), SetupError> {
     let toolbox = Arc::new(toolbox);
     let server =
         Server { toolbox: toolbox.clone(), turns: Semaphore::new(MOST_CALLS_AT_ONCE).into() };
-    front.serve(&toolbox.crew, move |client| {
+    front.serve(&toolbox.worker_pool, move |client| {
         let server = server.clone();
         async move {
             if let Ok(running) = rmcp::serve_server(server, client).await {
@@ -54,7 +54,7 @@ impl ServerHandler for Server {
             "These tools work in a sandbox, whose working directory is {}. Only the workspace and /tmp can be \
              written, and only allowed hosts can be reached. If a call is parked for approval, tell the user its \
              id and go on with other work. Only the user can approve it.",
-            visible_path(&self.toolbox.live().setting.directory)
+            visible_path(&self.toolbox.live().location.directory)
         );
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("pinfold", env!("CARGO_PKG_VERSION")))
@@ -79,11 +79,13 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let _turn = self.turns.acquire().await;
-        let (toolbox, cancel) = (self.toolbox.clone(), Cancel::default());
+        let toolbox = self.toolbox.clone();
+        let cancel = Cancel::default();
         if context.ct.is_cancelled() {
             cancel.cancel();
         }
-        let (name, arguments) = (request.name, request.arguments.unwrap_or_default());
+        let name = request.name;
+        let arguments = request.arguments.unwrap_or_default();
         // Waking another thread would take longer than most reads do.
         let reading = match Reading::start(&toolbox, &name, &arguments) {
             Some(reading) if reading.is_done() => {

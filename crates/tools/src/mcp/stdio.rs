@@ -19,7 +19,7 @@ use super::lines::{Line, Lines};
 use crate::lock;
 
 /// How long calls may go on after the input has ended, as it does at once for a script.
-const LAST_CALLS: Duration = Duration::from_secs(30);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 const FAREWELL: Duration = Duration::from_secs(3);
 
 /// The client's requests that have no answer yet.
@@ -30,7 +30,9 @@ struct Open {
 }
 
 pub async fn serve(service: Peer, sandbox_ended: impl Future<Output = ()>) -> io::Result<()> {
-    let (mut input, mut output, open) = (Lines::new(input()?), Output::new()?, Open::default());
+    let mut input = Lines::new(input()?);
+    let mut output = Output::new()?;
+    let open = Open::default();
     let Peer { to, mut from } = service;
     let (complain, mut complaints) = mpsc::channel(1);
     let reading = async {
@@ -40,7 +42,7 @@ pub async fn serve(service: Peer, sandbox_ended: impl Future<Output = ()>) -> io
                 open.emptied.notified().await;
             }
         };
-        let _ = timeout(LAST_CALLS, answered).await;
+        let _ = timeout(DRAIN_TIMEOUT, answered).await;
         drop(to);
         sleep(FAREWELL).await;
     };

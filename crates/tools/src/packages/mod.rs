@@ -2,8 +2,8 @@
 
 mod manifest;
 mod review;
-mod shelf;
 mod source;
+mod store;
 mod tool;
 
 use std::io;
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub use manifest::{Grants, Limits, Manifest, ToolEntry};
 use pinfold_policy::FileError;
 use pinfold_policy::text::{visible, visible_path};
-pub use shelf::{Package, Shelf};
+pub use store::{Package, PackageStore};
 pub(crate) use tool::{call, definitions};
 
 #[derive(Debug, thiserror::Error)]

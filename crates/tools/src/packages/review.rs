@@ -6,7 +6,7 @@ use pinfold_ledger::{Approver, Asker, Bytes, Choice, Covers, Event, Ledger};
 use pinfold_policy::{Action, Effect, Kind, Policy, Request, Ruling, Tier, decide};
 use sha2::{Digest, Sha256};
 
-use super::{Package, PackageError, Shelf};
+use super::{Package, PackageError, PackageStore};
 
 /// A review lasts until the package changes or it is revoked.
 const LIFE: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -38,7 +38,7 @@ fn effects() -> [Effect; 1] {
     )]
 }
 
-impl Shelf {
+impl PackageStore {
     /// A review holds in every workspace.
     fn asker(&self) -> Asker {
         Asker { run: None, workspace: self.directory.to_string_lossy().into() }
@@ -46,7 +46,8 @@ impl Shelf {
 
     /// The user's policy has no say here: no rule or autonomy stands in for a review.
     pub fn is_enabled(&self, package: &Package, ledger: &Ledger) -> Result<bool, PackageError> {
-        let (policy, effects) = (Policy::default(), effects());
+        let policy = Policy::default();
+        let effects = effects();
         let Ruling::Ask(question) = decide(&policy, package.request(), &effects, &[]) else {
             return Ok(false);
         };

@@ -9,7 +9,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::PackageError;
 use super::manifest::{FILE, Manifest};
-use super::shelf::Package;
+use super::store::Package;
 use crate::jobs::LARGEST_CONTENT;
 use crate::worker::whole;
 
@@ -64,7 +64,8 @@ fn from_git(source: &str, revision: Option<&str>) -> Result<Package, PackageErro
             .stderr(Stdio::piped())
             .spawn()
             .map_err(PackageError::disk("run", "git"))?;
-        let (stdout, finish) = (child.stdout.take(), || child.wait_with_output());
+        let stdout = child.stdout.take();
+        let finish = || child.wait_with_output();
         let (printed, ended) = std::thread::scope(|scope| {
             let ended = scope.spawn(finish);
             (

@@ -9,7 +9,7 @@ use pinfold_supervisor::Live;
 use serde_json::{Map, Value, json};
 
 use super::manifest::{Grants, ToolEntry, covers};
-use super::{Package, Shelf};
+use super::{Package, PackageStore};
 use crate::error::ToolError;
 use crate::jobs::{
     HostAnswer, HostCall, Http, Job, List, MOST_RESULTS, SEARCH_TIME, Step, Wasm, Write,
@@ -21,16 +21,16 @@ const MOST_HOST_CALLS: usize = 1000;
 
 /// Read afresh each time, so that a change or a revocation holds from the next call on.
 fn enabled(live: &Live, name: &str) -> Option<Package> {
-    let shelf = Shelf::of_user(&live.setting.dirs);
-    shelf
+    let store = PackageStore::of_user(&live.location.dirs);
+    store
         .get(name)
         .ok()
-        .filter(|package| shelf.is_enabled(package, live.warden.ledger()).unwrap_or(false))
+        .filter(|package| store.is_enabled(package, live.warden.ledger()).unwrap_or(false))
 }
 
 pub fn definitions(live: &Live) -> Vec<Definition> {
     let mut all = Vec::new();
-    for name in Shelf::of_user(&live.setting.dirs).names() {
+    for name in PackageStore::of_user(&live.location.dirs).names() {
         let Some(Package { manifest, .. }) = enabled(live, &name) else { continue };
         all.extend(manifest.tools.iter().map(|tool| {
             let schema = [
@@ -55,11 +55,12 @@ fn tier(grants: &Grants) -> Tier {
 
 /// `None` if no package has such a tool.
 pub fn call(call: &Call<'_>, arguments: Arguments) -> Option<Result<Reply, ToolError>> {
-    let ((name, function), live) = (call.tool.split_once('_')?, call.live());
-    let shelf = Shelf::of_user(&live.setting.dirs);
-    let package = shelf.get(name).ok()?;
+    let (name, function) = call.tool.split_once('_')?;
+    let live = call.live();
+    let store = PackageStore::of_user(&live.location.dirs);
+    let package = store.get(name).ok()?;
     let tool = package.manifest.tools.iter().find(|tool| tool.name == function)?;
-    Some(match shelf.is_enabled(&package, live.warden.ledger()) {
+    Some(match store.is_enabled(&package, live.warden.ledger()) {
         Ok(true) => run(call, &package, tool, arguments),
         _ => {
             let reason = format!(
@@ -76,7 +77,8 @@ fn run(
     tool: &ToolEntry,
     arguments: Arguments,
 ) -> Result<Reply, ToolError> {
-    let (grants, limits) = (&package.manifest.grants, package.manifest.limits);
+    let grants = &package.manifest.grants;
+    let limits = package.manifest.limits;
     if let Some(missing) =
         tool.required.iter().find(|name| arguments.get(*name).is_none_or(Value::is_null))
     {
@@ -92,15 +94,15 @@ fn run(
         memory: (limits.memory_mb as usize) << 20,
         limit,
     });
-    let (host, crew) =
-        (Host { call, grants, deadline: Instant::now() + limit }, &call.toolbox.crew);
+    let host = Host { call, grants, deadline: Instant::now() + limit };
+    let worker_pool = &call.toolbox.worker_pool;
     let converse = || {
-        let worker = crew.assign(&job)?;
+        let worker = worker_pool.assign(&job)?;
         for _ in 0..=MOST_HOST_CALLS {
             match worker.answer(Some(host.time_left()?), call.cancel)? {
                 Step::Call(asked) => worker.send(&host.answer(asked)?)?,
                 Step::Done { output, is_error } => {
-                    crew.release(worker, call.cancel);
+                    worker_pool.release(worker, call.cancel);
                     return Ok(Reply { is_error, ..output.into() });
                 }
             }
@@ -129,7 +131,8 @@ impl Host<'_> {
 
     /// A refusal ends the package's call, so that it cannot be hidden from the model and the user.
     fn answer(&self, asked: HostCall) -> Result<HostAnswer, ToolError> {
-        let (call, Grants { read, write, .. }) = (self.call, self.grants);
+        let call = self.call;
+        let Grants { read, write, .. } = self.grants;
         let done = match asked {
             HostCall::Read { path } => {
                 let path = self.granted(read, &path, Access::Show)?;
@@ -151,8 +154,8 @@ impl Host<'_> {
                 let header = |line: &str| {
                     line.split_once(':').map(|(name, value)| (name.into(), value.trim().into()))
                 };
-                let (headers, limit) =
-                    (headers.lines().filter_map(header).collect(), self.time_left()?);
+                let headers = headers.lines().filter_map(header).collect();
+                let limit = self.time_left()?;
                 let http = Http { method, url, headers, body, limit };
                 self.check_request(&http)?;
                 call.perform(call.decide_request(&http)?, &Job::Exchange(http), limit)
@@ -171,7 +174,7 @@ impl Host<'_> {
         access: Access,
     ) -> Result<String, ToolError> {
         let resolved = self.call.resolve(path, access)?;
-        if covers(patterns, &self.call.live().setting.workspace, resolved.as_ref()) {
+        if covers(patterns, &self.call.live().location.workspace, resolved.as_ref()) {
             return Ok(resolved);
         }
         let (action, does) =

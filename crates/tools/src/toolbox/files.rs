@@ -28,14 +28,14 @@ impl Call<'_> {
                 "a path is 1 to {LONGEST_PATH} bytes, with no NUL"
             )));
         }
-        if let Some(resolved) = self.toolbox.crew.resolve_at_once(path) {
+        if let Some(resolved) = self.toolbox.worker_pool.resolve_at_once(path) {
             return Ok(resolved);
         }
         let job = Job::Resolve { path: path.into(), follow_last: access != Access::Delete };
-        let resolved: String = self.toolbox.crew.work(&job, Duration::ZERO, self.cancel)?;
+        let resolved: String = self.toolbox.worker_pool.work(&job, Duration::ZERO, self.cancel)?;
         let live = self.live();
         let is_writable = |path: &Path| live.writable.iter().any(|root| path.starts_with(root));
-        let as_written = without_dots(&live.setting.directory.join(path));
+        let as_written = without_dots(&live.location.directory.join(path));
         if access.changes()
             && !path.starts_with('~')
             && is_writable(&as_written)

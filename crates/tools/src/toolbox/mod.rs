@@ -22,11 +22,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::crew::{Cancel, Crew, with_crew};
 use crate::error::{SetupError, ToolError};
 use crate::jobs::{Job, SHOWN_BYTES};
 use crate::packages;
 use crate::plain::plain;
+use crate::worker_pool::{Cancel, WorkerPool, with_worker_pool};
 pub(crate) use read::Reading;
 
 /// The tools whose `target` can name another machine.
@@ -82,7 +82,7 @@ impl From<ToolError> for Reply {
 }
 
 pub struct Toolbox {
-    pub(crate) crew: Crew,
+    pub(crate) worker_pool: WorkerPool,
 
     has_targets: bool,
     /// Held while a file is changed, so that edits that are sent together do not fail each other.
@@ -97,12 +97,12 @@ pub fn with_toolbox<T: Send + 'static>(
 ) -> Result<T, SetupError> {
     let options =
         Options { command: ["pinfold", "mcp", "serve"].map(Into::into).into(), ..options };
-    with_crew(options, None, |crew, mut errors| {
+    with_worker_pool(options, None, |worker_pool, mut errors| {
         let _ = std::thread::Builder::new().spawn(move || io::copy(&mut errors, &mut io::sink()));
-        if let Ok(worker) = crew.hire(None) {
-            crew.release(worker, &Cancel::default());
+        if let Ok(worker) = worker_pool.hire(None) {
+            worker_pool.release(worker, &Cancel::default());
         }
-        drive(Toolbox { crew, has_targets: false, changing: Mutex::default() })
+        drive(Toolbox { worker_pool, has_targets: false, changing: Mutex::default() })
     })
 }
 
@@ -119,7 +119,7 @@ fn parse_arguments<T: DeserializeOwned>(mut arguments: Arguments) -> Result<T, T
 
 impl Toolbox {
     pub fn live(&self) -> &Live {
-        &self.crew.live
+        &self.worker_pool.live
     }
 
     /// The tools that the flags and the policy expose.
@@ -129,7 +129,8 @@ impl Toolbox {
 
     /// A misspelt name would leave exposed a tool that was meant to be hidden.
     pub(crate) fn check_tool_names(&self) -> Result<(), SetupError> {
-        let (policy, all) = (self.live().warden.policy(), self.all());
+        let policy = self.live().warden.policy();
+        let all = self.all();
         let known = Vec::from_iter(all.iter().map(|tool| &*tool.name));
         let listed = policy
             .tool_lists
@@ -144,7 +145,7 @@ impl Toolbox {
                 if *origin == Origin::Flags || !name.as_str().contains(['_', '*']) {
                     return Err(SetupError::UnknownTool { origin: origin.clone(), unknown });
                 }
-                self.live().setting.notice(format_args!("{origin}: {unknown}"));
+                self.live().location.notice(format_args!("{origin}: {unknown}"));
             }
         }
         Ok(())
@@ -291,7 +292,7 @@ impl Call<'_> {
         job: &Job,
         limit: Duration,
     ) -> Result<T, ToolError> {
-        let done = self.toolbox.crew.work(job, limit, self.cancel);
+        let done = self.toolbox.worker_pool.work(job, limit, self.cancel);
         done.inspect_err(|error| self.record_failure(&allowed, error))
     }
 
@@ -310,7 +311,9 @@ impl Call<'_> {
 
 /// Names the tool through which a request is made, so that the policy can speak of it.
 fn through(tool: &str, (request, mut analysis): (Request, Analysis)) -> (Request, Analysis) {
-    analysis.effects.iter_mut().for_each(|effect| effect.subject.tool = Some(tool.into()));
+    for effect in &mut analysis.effects {
+        effect.subject.tool = Some(tool.into());
+    }
     (request.with("tool", tool), analysis)
 }
 

@@ -10,9 +10,9 @@ use pinfold_shell::Access;
 
 use super::files::describe;
 use super::{Arguments, Call, Image, Reply, Toolbox, parse_arguments, within};
-use crate::crew::{Cancel, Worker};
 use crate::error::ToolError;
 use crate::jobs::{ImageKind, Job, LARGEST_IMAGE, Read, Shown};
+use crate::worker_pool::{Cancel, Worker};
 
 /// Ample for a file that is in the kernel's cache.
 const MOMENT: Duration = Duration::from_millis(1);
@@ -26,12 +26,14 @@ pub(crate) struct Reading {
 impl Reading {
     /// `None` if the call is no plain read that the policy allows. Nothing of it is then recorded.
     pub fn start(toolbox: &Toolbox, tool: &str, arguments: &Arguments) -> Option<Self> {
-        (tool == "read" && toolbox.exposes(tool)).then_some(())?;
+        if tool != "read" || !toolbox.exposes(tool) {
+            return None;
+        }
         let job = parse(arguments.clone()).ok()?;
-        let path = toolbox.crew.resolve_at_once(&job.path)?;
+        let path = toolbox.worker_pool.resolve_at_once(&job.path)?;
         let (allowed, worker) = toolbox.live().judge.allow_at_once(
             |context| super::through(tool, describe(&path, Access::Show, None, context)),
-            || toolbox.crew.assign(&Job::Read(Read { path: path.clone(), ..job })).ok(),
+            || toolbox.worker_pool.assign(&Job::Read(Read { path: path.clone(), ..job })).ok(),
         )?;
         Some(Self { allowed, worker })
     }
@@ -42,7 +44,7 @@ impl Reading {
     }
 
     pub fn finish(self, toolbox: &Toolbox, cancel: &Cancel) -> Reply {
-        let shown = toolbox.crew.collect(self.worker, Duration::ZERO, cancel);
+        let shown = toolbox.worker_pool.collect(self.worker, Duration::ZERO, cancel);
         let call = Call { toolbox, tool: "read", cancel };
         Reply::fit_to_show(
             shown.inspect_err(|error| call.record_failure(&self.allowed, error)).and_then(reply),

@@ -46,21 +46,22 @@ pub fn bash(call: &Call<'_>, mut arguments: Arguments) -> Result<Reply, ToolErro
 
 pub fn wait(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     let wait: Wait = parse_arguments(arguments.clone())?;
-    let (pause, limit) =
-        (seconds("seconds", wait.seconds, LONGEST_PAUSE)?, time_limit(wait.timeout_seconds)?);
-    let patience =
+    let pause = seconds("seconds", wait.seconds, LONGEST_PAUSE)?;
+    let limit = time_limit(wait.timeout_seconds)?;
+    let timeout =
         wait.max_seconds.map(|most| seconds("max_seconds", most, LONGEST_WAIT)).transpose()?;
     let problem = match &wait.command {
         Some(_) if !call.toolbox.exposes("bash") => {
             Some("`command` needs the `bash` tool, which is turned off")
         }
-        None if patience.is_some() => Some("`max_seconds` needs a `command`"),
-        _ if wait.until.is_some() && patience.is_none() => Some("`until` needs `max_seconds`"),
+        None if timeout.is_some() => Some("`max_seconds` needs a `command`"),
+        _ if wait.until.is_some() && timeout.is_none() => Some("`until` needs `max_seconds`"),
         _ => None,
     };
     problem.map_or(Ok(()), |problem| Err(ToolError::Arguments(problem.into())))?;
     call.decide_own(Tier::Passive, "waits", &arguments)?;
-    let (started, mut tries) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut tries = 0;
     loop {
         call.cancel.sleep(pause)?;
         let Some(command) = &wait.command else { return Ok(format!("Waited {pause:?}.").into()) };
@@ -72,10 +73,10 @@ pub fn wait(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
             None => ran.end == End::Exited(0),
         };
         let mut reply = reply(ran, limit);
-        match patience {
+        match timeout {
             None => return Ok(reply),
             Some(_) if has_come => return Ok(Reply { is_error: false, ..reply }),
-            Some(patience) if started.elapsed() + pause > patience => {
+            Some(timeout) if started.elapsed() + pause > timeout => {
                 add_line(
                     &mut reply.text,
                     &format!("[Gave up after {}.]", counted(tries, "attempt")),
@@ -97,12 +98,13 @@ fn run(
     let allowed = call.decide(directory.as_deref().unwrap_or("."), |context| {
         (context.request(Action::ShellExec, command), analyse_command(command, context))
     })?;
-    let (crew, job) = (&call.toolbox.crew, Job::Run { command: command.into(), directory, limit });
+    let worker_pool = &call.toolbox.worker_pool;
+    let job = Job::Run { command: command.into(), directory, limit };
     let ran = call.cancel.check().and_then(|()| {
-        let worker = crew.assign(&job)?;
+        let worker = worker_pool.assign(&job)?;
         let ran: Ran = worker.answer(Some(limit), call.cancel)?;
         if !ran.left_running {
-            crew.release(worker, call.cancel);
+            worker_pool.release(worker, call.cancel);
         }
         Ok(ran)
     });

@@ -13,12 +13,14 @@ use crate::ToolError;
 impl Toolbox {
     /// Gives the tools a `target`, if the user is logged in to a hub.
     pub fn reach_other_machines(&mut self) {
-        self.has_targets = hub::directory(&self.live().setting.dirs).join(hub::LOGIN_FILE).exists();
+        self.has_targets =
+            hub::directory(&self.live().location.dirs).join(hub::LOGIN_FILE).exists();
     }
 }
 
 pub fn call(call: &Call<'_>, target: &str, arguments: Arguments) -> Result<Reply, ToolError> {
-    let (tool, live) = (call.tool, call.live());
+    let tool = call.tool;
+    let live = call.live();
     let name = format!("{target}/{tool}");
     let mut request = Request::new(Action::HubCall, &name);
     request.arguments.extend(arguments);
@@ -43,7 +45,7 @@ fn send(
 ) -> io::Result<Result<Reply, String>> {
     let mut arguments = allowed.request().arguments.clone();
     arguments.insert("target".into(), target.into());
-    let mut client = hub::command_beside(&live.setting, live.warden.policy())?;
+    let mut client = hub::command_beside(&live.location, live.warden.policy())?;
     client.args(["hub", "call", "--json", "--as-agent", tool, "-"]);
     let mut client =
         client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;

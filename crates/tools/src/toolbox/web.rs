@@ -53,10 +53,9 @@ impl Call<'_> {
                 .arguments
                 .extend((!rest.is_empty()).then(|| ("body".into(), rest.as_str().into())));
             let mut analysis = analyse_fetch(url, context);
-            analysis
-                .effects
-                .iter_mut()
-                .for_each(|effect| effect.subject.method = Some(method.clone()));
+            for effect in analysis.effects.iter_mut() {
+                effect.subject.method = Some(method.clone());
+            }
             (request, analysis)
         })
     }

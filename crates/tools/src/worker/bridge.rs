@@ -55,8 +55,9 @@ pub fn bridge(url: String, mut headers: Headers, supervisor: &UnixStream) -> Res
             tokio::net::UnixStream::from_std(socket)
         });
         let (input, output) = socket.map_err(told)?.into_split();
-        let (headers, gateway, (mirrors, session_ended)) =
-            (headers.into(), Arc::new(output.into()), Default::default());
+        let headers = headers.into();
+        let gateway = Arc::new(output.into());
+        let (mirrors, session_ended) = Default::default();
         let bridge = Arc::new(Bridge { client, url, headers, mirrors, gateway, session_ended });
         tokio::select! {
             () = bridge.relay(Lines::new(input)) => {}
@@ -71,7 +72,8 @@ pub fn bridge(url: String, mut headers: Headers, supervisor: &UnixStream) -> Res
 
 impl Bridge {
     async fn relay(self: &Arc<Self>, mut input: Lines<tokio::net::unix::OwnedReadHalf>) {
-        let (mut tasks, mut calls) = (JoinSet::new(), HashMap::<Id, AbortHandle>::new());
+        let mut tasks = JoinSet::new();
+        let mut calls = HashMap::<Id, AbortHandle>::new();
         while let Some(Line::Whole(line)) = input.next().await {
             let (Ok(frame), bridge) = (Frame::parse(line), self.clone()) else { continue };
             while tasks.try_join_next().is_some() {}
@@ -201,7 +203,8 @@ impl Bridge {
         request: Option<&Request>,
         place: &mut Place,
     ) -> Result<bool, Failure> {
-        let (mut line, mut data) = (Vec::new(), Vec::new());
+        let mut line = Vec::new();
+        let mut data = Vec::new();
         while let Some(Ok(chunk)) = response.frame().await {
             for piece in
                 chunk.into_data().unwrap_or_default().split_inclusive(|byte| *byte == b'\n')
@@ -265,7 +268,8 @@ impl Bridge {
 
     async fn pass_on(&self, frame: &Frame) {
         // On a task of its own, so that a call that is cancelled does not leave half a line.
-        let (mut gateway, line) = (self.gateway.clone().lock_owned().await, frame.line());
+        let mut gateway = self.gateway.clone().lock_owned().await;
+        let line = frame.line();
         tokio::spawn(async move { gateway.write_all(&line).await });
     }
 }

@@ -177,7 +177,9 @@ fn apply(content: &mut Vec<u8>, edit: &Replacement) -> Result<usize, String> {
         return Err("`old_string` is empty; use `write` to create a file".into());
     }
     // Where each line feed that follows a carriage return lies in `flat`.
-    let (mut flat, mut feeds, mut from) = (Vec::with_capacity(content.len()), Vec::new(), 0);
+    let mut flat = Vec::with_capacity(content.len());
+    let mut feeds = Vec::new();
+    let mut from = 0;
     for at in memmem::find_iter(content, b"\r\n") {
         flat.extend(content.get(from..at).unwrap_or_default());
         feeds.push(flat.len());
@@ -203,7 +205,8 @@ fn apply(content: &mut Vec<u8>, edit: &Replacement) -> Result<usize, String> {
         return Err(format!("the result would be over {}", size(LARGEST_CONTENT as u64)));
     }
     let real = |place: usize| place + feeds.partition_point(|feed| *feed < place);
-    let (mut edited, mut from) = (Vec::with_capacity(content.len()), 0);
+    let mut edited = Vec::with_capacity(content.len());
+    let mut from = 0;
     for place in &places {
         edited.extend(content.get(from..real(*place)).unwrap_or_default());
         edited.extend(&new);

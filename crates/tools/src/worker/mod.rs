@@ -1,6 +1,6 @@
 //! What runs inside the sandbox.
 //!
-//! The run's command is the foreman, which does nothing but start a worker on each socket that the supervisor hands
+//! The run's command is the spawner, which does nothing but start a worker on each socket that the supervisor hands
 //! it. A worker does one job at a time, so that all of its descendants belong to that job.
 
 mod bridge;
@@ -46,13 +46,14 @@ impl Failure {
 }
 
 /// Serves until the supervisor hangs up.
-pub fn foreman() -> io::Result<()> {
+pub fn spawner() -> io::Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     loop {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut rights = RecvAncillaryBuffer::new(&mut space);
         rustix::io::retry_on_intr(|| {
-            let (socket, flags) = (rustix::stdio::stdin(), RecvFlags::CMSG_CLOEXEC);
+            let socket = rustix::stdio::stdin();
+            let flags = RecvFlags::CMSG_CLOEXEC;
             rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut rights, flags)
         })?;
         let Some(RecvAncillaryMessage::ScmRights(mut sockets)) = rights.drain().next() else {
@@ -61,7 +62,11 @@ pub fn foreman() -> io::Result<()> {
         while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
         let mut next = || sockets.next().map_or_else(Stdio::null, Stdio::from);
         // If it cannot start, its socket closes, and the supervisor reports that.
-        let _ = Command::new(BINARY).args(["crew", "--hand"]).stdin(next()).stdout(next()).spawn();
+        let _ = Command::new(BINARY)
+            .args(["worker-pool", "--worker"])
+            .stdin(next())
+            .stdout(next())
+            .spawn();
     }
 }
 

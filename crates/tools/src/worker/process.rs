@@ -23,7 +23,7 @@ const GRACE: Duration = Duration::from_millis(200);
 /// How long output is still taken from what a command left in the background.
 const DRAIN: Duration = Duration::from_millis(250);
 /// A process that outlasts this much of SIGKILL is stuck in the kernel.
-const LAST_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Less than a capture keeps in memory, so that output that is thrown away starts no spool.
 const READ_BYTES: usize = 16 << 10;
 
@@ -41,7 +41,8 @@ pub struct Parent {
 impl Parent {
     pub fn new() -> io::Result<Self> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        let (deaths, buffer) = (Signals::catch(&[Signal::CHILD])?, vec![0; READ_BYTES]);
+        let deaths = Signals::catch(&[Signal::CHILD])?;
+        let buffer = vec![0; READ_BYTES];
         let (pipes, captures) = Default::default();
         Ok(Self { deaths, buffer, pipes, captures, child: None, end: None })
     }
@@ -135,9 +136,9 @@ impl Parent {
             Some(source) => PollFd::from_borrowed_fd(source, PollFlags::IN),
             None => PollFd::from_borrowed_fd(deaths, PollFlags::empty()),
         });
-        let patience = until.map(|until| until.saturating_duration_since(Instant::now()));
-        let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-        let _ = rustix::event::poll(&mut sources, patience.as_ref());
+        let timeout = until.map(|until| until.saturating_duration_since(Instant::now()));
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        let _ = rustix::event::poll(&mut sources, timeout.as_ref());
         let [stdout, stderr, died, also] = sources.map(|source| !source.revents().is_empty());
         let streams = self.pipes.iter_mut().zip(&mut self.captures).zip([stdout, stderr]);
         for ((pipe, capture), _) in streams.filter(|(_, is_ready)| *is_ready) {
@@ -180,7 +181,7 @@ impl Parent {
         while self.reap() && started.elapsed() < GRACE {
             self.wait(Some(started + GRACE), None);
         }
-        while self.reap() && started.elapsed() < LAST_PATIENCE {
+        while self.reap() && started.elapsed() < KILL_TIMEOUT {
             self.signal_all(Signal::KILL);
             self.wait(Some(Instant::now() + Duration::from_millis(10)), None);
         }

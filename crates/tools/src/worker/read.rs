@@ -62,9 +62,12 @@ fn lines(mut file: impl BufRead, job: &Read) -> io::Result<String> {
             )));
         }
     }
-    let (mut text, mut next, mut note) = (Vec::new(), first, None);
+    let mut text = Vec::new();
+    let mut next = first;
+    let mut note = None;
     while note.is_none() && !file.fill_buf()?.is_empty() {
-        let (before, is_enough) = (text.len(), job.limit.is_some_and(|most| next - first >= most));
+        let before = text.len();
+        let is_enough = job.limit.is_some_and(|most| next - first >= most);
         (&mut file).take((SHOWN_BYTES + 1 - before) as u64).read_until(b'\n', &mut text)?;
         if text.len() > SHOWN_BYTES && next == first {
             text.push(b'\n');

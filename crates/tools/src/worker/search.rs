@@ -47,7 +47,9 @@ pub fn grep(job: &Grep) -> Result<String, Failure> {
         found: Mutex::default(),
     };
     walk.build_parallel().run(|| {
-        let (search, glob, matcher) = (&search, &glob, matcher.clone());
+        let search = &search;
+        let glob = &glob;
+        let matcher = matcher.clone();
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(LONGEST_LINE))
@@ -96,7 +98,8 @@ impl Search {
     }
 
     fn cut_short(&self) -> Option<String> {
-        let (results, bytes) = (self.matches.load(Relaxed), self.bytes.load(Relaxed));
+        let results = self.matches.load(Relaxed);
+        let bytes = self.bytes.load(Relaxed);
         cut_short(results, self.limit, bytes, self.is_late.load(Relaxed))
     }
 }
@@ -126,7 +129,8 @@ impl Hits<'_> {
         let line = line.trim_ascii_end();
         let (line, cut) =
             line.split_at_checked(SHOWN_LINE).map_or((line, ""), |(start, _)| (start, " [...]"));
-        let (path, number) = (visible_path(self.path), number.unwrap_or_default());
+        let path = visible_path(self.path);
+        let number = number.unwrap_or_default();
         let path = path.strip_prefix("./").unwrap_or(&path);
         let line = format!("{path}{mark}{number}{mark}{}{cut}\n", String::from_utf8_lossy(line));
         let fits = self.search.bytes.fetch_add(line.len(), Relaxed) + line.len() <= SHOWN_BYTES;
@@ -151,7 +155,10 @@ impl Sink for Hits<'_> {
 pub fn find(job: &Find) -> Result<String, Failure> {
     let (mut walk, glob) = walker(&job.path, job.pattern.as_deref(), job.include_ignored)?;
     let deadline = Instant::now() + SEARCH_TIME;
-    let (mut lines, mut results, mut failures, mut note) = (String::new(), 0, 0, None);
+    let mut lines = String::new();
+    let mut results = 0;
+    let mut failures = 0;
+    let mut note = None;
     for entry in walk.sort_by_file_name(Ord::cmp).build() {
         let Ok(entry) = entry.inspect_err(|_| failures += 1) else { continue };
         let is_directory = entry.file_type().is_some_and(|kind| kind.is_dir());
@@ -174,7 +181,8 @@ pub fn list(job: &List) -> Result<String, Failure> {
     let listed = || {
         open(CWD, &job.path, OFlags::DIRECTORY)?;
         // Only the names that will be shown are kept, however large the directory.
-        let (mut first, mut total) = (BinaryHeap::new(), 0);
+        let mut first = BinaryHeap::new();
+        let mut total = 0;
         for entry in std::fs::read_dir(&job.path)? {
             let entry = entry?;
             first.push(line_for(entry.file_name().as_ref(), entry.file_type()?.is_dir()));
@@ -183,7 +191,8 @@ pub fn list(job: &List) -> Result<String, Failure> {
                 first.pop();
             }
         }
-        let (mut lines, mut bytes) = (first.into_sorted_vec(), 0);
+        let mut lines = first.into_sorted_vec();
+        let mut bytes = 0;
         lines.retain(|line| {
             bytes += line.len();
             bytes <= SHOWN_BYTES

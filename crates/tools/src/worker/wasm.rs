@@ -164,12 +164,15 @@ fn linker<'a>(engine: &Engine) -> Result<Linker<Guest<'a>>, Error> {
         call.data_mut().ask(HostCall::List { path })
     })?;
     linker.func_wrap(IMPORTS, "write", |mut call: Call, a: u32, b: u32, c: u32, d: u32| {
-        let (path, content) = (text(&call, a, b)?, text(&call, c, d)?);
+        let path = text(&call, a, b)?;
+        let content = text(&call, c, d)?;
         call.data_mut().ask(HostCall::Write { path, content })
     })?;
     let http = |mut call: Call, a: u32, b: u32, c: u32, d: u32, e: u32, f: u32, g: u32, h: u32| {
-        let (method, url) = (text(&call, a, b)?, text(&call, c, d)?);
-        let (headers, body) = (text(&call, e, f)?, bytes(&call, g, h)?);
+        let method = text(&call, a, b)?;
+        let url = text(&call, c, d)?;
+        let headers = text(&call, e, f)?;
+        let body = bytes(&call, g, h)?;
         call.data_mut().ask(HostCall::Http { method, url, headers, body })
     };
     linker.func_wrap(IMPORTS, "http", http)?;
@@ -211,7 +214,8 @@ fn memory(call: &Call) -> Result<Memory, Error> {
 }
 
 fn bytes(call: &Call, at: u32, length: u32) -> Result<Vec<u8>, Error> {
-    let (at, length) = (at as usize, length as usize);
+    let at = at as usize;
+    let length = length as usize;
     if length > LARGEST_CONTENT {
         return Err(Error::new(format!(
             "it passed more than {} to a call",

@@ -32,7 +32,7 @@ pub fn online<T>(
     let done = runtime.block_on(async {
         tokio::select! {
             done = job(client) => done,
-            () = crate::crew::hangs_up(supervisor.as_fd()) => Err(told("the call was cancelled")),
+            () = crate::worker_pool::hangs_up(supervisor.as_fd()) => Err(told("the call was cancelled")),
         }
     });
     runtime.shutdown_background();
@@ -140,10 +140,8 @@ async fn show(response: Response<Incoming>, moved_to: Option<&String>) -> Result
     let mut shown = format!("[{}]\n{text}", heading.trim_end());
     if start.len() < bytes.len() || start.contains(&0) {
         let spool = new_spool().and_then(|(mut file, path)| file.write_all(&bytes).map(|()| path));
-        let (path, part) = (
-            spool.map_err(Failure::system("keep the body"))?,
-            if is_whole { "All" } else { "The first" },
-        );
+        let path = spool.map_err(Failure::system("keep the body"))?;
+        let part = if is_whole { "All" } else { "The first" };
         shown += &format!(
             "\n[{part} {} of the body are in {}]",
             size(bytes.len() as u64),

@@ -18,7 +18,7 @@ pub struct Key {
 pub type Value = Option<Vec<u8>>;
 
 #[derive(Clone, Debug)]
-pub struct Setting {
+pub struct ConfigEntry {
     pub key: Key,
     pub value: Value,
     span: Range<usize>,
@@ -36,7 +36,7 @@ pub struct SyntaxError {
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     text: Vec<u8>,
-    settings: Vec<Setting>,
+    settings: Vec<ConfigEntry>,
 }
 
 impl Key {
@@ -66,13 +66,13 @@ impl Config {
     }
 
     /// In the order of the file.
-    pub fn settings(&self) -> &[Setting] {
+    pub fn settings(&self) -> &[ConfigEntry] {
         &self.settings
     }
 
     /// The value that counts for a key with no subsection: the last.
     pub fn get(&self, section: &str, name: &str) -> Option<&[u8]> {
-        let is_it = |Setting { key, .. }: &&Setting| {
+        let is_it = |ConfigEntry { key, .. }: &&ConfigEntry| {
             key.section == section && key.name == name && key.subsection.is_none()
         };
         self.settings.iter().rfind(is_it)?.value.as_deref()
@@ -80,7 +80,7 @@ impl Config {
 
     fn by_key(&self) -> Edits {
         let mut values = Edits::new();
-        for Setting { key, value, .. } in &self.settings {
+        for ConfigEntry { key, value, .. } in &self.settings {
             values.entry(key.clone()).or_default().push(value.clone());
         }
         values
@@ -100,8 +100,10 @@ impl Config {
     /// The text with these edits. Comments and other keys stay as they are.
     pub fn edited(&self, edits: &Edits) -> Vec<u8> {
         let mut left: BTreeMap<_, _> = edits.iter().collect();
-        let (mut text, mut copied) = (Vec::new(), 0);
-        for Setting { key, span, .. } in self.settings.iter().filter(|s| edits.contains_key(&s.key))
+        let mut text = Vec::new();
+        let mut copied = 0;
+        for ConfigEntry { key, span, .. } in
+            self.settings.iter().filter(|s| edits.contains_key(&s.key))
         {
             let before = self.text.get(copied..span.start).unwrap_or_default();
             let indent = before.iter().rev().take_while(|byte| b" \t".contains(byte)).count();
@@ -127,7 +129,9 @@ impl Config {
                 write_section(&mut text, key);
             }
             section = Some(key);
-            values.iter().for_each(|value| write_setting(&mut text, key, value));
+            for value in values.iter() {
+                write_setting(&mut text, key, value);
+            }
         }
         text
     }
@@ -199,13 +203,15 @@ impl Reader<'_> {
         byte
     }
 
-    fn settings(&mut self) -> Option<Vec<Setting>> {
+    fn settings(&mut self) -> Option<Vec<ConfigEntry>> {
         // Git cuts a name or value at a NUL, so such a file has two readings.
         if let Some(nul) = self.text.iter().position(|byte| *byte == 0) {
             self.at = nul + 1;
             return None;
         }
-        let (mut settings, mut section, mut room) = (Vec::new(), None, MAX_KEY_BYTES);
+        let mut settings = Vec::new();
+        let mut section = None;
+        let mut room = MAX_KEY_BYTES;
         while self.at < self.text.len() {
             let start = self.at;
             match self.next() {
@@ -218,7 +224,7 @@ impl Reader<'_> {
                     room = room.checked_sub(
                         key.section.len() + key.subsection.as_ref().map_or(0, Vec::len),
                     )?;
-                    settings.push(Setting { key, value, span: start..self.at });
+                    settings.push(ConfigEntry { key, value, span: start..self.at });
                 }
                 _ => return None,
             }
@@ -235,10 +241,14 @@ impl Reader<'_> {
         }
         if is_space(byte) {
             while is_space(byte) {
-                (byte != b'\n').then_some(())?;
+                if byte == b'\n' {
+                    return None;
+                }
                 byte = self.next();
             }
-            (byte == b'"').then_some(())?;
+            if byte != b'"' {
+                return None;
+            }
             base.push(b'.');
             loop {
                 match self.next() {
@@ -257,7 +267,8 @@ impl Reader<'_> {
     }
 
     fn setting(&mut self, first: u8) -> Option<(String, Value)> {
-        let (mut name, mut byte) = (String::new(), first);
+        let mut name = String::new();
+        let mut byte = first;
         while is_in_name(byte) {
             name.push(char::from(byte.to_ascii_lowercase()));
             byte = self.next();
@@ -273,7 +284,9 @@ impl Reader<'_> {
     }
 
     fn value(&mut self) -> Option<Vec<u8>> {
-        let (mut value, mut kept, mut quoted) = (Vec::new(), 0, false);
+        let mut value = Vec::new();
+        let mut kept = 0;
+        let mut quoted = false;
         loop {
             match self.next() {
                 b'\n' if quoted => return None,
@@ -324,7 +337,7 @@ mod tests {
     }
 
     fn listed(config: &Config) -> Vec<u8> {
-        let line = |Setting { key, value, .. }: &Setting| {
+        let line = |ConfigEntry { key, value, .. }: &ConfigEntry| {
             let value = value.iter().flat_map(|value| [b"\n", &value[..]].concat());
             key.dotted().into_bytes().into_iter().chain(value).chain([0]).collect::<Vec<_>>()
         };

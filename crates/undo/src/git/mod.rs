@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use checkout::{Checkout, Unconfirmed};
 pub(crate) use harmless::{Surroundings, is_harmless};
 pub use index::Index;
-pub(crate) use past::{Past, Remote, Sought};
+pub(crate) use past::{FileVersion, Past, Remote};
 use pinfold_policy::places;
 pub use state::tips;
 

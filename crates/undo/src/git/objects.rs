@@ -76,8 +76,10 @@ fn take_size(bytes: &mut &[u8]) -> Option<usize> {
 fn locate(index: &File, id: &[u8], budget: &mut usize) -> Option<u64> {
     const FANOUT: u64 = 8;
     const IDS: u64 = FANOUT + 256 * 4;
-    let (count, width) = (number_at::<4>(index, IDS - 4)?, id.len() as u64);
-    let (mut low, mut high) = (0, count);
+    let count = number_at::<4>(index, IDS - 4)?;
+    let width = id.len() as u64;
+    let mut low = 0;
+    let mut high = count;
     while low < high {
         *budget = budget.checked_sub(PROBE)?;
         let middle = low.midpoint(high);
@@ -111,10 +113,13 @@ fn apply_delta(base: &[u8], mut delta: &[u8]) -> Option<Vec<u8>> {
         result.extend(if operation & 0x80 == 0 {
             delta.split_off(..usize::from(operation))?
         } else {
-            let (offset, len) = (field(0..4)?, field(4..7)?);
+            let offset = field(0..4)?;
+            let len = field(4..7)?;
             base.get(offset..offset + if len == 0 { 0x10000 } else { len })?
         });
-        (result.len() <= size).then_some(())?;
+        if result.len() > size {
+            return None;
+        }
     }
     Some(result)
 }
@@ -197,7 +202,8 @@ impl<'a> Objects<'a> {
     }
 
     fn packed(&mut self, pack: usize, mut offset: u64, id_length: usize) -> Option<Object> {
-        let (mut deltas, mut room) = (Vec::new(), MAX_DELTA_BYTES);
+        let mut deltas = Vec::new();
+        let mut room = MAX_DELTA_BYTES;
         let (kind, mut bytes) = loop {
             if let Some(cached) = self.cache.get(&(pack, offset)) {
                 break cached.clone();
@@ -224,7 +230,9 @@ impl<'a> Objects<'a> {
             let Some(base) = base else { break self.keep(pack, offset, (kind, bytes.into())) };
             room = room.checked_sub(bytes.len())?;
             deltas.push((std::mem::replace(&mut offset, base), bytes));
-            (deltas.len() < MAX_DELTA_DEPTH).then_some(())?;
+            if deltas.len() >= MAX_DELTA_DEPTH {
+                return None;
+            }
         };
         for (offset, delta) in deltas.into_iter().rev() {
             bytes = self.keep(pack, offset, (kind, apply_delta(&bytes, &delta)?.into())).1;
@@ -249,7 +257,9 @@ mod tests {
 
     #[test]
     fn a_delta_on_itself_is_paid_for_and_given_up() {
-        let ((_guard, top), id, size) = (crate::testing::scratch(), [7; 20], 1 << 20);
+        let (_guard, top) = crate::testing::scratch();
+        let id = [7; 20];
+        let size = 1 << 20;
         let index = [&[0; 1028][..], &1u32.to_be_bytes(), &id, &[0; 4], &12u32.to_be_bytes()];
         let delta = miniz_oxide::deflate::compress_to_vec_zlib(&vec![0; size], 1);
         // A delta of one mebibyte, whose base lies no bytes before it.

@@ -27,7 +27,7 @@ pub struct Past {
 }
 
 /// A version of a file in a checkout.
-pub struct Sought<'a> {
+pub struct FileVersion<'a> {
     /// No checkout above this counts.
     pub root: &'a Path,
     pub path: &'a Path,
@@ -53,7 +53,7 @@ impl Past {
     }
 
     /// Whether an old commit of the checkout that holds the path has this there, or the newest ones anywhere.
-    pub fn has(&mut self, sought: &Sought<'_>, started: i64, may_be_elsewhere: bool) -> bool {
+    pub fn has(&mut self, sought: &FileVersion<'_>, started: i64, may_be_elsewhere: bool) -> bool {
         let tips = self.tips.clone();
         self.search(sought.root, sought.path, |history| {
             let ids = history.stored(sought)?;
@@ -72,19 +72,21 @@ impl Past {
     }
 
     /// Whether this was ever added to git here.
-    pub fn is_stored(&mut self, sought: &Sought<'_>) -> bool {
+    pub fn is_stored(&mut self, sought: &FileVersion<'_>) -> bool {
         self.search(sought.root, sought.path, |history| history.stored(sought).map(drop))
     }
 
     /// Whether a remote has this at the path, in a commit that is not the run's.
-    pub fn is_on(&mut self, remote: &Remote, sought: &Sought<'_>) -> bool {
+    pub fn is_on(&mut self, remote: &Remote, sought: &FileVersion<'_>) -> bool {
         let is_there = self.search(sought.root, sought.path, |history| {
             let ids = history.stored(sought)?;
             // A commit that somebody built on the run's has the run's files too.
             for pushed in &remote.pushed {
                 let commit = history.objects.read("commit", pushed)?;
                 let version = history.version(&commit, &mut HashSet::new())?;
-                version.is_none_or(|(_, id)| !ids.contains(&id)).then_some(())?;
+                if version.is_some_and(|(_, id)| ids.contains(&id)) {
+                    return None;
+                }
             }
             history.has_at_path(&remote.tips, &remote.pushed, sought.mode, &ids, NEAR)
         });
@@ -127,7 +129,8 @@ impl Past {
         let Some((top, git)) = above.find_map(|top| Some((top, directory_of(top)?))) else {
             return false;
         };
-        let (common, mut budget) = (common_directory(&git), BUDGET - self.spent);
+        let common = common_directory(&git);
+        let mut budget = BUDGET - self.spent;
         let path = path.strip_prefix(top).unwrap_or(path);
         let objects = Objects::open(&common, &mut budget);
         let found = search(&mut History { objects, git, path });
@@ -145,7 +148,7 @@ struct History<'a> {
 
 impl History<'_> {
     /// The ids of the content's blob, if git has one. What was never added is so known at once, with no search.
-    fn stored(&mut self, sought: &Sought<'_>) -> Option<Vec<Id>> {
+    fn stored(&mut self, sought: &FileVersion<'_>) -> Option<Vec<Id>> {
         let mut ids = blob_ids(sought.bytes);
         ids.retain(|id| self.objects.read("blob", id).is_some());
         (!ids.is_empty()).then_some(ids)
@@ -222,9 +225,12 @@ impl History<'_> {
         commit: &[u8],
         seen: &mut HashSet<(usize, Id)>,
     ) -> Option<Option<Version>> {
-        let (mut mode, mut id) = (Vec::new(), fields(commit, b"tree ").next()?);
+        let mut mode = Vec::new();
+        let mut id = fields(commit, b"tree ").next()?;
         for (depth, name) in self.path.iter().enumerate() {
-            seen.insert((depth, id.clone())).then_some(())?;
+            if !seen.insert((depth, id.clone())) {
+                return None;
+            }
             let tree = self.objects.read("tree", &id)?;
             let Some(entry) = entries(&tree, id.len()).find(|entry| entry.1 == name.as_bytes())
             else {

@@ -43,7 +43,9 @@ impl Baseline {
         let mut suspects = std::mem::take(&mut findings.suspects);
         for _ in 0..MAX_LEADS {
             let followed = baseline.leads.paths().count();
-            suspects.iter().for_each(|(suspect, _)| baseline.add(suspect, project));
+            for (suspect, _) in suspects.iter() {
+                baseline.add(suspect, project);
+            }
             let survey = Survey::new(project).for_held_files(&baseline.leads, watches).by_name();
             for path in baseline.leads.paths().skip(followed) {
                 let root = roots.iter().find(|root| path.starts_with(root) && path != *root);

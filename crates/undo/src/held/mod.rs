@@ -2,9 +2,9 @@
 //! change only through review.
 
 mod baseline;
+mod change_checker;
 mod content;
 mod direnv;
-mod guard;
 mod held_file;
 mod keys;
 mod marks;
@@ -19,8 +19,8 @@ mod treatment;
 mod watch;
 
 pub use baseline::Baseline;
+pub use change_checker::{ChangeChecker, Moment};
 pub use content::Content;
-pub use guard::{Guard, Moment};
 pub use held_file::{HeldFile, Origin};
 pub use marks::{is_staged, unmark, vouch_for_copy};
 pub use private_config::{Mask, PrivateConfig};

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Guard, Role, Suspect, remotes};
+use super::{ChangeChecker, Content, Role, Suspect, remotes};
 use crate::format::AnyPath;
 use crate::git::config::{Config, Edits};
 use crate::{Error, Project, Result};
@@ -70,7 +70,7 @@ impl PrivateConfig {
         }
     }
 
-    pub fn carry_back(&self, guard: &mut Guard, project: &Project) {
+    pub fn carry_back(&self, guard: &mut ChangeChecker, project: &Project) {
         let edits = self.edits();
         if edits.as_ref().is_some_and(Edits::is_empty) {
             return;

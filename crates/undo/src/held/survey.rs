@@ -137,7 +137,9 @@ impl<'a> Survey<'a> {
             watches.settle(watch, place);
         }
         if place.is_git_directory() {
-            self.watches.into_iter().for_each(|watches| watches.add_place(place, dir));
+            if let Some(watches) = self.watches {
+                watches.add_place(place, dir);
+            }
             lock(&self.findings).git_directories.push(place.path.clone());
         }
         if place.is_left_out && place.tree.as_deref() == Some(&place.path) {
@@ -172,7 +174,8 @@ impl<'a> Survey<'a> {
 
     pub(crate) fn entry(&self, place: &Place, dir: &Dir, name: &OsStr, stat: &Stat) {
         self.note_change_in_tree(place, Some(stat));
-        let (kind, path) = (disk::kind(stat), || place.path.join(name));
+        let kind = disk::kind(stat);
+        let path = || place.path.join(name);
         match kind {
             FileType::Directory => return,
             FileType::RegularFile => self.file(place, dir, name, stat),

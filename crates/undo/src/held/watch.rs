@@ -127,7 +127,9 @@ impl Watches {
     pub(super) fn reconsider(&self, leads: &Leads) {
         if leads.paths().next().is_some() {
             let directories = &mut lock(&self.table).directories;
-            directories.values_mut().for_each(|place| place.is_near_held = leads.are_near(place));
+            for place in directories.values_mut() {
+                place.is_near_held = leads.are_near(place);
+            }
         }
     }
 
@@ -181,12 +183,16 @@ impl Watches {
                 due.extend(file.handle.is_some().then(|| file.callback.clone()));
             }
         }
-        due.iter().for_each(|callback| callback());
+        for callback in due.iter() {
+            callback();
+        }
     }
 
     pub fn close(&self) {
         let inotify = self.inotify.write().unwrap_or_else(PoisonError::into_inner).take();
-        inotify.into_iter().for_each(close_later);
+        if let Some(inotify) = inotify {
+            close_later(inotify);
+        }
     }
 }
 
@@ -237,17 +243,22 @@ impl Watcher<'_> {
                 // Walking takes at most a tenth of the time.
                 next_walk = began + began.elapsed() * 10;
             }
-            let (mut findings, now) = (survey.take(), Instant::now());
+            let mut findings = survey.take();
+            let now = Instant::now();
             findings.wanted.dedup();
-            findings.wanted.iter().for_each(|path| report(path));
+            for path in &findings.wanted {
+                report(path);
+            }
             for (suspect, _) in findings.suspects {
-                let patience = if suspect.role == Role::Setting { STILL } else { Duration::ZERO };
+                let timeout = if suspect.role == Role::Setting { STILL } else { Duration::ZERO };
                 let first = (suspect.clone(), now, now + LONGEST_WAIT);
                 let (_, due, latest) = waiting.entry(suspect.path.0).or_insert(first);
-                *due = (now + patience).min(*latest);
+                *due = (now + timeout).min(*latest);
             }
             let ripe = waiting.extract_if(.., |_, (_, due, _)| is_stopped || *due <= now);
-            ripe.for_each(|(_, (suspect, ..))| judge(&suspect));
+            for (_, (suspect, ..)) in ripe {
+                judge(&suspect);
+            }
             if is_stopped {
                 return;
             }
@@ -256,7 +267,8 @@ impl Watcher<'_> {
 
     /// Returns whether it is time to stop, and whether there are events.
     fn wait(&self, until: Instant) -> (bool, bool) {
-        let (stop, inotify) = (&self.watches.stop, self.watches.inotify());
+        let stop = &self.watches.stop;
+        let inotify = self.watches.inotify();
         let mut sources =
             [stop, inotify.as_ref().unwrap_or(stop)].map(|fd| PollFd::new(fd, PollFlags::IN));
         let timeout = Timespec::try_from(until.saturating_duration_since(Instant::now())).ok();
@@ -268,15 +280,16 @@ impl Watcher<'_> {
     fn look_at_events(&self, survey: &Survey<'_>) -> bool {
         let Some(inotify) = &*self.watches.inotify() else { return true };
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-        let (mut reader, walk) =
-            (inotify::Reader::new(inotify, &mut buffer), Walk::new(survey, None));
+        let mut reader = inotify::Reader::new(inotify, &mut buffer);
+        let walk = Walk::new(survey, None);
         loop {
             let event = match reader.next() {
                 Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => event,
                 Err(Errno::AGAIN | Errno::INTR) => return true,
                 _ => return false,
             };
-            let (watch, events) = (event.wd(), event.events());
+            let watch = event.wd();
+            let events = event.events();
             match event.file_name().map(|name| OsStr::from_bytes(name.to_bytes())) {
                 Some(name) => self.appeared(&walk, watch, name, events.contains(ReadFlags::ISDIR)),
                 None if events.contains(ReadFlags::IGNORED) => {
@@ -287,7 +300,9 @@ impl Watcher<'_> {
                 }
                 None => {
                     let names = lock(&self.watches.table).files.get(&watch).cloned();
-                    names.iter().flatten().for_each(|(place, name)| walk.revisit(place, name));
+                    for (place, name) in names.iter().flatten() {
+                        walk.revisit(place, name);
+                    }
                 }
             }
             if reader.is_buffer_empty() {

@@ -19,11 +19,11 @@ use crate::store::{LargeFiles, Pack};
 
 /// Where the new content comes from.
 pub enum Source<'a> {
-    Store(Stock<'a>),
+    Store(ContentSources<'a>),
     Layer(&'a Layer),
 }
 
-pub struct Stock<'a> {
+pub struct ContentSources<'a> {
     pub pack: &'a Pack,
     pub large: &'a LargeFiles,
     /// A larger file is known by its time, and so gets that back.
@@ -87,10 +87,12 @@ pub fn apply(
     let (objects, others): (Vec<_>, Vec<_>) = (doable().rev().filter(is_in_the_way))
         .partition(|change| repository_of_object(change, changes).is_some());
 
-    others.iter().for_each(|change| attempt(change, remove(change)));
-    doable()
-        .filter(|change| change.new.is_some())
-        .for_each(|change| attempt(change, put(change, source)));
+    for change in others.iter() {
+        attempt(change, remove(change));
+    }
+    for change in doable().filter(|change| change.new.is_some()) {
+        attempt(change, put(change, source));
+    }
     // Until the refs and the index are in place they need their objects, so a repository that is cut off still works.
     for change in objects {
         let git = repository_of_object(change, changes).unwrap_or(&change.path);
@@ -118,14 +120,14 @@ pub fn apply(
             .map(Stamp::file_id)
             .collect();
         let restored = changes.iter().filter_map(|change| unstored(&change.new));
-        restored
-            .filter(|stamp| !needed.contains(&stamp.file_id()))
-            .for_each(|stamp| stock.large.forget(stamp));
+        for stamp in restored.filter(|stamp| !needed.contains(&stamp.file_id())) {
+            stock.large.forget(stamp);
+        }
     }
     failures
 }
 
-impl Stock<'_> {
+impl ContentSources<'_> {
     /// Before anything is removed, since a file that goes from one place may be wanted in another.
     fn keep_large_files(&self, changes: &[Change]) -> Vec<(PathBuf, io::Error)> {
         let wanted: HashSet<_> =

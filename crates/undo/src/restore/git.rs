@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Wish;
+use super::UndoRequest;
 use crate::git::state::{self, Disk, Files, Request, Reversal};
 use crate::snapshot::Entry;
 use crate::store::{Record, Store};
@@ -40,7 +40,7 @@ pub fn plan(
     store: &Store,
     record: &Record,
     work: &Work,
-    wish: &Wish,
+    wish: &UndoRequest,
     first_step: usize,
     whole: &BTreeSet<PathBuf>,
     is_removed: &dyn Fn(&Path) -> bool,

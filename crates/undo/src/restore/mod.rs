@@ -20,12 +20,12 @@ use crate::snapshot::{self, Change, Entry, Snapshot};
 use crate::store::{Record, RecordKind, Store};
 use crate::work::{Author, Edit, GitEdit, Work};
 use crate::{Error, Project, Result, clock, disk, show};
-use apply::{Links, Stock};
-use version::Now;
+use apply::{ContentSources, Links};
+use version::CurrentFile;
 
 /// What the user wants taken back.
 #[derive(Clone, Debug, Default)]
-pub struct Wish {
+pub struct UndoRequest {
     /// The start of a run's or an undo's id. The default is the latest run.
     pub run: Option<String>,
     /// Take back the latest undo instead.
@@ -42,7 +42,7 @@ pub struct Wish {
     pub clean: bool,
 }
 
-impl Wish {
+impl UndoRequest {
     fn takes(&self, author: Author) -> bool {
         self.all || author != Author::Others
     }
@@ -65,7 +65,7 @@ impl Project {
         let mut record = self.put_on_record(&mut store, plan)?;
 
         let large = self.large_files();
-        let stock = Stock {
+        let stock = ContentSources {
             pack: &store.pack,
             large: &large,
             large_from: self.limits.copied_ahead(),
@@ -80,7 +80,9 @@ impl Project {
         }
         let mut failures: Vec<_> =
             failures.into_iter().map(|(path, error)| (self.name(&path), error)).collect();
-        plan.git_directories.iter().for_each(|git| _ = state::clear_locks(git));
+        for git in &plan.git_directories {
+            let _ = state::clear_locks(git);
+        }
         for (git, what, error) in state::apply(&plan.git) {
             failures.push((show::git_name(self, &git, &what), error));
         }
@@ -118,8 +120,9 @@ impl Project {
         let directories: BTreeSet<_> =
             plan.diff.changes().iter().filter_map(|change| change.path.parent()).collect();
         for directory in directories {
-            if let Some(locked) =
-                Now::at(directory)?.entry.filter(|it| it.is_dir() && it.mode & 0o700 != 0o700)
+            if let Some(locked) = CurrentFile::at(directory)?
+                .entry
+                .filter(|it| it.is_dir() && it.mode & 0o700 != 0o700)
             {
                 let unchanged =
                     Edit::new(directory, Some(locked.clone()), Some(locked), Author::Run);

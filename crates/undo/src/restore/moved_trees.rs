@@ -46,7 +46,8 @@ pub fn among<'a>(changes: impl Iterator<Item = &'a Change> + Clone) -> Vec<Moved
 impl MovedTree {
     pub fn move_back(&self) -> io::Result<()> {
         disk::make_directories(self.to.parent().unwrap_or(&self.to))?;
-        let ((from, name), (to, new_name)) = (Dir::holding(&self.from)?, Dir::holding(&self.to)?);
+        let (from, name) = Dir::holding(&self.from)?;
+        let (to, new_name) = Dir::holding(&self.to)?;
         Ok(rustix::fs::renameat(&from.writable()?, name, &to.writable()?, new_name)?)
     }
 }

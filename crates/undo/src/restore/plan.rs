@@ -7,8 +7,8 @@ use pinfold_policy::places;
 
 use super::merge::Merge;
 use super::sets::{Set, Sets};
-use super::version::{self, CHANGED_SINCE, Now, Rules};
-use super::{Wish, git, moved_trees};
+use super::version::{self, CHANGED_SINCE, CurrentFile, Rules};
+use super::{UndoRequest, git, moved_trees};
 use crate::git::state;
 use crate::held::Survey;
 use crate::open_files::OpenFiles;
@@ -29,7 +29,7 @@ pub struct Plan {
     pub kept: Vec<(String, String)>,
     /// What the run changed and no snapshot holds, and why.
     pub lost: BTreeMap<PathBuf, &'static str>,
-    /// What [`Wish::clean`] would remove or overwrite for good.
+    /// What [`UndoRequest::clean`] would remove or overwrite for good.
     pub offered: BTreeSet<PathBuf>,
     /// What others changed during the run, which stays.
     pub others: Diff,
@@ -58,7 +58,7 @@ impl Plan {
 
 impl Project {
     /// `id` is to be the undo's.
-    pub fn plan(&self, wish: &Wish, id: &str) -> Result<Plan> {
+    pub fn plan(&self, wish: &UndoRequest, id: &str) -> Result<Plan> {
         let mut store = self.open_store()?;
         let record =
             if wish.redo { latest_undo(&store)? } else { self.find(&store, wish.run.as_deref())? };
@@ -102,7 +102,7 @@ struct Draft<'a> {
     store: &'a Store,
     record: &'a Record,
     work: &'a Work,
-    wish: &'a Wish,
+    wish: &'a UndoRequest,
     first_step: usize,
     /// The largest file that is copied so that the undo can be taken back.
     limit: u64,
@@ -122,7 +122,7 @@ impl<'a> Draft<'a> {
         store: &'a Store,
         record: &'a Record,
         work: &'a Work,
-        wish: &'a Wish,
+        wish: &'a UndoRequest,
         first_step: usize,
         limit: u64,
     ) -> Self {
@@ -148,7 +148,8 @@ impl<'a> Draft<'a> {
     }
 
     fn fill(&mut self, half_done: &[Edit]) -> Result<()> {
-        let (work, wish) = (self.work, self.wish);
+        let work = self.work;
+        let wish = self.wish;
         let repositories = self.repositories.clone();
         let mut sets = Sets::new(&self.project.workspace, work, &repositories);
         let named_sets: BTreeSet<_> = wish.paths.iter().filter_map(|path| sets.of(path)).collect();
@@ -162,7 +163,7 @@ impl<'a> Draft<'a> {
             let is_above_named = wish.paths.iter().any(|named| named.starts_with(path));
             let is_named =
                 wish.names(path) || set.as_ref().is_some_and(|set| named_sets.contains(set));
-            if is_named || (is_above_named && !Now::at(path)?.is_directory()) {
+            if is_named || (is_above_named && !CurrentFile::at(path)?.is_directory()) {
                 self.consider(path, edits, set.as_ref(), cut_short.contains(path))?;
             }
             if let Some(set) = set {
@@ -175,9 +176,9 @@ impl<'a> Draft<'a> {
         let open = if self.changes.is_empty() { None } else { Some(OpenFiles::for_writing()) };
         if let Some(open) = open {
             self.keep_open_files(&open);
-            members
-                .iter()
-                .for_each(|(set, members)| self.keep_set_unless_whole(set, members, &open));
+            for (set, members) in members.iter() {
+                self.keep_set_unless_whole(set, members, &open);
+            }
         }
         self.keep_what_has_no_directory();
         self.keep_directories_in_use();
@@ -210,7 +211,7 @@ impl<'a> Draft<'a> {
     ) -> Result<()> {
         let chosen = self.chosen(edits);
         let Some(first) = chosen.first() else { return Ok(()) };
-        let now = Now::at(path)?;
+        let now = CurrentFile::at(path)?;
         let in_repository = matches!(set, Some(Set::Repository(_)));
         let git = self.work.git_directory_of(path).filter(|git| *git != path);
         let within_git = git.and_then(|git| path.strip_prefix(git).ok());
@@ -297,7 +298,7 @@ impl<'a> Draft<'a> {
         for edit in
             half_done.iter().filter(|edit| edit.before.is_some() && edit.before == edit.after)
         {
-            let old = Now::at(&edit.path)?.entry;
+            let old = CurrentFile::at(&edit.path)?.entry;
             let is_lent = old.as_ref().zip(edit.before.as_ref()).is_some_and(|(now, was)| {
                 now.is_dir() && now.mode != was.mode && now.mode | 0o700 == was.mode | 0o700
             });
@@ -316,7 +317,7 @@ impl<'a> Draft<'a> {
             let is_ours = tree.starts_with(&self.project.workspace) && self.wish.names(tree);
             let was_there = self.start.exactly(tree)?.is_some_and(|entry| entry.is_dir());
             if let Some(now) =
-                Now::at(tree)?.entry.filter(|now| now.is_dir() && is_ours && was_there)
+                CurrentFile::at(tree)?.entry.filter(|now| now.is_dir() && is_ours && was_there)
             {
                 let old = Some(Entry { node: Node::LeftOut(Why::Rebuildable), ..now });
                 self.offer(Change { path: tree.0.clone(), old, new: None });
@@ -365,7 +366,9 @@ impl<'a> Draft<'a> {
                 is_tree(&change.old) && change.new.is_none() && !moved.contains(&change.path)
             };
             let trees: Vec<_> = self.changes.values().filter(removes_tree).cloned().collect();
-            trees.into_iter().for_each(|tree| self.offer(tree));
+            for tree in trees {
+                self.offer(tree);
+            }
         }
     }
 

@@ -16,7 +16,7 @@ pub const CHANGED_SINCE: &str = "changed since the run";
 const CHANGED_BY_BOTH: &str = "somebody else changed it too, and the changes do not merge";
 
 /// What is at a path now.
-pub struct Now<'a> {
+pub struct CurrentFile<'a> {
     pub entry: Option<Entry>,
     place: Option<(Dir, &'a OsStr)>,
 }
@@ -41,7 +41,7 @@ pub struct Wanted {
     pub kept: Option<&'static str>,
 }
 
-impl<'a> Now<'a> {
+impl<'a> CurrentFile<'a> {
     pub fn at(path: &'a Path) -> Result<Self> {
         let place = Dir::holding(path).ok();
         let entry = place.as_ref().map(|(dir, name)| Entry::on_disk(dir, name));
@@ -86,7 +86,12 @@ impl<'a> Now<'a> {
 }
 
 /// Goes backwards through a path's edits, from the latest that the path is at.
-pub fn wanted(pack: &Pack, now: &Now<'_>, edits: &[&Edit], rules: &Rules) -> Result<Wanted> {
+pub fn wanted(
+    pack: &Pack,
+    now: &CurrentFile<'_>,
+    edits: &[&Edit],
+    rules: &Rules,
+) -> Result<Wanted> {
     let is_at = |edit: &&Edit| now.is(&edit.after) || now.is(&edit.before);
     let exact = edits.iter().rposition(is_at);
     let is_now =

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::places;
 use pinfold_sandbox::{Content as Shown, Inside, Mount};
 
+use super::covered_path::CoveredPath;
 use super::layer::Layer;
 use super::private::Copied;
-use super::shield::Shield;
 use super::slot::Slot;
 use super::state::State;
 use crate::git::Checkout;
@@ -72,13 +72,13 @@ impl State {
         }
         for pointer in [workspace.join(".git"), git.join("commondir")] {
             if disk::stat(&pointer).is_ok_and(|stat| disk::kind(&stat).is_file()) {
-                self.shields.all.extend(Shield::new(&pointer));
+                self.shields.all.extend(CoveredPath::new(&pointer));
                 covers.push(pinned(&pointer, false));
             }
         }
         for (holder, name) in [common, git].into_iter().zip(CONFIGS) {
             let real = holder.join(name);
-            if let Some(shield) = Shield::new(&real)
+            if let Some(shield) = CoveredPath::new(&real)
                 && let Some(config) = PrivateConfig::new(&real, &shared.join(name), mask)?
             {
                 covers.push(link_for(&config));
@@ -88,7 +88,7 @@ impl State {
         }
         let hooks = common.join("hooks");
         if let Some(mode) = mode_of_directory(&hooks).filter(|_| !self.is_unapproved) {
-            self.shields.all.extend(Shield::new(&hooks));
+            self.shields.all.extend(CoveredPath::new(&hooks));
             covers.push(if has_hooks(&hooks) {
                 // It stays so if an overlay cannot be had.
                 pinned(&hooks, false)
@@ -126,7 +126,7 @@ impl State {
         for at in directories {
             let is_in_a_layer = self.layers.iter().any(|layer| at.starts_with(&*layer.real));
             let Some(mode) = mode_of_directory(&at).filter(|_| !is_in_a_layer) else { continue };
-            let shield = Shield::new(&at);
+            let shield = CoveredPath::new(&at);
             if let Err(error) = sandbox.mount(&self.overlay(slot, &at, mode)?) {
                 self.layers.pop();
                 sandbox.mount(&pinned(&at, false))?;
@@ -193,7 +193,9 @@ impl State {
         let is_file = |content: &Content| matches!(content, Content::File { .. });
         let can_cover = is_file(version) && is_file(&Content::at(&suspect.path)?);
         let copy = slot.directory.join("shared").join(self.copies.len().to_string());
-        (can_cover && self.copies.len() < MAX_COPIES).then_some(())?;
+        if !can_cover || self.copies.len() >= MAX_COPIES {
+            return None;
+        }
         Content::write(Some(version), &copy).ok()?;
         self.copies.push(Copied::held(suspect, &copy, version));
         Some(Mount::new(&*suspect.path, Shown::Again(inside(&copy))))

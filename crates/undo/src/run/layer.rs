@@ -68,10 +68,8 @@ impl Layer {
                         dir.stat(&name)
                             .is_ok_and(|stat| disk::kind(&stat) == FileType::CharacterDevice)
                     };
-                    let (old, new) = (
-                        find(real.as_ref())?,
-                        find(upper.as_ref().filter(|dir| !is_whiteout(dir)))?,
-                    );
+                    let old = find(real.as_ref())?;
+                    let new = find(upper.as_ref().filter(|dir| !is_whiteout(dir)))?;
                     let change = Change { path: directory.join(&name), old, new };
                     if change.old.iter().chain(&change.new).any(Entry::is_dir) {
                         waiting.push((change.path.clone(), is_replaced, depth + 1));

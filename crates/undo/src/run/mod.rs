@@ -1,18 +1,18 @@
 //! Standing by one run, from before its command starts until nothing of it is left.
 
 mod closing;
+mod covered_path;
 mod covers;
-mod deputy;
 mod first_snapshot;
 mod hearing;
 mod layer;
 mod preview;
 mod private;
 mod recovery;
-mod shield;
 mod slot;
 mod state;
 mod steps;
+mod substitute_watcher;
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ use std::thread::{self, JoinHandle};
 
 pub use closing::Report;
 pub(crate) use closing::close_abandoned;
-pub use deputy::stand_guard;
+use covered_path::CoveredPath;
 use first_snapshot::FirstSnapshot;
 pub(crate) use layer::Layer;
 use pinfold_plumbing::debug;
@@ -31,13 +31,13 @@ use pinfold_policy::text::{listed, visible_path};
 use pinfold_sandbox::{Activity, Inside, Mount, Sandbox};
 pub use preview::Preview;
 pub(crate) use recovery::{rebase_cut_off, recover};
-use shield::Shield;
 use slot::Slot;
 use state::State;
+pub use substitute_watcher::watch_as_substitute;
 
 use crate::git::{Checkout, Unconfirmed};
 use crate::held::{
-    Baseline, Guard, Leads, Mask, Moment, Network, Role, Survey, Suspect, Watcher, Watches,
+    Baseline, ChangeChecker, Leads, Mask, Moment, Network, Role, Survey, Suspect, Watcher, Watches,
 };
 use crate::snapshot::Walk;
 use crate::track::MayLose;
@@ -124,7 +124,7 @@ impl Session {
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
 
         let mut state = State {
-            guard: Guard::new(setup.id.clone(), &roots),
+            guard: ChangeChecker::new(setup.id.clone(), &roots),
             is_unapproved: setup.mode == Mode::Preview,
             common: common.map(Into::into),
             ..State::default()
@@ -312,7 +312,11 @@ impl Session {
         let roots = if self.setup.mode == Mode::Preview { &[] } else { self.roots.as_slice() };
         let Setup { project, wanted, .. } = &self.setup;
         let watcher = Watcher { project, roots, leads, wanted: *wanted, watches: &self.watches };
-        let report = |path: &Path| self.on_wanted.get().into_iter().for_each(|report| report(path));
+        let report = |path: &Path| {
+            if let Some(report) = self.on_wanted.get() {
+                report(path);
+            }
+        };
         let beat = || {
             self.slot.beat();
             self.thaw_if_ready();
@@ -367,7 +371,7 @@ impl Session {
     fn cover_again(&self, number: usize) {
         let mut state = lock(&self.state);
         let Some(config) = state.configs.get(number).cloned() else { return };
-        let shield = Shield::new(&config.real);
+        let shield = CoveredPath::new(&config.real);
         self.mount(covers::link_for(&config));
         state.notice_replacements();
         if state.adopt_if_hosts(&config.real) && state.can_be_shielded(&config.real) {

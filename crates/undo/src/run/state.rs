@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::covered_path::CoveredPaths;
 use super::layer::{Landing, Layer};
 use super::private::Copied;
-use super::shield::Shields;
 use crate::format::AnyPath;
-use crate::held::{Content, Findings, Guard, Moment, PrivateConfig, Role, Suspect};
+use crate::held::{ChangeChecker, Content, Findings, Moment, PrivateConfig, Role, Suspect};
 use crate::moved::Moved;
 use crate::restore::{self, Source};
 use crate::snapshot::{Change, Node, Place};
@@ -18,7 +18,7 @@ use crate::{Error, Project, clock, disk};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
-    pub guard: Guard,
+    pub guard: ChangeChecker,
     /// A preview leaves nothing behind until it is approved.
     pub is_unapproved: bool,
     pub common: Option<AnyPath>,
@@ -26,7 +26,7 @@ pub struct State {
     pub layers: Vec<Layer>,
     /// Held files that the run goes on seeing its own version of.
     pub copies: Vec<Copied>,
-    pub shields: Shields,
+    pub shields: CoveredPaths,
     #[serde(skip)]
     pub live: Live,
 }
@@ -54,10 +54,9 @@ impl State {
             self.copies.iter_mut().flat_map(|copied| [&mut copied.suspect.path, &mut copied.copy]);
         let shields = self.shields.all.iter_mut().map(|shield| &mut shield.path);
         let paths = configs.chain(layers).chain(copies).chain(shields);
-        paths
-            .chain(&mut self.shields.gaps)
-            .chain(&mut self.common)
-            .for_each(|path| moved.follow(path));
+        for path in paths.chain(&mut self.shields.gaps).chain(&mut self.common) {
+            moved.follow(path);
+        }
     }
 
     pub fn roots(&self) -> Vec<PathBuf> {
@@ -159,7 +158,9 @@ impl State {
         }
         let failures = restore::apply(&changes, &Source::Layer(layer), &*project.screen);
         if let Some(tracker) = &tracker {
-            changes.iter().for_each(|change| tracker.end_own_change(&change.path));
+            for change in changes.iter() {
+                tracker.end_own_change(&change.path);
+            }
         }
         for (path, error) in failures {
             // A directory stays for the sake of a held file in it.

@@ -7,7 +7,7 @@ use pinfold_policy::text::{size, visible_lines};
 use similar::TextDiff;
 
 /// After this long, the search for the shortest diff settles for a longer one.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Side {
     /// With the bits for its kind, as git prints it.
@@ -49,7 +49,7 @@ pub fn patch(name: &str, old: Option<Side>, new: Option<Side>, always_as_text: b
             };
             // Escaping comes first, or a lone carriage return would start a line with no mark.
             let [a, b] = [a, b].map(|bytes| visible_lines(&text_of(bytes)).into_owned());
-            let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&a, &b);
+            let diff = TextDiff::configure().timeout(TIMEOUT).diff_lines(&a, &b);
             write!(out, "{}", diff.unified_diff().header(&label(&old, 'a'), &label(&new, 'b')))
         }
         [Some(_), Some(_)] => writeln!(out, "Binary file, {old_size} → {new_size}"),

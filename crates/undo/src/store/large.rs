@@ -90,7 +90,9 @@ impl LargeFiles {
     }
 
     pub fn forget(&self, stamp: &Stamp) {
-        self.places_for(stamp).iter().for_each(|path| _ = disk::remove(path));
+        for path in self.places_for(stamp).iter() {
+            let _ = disk::remove(path);
+        }
         let _ = std::fs::remove_dir(&self.nearby);
     }
 

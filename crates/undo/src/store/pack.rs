@@ -57,8 +57,10 @@ impl Blob {
 
     fn from_record(record: &[u8; 48]) -> Option<Self> {
         let (hash, rest) = record.split_first_chunk()?;
-        let (offset, len) = (rest.first_chunk()?, rest.last_chunk()?);
-        let (offset, len) = (u64::from_le_bytes(*offset), u64::from_le_bytes(*len));
+        let offset = rest.first_chunk()?;
+        let len = rest.last_chunk()?;
+        let offset = u64::from_le_bytes(*offset);
+        let len = u64::from_le_bytes(*len);
         Some(Self { hash: *hash, offset, len })
     }
 }
@@ -81,7 +83,8 @@ impl Index {
 
 impl Pack {
     pub(super) fn open(directory: &Path, end: u64, indexed: u64) -> Result<Self> {
-        let (file, directory) = (open_file(&directory.join("objects"))?, directory.to_owned());
+        let file = open_file(&directory.join("objects"))?;
+        let directory = directory.to_owned();
         Ok(Self { directory, file, end: end.into(), indexed, index: Mutex::default() })
     }
 
@@ -116,7 +119,9 @@ impl Pack {
                 if file.read_exact_at(&mut records, read).is_ok() {
                     index.blobs.reserve(records.len() / 48);
                     let blobs = records.as_chunks().0.iter().filter_map(Blob::from_record);
-                    blobs.for_each(|blob| index.insert(blob));
+                    for blob in blobs {
+                        index.insert(blob);
+                    }
                 }
                 index.source = Some((file, self.indexed));
             }
@@ -191,7 +196,8 @@ impl Pack {
     /// Stores a record that no other will equal.
     pub(super) fn append(&self, value: &impl Serialize) -> Result<Blob> {
         let bytes = format::encode(value);
-        let (hash, len) = (*blake3::hash(&bytes).as_bytes(), bytes.len() as u64);
+        let hash = *blake3::hash(&bytes).as_bytes();
+        let len = bytes.len() as u64;
         self.write(&bytes, Blob { hash, len, offset: self.reserve(len, 1)? })
     }
 
@@ -242,7 +248,9 @@ impl Pack {
     /// From here on only these blobs are known to be stored.
     pub(super) fn reindex(&mut self, blobs: impl Iterator<Item = Blob>) {
         let mut index = Index::default();
-        blobs.for_each(|blob| _ = index.add(blob));
+        for blob in blobs {
+            let _ = index.add(blob);
+        }
         self.indexed = 0;
         self.index = Mutex::new(Some(index));
     }
@@ -260,7 +268,8 @@ impl Pack {
         used.sort_unstable();
         let mut free = 0u64;
         for (offset, len) in used {
-            let (from, to) = (free.next_multiple_of(BLOCK), offset / BLOCK * BLOCK);
+            let from = free.next_multiple_of(BLOCK);
+            let to = offset / BLOCK * BLOCK;
             if from < to {
                 let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
                 fs::fallocate(&self.file, punch, from, to - from).map_err(|e| self.failed(e))?;

@@ -43,7 +43,9 @@ impl Live {
             Stored::Whole(blob) => self.add(*blob),
             Stored::Pieces { list, .. } if self.opened.insert(*list) => {
                 self.add(*list);
-                store.pack.pieces(content)?.into_iter().for_each(|(_, piece)| self.add(piece));
+                for (_, piece) in store.pack.pieces(content)? {
+                    self.add(piece);
+                }
             }
             _ => {}
         }

@@ -236,7 +236,9 @@ impl Tracker {
         self.stop_reading();
         self.read_closed_files();
         let inotify = lock(&self.paths).inotify.take();
-        inotify.and_then(Arc::into_inner).into_iter().for_each(crate::held::close_later);
+        if let Some(inotify) = inotify.and_then(Arc::into_inner) {
+            crate::held::close_later(inotify);
+        }
         // With no room for them, a file that somebody else has changed since is kept and not merged.
         match self.store_unsaved(None) {
             Ok(()) | Err(Error::Full(_)) => lock(&self.paths).notes(),

@@ -347,7 +347,9 @@ impl Paths {
         while let Ok(event) = reader.next() {
             let events = event.events();
             if events.contains(ReadFlags::QUEUE_OVERFLOW) {
-                self.open_files().iter().for_each(|path| self.set(path, State::Unwatched));
+                for path in self.open_files().iter() {
+                    self.set(path, State::Unwatched);
+                }
             } else if events.contains(ReadFlags::IGNORED) {
                 let gone = self.watches.remove(&event.wd());
                 gone.map(|path| self.watched.remove(&path));

@@ -30,7 +30,7 @@ const LONG_OPEN: Duration = Duration::from_millis(200);
 pub(super) struct Reader {
     thread: std::thread::JoinHandle<()>,
     /// Counts wake-ups. `STOP` is added to end the thread.
-    bell: Arc<OwnedFd>,
+    wakeup: Arc<OwnedFd>,
 }
 
 const STOP: u64 = 1 << 60;
@@ -44,37 +44,38 @@ impl Tracker {
         };
         let mut reader = lock(&self.reader);
         if let Some(reader) = reader.as_ref().filter(|_| has_work) {
-            let _ = rustix::io::write(&reader.bell, &1u64.to_ne_bytes());
+            let _ = rustix::io::write(&reader.wakeup, &1u64.to_ne_bytes());
         }
         // Without it, files are read at the next step or at the end.
         if let Some(inotify) = inotify.filter(|_| reader.is_none())
-            && let Ok(bell) =
+            && let Ok(wakeup) =
                 rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
         {
-            let bell = Arc::new(bell);
-            let (this, own_bell) = (self.clone(), bell.clone());
+            let wakeup = Arc::new(wakeup);
+            let this = self.clone();
+            let own_wakeup = wakeup.clone();
             let thread = std::thread::Builder::new()
-                .spawn(move || this.read_until_stopped(&inotify, &own_bell));
-            *reader = thread.ok().map(|thread| Reader { thread, bell });
+                .spawn(move || this.read_until_stopped(&inotify, &own_wakeup));
+            *reader = thread.ok().map(|thread| Reader { thread, wakeup });
         }
     }
 
     pub(super) fn stop_reading(&self) {
-        if let Some(Reader { thread, bell }) = lock(&self.reader).take() {
-            let _ = rustix::io::write(&bell, &STOP.to_ne_bytes());
+        if let Some(Reader { thread, wakeup }) = lock(&self.reader).take() {
+            let _ = rustix::io::write(&wakeup, &STOP.to_ne_bytes());
             let _ = thread.join();
         }
     }
 
-    fn read_until_stopped(&self, inotify: &OwnedFd, bell: &OwnedFd) {
+    fn read_until_stopped(&self, inotify: &OwnedFd, wakeup: &OwnedFd) {
         let mut save_at: Option<Instant> = None;
         loop {
-            let mut sources = [inotify, bell].map(|source| PollFd::new(source, PollFlags::IN));
-            let patience = save_at.map(|at| at.saturating_duration_since(Instant::now()));
-            let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-            let _ = rustix::event::poll(&mut sources, patience.as_ref());
+            let mut sources = [inotify, wakeup].map(|source| PollFd::new(source, PollFlags::IN));
+            let timeout = save_at.map(|at| at.saturating_duration_since(Instant::now()));
+            let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+            let _ = rustix::event::poll(&mut sources, timeout.as_ref());
             let mut count = [0; 8];
-            if rustix::io::read(bell, &mut count).is_ok() && u64::from_ne_bytes(count) >= STOP {
+            if rustix::io::read(wakeup, &mut count).is_ok() && u64::from_ne_bytes(count) >= STOP {
                 return;
             }
             self.read_closed_files();

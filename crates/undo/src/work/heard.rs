@@ -41,7 +41,9 @@ struct Replay {
 impl Replay {
     fn of(notes: Vec<Note>) -> Self {
         let mut replay = Self::default();
-        notes.into_iter().for_each(|note| replay.take(note));
+        for note in notes {
+            replay.take(note);
+        }
         for span in replay.spans.values_mut().flatten() {
             for entry in span.before.iter_mut().chain(span.after.iter_mut().flatten()) {
                 if let Node::File { stamp, content: content @ Stored::Nothing } = &mut entry.node {

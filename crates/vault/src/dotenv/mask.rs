@@ -99,7 +99,9 @@ fn local_passwords<'a>(entries: &[Entry<'a>]) -> BTreeSet<&'a str> {
 /// `None` if the edit would lose a credential, store a stand-in, or change the file so that a later
 /// mask shows what this one hid. A value goes back only to the very setting that it came from.
 pub fn unmask(real: &str, masked: &Masked, edited: &str) -> Option<String> {
-    let ((originals, _), (shown, _), (entries, _)) = (read(real), read(&masked.text), read(edited));
+    let (originals, _) = read(real);
+    let (shown, _) = read(&masked.text);
+    let (entries, _) = read(edited);
     let mut behind: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (shown, original) in shown.iter().zip(&originals).rev() {
         if shown.name == original.name && shown.raw != original.raw {

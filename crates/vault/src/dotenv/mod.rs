@@ -89,8 +89,10 @@ pub fn rewrite(text: &str, changes: &[(&Entry, String)]) -> String {
 
 /// Reads on past faults, since a mask must cover what it can.
 fn read(text: &str) -> (Vec<Entry<'_>>, Vec<Malformed>) {
-    let (mut entries, mut faults) = (Vec::new(), Vec::new());
-    let (mut at, mut number) = (0, 1);
+    let mut entries = Vec::new();
+    let mut faults = Vec::new();
+    let mut at = 0;
+    let mut number = 1;
     // Once a kind of quote is seen to stay open, looking again would only cost time.
     let mut unclosed = std::collections::BTreeSet::new();
     while let Some(rest) = text.get(at..).filter(|rest| !rest.is_empty()) {

@@ -79,7 +79,8 @@ impl SecretService {
         let mut query = Writer::new();
         attributes(&mut query, id);
         let mut reply = self.call(SERVICE, ("Service", "SearchItems"), "a{ss}", &query)?;
-        let (mut items, locked) = (reply.texts()?, reply.texts()?);
+        let mut items = reply.texts()?;
+        let locked = reply.texts()?;
         items.extend(locked.into_iter().filter(|item| self.unlock(item).is_some()));
         Some(items)
     }

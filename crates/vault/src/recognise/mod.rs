@@ -42,7 +42,8 @@ pub fn credential_parts(name: &str, value: &str) -> Vec<Range<usize>> {
 /// The credentials in free text, such as a command line or a log, in order: those that show by their
 /// shape, and the values in `API_TOKEN=…`, `${API_TOKEN:-…}` and `--password …`.
 pub fn credentials_in(text: &str) -> Vec<Range<usize>> {
-    let (mut parts, mut before) = (text::evident(text), "");
+    let mut parts = text::evident(text);
+    let mut before = "";
     for (at, word) in words(text, |c| !c.is_whitespace() && !";&".contains(c)) {
         let follows_option = names::is_secret_option(before) && !word.starts_with('-');
         let named = if follows_option { Some((before, 0)) } else { secret_assignment(word) };

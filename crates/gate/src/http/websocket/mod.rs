@@ -21,13 +21,14 @@ pub(super) async fn relay(
     bound: Vec<Arc<Lent>>,
 ) {
     let Ok((client, server)) = tokio::try_join!(ends.0, ends.1) else { return };
-    let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
+    let mut client = TokioIo::new(client);
+    let mut server = TokioIo::new(server);
     if scrubber.is_idle() {
         let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
         return;
     }
-    let ((mut from_client, mut to_client), (from_server, mut to_server)) =
-        (tokio::io::split(client), tokio::io::split(server));
+    let (mut from_client, mut to_client) = tokio::io::split(client);
+    let (from_server, mut to_server) = tokio::io::split(server);
     let outward = async {
         let mut opening = Vec::with_capacity(4096);
         from_client.read_buf(&mut opening).await?;

@@ -25,7 +25,7 @@ use crate::{Code, Failure, Result};
 const LARGEST_PUSH: u64 = 512 << 20;
 const LARGEST_FETCH: u64 = 10 << 20;
 const PART_BYTES: u64 = 256 << 10;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn respond(hub: &'static Hub, request: Request, from: IpAddr) -> Result<Response> {
     let path = request.uri().path().trim_start_matches("/git/");
@@ -112,8 +112,9 @@ async fn receive(hub: &Hub, request: Request, limit: u64) -> Result<File> {
             .because(format!("this request may be at most {}", pinfold_policy::text::size(limit)))
     };
     let is_compressed = header(request.headers(), "content-encoding").contains("gzip");
-    let (mut body, mut file) = (request.into_body(), tempfile::tempfile_in(&hub.state)?);
-    while let Some(frame) = tokio::time::timeout(PATIENCE, body.frame())
+    let mut body = request.into_body();
+    let mut file = tempfile::tempfile_in(&hub.state)?;
+    while let Some(frame) = tokio::time::timeout(TIMEOUT, body.frame())
         .await
         .map_err(Code::Invalid.cannot("read the request"))?
     {
@@ -130,7 +131,9 @@ async fn receive(hub: &Hub, request: Request, limit: u64) -> Result<File> {
                 .map(|_| plain)
         };
         file = spawn_blocking(inflate).await?.map_err(Code::Invalid.cannot("read the request"))?;
-        (file.stream_position()? <= limit).then_some(()).ok_or_else(too_large)?;
+        if file.stream_position()? > limit {
+            return Err(too_large());
+        }
         file.rewind()?;
     }
     Ok(file)

@@ -66,7 +66,8 @@ impl Repository {
     }
 
     async fn bring_in_line(&self) -> Result<()> {
-        let (directory, wanted) = (&self.directory, self.row.words("packs"));
+        let directory = &self.directory;
+        let wanted = self.row.words("packs");
         let _ = fs::remove_dir_all(directory.join("refs"));
         ["refs", "objects/pack"]
             .iter()
@@ -99,7 +100,9 @@ impl Repository {
 
     /// Stores what a push has changed, unless another hub has taken a push meanwhile.
     pub(super) async fn save(&self) -> Result<()> {
-        let (store, id, stored) = (&self.hub.store, self.row.text("id"), self.row.words("packs"));
+        let store = &self.hub.store;
+        let id = self.row.text("id");
+        let stored = self.row.words("packs");
         let refs = self.output(&["for-each-ref", "--format=%(objectname) %(refname)"]).await?;
         if refs == self.row.text("refs") {
             return Ok(());
@@ -174,11 +177,11 @@ impl Repository {
         let status = spawn_blocking(move || git.status())
             .await?
             .map_err(Code::Unavailable.cannot("run git on the hub"))?;
-        let failed = || {
-            Code::Invalid
-                .because(format!("git {} failed: {status}", arguments.first().unwrap_or(&"")))
-        };
-        status.success().then_some(()).ok_or_else(failed)
+        if !status.success() {
+            let subcommand = arguments.first().unwrap_or(&"");
+            return Err(Code::Invalid.because(format!("git {subcommand} failed: {status}")));
+        }
+        Ok(())
     }
 }
 

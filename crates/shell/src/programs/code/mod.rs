@@ -143,10 +143,9 @@ impl Scan<'_, '_> {
             }
             Meaning::TouchesOwn(access) => self.touch(access, &self.values.receiver(before)),
             Meaning::Carries(access) => {
-                arguments
-                    .iter()
-                    .zip([access, Access::Write])
-                    .for_each(|(path, access)| self.touch(access, path));
+                for (path, access) in arguments.iter().zip([access, Access::Write]) {
+                    self.touch(access, path);
+                }
             }
             Meaning::Opens => {
                 let access =
@@ -155,14 +154,18 @@ impl Scan<'_, '_> {
                         Some("w" | "a") => Access::Edit,
                         _ => Access::Open,
                     };
-                first.into_iter().for_each(|path| self.touch(access, path));
+                if let Some(path) = first {
+                    self.touch(access, path);
+                }
             }
             Meaning::Starts => self.start(arguments),
             Meaning::Queries => {
-                let setting = self.values.setting(self.shell.setting);
-                first.into_iter().for_each(|query| sql::embedded(self.shell, query, setting));
+                let deployment = self.values.deployment(self.shell.deployment);
+                if let Some(query) = first {
+                    sql::embedded(self.shell, query, deployment);
+                }
             }
-            Meaning::Loses if self.values.setting(self.shell.setting).is("test") => {}
+            Meaning::Loses if self.values.deployment(self.shell.deployment).is("test") => {}
             Meaning::Loses => self.shell.harm("db.lose"),
             Meaning::Evaluates
                 if after.iter().filter_map(Token::name).any(|name| HIDES.has(name)) =>
@@ -171,7 +174,8 @@ impl Scan<'_, '_> {
             }
             Meaning::Evaluates => {
                 if let Some(inner) = first.filter(|inner| is_known(inner) && inner.contains('(')) {
-                    let (program, inner) = (self.program, self.code.with(inner.as_str()));
+                    let program = self.program;
+                    let inner = self.code.with(inner.as_str());
                     self.shell.deeper(|shell| scan(shell, program, &inner));
                 }
             }
@@ -234,7 +238,7 @@ impl Scan<'_, '_> {
                 if after
                     .iter()
                     .any(|it| matches!(it, Token::Text(method) if method == "DELETE"))
-                    && !self.values.setting(self.shell.setting).is("dev") =>
+                    && !self.values.deployment(self.shell.deployment).is("dev") =>
             {
                 self.shell.harm("http.delete");
             }

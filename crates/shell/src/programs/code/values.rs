@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::calls;
 use super::tokens::{Language, SLOT, Token};
-use crate::programs::Setting;
+use crate::programs::Deployment;
 use crate::value::{AMBIENT, BREAK, NAME};
 use crate::words::Words;
 
@@ -24,7 +24,7 @@ const LONGEST_VALUE: usize = 4096;
 pub struct Values {
     language: Language,
     bound: BTreeMap<String, String>,
-    named: Setting,
+    named: Deployment,
     pub starts_programs: bool,
     pub uses_network: bool,
     pub uses_service: bool,
@@ -35,7 +35,7 @@ impl Values {
         let mut values = Self {
             language,
             bound: BTreeMap::new(),
-            named: Setting::default(),
+            named: Deployment::default(),
             starts_programs: false,
             uses_network: false,
             uses_service: false,
@@ -57,7 +57,7 @@ impl Values {
     }
 
     /// What the code's strings and the command around it say about the system that is acted on.
-    pub fn setting(&self, around: Setting) -> Setting {
+    pub fn deployment(&self, around: Deployment) -> Deployment {
         self.named.and(around)
     }
 
@@ -68,10 +68,10 @@ impl Values {
         {
             // `with … as name` is `name = …`.
             let (expression, rest) = after.split_at(at);
-            return rest
-                .get(1)
-                .into_iter()
-                .for_each(|name| self.bind(name, &[&[Token::Sign('=')], expression].concat()));
+            if let Some(name) = rest.get(1) {
+                self.bind(name, &[&[Token::Sign('=')], expression].concat());
+            }
+            return;
         }
         let expression = match after {
             [Token::Sign('='), Token::Sign('=' | '>' | '~'), ..] => return,
@@ -116,7 +116,8 @@ impl Values {
 
     /// The values of the expressions between commas, up to the end of the brackets or the statement.
     fn split(&self, tokens: &[Token], spans_lines: bool) -> Vec<String> {
-        let (mut values, mut value) = (Vec::new(), String::new());
+        let mut values = Vec::new();
+        let mut value = String::new();
         let mut brackets = Vec::new();
         // What goes between two strings: a slash, as in `join(a, b)`, unless an operator says otherwise.
         let usual = if self.language == Language::Awk { None } else { Some('/') };

@@ -27,13 +27,13 @@ pub fn files(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
 }
 
 pub fn statements(shell: &mut Interpreter, call: &mut Call, texts: &[Arg]) {
-    let mut setting = shell.setting_of(call.args);
+    let mut deployment = shell.deployment_of(call.args);
     let is_embedded = call.name.starts_with("sqlite") || call.name == "duckdb";
     if is_embedded {
         let file = call.args.iter().find(|arg| !arg.text.starts_with('-'));
         let place = file.map(|file| shell.target(Access::Delete, &file.text).place);
         if matches!(place, None | Some(Place::Disposable | Place::Scratch)) {
-            setting.learn("scratch");
+            deployment.learn("scratch");
         }
     }
     let outcomes = texts.iter().map(|text| {
@@ -46,14 +46,14 @@ pub fn statements(shell: &mut Interpreter, call: &mut Call, texts: &[Arg]) {
         }
     });
     if let Some(worst) = outcomes.max() {
-        harm(shell, call, harm_of(worst, setting));
+        harm(shell, call, harm_of(worst, deployment));
     }
 }
 
 /// Judges SQL that a program holds in a string.
-pub fn embedded(shell: &mut Interpreter, sql: &str, setting: super::Setting) {
+pub fn embedded(shell: &mut Interpreter, sql: &str, deployment: super::Deployment) {
     let outcome = outcome_of_text(shell, sql);
-    shell.harm(harm_of(outcome, setting));
+    shell.harm(harm_of(outcome, deployment));
 }
 
 /// The least tier of a tool that runs this SQL on a database of which nothing is known.
@@ -67,12 +67,12 @@ pub fn sql_tier(sql: &str) -> Tier {
     }
 }
 
-fn harm_of(outcome: Outcome, setting: super::Setting) -> &'static str {
+fn harm_of(outcome: Outcome, deployment: super::Deployment) -> &'static str {
     match outcome {
         Outcome::Reads => "program.fetch",
-        Outcome::Changes if setting.is("prod") => "db.change-production",
-        Outcome::Narrows if !setting.is("dev") => "db.lose",
-        Outcome::Destroys if !setting.is("test") => "db.lose",
+        Outcome::Changes if deployment.is("prod") => "db.change-production",
+        Outcome::Narrows if !deployment.is("dev") => "db.lose",
+        Outcome::Destroys if !deployment.is("test") => "db.lose",
         _ => "program.work",
     }
 }

@@ -12,7 +12,7 @@ use crate::Warden;
 use crate::credentials::relay::{Call, STDOUT, Served};
 use crate::credentials::settings::git::GitSettings;
 use crate::credentials::settings::host_of;
-use crate::outside::output_for;
+use crate::trusted_host::output_for;
 
 const LONGEST_QUESTION: u64 = 64 * 1024;
 /// A name that no helper has a login for, unless it gives one to every host.
@@ -40,7 +40,7 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
     let port = named.port().unwrap_or(if protocol == "http" { 80 } else { 443 });
     block_on(pinfold_gate::admit(warden, host, port))?.map_err(|error| error.explained())?;
     let mut helpers = settings(&git.settings).filter(|(key, _)| key.ends_with(".helper"));
-    helpers.try_for_each(|(_, helper)| git.outside.vet(helper))?;
+    helpers.try_for_each(|(_, helper)| git.trusted_host.vet(helper))?;
 
     let bound = HostPattern::exactly(host.clone(), port);
 
@@ -66,7 +66,8 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
     let lend = |part: &str, value: Value| {
         let name = format!("git's {part} for {}", place.trim_end_matches('/'));
         let stand_in = stand_in(&name, &value);
-        let (hosts, source) = (vec![bound.clone()], Box::new(value));
+        let hosts = vec![bound.clone()];
+        let source = Box::new(value);
         git.credentials.lend(Credential::new(name, stand_in.clone(), hosts, source));
         stand_in
     };
@@ -96,7 +97,7 @@ fn names(git: &Git, host: &HostPattern) -> bool {
 
 /// Asks the user's helpers, under the settings that were read when the run began and no others.
 fn fill(git: &Git, question: &str) -> Option<(Value, Value)> {
-    let mut command = git.outside.command("git credential fill").ok()?;
+    let mut command = git.trusted_host.command("git credential fill").ok()?;
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"))
     {

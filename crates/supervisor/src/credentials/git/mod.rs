@@ -16,10 +16,10 @@ use super::relay::{self, Call, Served};
 use super::settings::DIRECTORY;
 use super::settings::git::GitSettings;
 use crate::control::{BINARY, Services};
-use crate::outside::Outside;
-use crate::setting::Furnishings;
+use crate::location::Additions;
+use crate::trusted_host::TrustedHost;
 use crate::view::PrivateHome;
-use crate::{RunError, Setting, Warden};
+use crate::{Location, RunError, Warden};
 use remotes::Remotes;
 
 const GLOBAL_CONFIG: &str = ".config/git/config";
@@ -28,7 +28,7 @@ pub(super) const MASKS_CONFIG: &str = "/run/pinfold/settings/masks.gitconfig";
 
 pub(super) struct Git {
     pub settings: GitSettings,
-    pub outside: Outside,
+    pub trusted_host: TrustedHost,
     credentials: Credentials,
     pub remotes: Remotes,
     /// A directory that no run sees.
@@ -37,28 +37,28 @@ pub(super) struct Git {
 
 impl Git {
     /// Gives git inside the user's settings, and points it at the services.
-    pub fn furnish(
+    pub fn add_to_sandbox(
         mut settings: GitSettings,
-        outside: Outside,
+        trusted_host: TrustedHost,
         credentials: Credentials,
-        setting: &Setting,
+        location: &Location,
         policy: &Policy,
-        inside: &mut Furnishings,
+        additions: &mut Additions,
     ) -> Result<Self, RunError> {
         let has_helper = login::settings(&settings).any(|(key, _)| key.ends_with(".helper"));
-        let remotes = Remotes::read(setting, has_helper);
+        let remotes = Remotes::read(location, has_helper);
         if has_helper {
             // The empty value ends the system's helpers.
             settings.set("credential.helper", &["", &format!("!{BINARY} relay git-login")]);
         }
         // As variables, these outrank a repository's own `core.sshCommand`.
-        inside.set("GIT_SSH_COMMAND", format!("{BINARY} relay git-ssh"));
-        inside.set("GIT_SSH_VARIANT", "ssh");
+        additions.set("GIT_SSH_COMMAND", format!("{BINARY} relay git-ssh"));
+        additions.set("GIT_SSH_VARIANT", "ssh");
 
         let signer = format!("{DIRECTORY}/git-sign");
         settings.set("gpg.program", &[&signer]);
         settings.set("gpg.ssh.program", &[&signer]);
-        inside.mounts.push(Mount::new(
+        additions.mounts.push(Mount::new(
             signer,
             Content::File { bytes: include_bytes!("sign.sh").into(), mode: 0o555 },
         ));
@@ -66,19 +66,19 @@ impl Git {
         let file = format!("{DIRECTORY}/gitconfig");
         let text =
             [settings.text(), format!("[include]\n\tpath = {MASKS_CONFIG}\n").into()].concat();
-        inside.mounts.push(Mount::file(&file, text));
-        let global = outside.home.join(GLOBAL_CONFIG);
+        additions.mounts.push(Mount::file(&file, text));
+        let global = trusted_host.home.join(GLOBAL_CONFIG);
         if policy
             .readable
             .iter()
             .chain(&policy.writable)
             .any(|granted| global.starts_with(&granted.value))
         {
-            inside.set("GIT_CONFIG_SYSTEM", file);
+            additions.set("GIT_CONFIG_SYSTEM", file);
         } else {
-            include_globally(&PrivateHome::open(setting)?, &file)?;
+            include_globally(&PrivateHome::open(location)?, &file)?;
         }
-        Ok(Self { state: setting.state(), settings, outside, credentials, remotes })
+        Ok(Self { state: location.state(), settings, trusted_host, credentials, remotes })
     }
 
     pub fn offer(self: &Arc<Self>, warden: &Warden, services: &mut Services) {
@@ -86,7 +86,8 @@ impl Git {
         let all: [(_, Service); 3] =
             [("git-login", login::serve), ("git-sign", signing::serve), ("git-ssh", ssh::serve)];
         for (name, service) in all {
-            let (git, warden) = (Arc::clone(self), warden.clone());
+            let git = Arc::clone(self);
+            let warden = warden.clone();
             services.offer(name, move |stream| {
                 relay::serve(&stream, |call| service(&git, &warden, call))
             });

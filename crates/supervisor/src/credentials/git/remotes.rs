@@ -7,7 +7,7 @@ use pinfold_policy::{Dirs, HostPattern};
 
 use crate::credentials::settings::git::remotes;
 use crate::credentials::settings::host_of;
-use crate::{RunError, Setting, say};
+use crate::{Location, RunError, say};
 
 pub(in crate::credentials) struct Remotes {
     workspace: PathBuf,
@@ -18,8 +18,9 @@ pub(in crate::credentials) struct Remotes {
 }
 
 impl Remotes {
-    pub(super) fn read(setting: &Setting, has_helper: bool) -> Self {
-        let (workspace, added) = (setting.workspace.clone(), setting.state().join("added-remotes"));
+    pub(super) fn read(location: &Location, has_helper: bool) -> Self {
+        let workspace = location.workspace.clone();
+        let added = location.state().join("added-remotes");
         let mut remotes = Self { workspace, added, at_start: None };
         remotes.at_start = has_helper.then(|| remotes.now());
         remotes

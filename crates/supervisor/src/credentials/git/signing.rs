@@ -10,7 +10,7 @@ use pinfold_policy::{Action, Effect, Kind, Request, Tier};
 use super::Git;
 use crate::Warden;
 use crate::credentials::relay::{Call, STDERR, STDOUT, Served};
-use crate::outside::output_for;
+use crate::trusted_host::output_for;
 
 const LARGEST_OBJECT: u64 = 4 << 20;
 
@@ -53,7 +53,8 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
 
 fn kind_of(object: &str) -> Option<&'static str> {
     let mut lines = object.split('\n').map(|line| line.split_once(' ').unwrap_or_default());
-    let ((first, id), (second, _)) = (lines.next()?, lines.next()?);
+    let (first, id) = lines.next()?;
+    let (second, _) = lines.next()?;
     let is_id = matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     match (first, second) {
         ("tree", "parent" | "author") if is_id => Some("commit"),
@@ -69,7 +70,7 @@ fn is_users_choice(git: &Git, format: &str, key: &str) -> bool {
         .filter_map(get)
         .any(|value| ["true", "yes", "on", "1"].iter().any(|yes| yes.eq_ignore_ascii_case(value)));
     match get("user.signingkey").map(|chosen| chosen.trim_start_matches("key::")) {
-        Some(chosen) => git.outside.expand(chosen).as_os_str() == key,
+        Some(chosen) => git.trusted_host.expand(chosen).as_os_str() == key,
         // Git then asks gpg for the committer's key.
         None => {
             let identity = get("user.name")
@@ -82,7 +83,7 @@ fn is_users_choice(git: &Git, format: &str, key: &str) -> bool {
 
 fn program(git: &Git, keys: &[&str], default: &str) -> io::Result<Command> {
     let named = keys.iter().find_map(|key| git.settings.get(key)).unwrap_or(default);
-    git.outside.command(&shell_word(&git.outside.expand(named).to_string_lossy()))
+    git.trusted_host.command(&shell_word(&git.trusted_host.expand(named).to_string_lossy()))
 }
 
 fn with_gpg(git: &Git, key: &str, object: &[u8]) -> io::Result<Output> {

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 use super::{Git, block_on};
 use crate::Warden;
 use crate::credentials::relay::{self, Call, STDERR, STDOUT, Served};
-use crate::outside::output_for;
+use crate::trusted_host::output_for;
 
 const FETCH: &str = "git-upload-pack";
 const PUSH: &str = "git-receive-pack";
@@ -51,7 +51,8 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
     let (host, port) = session.admit(warden)?;
     let mut ssh =
         session.start(session.service, session.newest_protocol && session.service == FETCH)?;
-    let (stdout, stderr) = (ssh.0.stdout.take(), ssh.0.stderr.take());
+    let stdout = ssh.0.stdout.take();
+    let stderr = ssh.0.stderr.take();
     let mut server = ssh.0.stdin.take().ok_or(ONLY_GIT)?;
 
     std::thread::scope(|scope| {
@@ -88,8 +89,9 @@ impl<'a> Session<'a> {
     /// `[-o SendEnv=GIT_PROTOCOL] [-4|-6] [-p PORT] [USER@]HOST "SERVICE 'PATH'"`
     fn parse(git: &'a Git, arguments: &'a [String]) -> Option<Self> {
         let [options @ .., destination, command] = arguments else { return None };
-        let (mut options, mut port, mut newest_protocol) =
-            (options.iter().map(String::as_str), None, false);
+        let mut options = options.iter().map(String::as_str);
+        let mut port = None;
+        let mut newest_protocol = false;
         while let Some(option) = options.next() {
             match option {
                 "-o" if options.next()? == "SendEnv=GIT_PROTOCOL" => newest_protocol = true,
@@ -124,7 +126,7 @@ impl<'a> Session<'a> {
     fn ssh(&self, options: &[&str]) -> io::Result<Command> {
         let chosen = std::env::var("GIT_SSH_COMMAND").ok().filter(|command| !command.is_empty());
         let chosen = chosen.as_deref().or(self.git.settings.get("core.sshcommand"));
-        let mut ssh = self.git.outside.command(chosen.unwrap_or("ssh"))?;
+        let mut ssh = self.git.trusted_host.command(chosen.unwrap_or("ssh"))?;
         ssh.args(OPTIONS).args(options).env_remove("GIT_PROTOCOL");
         ssh.args(self.port.map(|port| format!("-p{port}")))
             .args(self.user.map(|user| format!("-l{user}")));
@@ -135,8 +137,8 @@ impl<'a> Session<'a> {
     /// Puts the host that the name stands for to the warden. Its key, which `ssh` checks, keeps a second
     /// lookup from leading elsewhere.
     fn admit(&self, warden: &Warden) -> Result<(Host, u16), Box<dyn Error>> {
-        let outside = &self.git.outside;
-        if outside.is_writable(&outside.home.join(".ssh/config")) {
+        let trusted_host = &self.git.trusted_host;
+        if trusted_host.is_writable(&trusted_host.home.join(".ssh/config")) {
             return Err(
                 "SSH is not lent to a run that can write ~/.ssh/config, which can name programs"
                     .into(),
@@ -153,7 +155,8 @@ impl<'a> Session<'a> {
             )
             .into());
         };
-        let (host, port): (Host, u16) = (host.parse()?, port.parse()?);
+        let host: Host = host.parse()?;
+        let port: u16 = port.parse()?;
         let admitted = if get("proxyjump").or(get("proxycommand")).is_some() {
             // Only the far side of the jump may know the name.
             let request = Request::new(Action::NetConnect, host.with_port(port));

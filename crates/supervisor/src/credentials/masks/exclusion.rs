@@ -8,7 +8,7 @@ use super::survey::Covered;
 use crate::credentials::git::MASKS_CONFIG;
 use crate::credentials::settings::DIRECTORY;
 use crate::credentials::settings::git::GitSettings;
-use crate::setting::Furnishings;
+use crate::location::Additions;
 
 const FILTER: &str = "[filter \"pinfold-masked\"]
 \tclean = echo pinfold: %f is masked in this run, so git cannot add it >&2 && false
@@ -16,7 +16,7 @@ const FILTER: &str = "[filter \"pinfold-masked\"]
 \trequired = true
 ";
 
-pub(super) fn keep_out_of_git(covered: &[Covered], git: &GitSettings, inside: &mut Furnishings) {
+pub(super) fn keep_out_of_git(covered: &[Covered], git: &GitSettings, additions: &mut Additions) {
     if covered.is_empty() {
         return;
     }
@@ -34,7 +34,7 @@ pub(super) fn keep_out_of_git(covered: &[Covered], git: &GitSettings, inside: &m
         }
         let place = format!("{DIRECTORY}/masks.{key}");
         config.extend(["\t", key, " = ", &place, "\n"]);
-        inside.mounts.push(Mount::file(place, text));
+        additions.mounts.push(Mount::file(place, text));
     }
-    inside.mounts.push(Mount::file(MASKS_CONFIG, config));
+    additions.mounts.push(Mount::file(MASKS_CONFIG, config));
 }

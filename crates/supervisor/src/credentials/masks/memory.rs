@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_undo::disk::{self, Dir};
 
-use crate::{RunError, Setting};
+use crate::{Location, RunError};
 
 /// Then each path, ended by a zero byte.
 const HEADER: &[u8] = b"pinfold masked 1\0";
@@ -23,8 +23,8 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub fn of(setting: &Setting) -> Result<Self, RunError> {
-        Self::read(setting.state().join("masked"))
+    pub fn of(location: &Location) -> Result<Self, RunError> {
+        Self::read(location.state().join("masked"))
     }
 
     fn read(file: PathBuf) -> Result<Self, RunError> {

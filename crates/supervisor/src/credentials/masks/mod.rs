@@ -24,8 +24,8 @@ use tempfile::TempDir;
 use zeroize::Zeroizing;
 
 use super::settings::git::GitSettings;
-use crate::setting::Furnishings;
-use crate::{RunError, Setting, say};
+use crate::location::Additions;
+use crate::{Location, RunError, say};
 use memory::Memory;
 use survey::{Cover, Survey};
 
@@ -36,7 +36,7 @@ pub(crate) const KEPT_EDIT: &str = "edited-";
 const ONE_SAVE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Masks {
-    setting: Setting,
+    location: Location,
     memory: Memory,
     masks: Mutex<Vec<Mask>>,
     /// The values that stay as they are, since tracked files hold them too.
@@ -93,14 +93,14 @@ impl Mask {
 impl Masks {
     /// Masks those of the files that the run's first walk `found` which need it.
     pub(super) fn prepare(
-        setting: &Setting,
+        location: &Location,
         policy: &Policy,
         (roots, found): (&[PathBuf], &[PathBuf]),
         git: &GitSettings,
         mode: Mode,
-        inside: &mut Furnishings,
+        additions: &mut Additions,
     ) -> Result<Self, RunError> {
-        let memory = Memory::of(setting)?;
+        let memory = Memory::of(location)?;
         // A link stands for the file that it leads to.
         let real = found.iter().map(|path| path.canonicalize().unwrap_or_else(|_| path.clone()));
         let mut found: BTreeSet<_> = real.chain(memory.paths().cloned()).collect();
@@ -108,10 +108,13 @@ impl Masks {
             roots.iter().any(|root| path.starts_with(root)) && !is_settled(policy, path)
         });
         let mut survey = Survey::of(found, roots, &memory);
-        survey.notices(&setting.workspace).iter().for_each(|notice| setting.notice(notice));
-        exclusion::keep_out_of_git(&survey.covered, git, inside);
+        for notice in survey.notices(&location.workspace).iter() {
+            location.notice(notice);
+        }
+        exclusion::keep_out_of_git(&survey.covered, git, additions);
 
-        let (mut masks, mut copies) = (Vec::new(), None);
+        let mut masks = Vec::new();
+        let mut copies = None;
         for (number, file) in survey.covered.iter().enumerate() {
             let (directory, name) =
                 Dir::holding(&file.path).map_err(RunError::system("mask a file"))?;
@@ -125,10 +128,10 @@ impl Masks {
             };
             let is_held =
                 places::is_held(file.path.strip_prefix(&file.checkout).unwrap_or(&file.path));
-            inside.mounts.push(match &file.cover {
+            additions.mounts.push(match &file.cover {
                 Cover::Masked { real, shown, .. } if mode != Mode::Preview && !is_held => {
-                    let path = write_copy(&setting.state(), &mut copies, number, shown)
-                        .map_err(RunError::state(setting.state()))?;
+                    let path = write_copy(&location.state(), &mut copies, number, shown)
+                        .map_err(RunError::state(location.state()))?;
                     mask.copy = Some(EditableCopy { path: path.clone(), real: real.clone() });
                     Mount::new(&file.path, Content::Host { source: path, writable: true })
                 }
@@ -138,7 +141,7 @@ impl Masks {
         }
         memory.keep(survey.covered.iter().map(|file| file.path.clone()), &survey.released)?;
         let public = std::mem::take(&mut survey.public);
-        Ok(Self { setting: setting.clone(), memory, masks: Mutex::new(masks), public, copies })
+        Ok(Self { location: location.clone(), memory, masks: Mutex::new(masks), public, copies })
     }
 
     /// Masks files again when they are saved from outside. The kernel drops a mount whose file is replaced.
@@ -147,7 +150,8 @@ impl Masks {
         let again = move |path: &Path| masks.mask_again(path, &sandbox);
         // The first is the quicker. The second also hears of writes, and of directories that have moved.
         for path in lock(&self.masks).iter().filter_map(|mask| mask.path().ok()) {
-            let (again, replaced) = (again.clone(), path.clone());
+            let again = again.clone();
+            let replaced = path.clone();
             session.on_replaced(&path, move || again(&replaced));
         }
         session.on_wanted(again);
@@ -159,7 +163,10 @@ impl Masks {
             path.file_name() == Some(&mask.name) && mask.path().is_ok_and(|it| it == path)
         };
         let Some(mask) = masks.iter_mut().find(is_it) else {
-            return masks.iter_mut().for_each(|mask| mask.hide_if_editors_copy(path, sandbox));
+            for mask in masks.iter_mut() {
+                mask.hide_if_editors_copy(path, sandbox);
+            }
+            return;
         };
         let version = version_of(&mask.directory, &mask.name);
         if std::mem::replace(&mut mask.version, version) == version {
@@ -167,7 +174,7 @@ impl Masks {
         }
         // Even with no secret in it yet: the editor may be half way through.
         let cover = Cover::of(path, &|value| self.public.contains(value));
-        let saved = format!("{} was saved from outside", shown(path, &self.setting.workspace));
+        let saved = format!("{} was saved from outside", shown(path, &self.location.workspace));
         let is_masked = cover.is_some_and(|cover| sandbox.mount(&cover.mount(path)).is_ok());
         if !is_masked {
             // If a directory above it has just moved, it is found again under its new path.
@@ -179,7 +186,7 @@ impl Masks {
         let is_same_save =
             mask.told.replace(Instant::now()).is_some_and(|told| told.elapsed() < ONE_SAVE);
         if !is_same_save {
-            self.setting.notice(format_args!(
+            self.location.notice(format_args!(
                 "{saved} and is masked again; it may have been readable for an instant"
             ));
         }
@@ -215,15 +222,17 @@ impl Masks {
             return session
                 .change_for_run(&path, || directory.writable()?.put_file(name, mode, write));
         }
-        let (_, kept) =
-            tempfile::Builder::new().prefix(KEPT_EDIT).tempfile_in(self.setting.state())?.keep()?;
+        let (_, kept) = tempfile::Builder::new()
+            .prefix(KEPT_EDIT)
+            .tempfile_in(self.location.state())?
+            .keep()?;
         fs::rename(copy, &kept)?;
         let why = if is_as_it_was {
             "would lose or uncover a secret"
         } else {
             "met a change from outside"
         };
-        let name = shown(&path, &self.setting.workspace);
+        let name = shown(&path, &self.location.workspace);
         say(format!(
             "{name} is left as you had it: the run's edit {why}. The run's version is {}",
             visible_path(kept)
@@ -233,8 +242,8 @@ impl Masks {
 }
 
 /// Has the list of masked files follow a workspace that was at `old`.
-pub(crate) fn rebase_masks(setting: &Setting, old: &Path) -> Result<(), RunError> {
-    Memory::of(setting)?.rebase(old, &setting.workspace)
+pub(crate) fn rebase_masks(location: &Location, old: &Path) -> Result<(), RunError> {
+    Memory::of(location)?.rebase(old, &location.workspace)
 }
 
 /// Whether the policy shows this very file, or hides it altogether.

@@ -139,7 +139,9 @@ impl Survey {
                 survey.exposed.insert(path);
             }
         }
-        indexes.iter().for_each(|(checkout, index)| survey.find_public(checkout, index));
+        for (checkout, index) in indexes.iter() {
+            survey.find_public(checkout, index);
+        }
         if !survey.public.is_empty() {
             survey.covered.retain_mut(|file| {
                 let cover = Cover::of(&file.path, &|value| survey.public.contains(value));
@@ -208,10 +210,8 @@ fn holds_word(text: &str, word: &str) -> bool {
     let goes_on = |c: char| c.is_alphanumeric() || c == '_';
     text.contains(word)
         && text.match_indices(word).any(|(at, _)| {
-            let (before, after) = (
-                text.get(..at).unwrap_or_default(),
-                text.get(at + word.len()..).unwrap_or_default(),
-            );
+            let before = text.get(..at).unwrap_or_default();
+            let after = text.get(at + word.len()..).unwrap_or_default();
             !before.ends_with(goes_on) && !after.starts_with(goes_on)
         })
 }

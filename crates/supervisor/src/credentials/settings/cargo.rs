@@ -9,7 +9,7 @@ use pinfold_policy::text::shell_word;
 
 use super::toml::{self, Table};
 use super::{Carrier, host_of};
-use crate::outside::{Outside, output_for};
+use crate::trusted_host::{TrustedHost, output_for};
 
 /// These lead to places, programs or proxies outside.
 const SECTIONS_LEFT_OUT: &[&str] = &["credential-alias", "include", "install", "patch", "paths"];
@@ -66,14 +66,14 @@ pub(super) fn carry(carrier: &mut Carrier) {
         }
     });
     if carrier
-        .inside
+        .additions
         .env
         .iter()
         .any(|(name, _)| name.as_encoded_bytes().starts_with(b"CARGO_REGISTRIES_"))
         || !tokens.is_empty()
     {
         // A private registry is refused unless some provider is named.
-        carrier.inside.set("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS", "cargo:token");
+        carrier.additions.set("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS", "cargo:token");
     }
     if config.is_some() || !tokens.is_empty() {
         let mut config = config.unwrap_or_default();
@@ -84,7 +84,7 @@ pub(super) fn carry(carrier: &mut Carrier) {
                 registry.insert("token".into(), stand_in.into());
             }
         }
-        carrier.place(carrier.outside.home.join(".cargo/config.toml"), config.to_string());
+        carrier.place(carrier.trusted_host.home.join(".cargo/config.toml"), config.to_string());
     }
 }
 
@@ -130,7 +130,7 @@ fn lend_tokens(
         } else if let Some(command) = registry.get("credential-provider").and_then(token_command) {
             let index = text("index").unwrap_or_default().to_owned();
             let provider = Provider {
-                outside: carrier.outside.clone(),
+                trusted_host: carrier.trusted_host.clone(),
                 command,
                 index,
                 token: OnceLock::new(),
@@ -153,7 +153,7 @@ fn token_command(provider: &toml::Value) -> Option<String> {
 
 /// A program that prints a token. It is run when a request first needs one.
 struct Provider {
-    outside: Outside,
+    trusted_host: TrustedHost,
     command: String,
     index: String,
     token: OnceLock<Value>,
@@ -165,7 +165,8 @@ impl Source for Provider {
     }
 
     fn load(&self) -> Result<Value, String> {
-        let mut command = self.outside.command(&self.command).map_err(|error| error.to_string())?;
+        let mut command =
+            self.trusted_host.command(&self.command).map_err(|error| error.to_string())?;
         let output = output_for(command.env("CARGO_REGISTRY_INDEX_URL", &self.index), b"");
         let output = output
             .ok()

@@ -13,8 +13,8 @@ use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::disk;
 use pinfold_vault::{Url, credential_parts, looks_random, redact, stand_in, urls};
 
-use crate::outside::{Outside, Place};
-use crate::setting::Furnishings;
+use crate::location::Additions;
+use crate::trusted_host::{Place, TrustedHost};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -29,8 +29,8 @@ pub(in crate::credentials) fn host_of(url: &str) -> Option<HostPattern> {
 }
 
 pub(in crate::credentials) struct Carrier<'a> {
-    pub outside: &'a Outside,
-    pub inside: &'a mut Furnishings,
+    pub trusted_host: &'a TrustedHost,
+    pub additions: &'a mut Additions,
     credentials: &'a Credentials,
     variables: BTreeMap<String, String>,
     /// Each with the file or variable that names it.
@@ -49,16 +49,16 @@ pub(in crate::credentials) struct Carrier<'a> {
 
 impl<'a> Carrier<'a> {
     pub fn new(
-        outside: &'a Outside,
+        trusted_host: &'a TrustedHost,
         credentials: &'a Credentials,
-        inside: &'a mut Furnishings,
+        additions: &'a mut Additions,
     ) -> Self {
         let variables = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
         Self {
-            outside,
-            inside,
+            trusted_host,
+            additions,
             credentials,
             variables: variables.collect(),
             registries: Vec::new(),
@@ -85,8 +85,10 @@ impl<'a> Carrier<'a> {
 
     /// The path in `variable`, or else `default` in the home directory.
     pub fn path(&self, variable: &str, default: &str) -> PathBuf {
-        self.variable(variable)
-            .map_or_else(|| self.outside.home.join(default), |path| self.outside.expand(path))
+        self.variable(variable).map_or_else(
+            || self.trusted_host.home.join(default),
+            |path| self.trusted_host.expand(path),
+        )
     }
 
     pub fn config_home(&self) -> PathBuf {
@@ -109,7 +111,7 @@ impl<'a> Carrier<'a> {
             self.origin = format!("${name}");
             if let Some(value) = convert(self, name.get(prefix.len()..).unwrap_or_default(), &value)
             {
-                self.inside.set(name, value);
+                self.additions.set(name, value);
             }
         }
     }
@@ -120,7 +122,7 @@ impl<'a> Carrier<'a> {
         path: &Path,
         convert: impl FnOnce(&mut Self, &str) -> Result<T, String>,
     ) -> Option<T> {
-        let (real, trusted) = match self.outside.locate(path)? {
+        let (real, trusted) = match self.trusted_host.locate(path)? {
             Place::Trusted(real) => (real, self.trusted),
             Place::Writable(real) => (real, false),
         };
@@ -130,7 +132,7 @@ impl<'a> Carrier<'a> {
             other => other,
         };
         let shown = path
-            .strip_prefix(&self.outside.home)
+            .strip_prefix(&self.trusted_host.home)
             .map_or_else(|_| path.into(), |rest| Path::new("~").join(rest));
         let outer = (std::mem::replace(&mut self.origin, visible_path(shown)), self.trusted);
         self.trusted = trusted;
@@ -155,7 +157,7 @@ impl<'a> Carrier<'a> {
         convert: impl FnOnce(&mut Self, &str) -> Result<String, String>,
     ) {
         if let Some(text) = self.read(path, convert) {
-            self.place(self.outside.home.join(place), text);
+            self.place(self.trusted_host.home.join(place), text);
         }
     }
 
@@ -165,17 +167,17 @@ impl<'a> Carrier<'a> {
         path: &str,
         convert: impl FnOnce(&mut Self, &str) -> Result<String, String>,
     ) {
-        let Some(Place::Trusted(real)) = self.outside.locate(Path::new(path)) else { return };
+        let Some(Place::Trusted(real)) = self.trusted_host.locate(Path::new(path)) else { return };
         self.withheld = false;
         let text = self.read(Path::new(path), convert);
         if text.is_none() || self.withheld {
-            self.inside.covers.push(Mount::file(real, text.unwrap_or_default()).optional());
+            self.additions.covers.push(Mount::file(real, text.unwrap_or_default()).optional());
         }
     }
 
     pub fn place(&mut self, target: PathBuf, text: String) {
         // Optional, since an earlier run may have left a link in the way.
-        self.inside
+        self.additions
             .mounts
             .push(Mount::new(target, Content::File { bytes: text.into(), mode: 0o600 }).optional());
     }
@@ -206,7 +208,7 @@ impl<'a> Carrier<'a> {
             return Some(path.into());
         }
         if let Some(Place::Trusted(real)) =
-            self.outside.locate(&self.outside.expand(path)).filter(|_| self.trusted)
+            self.trusted_host.locate(&self.trusted_host.expand(path)).filter(|_| self.trusted)
         {
             self.authorities.push(real);
         }
@@ -233,7 +235,9 @@ impl<'a> Carrier<'a> {
     pub fn registries(&mut self, value: &str) -> String {
         let mut shown = value.to_owned();
         for (_, url) in urls(value) {
-            host_of(url).into_iter().for_each(|host| self.allow(host));
+            if let Some(host) = host_of(url) {
+                self.allow(host);
+            }
             shown = shown.replacen(url, &self.url(url), 1);
         }
         shown
@@ -336,7 +340,8 @@ impl<'a> Carrier<'a> {
         self.withheld = true;
         let stand_in = stand_in(&name, shape);
         if self.trusted && !hosts.is_empty() {
-            let (hosts, stand_in) = (hosts.to_vec(), stand_in.clone());
+            let hosts = hosts.to_vec();
+            let stand_in = stand_in.clone();
             self.credentials.lend(Credential::new(name, stand_in, hosts, source));
         }
         stand_in

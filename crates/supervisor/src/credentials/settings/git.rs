@@ -99,21 +99,21 @@ impl GitSettings {
             Some(path) => vec![path.into()],
             None => vec![
                 carrier.config_home().join("git/config"),
-                carrier.outside.home.join(".gitconfig"),
+                carrier.trusted_host.home.join(".gitconfig"),
             ],
         };
         for path in global {
             carrier.read(&path, |carrier, text| settings.take(carrier, text, &path, workspace, 0));
         }
         for &(key, default) in FILES {
-            let named = settings.get(key).map(|path| carrier.outside.expand(path));
+            let named = settings.get(key).map(|path| carrier.trusted_host.expand(path));
             let path = named.or_else(|| Some(carrier.config_home().join(default?)));
             if let Some(text) =
                 path.and_then(|path| carrier.read(&path, |_, text| Ok(text.to_owned())))
             {
                 let place = Path::new(DIRECTORY).join(key);
                 settings.set(key, &[&place.to_string_lossy()]);
-                carrier.inside.mounts.push(Mount::file(place, text.as_str()));
+                carrier.additions.mounts.push(Mount::file(place, text.as_str()));
                 settings.files.push((key, text));
             }
         }
@@ -165,7 +165,7 @@ impl GitSettings {
                     _ => false,
                 };
             if is_include && carrier.is_trusted() && depth < DEEPEST_INCLUDE {
-                let path = beside.join(carrier.outside.expand(&value));
+                let path = beside.join(carrier.trusted_host.expand(&value));
                 carrier.read(&path, |carrier, text| {
                     self.take(carrier, text, &path, workspace, depth + 1)
                 });
@@ -232,7 +232,7 @@ fn holds(carrier: &Carrier, condition: &str, beside: &Path, workspace: &Path) ->
         Some((kind @ ("gitdir" | "gitdir/i"), pattern)) => {
             let pattern = match pattern.strip_prefix("./") {
                 Some(rest) => beside.join(rest),
-                None if pattern.starts_with(['/', '~']) => carrier.outside.expand(pattern),
+                None if pattern.starts_with(['/', '~']) => carrier.trusted_host.expand(pattern),
                 None => format!("**/{pattern}").into(),
             };
             let fold = |path: PathBuf| match kind {

@@ -11,7 +11,7 @@ const REPOSITORIES: &[&str] = &["mirror", "pluginRepository", "repository"];
 const DEEPEST: usize = 16;
 
 pub(super) fn carry(carrier: &mut Carrier) {
-    carrier.user_file(&carrier.outside.home.join(FILE), FILE, |carrier, text| {
+    carrier.user_file(&carrier.trusted_host.home.join(FILE), FILE, |carrier, text| {
         let document = Document::parse(text)
             .map_err(|error| format!("line {} is not valid XML", error.pos().row))?;
         let mut carried = String::new();

@@ -13,7 +13,8 @@ pub(super) fn carry(carrier: &mut Carrier) {
 fn file(carrier: &mut Carrier, text: &str) -> String {
     let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
     let mut words = lines.flat_map(words_of);
-    let (mut carried, mut hosts) = (String::new(), Vec::new());
+    let mut carried = String::new();
+    let mut hosts = Vec::new();
     while let Some(keyword) = words.next() {
         if keyword == "default" {
             hosts.clear();

@@ -44,7 +44,9 @@ const LEFT_OUT: &[&str] = &[
 ];
 
 pub(super) fn carry(carrier: &mut Carrier) {
-    SYSTEM_FILES.iter().for_each(|path| carrier.system_file(path, file));
+    for path in SYSTEM_FILES.iter() {
+        carrier.system_file(path, file);
+    }
     let named = Some("npm_config_userconfig").filter(|name| carrier.variable(name).is_some());
     carrier.user_file(
         &carrier.path(named.unwrap_or("NPM_CONFIG_USERCONFIG"), ".npmrc"),
@@ -125,6 +127,8 @@ fn setting(
         }
         _ => return carrier.plain(name, value),
     };
-    host.into_iter().for_each(|host| carrier.allow(host));
+    if let Some(host) = host {
+        carrier.allow(host);
+    }
     Some(login)
 }

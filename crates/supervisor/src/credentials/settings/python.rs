@@ -51,10 +51,14 @@ pub(super) fn carry_pip(carrier: &mut Carrier) {
     if carrier.variable("PIP_CONFIG_FILE").is_some() {
         let text = carrier.read(&carrier.path("PIP_CONFIG_FILE", ""), pip_file);
         let place = Path::new(DIRECTORY).join("pip.conf");
-        carrier.inside.set("PIP_CONFIG_FILE", &place);
+        carrier.additions.set("PIP_CONFIG_FILE", &place);
         carrier.place(place, text.unwrap_or_default());
     } else {
-        carrier.user_file(&carrier.outside.home.join(".pip/pip.conf"), ".pip/pip.conf", pip_file);
+        carrier.user_file(
+            &carrier.trusted_host.home.join(".pip/pip.conf"),
+            ".pip/pip.conf",
+            pip_file,
+        );
         carrier.user_file(
             &carrier.config_home().join("pip/pip.conf"),
             ".config/pip/pip.conf",
@@ -107,7 +111,7 @@ pub(super) fn carry_uv(carrier: &mut Carrier) {
         Ok(table.to_string())
     };
     carrier.system_file("/etc/uv/uv.toml", file);
-    let path = carrier.variable("UV_CONFIG_FILE").map(|path| carrier.outside.expand(path));
+    let path = carrier.variable("UV_CONFIG_FILE").map(|path| carrier.trusted_host.expand(path));
     carrier.user_file(
         &path.unwrap_or_else(|| carrier.config_home().join("uv/uv.toml")),
         ".config/uv/uv.toml",

@@ -61,7 +61,8 @@ impl Listener {
             io::Result::Ok(token)
         })?;
         // Tokens are compared by their hashes, so that timing says nothing about them.
-        let (token, endpoint) = (Sha256::digest(token), Arc::new(Endpoint::new(connect)));
+        let token = Sha256::digest(token);
+        let endpoint = Arc::new(Endpoint::new(connect));
         self.socket.set_nonblocking(true)?;
         let socket = tokio::net::TcpListener::from_std(self.socket)?;
         tokio::spawn(async move {
@@ -70,9 +71,11 @@ impl Listener {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
                 };
-                let (_, endpoint) = (stream.set_nodelay(true), endpoint.clone());
+                let _ = stream.set_nodelay(true);
+                let endpoint = endpoint.clone();
                 let service = service_fn(move |request: http::Request<_>| {
-                    let (endpoint, (head, body)) = (endpoint.clone(), request.into_parts());
+                    let endpoint = endpoint.clone();
+                    let (head, body) = request.into_parts();
                     async move {
                         http::Result::Ok(match objection(&head, &token) {
                             Some((status, why)) => reply::refusal(status, why),

@@ -129,7 +129,9 @@ impl Session {
     pub fn stand_by(&self) -> Stream {
         let (stream, frames) = mpsc::channel(QUEUED_FRAMES);
         let mut state = lock(&self.state);
-        state.unsent.drain(..).for_each(|frame| drop(stream.try_send(frame)));
+        for frame in state.unsent.drain(..) {
+            drop(stream.try_send(frame));
+        }
         state.standing = Some(stream);
         Stream { frames, request: None }
     }
@@ -176,8 +178,8 @@ impl Session {
             .rev()
             .filter(|route| !route.is_listening)
             .map(|route| &route.stream);
-        let (newest, standing) =
-            (calls.next(), state.standing.as_ref().filter(|stream| !stream.is_closed()));
+        let newest = calls.next();
+        let standing = state.standing.as_ref().filter(|stream| !stream.is_closed());
         let stream = match () {
             // Nothing says whose it is, and it must not reach another client.
             () if self.is_shared => Some(newest.filter(|_| !is_news && calls.next().is_none())?),

@@ -20,7 +20,9 @@ impl IndexFile<'_> {
         // The replacements come first, with no paths, and then what was added.
         let mut replacements = self.cursor();
         let mut added = self.cursor();
-        replaced.iter().filter(|is_set| **is_set).for_each(|_| added.advance());
+        for _ in replaced.iter().filter(|is_set| **is_set) {
+            added.advance();
+        }
 
         let mut writer = Writer::new(self.version(), id.len());
         let mut base = shared.cursor();

@@ -126,7 +126,9 @@ pub fn clashing<'a>(index: &IndexFile<'_>, changes: &Changes<'a>) -> BTreeSet<&'
         }
         cursor.advance();
     }
-    set.iter().for_each(|path| check(path));
+    for path in set.iter() {
+        check(path);
+    }
 
     // If a directory cannot be folded into one entry, what is in it must keep its own.
     let unfolded: Vec<_> = clashing.iter().copied().filter(|path| path.ends_with(b"/")).collect();
@@ -153,7 +155,9 @@ pub fn rewritten(index: &IndexFile<'_>, changes: &Changes<'_>) -> Vec<u8> {
         }
         if let Some(Value::Staged(stages)) = value {
             is_sparse |= path.ends_with(b"/");
-            stages.iter().for_each(|stage| push_stage(&mut writer, path, stage));
+            for stage in stages.iter() {
+                push_stage(&mut writer, path, stage);
+            }
         }
     }
     while let Some(record) = cursor.record {

@@ -282,7 +282,8 @@ impl Private<'_> {
         for copied in
             copies.iter_mut().filter(|copied| copied.live.is_unjudged && !copied.is_open())
         {
-            let (path, copy) = (copied.suspect.path.clone(), copied.copy.clone());
+            let path = copied.suspect.path.clone();
+            let copy = copied.copy.clone();
             has_judged = true;
             self.state.judge(self.project, copied, |state, next| {
                 if state.guard.change(&path, || write_in_place(&path, next)).is_ok() {

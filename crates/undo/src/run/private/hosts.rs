@@ -10,7 +10,7 @@ use pinfold_sandbox::Activity;
 
 use super::Private;
 use crate::held::Content;
-use crate::run::shield::Shield;
+use crate::run::covered_path::CoveredPath;
 use crate::run::state::State;
 use crate::track::is_being_written;
 use crate::track::located::{Located, Mounted};
@@ -79,12 +79,14 @@ impl Private<'_> {
     /// Makes the roots writable, but for the held files and these `large` ones.
     pub fn thaw(&mut self, large: Vec<PathBuf>) -> Result<()> {
         for held in self.project.held().unwrap_or_default() {
-            held.proposed
-                .iter()
-                .for_each(|content| self.state.guard.marks.inherit(held.path(), content));
+            for content in held.proposed.iter() {
+                self.state.guard.marks.inherit(held.path(), content);
+            }
         }
         let paths = self.state.guard.known_paths();
-        paths.iter().for_each(|path| self.state.guard.adopt(path));
+        for path in paths.iter() {
+            self.state.guard.adopt(path);
+        }
         self.state.live.unguarded.clear();
         self.guard_with(paths.into_iter().collect(), large)?;
         self.save();
@@ -99,7 +101,7 @@ impl Private<'_> {
                 // Through another name it could be written all the same.
                 Ok(stat) if stat.st_nlink > 1 => self.state.live.linked.push((stat.st_ino, path)),
                 Ok(_) if self.state.shields.all.len() + shields.len() < MOST_GUARDED => {
-                    shields.extend(Shield::new(&path))
+                    shields.extend(CoveredPath::new(&path))
                 }
                 _ => {}
             }
@@ -109,8 +111,8 @@ impl Private<'_> {
         large.extend(shields.iter().map(|shield| shield.path.0.clone()));
         self.inside.thaw(large)?;
         for shield in shields {
-            let is_guarded =
-                Located::at(self.view, &shield.path).is_some_and(|at| at.mounted == Mounted::Guard);
+            let is_guarded = Located::at(self.view, &shield.path)
+                .is_some_and(|at| at.mounted == Mounted::ChangeChecker);
             let has_one_name = disk::stat(&shield.path).is_ok_and(|stat| stat.st_nlink == 1);
             if is_guarded && has_one_name && self.state.can_be_shielded(&shield.path) {
                 self.state.shields.all.push(shield);

@@ -136,7 +136,9 @@ impl Private<'_> {
         for (within, suspect) in &held {
             on_host.push(self.prepare_to_arrive(&from.join(within), suspect)?);
         }
-        guarded.iter().for_each(|path| _ = self.state.shields.remove(path));
+        for path in guarded.iter() {
+            let _ = self.state.shields.remove(path);
+        }
         self.save();
 
         let call = FileCall::Rename { from: from.to_owned(), to: to.to_owned(), flags };
@@ -168,7 +170,9 @@ impl Private<'_> {
             self.state.guard.know(&suspect.path, on_host.clone());
             self.rename_copy(&from.join(within), suspect.clone(), &on_host);
         }
-        guarded.iter().chain(&copies).for_each(|path| self.state.guard.marks.want(path, None));
+        for path in guarded.iter().chain(&copies) {
+            self.state.guard.marks.want(path, None);
+        }
         self.state.guard.mark_indexes(false);
         self.guard(held.into_iter().map(|(_, suspect)| suspect.path.0).collect())?;
         self.save();

@@ -16,7 +16,7 @@ use wire::{METHOD_RETURN, Message, SIGNAL, method_call};
 pub use wire::{Reader, Writer};
 
 /// Long enough for the bus to start the service.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Bus {
     stream: UnixStream,
@@ -25,11 +25,11 @@ pub struct Bus {
 
 impl Bus {
     pub fn session() -> Option<Self> {
-        Self::session_within(PATIENCE)
+        Self::session_within(TIMEOUT)
     }
 
-    /// For a caller who waits no longer than `patience` for each reply.
-    pub fn session_within(patience: Duration) -> Option<Self> {
+    /// For a caller who waits no longer than `timeout` for each reply.
+    pub fn session_within(timeout: Duration) -> Option<Self> {
         let mut stream = match std::env::var("DBUS_SESSION_BUS_ADDRESS") {
             Ok(addresses) => addresses.split(';').find_map(connect)?,
             Err(_) => {
@@ -40,7 +40,7 @@ impl Bus {
         // The key goes only to a bus of this user's.
         let uid = rustix::process::geteuid();
         rustix::net::sockopt::socket_peercred(&stream).ok().filter(|peer| peer.uid == uid)?;
-        stream.set_read_timeout(Some(patience)).ok()?;
+        stream.set_read_timeout(Some(timeout)).ok()?;
 
         let login = format!("\0AUTH EXTERNAL {}\r\n", hex::encode(uid.as_raw().to_string()));
         stream.write_all(login.as_bytes()).ok()?;
@@ -84,10 +84,10 @@ impl Bus {
         self.call_bus("AddMatch", "s", Writer::new().text(&rule)).map(drop)
     }
 
-    pub fn next_signal(&mut self, path: &str, patience: Duration) -> Option<Reader> {
-        self.stream.set_read_timeout(Some(patience)).ok()?;
+    pub fn next_signal(&mut self, path: &str, timeout: Duration) -> Option<Reader> {
+        self.stream.set_read_timeout(Some(timeout)).ok()?;
         let signal = self.wait(|it| it.kind == SIGNAL && it.path.as_deref() == Some(path));
-        self.stream.set_read_timeout(Some(PATIENCE)).ok()?;
+        self.stream.set_read_timeout(Some(TIMEOUT)).ok()?;
         Some(signal?.body)
     }
 

@@ -163,13 +163,15 @@ impl Message {
         let mut reader = Reader { message: Zeroizing::new(vec![0; 16]), at: 1 };
         stream.read_exact(&mut reader.message).ok()?;
         let kind = reader.byte()?;
-        let (body_length, _serial) = (reader.number()?, reader.number()?);
+        let body_length = reader.number()?;
+        let _serial = reader.number()?;
         let fields_end = reader.number()?.checked_add(16)?;
         let length = fields_end.checked_next_multiple_of(8)?.checked_add(body_length)?;
         reader.message.resize(Some(length).filter(|&it| it <= MAX_MESSAGE_BYTES)?, 0);
         stream.read_exact(reader.message.get_mut(16..)?).ok()?;
 
-        let (mut reply_to, mut path) = (None, None);
+        let mut reply_to = None;
+        let mut path = None;
         while reader.align(8).at < fields_end {
             match (reader.byte()?, reader.signature()?.as_str()) {
                 (REPLY_SERIAL, "u") => reply_to = Some(reader.number()?),

@@ -22,7 +22,7 @@ use crate::git::state::{Disk, loose, names, packed, reflog, reftable, staged};
 
 const MARKER: &str = ".pinfold-lock-";
 /// As long as git waits for `packed-refs`.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// Released when it is dropped.
@@ -41,7 +41,7 @@ pub struct Lock<'d> {
 pub fn patiently(mut attempt: impl FnMut() -> io::Result<bool>) -> io::Result<bool> {
     let start = Instant::now();
     while !attempt()? {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > TIMEOUT {
             return Ok(false);
         }
         std::thread::sleep(PAUSE);

@@ -62,8 +62,9 @@ pub fn plan(request: &Request<'_>) -> Reversal {
                 let mut start = now.clone();
                 let of_refs =
                     edits.iter().rev().filter(|edit| !matches!(edit.item, Item::Staged(_)));
-                of_refs
-                    .for_each(|edit| start.set(edit.directory(), &edit.item, edit.before.as_ref()));
+                for edit in of_refs {
+                    start.set(edit.directory(), &edit.item, edit.before.as_ref());
+                }
                 start
             });
         let mut budget = BUDGET;

@@ -14,10 +14,10 @@ use pinfold_policy::text::shell_word;
 use pinfold_sandbox::{Content, Inside, Mount};
 
 use crate::control::{self, BINARY, Services};
-use crate::outside::Outside;
-use crate::setting::Furnishings;
+use crate::location::Additions;
 use crate::terminal::Terminal;
-use crate::{Setting, Warden, view};
+use crate::trusted_host::TrustedHost;
+use crate::{Location, Warden, view};
 use clipboard::Clipboard;
 
 const BRIEFING: &str = "\
@@ -37,16 +37,16 @@ exit 1
 const BROWSERS: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
 const LONGEST_REQUEST: u64 = 8192;
 
-pub(crate) struct Desk {
+pub(crate) struct Desktop {
     was_briefed: Arc<AtomicBool>,
 }
 
-impl Desk {
+impl Desktop {
     /// Puts the programs that stand in for the desk's own first on `PATH`.
-    pub fn furnish(has_terminal: bool, inside: &mut Furnishings) {
+    pub fn add_to_sandbox(has_terminal: bool, additions: &mut Additions) {
         let mut shim = |name: &str, script: String| {
             let path = std::path::Path::new(BINARY).with_file_name(name);
-            inside
+            additions
                 .mounts
                 .push(Mount::new(path, Content::File { bytes: script.into(), mode: 0o555 }));
         };
@@ -69,31 +69,33 @@ impl Desk {
                 ),
             );
         }
-        inside.set("PUPPETEER_DANGEROUS_NO_SANDBOX", "true");
+        additions.set("PUPPETEER_DANGEROUS_NO_SANDBOX", "true");
     }
 
     pub fn offer(
-        setting: &Setting,
+        location: &Location,
         warden: &Warden,
         terminal: Option<&Arc<Terminal>>,
         sandbox: Inside,
         services: &mut Services,
     ) -> Self {
-        let outside = Outside::new(setting, warden.policy());
-        let (warden, browser) = (warden.clone(), outside.clone());
+        let trusted_host = TrustedHost::new(location, warden.policy());
+        let warden = warden.clone();
+        let browser = trusted_host.clone();
         services.offer("open", move |stream| {
             answer(stream, |url| links::open(&warden, &browser, url).map(|()| Vec::new()))
         });
 
         if let Some(terminal) = terminal {
             let clipboard = Arc::new(Clipboard::default());
-            let (keys, files) = (clipboard.clone(), outside.clone());
+            let keys = clipboard.clone();
+            let files = trusted_host.clone();
             terminal.filter_keys(Box::new(move |typed| {
                 keys.note(typed);
                 dropped::copy_in(typed, &files, &sandbox);
             }));
             services.offer("paste", move |stream| {
-                answer(stream, |wanted| clipboard.paste(&outside, wanted))
+                answer(stream, |wanted| clipboard.paste(&trusted_host, wanted))
             });
         }
 
@@ -128,7 +130,8 @@ pub fn call(service: &str, request: &str) -> io::Result<Vec<u8>> {
     let mut stream = control::call(service)?;
     stream.write_all(request.as_bytes())?;
     stream.shutdown(Shutdown::Write)?;
-    let (mut sign, mut content) = ([0], Vec::new());
+    let mut sign = [0];
+    let mut content = Vec::new();
     stream.read_exact(&mut sign)?;
     stream.read_to_end(&mut content)?;
     if sign == *b"+" {

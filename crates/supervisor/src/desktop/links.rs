@@ -5,10 +5,10 @@ use std::process::Stdio;
 use pinfold_policy::{Action, Effect, HostPattern, Kind, Request, Subject, Tier};
 use pinfold_vault::Url;
 
-use crate::outside::Outside;
+use crate::trusted_host::TrustedHost;
 use crate::{Warden, say};
 
-pub(super) fn open(warden: &Warden, outside: &Outside, url: &str) -> Result<(), String> {
+pub(super) fn open(warden: &Warden, trusted_host: &TrustedHost, url: &str) -> Result<(), String> {
     let subject =
         subject_of(url).ok_or("only http and https URLs can be opened from inside a run")?;
     let effect = Effect::new(
@@ -22,7 +22,7 @@ pub(super) fn open(warden: &Warden, outside: &Outside, url: &str) -> Result<(), 
     let url =
         &allowed.as_ref().map_err(|refusal| refusal.explanation.reason.clone())?.request().target;
 
-    let mut browser = outside.command("xdg-open").map_err(|error| error.to_string())?;
+    let mut browser = trusted_host.command("xdg-open").map_err(|error| error.to_string())?;
     let url = url.clone();
     browser.arg(&url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     // It may last as long as the browser does.

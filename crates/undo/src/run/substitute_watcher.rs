@@ -18,8 +18,12 @@ use crate::snapshot::Walk;
 use crate::{Limits, Project, clock, disk, lock};
 
 impl Session {
-    /// Calls `stop` once `deputy`, a program that calls [`stand_guard`], is watching in this process's stead.
-    pub fn with_deputy<T>(&self, mut deputy: Command, stop: impl FnOnce() -> T) -> io::Result<T> {
+    /// Calls `stop` once `substitute_watcher`, a program that calls [`watch_as_substitute`], is watching in this process's stead.
+    pub fn with_substitute_watcher<T>(
+        &self,
+        mut substitute_watcher: Command,
+        stop: impl FnOnce() -> T,
+    ) -> io::Result<T> {
         let Project { workspace, dirs, .. } = &self.setup.project;
         let places = [workspace, &dirs.home, &dirs.config, &dirs.data].map(AnyPath::from);
         // It stays locked, so that only one of the two judges at a time.
@@ -28,14 +32,17 @@ impl Session {
         // A run that is heard can make no file while its calls wait, though one may still be under way.
         let hosts_from = if self.is_heard { clock::now() + clock::SECOND / 5 } else { i64::MAX };
         let brief = format::encode(&(places, hosts_from, &*state));
-        deputy.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut deputy = deputy.spawn()?;
-        let (mut orders, mut ready) =
-            deputy.stdin.take().zip(deputy.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        substitute_watcher.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut substitute_watcher = substitute_watcher.spawn()?;
+        let (mut orders, mut ready) = substitute_watcher
+            .stdin
+            .take()
+            .zip(substitute_watcher.stdout.take())
+            .ok_or(io::ErrorKind::BrokenPipe)?;
         let briefed = orders.write_all(&[&brief.len().to_ne_bytes(), &*brief].concat());
         let result = briefed.and_then(|()| ready.read_exact(&mut [0])).map(|()| stop());
         drop(orders);
-        deputy.wait()?;
+        substitute_watcher.wait()?;
         let held = self.setup.project.held().unwrap_or_default();
         let ours = held.iter().filter(|file| file.run == self.setup.id);
         state.guard.held.extend(ours.map(|file| file.path().to_owned()));
@@ -44,7 +51,7 @@ impl Session {
 }
 
 /// Reads a run's state from standard input, and guards its held files until that ends.
-pub fn stand_guard() -> io::Result<()> {
+pub fn watch_as_substitute() -> io::Result<()> {
     let mut length = [0; size_of::<usize>()];
     io::stdin().read_exact(&mut length)?;
     let mut brief = Vec::new();
@@ -56,7 +63,8 @@ pub fn stand_guard() -> io::Result<()> {
     state.shields.pin_again();
 
     let roots = if state.is_unapproved { Vec::new() } else { state.roots() };
-    let (leads, watches) = (state.guard.baseline.leads.clone(), Watches::new(true)?);
+    let leads = state.guard.baseline.leads.clone();
+    let watches = Watches::new(true)?;
     let survey =
         Survey::new(&project).for_held_files(&leads, Some(&watches)).since(state.guard.started);
     let state = Mutex::new(state);
@@ -66,7 +74,9 @@ pub fn stand_guard() -> io::Result<()> {
         }
     };
     let _ = Walk::new(&survey, None).roots(&roots);
-    survey.take().suspects.iter().for_each(|(suspect, _)| judge(suspect));
+    for (suspect, _) in survey.take().suspects.iter() {
+        judge(suspect);
+    }
     io::stdout().write_all(b"\n")?;
 
     let watcher = Watcher {

@@ -10,7 +10,7 @@ use crate::format::AnyPath;
 
 /// The mount is gone once the host puts something else at the path.
 #[derive(Serialize, Deserialize)]
-pub struct Shield {
+pub struct CoveredPath {
     pub path: AnyPath,
     /// `None` after a crash, when the run is over anyway.
     #[serde(skip)]
@@ -24,7 +24,7 @@ fn directory_of(path: &Path) -> Option<u64> {
     Some(rustix::fs::fstat(disk::pin(path.parent()?)?).ok()?.st_ino)
 }
 
-impl Shield {
+impl CoveredPath {
     /// Must come before the mount.
     pub fn new(path: &Path) -> Option<Self> {
         Some(Self { path: path.into(), pin: Some(disk::pin(path)?), directory: directory_of(path) })
@@ -42,16 +42,16 @@ impl Shield {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Shields {
-    pub all: Vec<Shield>,
+pub struct CoveredPaths {
+    pub all: Vec<CoveredPath>,
     /// Real directories that are mounted again inside a shield.
     pub gaps: Vec<AnyPath>,
 }
 
-impl Shields {
+impl CoveredPaths {
     /// For a process that was told of them while they were intact.
     pub fn pin_again(&mut self) {
-        self.all = self.all.iter().filter_map(|shield| Shield::new(&shield.path)).collect();
+        self.all = self.all.iter().filter_map(|shield| CoveredPath::new(&shield.path)).collect();
     }
 
     pub fn are_over(&self, path: &Path) -> bool {

@@ -10,7 +10,7 @@ use pinfold_sandbox::Mount;
 use crate::{RunError, say};
 
 #[derive(Clone, Debug)]
-pub struct Setting {
+pub struct Location {
     pub dirs: Dirs,
     /// The current directory, where a command starts.
     pub directory: PathBuf,
@@ -21,7 +21,7 @@ pub struct Setting {
     pub tenant: Option<String>,
 }
 
-impl Setting {
+impl Location {
     /// From this process's directory and environment.
     pub fn here() -> Result<Self, RunError> {
         let dirs = Dirs::from_env()?;
@@ -93,14 +93,14 @@ pub(crate) fn path_from(directory: &Path, relative: &Path) -> PathBuf {
 
 /// What the parts of a run add to the sandbox. Later entries win.
 #[derive(Debug, Default)]
-pub(crate) struct Furnishings {
+pub(crate) struct Additions {
     pub mounts: Vec<Mount>,
     /// Mounts over files of the host, which are made again when the host replaces a file. They follow `mounts`.
     pub covers: Vec<Mount>,
     pub env: Vec<(OsString, OsString)>,
 }
 
-impl Furnishings {
+impl Additions {
     pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
         self.env.push((name.into(), value.into()));
     }

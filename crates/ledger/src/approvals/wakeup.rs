@@ -20,16 +20,16 @@ use rustix::{
 use crate::{Bytes, Error, Ledger, error::Fault, store::sharing::LOOK_AGAIN};
 
 /// Readable once an answer or a grant has been stored since it was made or cleared.
-pub struct Bell {
+pub struct Wakeup {
     pipe: File,
     path: PathBuf,
     /// The longest to wait for it. A pipe does not ring from another machine.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 const FLAGS: OFlags = OFlags::NONBLOCK.union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
 
-impl Bell {
+impl Wakeup {
     pub fn clear(&self) {
         while (&self.pipe).read(&mut [0; 256]).is_ok() {}
     }
@@ -41,41 +41,42 @@ impl Bell {
     }
 }
 
-impl AsFd for Bell {
+impl AsFd for Wakeup {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.pipe.as_fd()
     }
 }
 
-impl Drop for Bell {
+impl Drop for Wakeup {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
 }
 
 impl Ledger {
-    fn bells(&self) -> PathBuf {
+    fn wakeups(&self) -> PathBuf {
         self.dir().join("waiting")
     }
 
-    pub fn bell(&self) -> Result<Bell, Error> {
-        let make = || -> io::Result<Bell> {
-            Dirs::create(&self.bells())?;
-            let path = self.bells().join(Bytes::<8>::random()?.to_string());
+    pub fn wakeup(&self) -> Result<Wakeup, Error> {
+        let make = || -> io::Result<Wakeup> {
+            Dirs::create(&self.wakeups())?;
+            let path = self.wakeups().join(Bytes::<8>::random()?.to_string());
             // Until it is open, a ringer would take it for a dead process's and remove it.
             let draft = path.with_extension("new");
             mkfifoat(CWD, &draft, Mode::RUSR | Mode::WUSR)?;
             let pipe = open(&draft, FLAGS | OFlags::RDWR, Mode::empty())?.into();
             fs::rename(draft, &path)?;
-            let patience = if self.is_shared() { LOOK_AGAIN } else { Duration::MAX };
-            Ok(Bell { pipe, path, patience })
+            let timeout = if self.is_shared() { LOOK_AGAIN } else { Duration::MAX };
+            Ok(Wakeup { pipe, path, timeout })
         };
         make().map_err(|error| Fault::from(error).at(self.dir()))
     }
 
     /// Rings every bell. A waiter that misses it still finds the answer when its time is up.
     pub(super) fn ring(&self) {
-        let paths = fs::read_dir(self.bells()).into_iter().flatten().flatten().map(|it| it.path());
+        let paths =
+            fs::read_dir(self.wakeups()).into_iter().flatten().flatten().map(|it| it.path());
         for path in paths.filter(|path| path.extension().is_none()) {
             match open(&path, FLAGS | OFlags::WRONLY, Mode::empty()) {
                 Ok(pipe) => drop(rustix::io::write(pipe, &[0])),

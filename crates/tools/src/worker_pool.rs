@@ -27,45 +27,48 @@ const MOST_IDLE_WORKERS: usize = 8;
 /// What a worker gets, beyond its job's own limit, to clean up and answer.
 pub const SLACK: Duration = Duration::from_secs(30);
 /// How long the surface gets to tell its clients that the sandbox is gone.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const SHUTDOWN_NOTICE_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Crew {
+pub struct WorkerPool {
     pub live: Live,
     root: OnceLock<Option<OwnedFd>>,
-    foreman: UnixStream,
+    spawner: UnixStream,
     idle: Mutex<Vec<Worker>>,
 }
 
 /// Runs `drive` on a thread beside a live sandbox, and gives it what is written to stderr in there.
 /// The process must not have started a thread.
-pub fn with_crew<T: Send + 'static>(
+pub fn with_worker_pool<T: Send + 'static>(
     options: Options,
     tenant: Option<String>,
-    drive: impl FnOnce(Crew, PipeReader) -> T + Send + 'static,
+    drive: impl FnOnce(WorkerPool, PipeReader) -> T + Send + 'static,
 ) -> Result<T, SetupError> {
-    let (foreman, theirs) = UnixStream::pair()?;
+    let (spawner, theirs) = UnixStream::pair()?;
     let (errors, written) = io::pipe()?;
     let (finish, finished) = mpsc::channel();
-    // The foreman ends when this closes, and the run would then not know that it was dismissed.
-    let _held_open = foreman.try_clone()?;
+    // The spawner ends when this closes, and the run would then not know that it was dismissed.
+    let _held_open = spawner.try_clone()?;
     let surface = Surface {
-        command: [BINARY, "crew"].map(Into::into).into(),
+        command: [BINARY, "worker-pool"].map(Into::into).into(),
         streams: [theirs.into(), written.try_clone()?.into(), written.into()],
         tenant,
         drive: Box::new(move |live| {
             let _ = finish.send(drive(
-                Crew { live, root: OnceLock::new(), foreman, idle: Mutex::default() },
+                WorkerPool { live, root: OnceLock::new(), spawner, idle: Mutex::default() },
                 errors,
             ));
         }),
     };
-    match (pinfold_supervisor::run_for(surface, options)?, finished.recv_timeout(LAST_WORDS)) {
+    match (
+        pinfold_supervisor::run_for(surface, options)?,
+        finished.recv_timeout(SHUTDOWN_NOTICE_TIMEOUT),
+    ) {
         (0, Ok(result)) => Ok(result),
         (status, _) => Err(SetupError::Ended(status)),
     }
 }
 
-impl Crew {
+impl WorkerPool {
     /// Starts a worker. A server that it runs will talk on `server`.
     pub fn hire(&self, server: Option<BorrowedFd<'_>>) -> Result<Worker, ToolError> {
         let hire = || {
@@ -76,7 +79,7 @@ impl Crew {
             let mut rights = SendAncillaryBuffer::new(&mut space);
             rights.push(SendAncillaryMessage::ScmRights(&sockets));
             let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
-            rustix::net::sendmsg(&self.foreman, &[IoSlice::new(&[0])], &mut rights, flags)?;
+            rustix::net::sendmsg(&self.spawner, &[IoSlice::new(&[0])], &mut rights, flags)?;
             Ok(Worker(Arc::new(ours)))
         };
         hire().map_err(ToolError::NoSandbox)
@@ -128,10 +131,11 @@ impl Crew {
 
     /// Resolves a path with no trip to a worker, if the kernel can tell at once that it exists and has no link.
     pub fn resolve_at_once(&self, path: &str) -> Option<String> {
-        let is_plain = |part| part != Component::ParentDir;
-        (!path.is_empty() && !path.starts_with('~') && Path::new(path).components().all(is_plain))
-            .then_some(())?;
-        let whole = PathBuf::from_iter(self.live.setting.directory.join(path).components());
+        let goes_up = Path::new(path).components().any(|part| part == Component::ParentDir);
+        if path.is_empty() || path.starts_with('~') || goes_up {
+            return None;
+        }
+        let whole = PathBuf::from_iter(self.live.location.directory.join(path).components());
         let root = self.root.get_or_init(|| self.live.inside.root().ok()).as_ref()?;
         let how = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
         rustix::fs::openat2(root, &whole, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), how)
@@ -141,7 +145,7 @@ impl Crew {
 
     /// Resolves when the sandbox has ended.
     pub async fn ended(&self) {
-        hangs_up(self.foreman.as_fd()).await;
+        hangs_up(self.spawner.as_fd()).await;
     }
 }
 
@@ -161,9 +165,9 @@ impl Worker {
         jobs::send(&self.0, message).map_err(ToolError::WorkerLost)
     }
 
-    /// Whether its whole answer comes within `patience`.
-    pub fn answers_within(&self, patience: Duration) -> bool {
-        jobs::arrives_within(&self.0, patience).unwrap_or(false)
+    /// Whether its whole answer comes within `timeout`.
+    pub fn answers_within(&self, timeout: Duration) -> bool {
+        jobs::arrives_within(&self.0, timeout).unwrap_or(false)
     }
 
     /// After a cancellation it still waits, to learn what really happened.

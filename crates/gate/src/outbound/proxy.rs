@@ -136,7 +136,8 @@ impl Proxy {
             (percent_decode_str(user).collect(), percent_decode_str(password).collect())
         });
         let server: HostPattern = server.split('/').next()?.parse().ok()?;
-        let (host, port) = (server.exact_host()?.clone(), server.port().unwrap_or(default_port));
+        let host = server.exact_host()?.clone();
+        let port = server.port().unwrap_or(default_port);
         Some(Self { variable, scheme, host, port, login })
     }
 
@@ -189,7 +190,8 @@ impl Proxy {
         host: &Host,
         port: u16,
     ) -> Result<Box<dyn Stream>, GateError> {
-        let (mut stream, target) = (self.connect(verifier).await?, host.with_port(port));
+        let mut stream = self.connect(verifier).await?;
+        let target = host.with_port(port);
         let opened = match self.scheme {
             Scheme::Socks => self.ask_socks(&mut stream, host, port).await,
             Scheme::Http | Scheme::Https => self.ask_http(&mut stream, &target).await,

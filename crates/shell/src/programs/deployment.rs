@@ -10,13 +10,13 @@ const DEVELOPMENT: Words =
 const TESTING: Words = Words("test testing testdb tmp temp scratch throwaway");
 
 #[derive(Clone, Copy, Default)]
-pub struct Setting {
+pub struct Deployment {
     production: bool,
     development: bool,
     testing: bool,
 }
 
-impl Setting {
+impl Deployment {
     /// Takes note of a name. Prose and code say nothing, and neither do the directories of a path.
     pub fn learn(&mut self, name: &str) {
         if name.len() > 200 || name.contains(char::is_whitespace) {
@@ -51,10 +51,12 @@ impl Setting {
 }
 
 impl Interpreter<'_> {
-    pub fn setting_of(&mut self, args: &[Arg]) -> Setting {
+    pub fn deployment_of(&mut self, args: &[Arg]) -> Deployment {
         self.spend(args.len() * 64);
-        let mut setting = self.setting;
-        args.iter().for_each(|arg| setting.learn(&arg.text));
-        setting
+        let mut deployment = self.deployment;
+        for arg in args.iter() {
+            deployment.learn(&arg.text);
+        }
+        deployment
     }
 }

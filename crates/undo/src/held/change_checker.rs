@@ -18,7 +18,7 @@ use super::{
 use crate::disk::Dir;
 use crate::format::AnyPath;
 use crate::git::config::Edits;
-use crate::git::{self, Sought, Surroundings};
+use crate::git::{self, FileVersion, Surroundings};
 use crate::moved::Moved;
 use crate::track::Tracker;
 use crate::{Error, Project, Result};
@@ -34,7 +34,7 @@ pub enum Moment {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Guard {
+pub struct ChangeChecker {
     pub run: String,
     /// The clock's tick when the command started.
     pub started: i64,
@@ -69,17 +69,21 @@ pub struct Guard {
     times_remotes_were_asked: usize,
 }
 
-impl Guard {
+impl ChangeChecker {
     pub fn new(run: String, roots: &[PathBuf]) -> Self {
         Self { run, roots: roots.iter().map(AnyPath::from).collect(), ..Self::default() }
     }
 
     pub(crate) fn rebase(&mut self, moved: &Moved<'_>) {
-        self.roots.iter_mut().for_each(|root| moved.follow(root));
+        for root in &mut self.roots {
+            moved.follow(root);
+        }
         moved.keys(&mut self.adopted);
         moved.keys(&mut self.baseline.files);
         moved.keys(&mut self.baseline.destinations);
-        self.baseline.destinations.values_mut().for_each(|destination| moved.follow(destination));
+        for destination in self.baseline.destinations.values_mut() {
+            moved.follow(destination);
+        }
         self.baseline.leads.rebase(moved);
     }
 
@@ -127,7 +131,8 @@ impl Guard {
         suspect: &Suspect,
         moment: Moment,
     ) -> Option<Content> {
-        let (found, known) = (Content::at(&suspect.path)?, self.known(&suspect.path));
+        let found = Content::at(&suspect.path)?;
+        let known = self.known(&suspect.path);
         let is_inert = found.is_blank()
             || matches!(found, Content::File { mode, .. } if suspect.role == Role::Hook && mode & 0o111 == 0);
         // This is how it was left if there was no room to put it back.
@@ -256,7 +261,7 @@ impl Guard {
                 && other.0 != path
                 && Content::is_same(Some(known), Some(content))
         };
-        let sought = Sought { root, path, mode: content.git_mode(), bytes: content.bytes() };
+        let sought = FileVersion { root, path, mode: content.git_mode(), bytes: content.bytes() };
         if may_be_elsewhere && self.baseline.files.iter().any(is_namesake) {
             return true;
         } else if project.shelf().is_unapproved(content) {
@@ -309,7 +314,7 @@ impl Guard {
         self.hold_from(Origin::Run, project, suspect, proposed, current)
     }
 
-    /// [`Guard::hold`], for a change that need not be the run's.
+    /// [`ChangeChecker::hold`], for a change that need not be the run's.
     pub fn hold_from(
         &mut self,
         origin: Origin,
@@ -336,7 +341,8 @@ impl Guard {
         };
         self.has_acted = true;
         if let Some(Content::Unread { .. }) = proposed {
-            let (path, most) = (project.name(path), size(Content::MAX_BYTES));
+            let path = project.name(path);
+            let most = size(Content::MAX_BYTES);
             self.notes.insert(format!("dropped the new {path}: only an ordinary file of up to {most} can be held for review"));
             return keep;
         }
@@ -366,7 +372,8 @@ impl Guard {
             |path: &Path| path.strip_prefix(&project.workspace).is_ok_and(is_restriction_at_top);
         let paths = self.baseline.files.keys().filter(|path| is_at_top(path) && !is_hosts(path));
         for path in paths.cloned().collect::<Vec<_>>() {
-            let (known, suspect) = (self.known(&path), Suspect { path, role: Role::Setting });
+            let known = self.known(&path);
+            let suspect = Suspect { path, role: Role::Setting };
             let is_gone =
                 Dir::holding(&suspect.path).is_ok_and(|(dir, name)| dir.stat(name).is_err());
             if is_gone && !self.permits(project, &suspect, None, known.as_ref()) {
@@ -399,7 +406,8 @@ impl Guard {
 
     /// Takes off the setuid and setgid bits that the run set, and shuts what it buried too deep to inspect.
     pub fn disarm(&mut self, project: &Project, findings: &Findings) {
-        let (started, baseline) = (self.started, &self.baseline);
+        let started = self.started;
+        let baseline = &self.baseline;
         let special = findings.special.iter().filter(|(_, changed)| *changed >= started);
         let special =
             special.map(|(path, _)| (path, 0o1777, "took the setuid and setgid bits off"));

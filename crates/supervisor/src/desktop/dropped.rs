@@ -4,7 +4,7 @@ use std::path::Path;
 
 use pinfold_sandbox::{Inside, Mount, OWN_DIRECTORY};
 
-use crate::outside::Outside;
+use crate::trusted_host::TrustedHost;
 
 pub(super) const LARGEST_IMAGE: u64 = 32 << 20;
 const PASTE: (&str, &str) = ("\x1b[200~", "\x1b[201~");
@@ -19,7 +19,11 @@ pub(super) fn image_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 /// If what was typed is just an image's path, copies the image in and puts the copy's path in its place.
-pub(super) fn copy_in(typed: &mut Vec<u8>, outside: &Outside, sandbox: &Inside) -> Option<()> {
+pub(super) fn copy_in(
+    typed: &mut Vec<u8>,
+    trusted_host: &TrustedHost,
+    sandbox: &Inside,
+) -> Option<()> {
     let pasted = str::from_utf8(typed).ok()?.strip_prefix(PASTE.0)?.strip_suffix(PASTE.1)?.trim();
     let path = match pasted.strip_prefix("file://") {
         Some(encoded) => {
@@ -29,7 +33,7 @@ pub(super) fn copy_in(typed: &mut Vec<u8>, outside: &Outside, sandbox: &Inside) 
     };
     // In the workspace it can be seen already, and might be a link that the run made.
     let image =
-        pinfold_undo::disk::read(&outside.trusted(Path::new(&path))?, LARGEST_IMAGE).ok()?;
+        pinfold_undo::disk::read(&trusted_host.trusted(Path::new(&path))?, LARGEST_IMAGE).ok()?;
     let copy =
         format!("{OWN_DIRECTORY}/dropped/{}.{}", crate::run::new_id().ok()?, image_type(&image)?);
     sandbox.mount(&Mount::file(&copy, image)).ok()?;

@@ -11,13 +11,13 @@ use pinfold_policy::text::visible_path;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 
-use crate::Setting;
-use crate::setting::path_from;
+use crate::Location;
+use crate::location::path_from;
 
 pub(crate) const MOST_LINKS: usize = 40;
 
 #[derive(Clone)]
-pub(crate) struct Outside {
+pub(crate) struct TrustedHost {
     pub home: PathBuf,
     /// What the run can write.
     pub writable: Vec<PathBuf>,
@@ -32,19 +32,20 @@ pub(crate) enum Place {
     Writable(PathBuf),
 }
 
-impl Outside {
-    pub fn new(setting: &Setting, policy: &Policy) -> Self {
+impl TrustedHost {
+    pub fn new(location: &Location, policy: &Policy) -> Self {
         let granted = policy.writable.iter().map(|root| root.value.clone());
         Self {
-            home: setting.dirs.home.clone(),
-            writable: [setting.workspace.clone()].into_iter().chain(granted).collect(),
-            directory: setting.directory.clone(),
+            home: location.dirs.home.clone(),
+            writable: [location.workspace.clone()].into_iter().chain(granted).collect(),
+            directory: location.directory.clone(),
         }
     }
 
     /// `None` if nothing is there.
     pub fn locate(&self, path: &Path) -> Option<Place> {
-        let (how, no_links) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+        let how = OFlags::PATH | OFlags::CLOEXEC;
+        let no_links = ResolveFlags::NO_SYMLINKS;
         // Nearly every path is absent or plain, and one call tells.
         match openat2(
             CWD,
@@ -76,7 +77,9 @@ impl Outside {
 
     /// Where a path leads, whether or not anything is there. `None` for links in a loop.
     pub fn follow(&self, path: &Path) -> Option<Place> {
-        let (mut done, mut left, mut links) = (PathBuf::new(), path.to_owned(), 0);
+        let mut done = PathBuf::new();
+        let mut left = path.to_owned();
+        let mut links = 0;
         loop {
             if self.is_in_a_root(&done) {
                 done.extend(&left);
@@ -141,7 +144,7 @@ impl Outside {
 
     /// Has a program start in `/`, with no variable that leads to what a run can write. Such as
     /// `LD_LIBRARY_PATH` and `PYTHONPATH` often do, and the program would load the run's code.
-    pub fn shield(&self, command: &mut Command) {
+    pub fn clean_environment(&self, command: &mut Command) {
         for (name, value) in env::vars_os() {
             let value = value.to_string_lossy();
             let (lost, kept): (Vec<_>, Vec<_>) =
@@ -160,7 +163,7 @@ impl Outside {
     pub fn command(&self, shell_text: &str) -> io::Result<Command> {
         self.vet(shell_text)?;
         let mut command = Command::new("/bin/sh");
-        self.shield(command.args(["-c", &format!("{shell_text} \"$@\""), "sh"]));
+        self.clean_environment(command.args(["-c", &format!("{shell_text} \"$@\""), "sh"]));
         command.env("SSH_ASKPASS_REQUIRE", "force").env_remove("GPG_TTY");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Ok(command)

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use pinfold_plumbing::lock;
 
 use super::dropped::{LARGEST_IMAGE, image_type};
-use crate::outside::Outside;
+use crate::trusted_host::TrustedHost;
 
 const WINDOW: Duration = Duration::from_secs(3);
 /// Ctrl-V and Alt-V: plain, in kitty's keyboard protocol and as xterm's modified keys.
@@ -33,14 +33,14 @@ impl Clipboard {
     }
 
     /// Answers `xclip` or `wl-paste`, given its arguments. Text is never delivered: the terminal pastes that.
-    pub fn paste(&self, outside: &Outside, arguments: &str) -> Result<Vec<u8>, String> {
+    pub fn paste(&self, trusted_host: &TrustedHost, arguments: &str) -> Result<Vec<u8>, String> {
         let pressed = *lock(&self.pressed);
         if pressed.is_none_or(|at| at.elapsed() > WINDOW) {
             return Err("the clipboard can be read only just after the user presses Ctrl-V".into());
         }
         let image = READERS
             .into_iter()
-            .find_map(|reader| read_image(outside, reader))
+            .find_map(|reader| read_image(trusted_host, reader))
             .ok_or("the clipboard holds no image")?;
         let mut words = arguments.split(' ');
         if words.clone().any(|word| ["TARGETS", "-l", "--list-types"].contains(&word)) {
@@ -54,9 +54,9 @@ impl Clipboard {
     }
 }
 
-fn read_image(outside: &Outside, (display, reader): (&str, &str)) -> Option<Vec<u8>> {
+fn read_image(trusted_host: &TrustedHost, (display, reader): (&str, &str)) -> Option<Vec<u8>> {
     std::env::var_os(display)?;
-    let mut reader = outside.command(reader).ok()?.stderr(Stdio::null()).spawn().ok()?;
+    let mut reader = trusted_host.command(reader).ok()?.stderr(Stdio::null()).spawn().ok()?;
     let mut image = Vec::new();
     let read = reader.stdout.take()?.take(LARGEST_IMAGE).read_to_end(&mut image);
     // Asked for an image, some programs hand over the text that they hold.

@@ -18,7 +18,7 @@ use crate::lock;
 /// Tokens are compared by their hashes, so that timing says nothing about them.
 type Digested = [u8; 32];
 
-pub struct Door {
+pub struct Access {
     port: u16,
     link: Mutex<Option<Digested>>,
     sessions: Mutex<Vec<Digested>>,
@@ -32,7 +32,7 @@ fn header(headers: &HeaderMap, name: hyper::header::HeaderName) -> Option<&str> 
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-impl Door {
+impl Access {
     pub fn new(port: u16) -> Self {
         Self { port, link: Mutex::default(), sessions: Mutex::default() }
     }

@@ -11,13 +11,13 @@ use super::layout::{Draft, Layout};
 use super::surface::{Attached, Live};
 use crate::control::{Control, Services};
 use crate::credentials::{Lending, Masks};
-use crate::desk::Desk;
+use crate::desktop::Desktop;
 use crate::network::Network;
 use crate::terminal::Terminal;
 use crate::view::hide_sockets;
-use crate::{Judge, Post, RunError, Warden, admin, environment, hook};
+use crate::{Judge, RunError, Warden, WardenOptions, admin, environment, hook};
 
-pub(super) struct Attended<'a> {
+pub(super) struct PreparedRun<'a> {
     layout: &'a Layout<'a>,
     live: Live,
     launch: Launch,
@@ -25,74 +25,78 @@ pub(super) struct Attended<'a> {
     lending: Lending,
     publish: Vec<u16>,
     masks: Arc<Masks>,
-    desk: Desk,
+    desktop: Desktop,
     services: Services,
 }
 
-impl<'a> Attended<'a> {
+impl<'a> PreparedRun<'a> {
     pub fn prepare(layout: &'a Layout<'a>, draft: Draft) -> Result<Self, RunError> {
-        let Layout { sandbox, setting, history, view, .. } = layout;
-        let Draft { command, mut policy, mut inside, credentials, publish } = draft;
+        let Layout { sandbox, location, history, view, .. } = layout;
+        let Draft { command, mut policy, mut additions, credentials, publish } = draft;
         let requested_env = environment::requested(&policy)?;
-        history.begin(setting, sandbox)?;
-        let lending = Lending::prepare(setting, credentials, &mut policy, &mut inside)?;
-        let masks = lending.mask(setting, &policy, history, sandbox.inside(), &mut inside)?;
-        let network = Network::prepare(setting, &lending, &mut inside)?;
-        Desk::furnish(layout.terminal.is_some(), &mut inside);
-        inside.covers.extend(hide_sockets(history.session.sockets()));
-        inside.covers.extend_from_slice(&view.restrictions);
-        history.keep_up(&inside.covers, &sandbox.inside());
-        inside.mounts.append(&mut inside.covers);
-        sandbox.mount(&inside.mounts)?;
+        history.begin(location, sandbox)?;
+        let lending = Lending::prepare(location, credentials, &mut policy, &mut additions)?;
+        let masks = lending.mask(location, &policy, history, sandbox.inside(), &mut additions)?;
+        let network = Network::prepare(location, &lending, &mut additions)?;
+        Desktop::add_to_sandbox(layout.terminal.is_some(), &mut additions);
+        additions.covers.extend(hide_sockets(history.session.sockets()));
+        additions.covers.extend_from_slice(&view.restrictions);
+        history.keep_up(&additions.covers, &sandbox.inside());
+        additions.mounts.append(&mut additions.covers);
+        sandbox.mount(&additions.mounts)?;
 
-        let post = Post {
+        let options = WardenOptions {
             run: Some(layout.id.clone()),
-            workspace: setting.workspace.clone(),
+            workspace: location.workspace.clone(),
             ask: layout.ask.clone(),
         };
-        let warden = Warden::new(Arc::new(policy), Arc::new(Ledger::of_user(&setting.dirs)?), post);
+        let warden =
+            Warden::new(Arc::new(policy), Arc::new(Ledger::of_user(&location.dirs)?), options);
         history.consult(&warden);
-        let judge = Judge::new(setting, &warden, history.session.clone());
+        let judge = Judge::new(location, &warden, history.session.clone());
         let mut services = Services::default();
         lending.offer(&warden, &mut services);
         hook::offer(&mut services, judge.clone());
         admin::offer(&mut services, warden.clone());
-        let desk = Desk::offer(
-            setting,
+        let desktop = Desktop::offer(
+            location,
             &warden,
             layout.terminal.as_ref(),
             sandbox.inside(),
             &mut services,
         );
-        inside.set("PINFOLD_RUN", &layout.id);
-        inside.set("PWD", &setting.directory);
-        inside.env.extend(requested_env);
-        let (directory, terminal) = (setting.directory.clone(), Terminal::when_to_hand_over());
-        let launch = Launch { command, env: inside.env, directory, terminal, revives: false };
-        let (setting, writable, credentials) =
-            (setting.clone(), view.writable.clone(), lending.credentials.clone());
-        let live = Live { setting, warden, writable, judge, credentials, inside: sandbox.inside() };
-        Ok(Self { layout, live, launch, network, lending, publish, masks, desk, services })
+        additions.set("PINFOLD_RUN", &layout.id);
+        additions.set("PWD", &location.directory);
+        additions.env.extend(requested_env);
+        let directory = location.directory.clone();
+        let terminal = Terminal::when_to_hand_over();
+        let launch = Launch { command, env: additions.env, directory, terminal, revives: false };
+        let location = location.clone();
+        let writable = view.writable.clone();
+        let credentials = lending.credentials.clone();
+        let live =
+            Live { location, warden, writable, judge, credentials, inside: sandbox.inside() };
+        Ok(Self { layout, live, launch, network, lending, publish, masks, desktop, services })
     }
 
     /// Returns the status to exit with.
     pub fn run(self, surface: Option<Attached>) -> Result<u8, RunError> {
-        let Self { layout, live, mut launch, network, lending, publish, masks, desk, services } =
+        let Self { layout, live, mut launch, network, lending, publish, masks, desktop, services } =
             self;
         // A `kill -1` inside must not take a surface's sandbox away from it.
         launch.revives = surface.is_some();
-        let Live { setting, warden, writable, .. } = &live;
+        let Live { location, warden, writable, .. } = &live;
         let writable: Vec<_> = writable.iter().map(|root| root.to_string_lossy()).collect();
         let facts =
-            json!({ "directory": setting.directory.to_string_lossy(), "writable": writable });
+            json!({ "directory": location.directory.to_string_lossy(), "writable": writable });
         warden.record(Event::new(Kind::Start, "run", &layout.line).detail(&facts))?;
-        let _courier = crate::hub::send_for_courier(setting, warden.policy());
+        let _hub_sync = crate::hub::sync_during_run(location, warden.policy());
 
         let attend = || {
-            let inside = layout.sandbox.inside();
-            let control = Control::listen(&inside, services)
+            let additions = layout.sandbox.inside();
+            let control = Control::listen(&additions, services)
                 .map_err(RunError::system("open the control socket"))?;
-            let _gate = network.start(inside, warden, &publish, &lending)?;
+            let _gate = network.start(additions, warden, &publish, &lending)?;
             let surface = surface.map(|surface| surface.start(live.clone())).transpose();
             follow(
                 layout,
@@ -116,11 +120,11 @@ impl<'a> Attended<'a> {
         let headline = [files.as_deref().unwrap_or_default(), &summary.headline()].concat();
         let ending = ending.and_then(|ending| saved.and(files).map(|_| ending));
         let status = record_end(warden, &ending)?;
-        if status == 0 && !desk.was_briefed() {
+        if status == 0 && !desktop.was_briefed() {
             layout.agent.warn_of_missing_hook();
         }
         if !headline.is_empty() {
-            setting.notice([vec![headline.join(" · ")], summary.details()].concat().join("\n"));
+            location.notice([vec![headline.join(" · ")], summary.details()].concat().join("\n"));
         }
         ending.map(|_| status)
     }

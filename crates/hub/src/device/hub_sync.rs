@@ -24,13 +24,13 @@ const ROUND: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(500);
 
 /// Where a copy of a ledger is kept.
-pub trait Keeper {
+pub trait LedgerCopy {
     const PART_EVENTS: usize;
     async fn tip(&self) -> Result<Option<Place>>;
     async fn keep(&self, part: Part) -> Result<Place>;
 }
 
-impl Keeper for Peer {
+impl LedgerCopy for Peer {
     const PART_EVENTS: usize = PART_EVENTS;
 
     async fn tip(&self) -> Result<Option<Place>> {
@@ -43,15 +43,17 @@ impl Keeper for Peer {
 }
 
 /// Brings the copy up to the ledger's present head.
-pub async fn copy<K: Keeper>(ledger: &Ledger, keeper: &K) -> Result<()> {
+pub async fn copy<K: LedgerCopy>(ledger: &Ledger, copy: &K) -> Result<()> {
     // In this order, so that a copy that someone else has just extended is not ahead of the head.
-    let (mut tip, header) = (keeper.tip().await?, ledger.header()?);
+    let mut tip = copy.tip().await?;
+    let header = ledger.header()?;
     let mut after = match tip {
         Some(tip) if ledger.passes_through(tip)? => tip,
         _ => header.start(),
     };
     while tip != Some(after) || after.seq < header.end().seq {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         let rest =
             Filter { after: after.seq, before: Some(header.end().seq + 1), ..Filter::default() };
         ledger.each(&rest, |entry| {
@@ -63,7 +65,7 @@ pub async fn copy<K: Keeper>(ledger: &Ledger, keeper: &K) -> Result<()> {
             return Err(Code::Unavailable
                 .because("this ledger has lost events; `pinfold audit verify` says which"));
         }
-        after = keeper
+        after = copy
             .keep(Part { after, tip, entries, header: serde_json::to_string(&header)? })
             .await?;
         tip = Some(after);
@@ -71,7 +73,7 @@ pub async fn copy<K: Keeper>(ledger: &Ledger, keeper: &K) -> Result<()> {
     Ok(())
 }
 
-pub struct Courier {
+pub struct HubSync {
     ledger: Ledger,
     /// Locked by the one process that follows the ledger for this machine.
     post: File,
@@ -79,7 +81,7 @@ pub struct Courier {
     changes: Cell<Option<watch::Receiver<()>>>,
 }
 
-impl Courier {
+impl HubSync {
     pub fn start() -> Result<Self> {
         let post = File::create(directory()?.join("courier.lock"))?;
         Ok(Self {
@@ -103,7 +105,7 @@ impl Courier {
     }
 
     /// One round: the answers that wait, the asks as they then stand, and the ledger.
-    pub async fn errand(&self, hub: &Peer) -> Result<()> {
+    pub async fn sync_once(&self, hub: &Peer) -> Result<()> {
         // Whoever has the post reports the asks, and a second report could undo a newer one.
         if self.has_post()
             && self.apply_all(hub.call("device.asks.sync", self.open_asks()?).await?)? > 0
@@ -154,7 +156,8 @@ impl Courier {
 
     /// Signals each write to the ledger, by whichever process.
     fn watch(&self) -> Result<watch::Receiver<()>> {
-        let ((changed, changes), ledger) = (watch::channel(()), Ledger::open(self.ledger.dir())?);
+        let (changed, changes) = watch::channel(());
+        let ledger = Ledger::open(self.ledger.dir())?;
         std::thread::Builder::new().name("watch".into()).spawn(move || {
             let watch = ledger.watch().inspect_err(|error| say(error))?;
             while changed.send(()).is_ok() {
@@ -222,7 +225,8 @@ async fn repeat(
     mut changes: Option<watch::Receiver<()>>,
     mut job: impl AsyncFnMut() -> Result<()>,
 ) {
-    let (mut said, mut pause) = (None, RETRY);
+    let mut said = None;
+    let mut pause = RETRY;
     loop {
         match (job().await, &mut changes) {
             (Err(why), _) => {

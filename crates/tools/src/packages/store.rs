@@ -20,11 +20,11 @@ pub struct Package {
     pub(super) module: Vec<u8>,
 }
 
-pub struct Shelf {
+pub struct PackageStore {
     pub(super) directory: PathBuf,
 }
 
-impl Shelf {
+impl PackageStore {
     pub fn of_user(dirs: &Dirs) -> Self {
         Self { directory: dirs.data.join("packages") }
     }
@@ -83,7 +83,8 @@ impl Shelf {
     /// A package comes and goes by one rename, from or to a place that is cleared before and after.
     fn change(&self, rename: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
         Dirs::create(&self.directory)?;
-        let (turn, draft) = (fs::File::open(&self.directory)?, self.directory.join(".draft"));
+        let turn = fs::File::open(&self.directory)?;
+        let draft = self.directory.join(".draft");
         turn.lock()?;
         let _ = fs::remove_dir_all(&draft);
         let renamed = rename(&draft).and_then(|()| turn.sync_all());

@@ -4,14 +4,14 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::PushError;
 
-pub(super) struct Tape<R> {
+pub(super) struct RecordingReader<R> {
     source: R,
     limit: usize,
     bytes: Vec<u8>,
     position: usize,
 }
 
-impl<R: AsyncRead + Unpin> Tape<R> {
+impl<R: AsyncRead + Unpin> RecordingReader<R> {
     pub(super) fn new(source: R, limit: usize) -> Self {
         Self { source, limit, bytes: Vec::new(), position: 0 }
     }
