@@ -10,7 +10,7 @@ use crate::Refusal;
 pub enum Error {
     /// The policy, or the place that it is for, is wrong.
     #[error(transparent)]
-    Location(#[from] pinfold_supervisor::RunError),
+    Setting(#[from] pinfold_supervisor::RunError),
     /// The ledger cannot be opened or written.
     #[error(transparent)]
     Ledger(#[from] pinfold_ledger::Error),

@@ -110,7 +110,7 @@ enum Command {
     Doctor(doctor::Args),
 
     #[command(subcommand, hide = true)]
-    Desktop(desk::Command),
+    Desk(desk::Command),
 }
 
 /// `tools` is [`Tools::run`] or [`Tools::hand_over`].
@@ -158,7 +158,7 @@ pub fn main(tools: impl FnOnce(Tools) -> Outcome) -> ExitCode {
         | Command::Link(_) => hub::main(),
         Command::Doctor(args) => doctor::main(args),
 
-        Command::Desktop(command) => desk::main(command),
+        Command::Desk(command) => desk::main(command),
     };
     outcome.unwrap_or_else(|error| {
         if output::reader_left(&*error) {

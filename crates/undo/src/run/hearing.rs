@@ -63,7 +63,7 @@ impl Session {
             // With no undo, a guard that is left is over a file that is no longer held.
             let from = if let FileCall::Rename { from, .. } = call { from } else { call.path() };
             let is_guarded = |path: &&Path| {
-                Located::at(view, path).is_some_and(|at| at.mounted == Mounted::ChangeChecker)
+                Located::at(view, path).is_some_and(|at| at.mounted == Mounted::Guard)
             };
             for path in [from, call.path()].into_iter().filter(is_guarded) {
                 let _ = begun.inside.lift_guard(path);

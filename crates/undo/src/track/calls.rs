@@ -112,12 +112,12 @@ impl Answer<'_> {
             FileCall::SetMode { mode, .. } => return self.set_mode(&at, *mode),
             // Git touches a pack only to show that it is in use, which is not worth a copy.
             FileCall::SetAttributes { .. }
-                if at.mounted == Mounted::ChangeChecker && self.is_git_object(at.path) =>
+                if at.mounted == Mounted::Guard && self.is_git_object(at.path) =>
             {
                 return Ok(Reply::Return(Ok(())));
             }
             FileCall::SetAttributes { .. } => self.set_attributes(&at)?,
-            FileCall::AskIfWritable { .. } if at.mounted == Mounted::ChangeChecker => {
+            FileCall::AskIfWritable { .. } if at.mounted == Mounted::Guard => {
                 return Ok(Reply::Return(at.may_write()));
             }
             _ => {}
@@ -255,7 +255,7 @@ impl Answer<'_> {
     fn copy_and_lift(&mut self, at: &Located<'_>, entry: &Option<Entry>) -> Answered<()> {
         let copied = self.tracker.copy_large(self.known, at.path, &at.dir, at.name, entry);
         self.or_ask(at.path, copied)?;
-        if at.mounted == Mounted::ChangeChecker {
+        if at.mounted == Mounted::Guard {
             // If this fails the file stays read-only, and the call says so.
             let _ = self.inside.lift_guard(at.path);
         }
@@ -265,7 +265,7 @@ impl Answer<'_> {
     /// Lifts the guard from a file that is about to get a name which has none.
     fn release(&mut self, path: &Path) -> Answered<()> {
         match self.is_followed(path).then(|| Located::at(self.view, path)).flatten() {
-            Some(at) if at.mounted == Mounted::ChangeChecker => {
+            Some(at) if at.mounted == Mounted::Guard => {
                 let version = self.begin(path, &at.dir)?;
                 self.copy_and_lift(&at, &version.entry)?;
                 self.leave(path, version);
@@ -308,9 +308,7 @@ impl Answer<'_> {
         }
         // The run cannot remove a mount point, and lifting the guard would let it write the file that is kept.
         Ok(match at.mounted {
-            Mounted::ChangeChecker => {
-                Reply::Return(fs::unlinkat(&at.dir, at.name, AtFlags::empty()))
-            }
+            Mounted::Guard => Reply::Return(fs::unlinkat(&at.dir, at.name, AtFlags::empty())),
             _ => Reply::Proceed,
         })
     }
@@ -356,9 +354,7 @@ impl Answer<'_> {
         }
         let errno = |error| Errno::from_io_error(&error).unwrap_or(Errno::PERM);
         Ok(match at.mounted {
-            Mounted::ChangeChecker => {
-                Reply::Return(at.dir.set_mode(at.name, mode & 0o1777).map_err(errno))
-            }
+            Mounted::Guard => Reply::Return(at.dir.set_mode(at.name, mode & 0o1777).map_err(errno)),
             _ => Reply::Proceed,
         })
     }
@@ -402,7 +398,7 @@ impl Answer<'_> {
         let back = if is_exchange { self.take_away(&target, from)? } else { Vec::new() };
         if !is_exchange && target.stat.is_some() && self.is_followed(to) {
             let is_gits_own =
-                target.mounted != Mounted::ChangeChecker && self.begin_gits_own(to, &target.dir)?;
+                target.mounted != Mounted::Guard && self.begin_gits_own(to, &target.dir)?;
             if !is_gits_own {
                 self.begin_removal(&target)?;
             }
@@ -413,7 +409,7 @@ impl Answer<'_> {
             lock(&self.tracker.paths).rename_watches(from, to);
         }
         // Seen from here a guard is no mount point, and it moves with its file.
-        Ok(if [source.mounted, target.mounted].contains(&Mounted::ChangeChecker) {
+        Ok(if [source.mounted, target.mounted].contains(&Mounted::Guard) {
             Reply::Return(fs::renameat_with(
                 &source.dir,
                 source.name,

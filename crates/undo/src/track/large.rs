@@ -65,7 +65,7 @@ impl Tracker {
                 Some(b"" | b"security.selinux\0")
             )
         };
-        let could_tell = at.mounted != Mounted::ChangeChecker
+        let could_tell = at.mounted != Mounted::Guard
             || stat.st_nlink > 1
             || stat.st_uid != self.project.user
             || !at.can_change_name()

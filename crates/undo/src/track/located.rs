@@ -17,7 +17,7 @@ use crate::disk::{self, Dir};
 pub enum Mounted {
     Nothing,
     /// It is read-only: a large file until it has been kept, or a held file.
-    ChangeChecker,
+    Guard,
     /// The file itself, which can then be written but neither removed nor renamed.
     Itself,
 }
@@ -83,7 +83,7 @@ impl<'a> Located<'a> {
         let in_view = open_in_view(view, path.parent()?)?;
         let (dir, name) = Dir::holding(path).ok()?;
         let stat = dir.stat(name).ok();
-        Some(Self { path, dir, name, stat, mounted: Mounted::ChangeChecker, in_view })
+        Some(Self { path, dir, name, stat, mounted: Mounted::Guard, in_view })
     }
 
     /// `None` if the call cannot reach the real file.
@@ -103,7 +103,7 @@ impl<'a> Located<'a> {
         let mounted = match seen {
             _ if !is_real => return None,
             Some(seen) if seen.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) => {
-                if is_guard() { Mounted::ChangeChecker } else { Mounted::Itself }
+                if is_guard() { Mounted::Guard } else { Mounted::Itself }
             }
             _ => Mounted::Nothing,
         };
@@ -137,7 +137,7 @@ impl<'a> Located<'a> {
     /// Whether the run may write the file, once any guard is lifted.
     pub fn may_write(&self) -> rustix::io::Result<()> {
         match self.mounted {
-            Mounted::ChangeChecker => may_write(&self.dir, self.name),
+            Mounted::Guard => may_write(&self.dir, self.name),
             _ => may_write(&self.in_view, self.name),
         }
     }

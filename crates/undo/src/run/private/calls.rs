@@ -138,9 +138,7 @@ impl Private<'_> {
                 DONE
             }
             // A held file's times and attributes are the host's.
-            FileCall::SetAttributes { .. } if at.mounted == Mounted::ChangeChecker && !is_shown => {
-                DONE
-            }
+            FileCall::SetAttributes { .. } if at.mounted == Mounted::Guard && !is_shown => DONE,
             FileCall::AskIfWritable { .. } if seen.is_some() => Reply::Return(may_write),
             _ => Reply::Proceed,
         }))

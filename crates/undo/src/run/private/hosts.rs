@@ -111,8 +111,8 @@ impl Private<'_> {
         large.extend(shields.iter().map(|shield| shield.path.0.clone()));
         self.inside.thaw(large)?;
         for shield in shields {
-            let is_guarded = Located::at(self.view, &shield.path)
-                .is_some_and(|at| at.mounted == Mounted::ChangeChecker);
+            let is_guarded =
+                Located::at(self.view, &shield.path).is_some_and(|at| at.mounted == Mounted::Guard);
             let has_one_name = disk::stat(&shield.path).is_ok_and(|stat| stat.st_nlink == 1);
             if is_guarded && has_one_name && self.state.can_be_shielded(&shield.path) {
                 self.state.shields.all.push(shield);
