@@ -1,7 +1,7 @@
 //! The supervisor's side of a sandbox.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,7 +26,8 @@ pub struct Sandbox {
     orders: Channel,
     inside: Inside,
     file_calls: OnceCell<Arc<dyn FileCalls>>,
-    view: OnceCell<OwnedFd>,
+    /// Only kept while another listener may come.
+    view: RefCell<Option<OwnedFd>>,
 }
 
 impl Sandbox {
@@ -57,7 +58,7 @@ impl Sandbox {
                     init,
                     orders,
                     file_calls: OnceCell::new(),
-                    view: OnceCell::new(),
+                    view: RefCell::new(None),
                 })
             }
         }
@@ -108,14 +109,11 @@ impl Sandbox {
         self.order(&Order::Listen(frozen.iter().map(Into::into).collect()), None)
     }
 
-    /// Starts the command. Returns the master side of its pty, if it has one.
-    pub fn launch(&self, launch: &Launch) -> Result<Option<OwnedFd>, SandboxError> {
+    /// Has init confine a process for the command, while the caller gets on with its own work.
+    /// Calls on [`Inside`] wait until the result is started.
+    pub fn launch(&self, launch: &Launch) -> Result<Launched<'_>, SandboxError> {
         self.order(&Order::Launch(Cow::Borrowed(launch)), None)?;
-        loop {
-            if let (Report::Started, master) = self.report()? {
-                return Ok(master);
-            }
-        }
+        Ok(Launched { sandbox: self, revives: launch.revives, is_started: false })
     }
 
     /// `None` if init's report was no event.
@@ -181,7 +179,7 @@ impl Sandbox {
         match (heard.map_err(|error| self.death().unwrap_or(error))?, self.init.stopped()) {
             (_, Some(error)) | ((Report::Failed(error), _), None) => Err(error),
             ((Report::View, Some(view)), None) => {
-                let _ = self.view.set(view);
+                self.view.replace(Some(view));
                 if let Some(calls) = self.file_calls.get() {
                     calls.clone().starting().during(Stage::Limits, "start a thread")?;
                 }
@@ -196,11 +194,44 @@ impl Sandbox {
     }
 
     fn serve(&self, listener: Option<OwnedFd>) -> std::io::Result<()> {
-        match (listener, self.view.get(), self.file_calls.get()) {
+        match (listener, self.view.borrow().as_ref(), self.file_calls.get()) {
             (Some(listener), Some(view), Some(calls)) => {
                 file_calls::serve(listener, view.try_clone()?, calls.clone())
             }
             _ => Err(rustix::io::Errno::MFILE.into()),
+        }
+    }
+}
+
+/// A command that is confined, and runs nothing until it is started. Dropping it unstarted ends the sandbox.
+#[must_use]
+pub struct Launched<'a> {
+    sandbox: &'a Sandbox,
+    revives: bool,
+    is_started: bool,
+}
+
+impl Launched<'_> {
+    /// Returns the master side of the command's pty, if it has one.
+    pub fn start(mut self) -> Result<Option<OwnedFd>, SandboxError> {
+        self.is_started = true;
+        self.sandbox.order(&Order::Start, None)?;
+        loop {
+            if let (Report::Started, master) = self.sandbox.report()? {
+                if !self.revives {
+                    // Whoever holds the view last takes it down, and init can do that on another processor.
+                    self.sandbox.view.take();
+                }
+                return Ok(master);
+            }
+        }
+    }
+}
+
+impl Drop for Launched<'_> {
+    fn drop(&mut self) {
+        if !self.is_started {
+            self.sandbox.end();
         }
     }
 }

@@ -20,7 +20,7 @@ mod public_tree;
 
 pub use error::{Cause, SandboxError, Stage};
 pub use file_calls::{Activity, FileCall, FileCalls, Made, Opening, can_hear_file_calls};
-pub use handle::Sandbox;
+pub use handle::{Launched, Sandbox};
 pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY, is_guard};
 pub use inside::Inside;
 pub use kernel::landlock::{LANDLOCK_GUARDS_SOCKETS, OLDEST_LANDLOCK, landlock_version};

@@ -76,7 +76,9 @@ pub(crate) enum Order<'a> {
     Sockets(Cow<'a, [SocketKind]>),
     /// Report the command's calls that change files, and keep these trees read-only until [`Call::Thaw`].
     Listen(Vec<OsString>),
+    /// Confine a process for the command, which waits for [`Order::Start`].
     Launch(Cow<'a, Launch>),
+    Start,
     Signal(i32),
     SignalAll(i32),
 }

@@ -30,6 +30,8 @@ struct Calls {
     periods: Vec<(i64, i64)>,
     count: u64,
     has_looker: bool,
+    /// Waking a thread takes a system call, even if it is not waiting.
+    is_looker_waiting: bool,
 }
 
 struct Call {
@@ -106,14 +108,19 @@ impl Activity {
             calls.has_looker =
                 std::thread::Builder::new().spawn(move || this.look_for_ever()).is_ok();
         }
-        self.has_calls.notify_one();
+        if calls.is_looker_waiting {
+            self.has_calls.notify_one();
+        }
     }
 
     fn look_for_ever(&self) {
         let mut pause = FIRST_LOOK;
         let mut seen = 0;
         loop {
-            let is_idle = |calls: &mut Calls| calls.under_way.is_empty();
+            let is_idle = |calls: &mut Calls| {
+                calls.is_looker_waiting = calls.under_way.is_empty();
+                calls.is_looker_waiting
+            };
             let calls = self.has_calls.wait_while(lock(&self.calls), is_idle);
             let count = calls.unwrap_or_else(PoisonError::into_inner).count;
             // Only a few calls at a time leave gaps that are worth finding.

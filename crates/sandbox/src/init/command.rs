@@ -15,7 +15,7 @@ use crate::channel::Channel;
 use crate::error::During;
 use crate::kernel::landlock::Ruleset;
 use crate::kernel::{process, seccomp};
-use crate::protocol::Report;
+use crate::protocol::{Order, Report};
 use crate::{Ending, Event, Launch, Limits, SandboxError, Stage};
 
 /// Ensures that no program executed from here on gains a capability, not even for uid 0.
@@ -34,21 +34,30 @@ pub(super) fn forbid_new_privileges() -> io::Result<()> {
     Ok(rustix::thread::set_no_new_privs(true)?)
 }
 
+/// What a command that is being confined has to do with the supervisor.
+#[derive(Clone, Copy)]
+pub(super) struct Supervisor<'a> {
+    pub channel: &'a Channel,
+    /// Whether calls that change files are reported to it.
+    pub listens: bool,
+    /// Whether the command waits for [`Order::Start`].
+    pub will_say_start: bool,
+}
+
 pub(super) struct Command {
     pid: Pid,
     pty: Option<Pty>,
 }
 
 impl Command {
-    /// With a `listening` supervisor, its calls that change files are reported there.
     pub fn spawn(
         launch: &Launch,
         limits: &Limits,
         ruleset: &Ruleset,
         pty: Option<Pty>,
-        listening: Option<&Channel>,
+        supervisor: Supervisor<'_>,
     ) -> Result<Self, SandboxError> {
-        let job = || become_command(launch, limits, ruleset, pty.as_ref(), listening);
+        let job = || become_command(launch, limits, ruleset, pty.as_ref(), supervisor);
         let (pid, failed) =
             process::spawn_borrowing(0, job).during(Stage::Limits, "start a process")?;
         if let Some(Err(error)) = failed {
@@ -114,7 +123,7 @@ fn become_command(
     limits: &Limits,
     ruleset: &Ruleset,
     pty: Option<&Pty>,
-    listening: Option<&Channel>,
+    supervisor: Supervisor<'_>,
 ) -> Result<Infallible, SandboxError> {
     rustix::process::setpgid(None, None).during(Stage::Terminal, "start a process group")?;
     pty.map_or(Ok(()), Pty::adopt).during(Stage::Terminal, "attach the terminal")?;
@@ -130,10 +139,11 @@ fn become_command(
     std::env::set_current_dir(directory)
         .during(Stage::Mount, format_args!("enter {}", directory.display()))?;
     ruleset.enforce().during(Stage::Landlock, "enforce Landlock")?;
-    let listener = seccomp::enforce(listening.is_some())
+    let listener = seccomp::enforce(supervisor.listens)
         .during(Stage::Seccomp, "install the seccomp filter")?;
-    if let Some((supervisor, listener)) = listening.zip(listener) {
+    if let Some(listener) = listener {
         supervisor
+            .channel
             .send(&Report::Listener, Some(listener.as_fd()))
             .during(Stage::Init, "reach the supervisor")?;
     }
@@ -142,5 +152,12 @@ fn become_command(
         launch.command.split_first().ok_or(Errno::NOENT).during(Stage::Exec, "run nothing")?;
     let mut command = std::process::Command::new(program);
     command.args(arguments).env_clear().envs(launch.env.iter().map(|(name, value)| (name, value)));
+    if supervisor.will_say_start {
+        let (order, _) =
+            supervisor.channel.receive().during(Stage::Init, "hear from the supervisor")?;
+        if !matches!(order, Order::Start) {
+            return Err(Errno::PROTO).during(Stage::Init, "follow an order before the start");
+        }
+    }
     Err(command.exec()).during(Stage::Exec, format_args!("run {}", program.display()))
 }

@@ -34,7 +34,7 @@ use crate::error::During;
 use crate::kernel::process;
 use crate::protocol::{Answer, Call, Order, Report, SocketKind};
 use crate::{Cause, Ending, Event, Launch, Limits, SandboxError, Signals, Stage};
-use command::Command;
+use command::{Command, Supervisor};
 use limits::Watchdog;
 use pty::Pty;
 use view::View;
@@ -150,13 +150,15 @@ impl Init {
             view.freeze(trees).during(Stage::Mount, "keep the workspace read-only")?;
             self.report(&Report::View, Some(view.root().during(Stage::Mount, "open the root")?))?;
         }
-        let listening = frozen.map(|_| &self.orders);
+        let mut supervisor =
+            Supervisor { channel: &self.orders, listens: frozen.is_some(), will_say_start: true };
         if let Some(all) = &self.processors {
             sched_setaffinity(None, all).during(Stage::Init, "use every processor")?;
         }
         let (pty, master) =
             Pty::open(launch.terminal).during(Stage::Terminal, "open a terminal")?.unzip();
-        let mut command = Command::spawn(launch, &limits, view.ruleset(), pty, listening)?;
+        let mut command = Command::spawn(launch, &limits, view.ruleset(), pty, supervisor)?;
+        supervisor.will_say_start = false;
         let mut revives = launch.revives;
         if !revives {
             let_go_of_streams();
@@ -179,7 +181,8 @@ impl Init {
                     Event::Ended(ending)
                         if revives && matches!(watchdog.explain(ending), Ending::Signalled(_)) =>
                     {
-                        command = Command::spawn(launch, &limits, view.ruleset(), None, listening)?;
+                        command =
+                            Command::spawn(launch, &limits, view.ruleset(), None, supervisor)?;
                     }
                     Event::Ended(ending) => {
                         command.finish();

@@ -93,6 +93,10 @@ impl Targets {
 impl Entry<'_> {
     /// A handle to mount a directory or a file on.
     pub fn mount_point(&self, for_directory: bool) -> Result<OwnedFd> {
+        // The root starts empty, so looking first would mostly be wasted.
+        if self.owner == Owner::Root && self.make(for_directory).is_ok() {
+            return open_handle(&self.directory, self.name);
+        }
         match open_handle(&self.directory, self.name) {
             Ok(found) if is_directory(&found)? == for_directory => return Ok(found),
             Ok(_) if self.owner == Owner::Private => self.move_aside()?,
@@ -100,22 +104,18 @@ impl Entry<'_> {
             Err(Errno::NOENT) if self.owner != Owner::Host => {}
             Err(errno) => return Err(errno),
         }
-        let made = if for_directory {
-            rustix::fs::mkdirat(&self.directory, self.name, Mode::from(0o755))
-        } else {
-            rustix::fs::mknodat(
-                &self.directory,
-                self.name,
-                FileType::RegularFile,
-                Mode::from(0o644),
-                0,
-            )
-        };
-        match made {
+        match self.make(for_directory) {
             // Another run in the same workspace can get there first.
             Ok(()) | Err(Errno::EXIST) => open_handle(&self.directory, self.name),
             Err(errno) => Err(errno),
         }
+    }
+
+    fn make(&self, as_directory: bool) -> Result<()> {
+        if as_directory {
+            return rustix::fs::mkdirat(&self.directory, self.name, Mode::from(0o755));
+        }
+        rustix::fs::mknodat(&self.directory, self.name, FileType::RegularFile, Mode::from(0o644), 0)
     }
 
     pub fn is_free_in_root(&self) -> bool {

@@ -4,7 +4,7 @@ use std::io::PipeReader;
 use std::os::fd::AsFd;
 
 use pinfold_ledger::Kind;
-use pinfold_sandbox::{Ending, Event, Launch, Signals};
+use pinfold_sandbox::{Ending, Event, Launched, Signals, Terminal};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
@@ -29,7 +29,8 @@ const CAUGHT: [Signal; 8] = [
 
 pub(super) fn follow(
     layout: &Layout<'_>,
-    launch: &Launch,
+    launched: Launched<'_>,
+    keyboard: Terminal,
     mut surface: Option<PipeReader>,
     control: &Control,
     warden: &Warden,
@@ -38,9 +39,8 @@ pub(super) fn follow(
     let limits = layout.limits;
     let terminal = layout.terminal.as_ref();
     let signals = Signals::catch(&CAUGHT).map_err(RunError::system("catch signals"))?;
-    let master = sandbox.launch(launch)?;
-    let relay =
-        terminal.zip(master).map(|(terminal, master)| terminal.relay(master, launch.terminal));
+    let master = launched.start()?;
+    let relay = terminal.zip(master).map(|(terminal, master)| terminal.relay(master, keyboard));
     let mut relay = relay.transpose().map_err(RunError::system("take over the terminal"))?;
     // Dropped before the relay, which would otherwise wait for an open question to be answered.
     let mut questions = Some(warden.share_terminal());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pinfold_ledger::{Event, Kind, Ledger};
-use pinfold_sandbox::{Ending, Launch};
+use pinfold_sandbox::{Ending, Launch, Launched};
 use serde_json::json;
 
 use super::follow::follow;
@@ -27,6 +27,14 @@ pub(super) struct PreparedRun<'a> {
     masks: Arc<Masks>,
     desktop: Desktop,
     services: Services,
+}
+
+/// A command that waits to be started, and the sockets that it will find.
+struct Waiting<'a> {
+    /// First, so that it is dropped first: the gate may be in a call that waits for the command.
+    command: Launched<'a>,
+    control: Control,
+    _gate: pinfold_gate::Running,
 }
 
 impl<'a> PreparedRun<'a> {
@@ -89,22 +97,24 @@ impl<'a> PreparedRun<'a> {
         let writable: Vec<_> = writable.iter().map(|root| root.to_string_lossy()).collect();
         let facts =
             json!({ "directory": location.directory.to_string_lossy(), "writable": writable });
+
+        let inside = layout.sandbox.inside();
+        let launch_with_sockets = || -> Result<_, RunError> {
+            let control = Control::listen(&inside, services)
+                .map_err(RunError::system("open the control socket"))?;
+            let _gate = network.start(inside, warden, &publish, &lending)?;
+            Ok(Waiting { command: layout.sandbox.launch(&launch)?, control, _gate })
+        };
+        // Init confines the command while its start is recorded.
+        let waiting = launch_with_sockets();
         warden.record(Event::new(Kind::Start, "run", &layout.line).detail(&facts))?;
         let _hub_sync = crate::hub::sync_during_run(location, warden.policy());
 
         let attend = || {
-            let additions = layout.sandbox.inside();
-            let control = Control::listen(&additions, services)
-                .map_err(RunError::system("open the control socket"))?;
-            let _gate = network.start(additions, warden, &publish, &lending)?;
+            let waiting = waiting?;
             let surface = surface.map(|surface| surface.start(live.clone())).transpose();
-            follow(
-                layout,
-                &launch,
-                surface.map_err(RunError::system("start a thread"))?,
-                &control,
-                warden,
-            )
+            let surface = surface.map_err(RunError::system("start a thread"))?;
+            follow(layout, waiting.command, launch.terminal, surface, &waiting.control, warden)
         };
         let ending =
             attend().map_err(|error| layout.sandbox.failure().map_or(error, RunError::from));

@@ -3,7 +3,7 @@
 //! A call says that the run opens a file, but not when it is done with it. The kernel's events do: the run's
 //! writers are counted, and whatever is written after the last has closed is somebody else's.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -77,10 +77,10 @@ pub struct Paths {
     said_once: HashSet<Vec<u8>>,
     tracks: HashMap<PathBuf, Track>,
     /// Those that are open or closed.
-    busy: BTreeSet<PathBuf>,
+    busy: HashSet<PathBuf>,
     closed: Vec<PathBuf>,
     /// Those whose content is only in memory, and how much that is.
-    unsaved: BTreeMap<PathBuf, usize>,
+    unsaved: HashMap<PathBuf, usize>,
     pub unsaved_bytes: usize,
     pub inotify: Option<Arc<OwnedFd>>,
     watches: HashMap<i32, PathBuf>,
@@ -107,9 +107,9 @@ impl Paths {
             journal,
             said_once: HashSet::new(),
             tracks: HashMap::new(),
-            busy: BTreeSet::new(),
+            busy: HashSet::new(),
             closed: Vec::new(),
-            unsaved: BTreeMap::new(),
+            unsaved: HashMap::new(),
             unsaved_bytes: 0,
             inotify: None,
             watches: HashMap::new(),
