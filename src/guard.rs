@@ -5,8 +5,9 @@ use std::process::ChildStdin;
 use std::sync::{Arc, OnceLock};
 
 use pinfold_ledger::Ledger;
-use pinfold_policy::{Effect, PolicyFile, Request, decide};
-use pinfold_supervisor::{Ask, Location, Site, Warden, WardenOptions, with_room_to_judge};
+use pinfold_policy::PolicyFile;
+use pinfold_supervisor::{Location, Site, with_room_to_judge};
+use pinfold_warden::{Ask, Description, Via, Warden, WardenOptions};
 
 use crate::{
     Allowed, Call, Error, Explanation, Layers, PROGRAM, Policy, Ruling, Waiting, hub_sync,
@@ -60,14 +61,14 @@ impl Guard {
 
     /// Decides a call, takes approvals into account, and records the result. Nobody is asked.
     pub fn enforce(&self, call: &Call) -> Result<Ruling, Error> {
-        let (request, effects) = self.checker().describe(call);
+        let Description { request, effects, .. } = self.checker().describe(call);
         Ok(self.warden()?.rule(request, &effects))
     }
 
     /// Like [`enforce`](Self::enforce), but a question waits for `pinfold approve`, the console or this machine's hub,
     /// for as long as the policy's `ask_timeout_seconds`.
     pub fn request_approval(&self, call: &Call) -> Result<Allowed, Error> {
-        let (warden, request, effects) = self.prepare_to_ask(call)?;
+        let (warden, Description { request, effects, .. }) = self.prepare_to_ask(call)?;
         warden.decide(request, &effects).map_err(|refusal| Error::Refused(refusal.into()))
     }
 
@@ -77,7 +78,7 @@ impl Guard {
         let prepared = self.prepare_to_ask(call);
         let hub_sync = Arc::clone(&self.hub_sync);
         Waiting::new(async move {
-            let (warden, request, effects) = prepared?;
+            let (warden, Description { request, effects, .. }) = prepared?;
             let _hub_sync = hub_sync;
             warden
                 .decide_async(request, &effects)
@@ -86,14 +87,14 @@ impl Guard {
         })
     }
 
-    fn prepare_to_ask(&self, call: &Call) -> Result<(Warden, Request, Vec<Effect>), Error> {
+    fn prepare_to_ask(&self, call: &Call) -> Result<(Warden, Description), Error> {
         let warden = self.warden()?.clone();
-        let (request, effects) = self.checker().describe(call);
-        if let Ruling::Ask(_) = decide(&self.policy, request.clone(), &effects, &[]) {
+        let description = self.checker().describe(call);
+        if let Ruling::Ask(_) = description.check(&self.policy) {
             self.hub_sync
                 .get_or_init(|| hub_sync::start(&self.location, &self.policy, &self.binary));
         }
-        Ok((warden, request, effects))
+        Ok((warden, description))
     }
 
     fn warden(&self) -> Result<&Warden, Error> {
@@ -116,12 +117,12 @@ pub struct Checker<'a> {
 impl Checker<'_> {
     /// The verdict on a call, and why.
     pub fn check(&self, call: &Call) -> Explanation {
-        let (request, effects) = self.describe(call);
-        decide(&self.guard.policy, request, &effects, &[]).explanation().clone()
+        let Description { request, effects, .. } = self.describe(call);
+        pinfold_policy::decide(&self.guard.policy, request, &effects, &[]).explanation().clone()
     }
 
-    fn describe(&self, call: &Call) -> (Request, Vec<Effect>) {
+    fn describe(&self, call: &Call) -> Description {
         let context = self.site.context(&self.guard.location.directory);
-        with_room_to_judge(|| call.describe(&self.guard.policy, &context))
+        with_room_to_judge(|| call.describe(Via::Directly, &self.guard.policy, &context))
     }
 }

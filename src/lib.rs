@@ -16,7 +16,6 @@
 
 #![warn(missing_docs)]
 
-mod call;
 #[doc(hidden)]
 pub mod cli;
 mod error;
@@ -28,7 +27,6 @@ mod live;
 mod sandbox;
 mod waiting;
 
-pub use call::Call;
 pub use error::Error;
 pub use guard::{Checker, Guard};
 pub use keeper::{Keeper, binding};
@@ -36,6 +34,7 @@ pub use layers::Layers;
 pub use live::{LiveSandbox, Reply};
 pub use pinfold_policy::{Allowed, Explanation, Policy, Refusal, Ruling, Tier, Verdict};
 pub use pinfold_vault::{Keyring, RecoveryCode};
+pub use pinfold_warden::Call;
 pub use sandbox::Sandbox;
 pub use waiting::Waiting;
 

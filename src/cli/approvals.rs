@@ -7,7 +7,7 @@ use std::time::Duration;
 use pinfold_ledger::{Approver, Ask, Choice, STANDING, State};
 use pinfold_policy::text::{counted, parse_duration, visible};
 use pinfold_supervisor::say;
-use pinfold_supervisor::warden::{brief, screen};
+use pinfold_warden::{brief, screen};
 
 use super::ledger::{local_time, open_ledger};
 use super::{Outcome, output};

@@ -4,9 +4,10 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use pinfold_ledger::{Approver, Grant, STANDING};
+use pinfold_ledger::{Approver, Covers, Grant, STANDING};
 use pinfold_policy::text::{parse_duration, visible};
-use pinfold_policy::{Action, Rule};
+use pinfold_policy::{Action, Dirs, Rule};
+use pinfold_supervisor::workspaces::migrate_all_approvals;
 use pinfold_supervisor::{Location, say};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -71,6 +72,7 @@ struct Written {
 
 pub fn main(args: Args) -> Outcome {
     let ledger = open_ledger()?;
+    migrate_all_approvals(&Dirs::from_env()?, &ledger)?;
     let by = Approver::this_user("grants");
     let grants = match args.command.unwrap_or(Command::List) {
         Command::List => ledger.grants()?,
@@ -88,7 +90,8 @@ pub fn main(args: Args) -> Outcome {
                 *path = path.anchored(&location.directory, &location.dirs.home);
             }
             let workspace = location.workspace.to_string_lossy().into();
-            vec![ledger.grant(selector, workspace, life.unwrap_or(STANDING), &by)?]
+            let covers = Covers::Matching { selectors: vec![selector], private: true };
+            vec![ledger.grant(covers, workspace, life.unwrap_or(STANDING), &by)?]
         }
         Command::Revoke { id } => {
             let grant = ledger.revoke(&id, &by)?;

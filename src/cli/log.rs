@@ -10,8 +10,8 @@ use clap::builder::PossibleValuesParser;
 use pinfold_ledger::{Entry, Filter, Kind, Ledger, Timestamp, parse_time};
 use pinfold_policy::text::{UnknownWord, visible};
 use pinfold_policy::{Action, places};
-use pinfold_supervisor::warden::screen::Style;
 use pinfold_supervisor::{Location, has_colour, say};
+use pinfold_warden::screen::Style;
 
 use super::ledger::{find_run, local_time, open_ledger};
 use super::{Outcome, output};
@@ -143,7 +143,7 @@ fn line(entry: &Entry, in_colour: bool) -> String {
     let facts = entry.facts();
     let fact = |pointer| facts.pointer(pointer).and_then(|value| value.as_str());
     let notes = [
-        fact("/rule").filter(|rule| word != "allow" || *rule == "approval"),
+        fact("/rule").filter(|_| word != "allow" || fact("/approvals/0").is_some()),
         fact("/reason").filter(|_| word == "failed"),
         fact("/ask").or(fact("/id")).or(fact("/approvals/0")),
         fact("/choice").filter(|choice| *choice != "deny"),

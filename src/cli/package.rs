@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use pinfold_ledger::{Approver, Event, Kind, Ledger};
 use pinfold_policy::Dirs;
@@ -50,7 +51,7 @@ pub enum Command {
 }
 
 pub fn main(command: Command) -> Outcome {
-    let ledger = open_ledger()?;
+    let ledger = Arc::new(open_ledger()?);
     let store = PackageStore::of_user(&Dirs::from_env()?);
     let by = Approver::this_user("package");
     match command {
@@ -87,7 +88,7 @@ pub fn main(command: Command) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(store: &PackageStore, ledger: &Ledger, as_json: bool) -> Outcome {
+fn list(store: &PackageStore, ledger: &Arc<Ledger>, as_json: bool) -> Outcome {
     let names = store.names();
     let mut status = ExitCode::SUCCESS;
     if names.is_empty() && !as_json {
@@ -113,7 +114,7 @@ fn list(store: &PackageStore, ledger: &Ledger, as_json: bool) -> Outcome {
 fn review(
     store: &PackageStore,
     package: &Package,
-    ledger: &Ledger,
+    ledger: &Arc<Ledger>,
     as_json: bool,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let name = &package.manifest.name;

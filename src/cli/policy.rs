@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use pinfold_policy::text::visible;
 use pinfold_policy::{Origin, PolicyFile};
-use pinfold_supervisor::warden::suggest::Suggestion;
 use pinfold_supervisor::{Location, say};
+use pinfold_warden::suggest::Suggestion;
 use serde_json::json;
 
 use super::flags::PolicyFlags;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use pinfold_ledger::Timestamp;
 use pinfold_policy::{PolicyFile, places};
-use pinfold_supervisor::warden::brief;
 use pinfold_supervisor::workspaces::Claim;
 use pinfold_supervisor::{Location, say};
 use pinfold_undo::{Diff, Project, RunSummary};
+use pinfold_warden::brief;
 
 use super::ledger::local_time;
 

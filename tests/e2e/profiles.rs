@@ -262,8 +262,8 @@ fn an_mcp_server_is_asked_about_once_and_works_with_a_stand_in() {
 
         run().says("left out the MCP server `notes`").says("left out the MCP server `web`");
         assert!(!model.heard().contains("OTTERS") && !model.heard().contains("REAL-literal-token"));
-        w.approve("MCP server `notes`", "");
-        w.approve("MCP server `web`", "");
+        w.approve("MCP server `notes`", "--always");
+        w.approve("MCP server `web`", "--always");
 
         run().lacks("left out");
         for heard in ["OTTERS", "HERONS", "Bearer REAL-literal-token", "REAL-variable-token"] {

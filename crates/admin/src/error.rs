@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::text::UnknownWord;
+use pinfold_policy::{Explanation, Refusal, RuleId};
 
 use crate::Role;
 
@@ -27,8 +28,8 @@ pub enum Error {
     NoRole(String),
     #[error("{what} needs the role {needed}, and {user} has the role {role}")]
     Role { what: String, needed: Role, user: String, role: Role },
-    #[error("denied: {0}")]
-    Policy(String),
+    #[error("denied: {}", .0.reason)]
+    Refused(Box<Explanation>),
     #[error("{0}")]
     Proof(&'static str),
     #[error("stale_approval: {id} {why}")]
@@ -63,7 +64,16 @@ fn installing(package: Option<&str>) -> String {
     package.map(advice).unwrap_or_default()
 }
 
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal.explanation.into())
+    }
+}
+
 impl Error {
+    /// The id of a refusal for want of a role.
+    pub(crate) const ROLE_RULE: &str = "admin.role";
+
     pub(crate) fn at<E: Into<io::Error>>(path: impl AsRef<Path>) -> impl FnOnce(E) -> Self {
         move |source| Self::File { path: path.as_ref().to_owned(), source: source.into() }
     }
@@ -76,8 +86,10 @@ impl Error {
             | Self::MissingParameter { .. }
             | Self::BadParameter { .. }
             | Self::Malformed(_) => "admin.malformed",
-            Self::NoRole(_) | Self::Role { .. } => "admin.role",
-            Self::Policy(_) => "admin.policy",
+            Self::NoRole(_) | Self::Role { .. } => Self::ROLE_RULE,
+            Self::Refused(why) if why.is_by(RuleId::StaleApproval) => "admin.stale",
+            Self::Refused(why) if why.is_by(RuleId::Unrecorded) => "admin.unavailable",
+            Self::Refused(_) => "admin.policy",
             Self::Proof(_) => "admin.proof",
             Self::Stale { .. } | Self::Ledger(pinfold_ledger::Error::Approval(_)) => "admin.stale",
             Self::Protected { .. } => "admin.protected",

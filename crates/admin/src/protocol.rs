@@ -78,6 +78,13 @@ pub enum Reply {
     },
 }
 
+impl Reply {
+    /// Whether it is a refusal for want of a role.
+    pub fn lacks_role(&self) -> bool {
+        matches!(self, Self::Refused { rule, .. } if rule == Error::ROLE_RULE)
+    }
+}
+
 impl From<Error> for Reply {
     fn from(error: Error) -> Self {
         Self::Refused { rule: error.rule().into(), reason: error.to_string() }

@@ -27,7 +27,7 @@ impl RootActions {
         }
         match client::call(&Call::Pending, None) {
             Ok(Reply::Waiting { pending }) => pending.iter().map(card).collect(),
-            Ok(Reply::Refused { rule, .. }) if rule == "admin.role" => {
+            Ok(reply) if reply.lacks_role() => {
                 self.has_no_role.store(true, Ordering::Relaxed);
                 Vec::new()
             }

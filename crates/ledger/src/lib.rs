@@ -20,8 +20,8 @@ mod verify;
 mod watch;
 
 pub use approvals::{
-    ApprovalError, Approver, Ask, Asker, Choice, Covers, Field, Grant, Preview, STANDING, State,
-    Wakeup,
+    ApprovalError, Approver, Ask, Asker, Choice, Covers, Digests, FOR_GOOD, Field, Grant, Pin,
+    Preview, STANDING, State, Wakeup,
 };
 pub use bytes::{Bytes, Hash};
 pub use chain::{Checkpoint, Head};
@@ -37,5 +37,7 @@ pub use time::{parse_age, parse_time};
 pub use verify::{Break, Intact, Trust};
 pub use watch::Watch;
 
-/// The version of the database, of exports and of checkpoints.
+/// The version of a new database, of exports and of checkpoints.
 const FORMAT: u32 = 1;
+/// The version of a database that has held a grant for an MCP server.
+const FORMAT_WITH_SERVERS: u32 = 2;

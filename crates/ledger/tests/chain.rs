@@ -267,6 +267,6 @@ fn damage_is_reported_and_left_as_it_is() {
     let (_home, ledger) = filled(1, 1);
     let huge = Event::new(Kind::Decision, "shell.exec", "x".repeat(3 << 20));
     assert!(matches!(ledger.append(huge), Err(Error::TooLarge(_))));
-    tamper(&ledger, "PRAGMA user_version = 2");
-    assert!(matches!(Ledger::open(ledger.dir()), Err(Error::Newer { found: 2, .. })));
+    tamper(&ledger, "PRAGMA user_version = 3");
+    assert!(matches!(Ledger::open(ledger.dir()), Err(Error::Newer { found: 3, .. })));
 }

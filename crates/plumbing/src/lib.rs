@@ -1,7 +1,9 @@
-//! What several of Pinfold's crates need of the system, and that knows nothing of Pinfold.
+//! What several of Pinfold's crates need of the system. It knows nothing of policies or runs.
 
 mod draft;
 pub mod log;
+pub mod messages;
+mod visible;
 
 use std::fs::DirBuilder;
 use std::io;
@@ -12,6 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use draft::{Draft, replace_file};
 use rustix::rand::{GetRandomFlags, getrandom};
+pub use visible::{visible, visible_lines, visible_path};
 
 /// A panic ends the binaries, so a poisoned lock needs no handling of its own.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -10,7 +10,7 @@ pub mod places;
 mod policy;
 pub mod text;
 
-pub use decision::{Allowed, Explanation, Question, Refusal, Ruling, decide, decide_for};
+pub use decision::{Allowed, Explanation, Question, Refusal, Ruling, decide};
 pub use file::{
     FileError, Network, PolicyFile, SandboxSection, ToolOverride, ToolsSection, Version,
     parse_yaml, read_settings,
@@ -24,6 +24,7 @@ pub use model::pattern::Pattern;
 pub use model::principal::{BadCapability, Capability, Holders, Need, Principal, ROOT_GROUP, Role};
 pub use model::request::Request;
 pub use model::rule::{Rule, RuleError, Selector};
+pub use model::rule_id::RuleId;
 pub use model::url_path::UrlPath;
 pub use places::Dirs;
 pub use policy::{Authority, Origin, Part, Policy, PolicyError, Sourced, Sources};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pinfold_policy::{Action, Effect, Host, Kind, Subject, Tier, UrlPath};
+use pinfold_policy::{Action, Effect, Host, Kind, RuleId, Subject, Tier, UrlPath};
 use serde_json::{Map, Value};
 
 use crate::programs::{sql_tier, tool_tier};
@@ -51,7 +51,7 @@ pub fn analyse_path_arguments(
     let accesses: Vec<_> =
         texts_in(arguments, names_path).map(|path| (access, path.into())).collect();
     let mut analysis = analyse_files(&accesses, context);
-    analysis.effects.retain(|effect| effect.rule != "floor.bad-path");
+    analysis.effects.retain(|effect| !effect.is_by(RuleId::BadPath));
     analysis
 }
 
@@ -114,7 +114,8 @@ pub fn analyse_fetch(url: &str, context: &Context) -> Analysis {
     effects.into()
 }
 
-fn split_url(url: &str) -> Option<(Host, u16, UrlPath)> {
+/// The host, port and path of a web address, unless it can be read in two ways.
+pub fn split_url(url: &str) -> Option<(Host, u16, UrlPath)> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("https", url));
     let usual = [("http", 80), ("https", 443)]
         .into_iter()

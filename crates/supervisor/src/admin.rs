@@ -49,7 +49,8 @@ pub fn relay(warden: &Warden, call: &Call) -> Reply {
         Ok(_) => {
             let reply = forward(warden, call);
             if let Reply::Pending(pending @ Pending { open: true, .. }) = &reply {
-                warden.awaits_root_approval(pending);
+                let what = &pending.preview.invocation;
+                warden.awaits_root_approval(&pending.id, &what.dotted(), &what.to_string());
             }
             reply
         }

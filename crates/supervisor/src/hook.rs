@@ -11,8 +11,8 @@ use std::time::Duration;
 use pinfold_agents::Agent;
 use pinfold_agents::hooks::{LARGEST_PAYLOAD, PayloadError, Reply, ToolCall};
 use pinfold_ledger::Ledger;
-use pinfold_policy::{Action, Effect, PolicyFile, Request, Ruling, places};
-use pinfold_shell::{Analysis, Context};
+use pinfold_policy::{PolicyFile, Ruling, places};
+use pinfold_warden::{Call, Description, Via};
 
 use crate::control::{self, Services};
 use crate::{Ask, Judge, Location, Site, Warden, WardenOptions};
@@ -57,16 +57,18 @@ fn on_bare_host(
         location.workspace = places::workspace_of(&project, &location.dirs.home).into();
     }
     let policy = Arc::new(location.policy(named, flags)?);
-    let post = WardenOptions { run: None, workspace: location.workspace.clone(), ask: Ask::Never };
-    let warden = Warden::new(policy, Arc::new(Ledger::of_user(&location.dirs)?), post);
+    let options =
+        WardenOptions { run: None, workspace: location.workspace.clone(), ask: Ask::Never };
+    let warden = Warden::new(policy, Arc::new(Ledger::of_user(&location.dirs)?), options);
 
     let site = Site::bare(&location, warden.policy());
     let cwd = location.resolve(&directory(&call));
-    let (request, analysis) = describe(&call, &site.context(&cwd));
+    let Description { request, effects, .. } =
+        shared_call(&call).describe(via(&call), warden.policy(), &site.context(&cwd));
     let ruling = if agent.can_ask() {
-        warden.rule(request, &analysis.effects)
+        warden.rule(request, &effects)
     } else {
-        warden.decide(request, &analysis.effects).map_or_else(Ruling::Deny, Ruling::Allow)
+        warden.decide(request, &effects).map_or_else(Ruling::Deny, Ruling::Allow)
     };
     Ok(reply(agent, &call, &ruling))
 }
@@ -75,16 +77,12 @@ fn directory(call: &Parsed) -> PathBuf {
     call.as_ref().map(ToolCall::directory).unwrap_or_default()
 }
 
-/// A call that cannot be read is a request too, so that its refusal is recorded.
-fn describe(call: &Parsed, context: &Context) -> (Request, Analysis) {
-    let unreadable = |error: &PayloadError| {
-        let effect =
-            Effect::floor(Action::ToolCall, "floor.malformed", format!("cannot be read: {error}"));
-        (Request::new(Action::ToolCall, "(unreadable)"), vec![effect].into())
-    };
-    call.as_ref().map_or_else(unreadable, |call| {
-        call.describe(context).unwrap_or_else(|error| unreadable(&error))
-    })
+fn shared_call(call: &Parsed) -> Call {
+    call.as_ref().map_or_else(|error| Call::Unreadable(error.to_string()), ToolCall::call)
+}
+
+fn via(call: &Parsed) -> Via<'_> {
+    call.as_ref().map_or(Via::Directly, ToolCall::via)
 }
 
 fn reply(agent: Agent, call: &Parsed, ruling: &Ruling) -> Reply {
@@ -119,8 +117,9 @@ fn serve(mut stream: UnixStream, judge: &Judge) -> io::Result<()> {
     input.by_ref().take(32).read_line(&mut name)?;
     let agent: Agent = name.trim_end().parse().map_err(io::Error::other)?;
     let call = ToolCall::parse(agent, &read_payload(input)?);
-    let decided =
-        judge.decide(&directory(&call), agent.timeout(), |context| describe(&call, context));
+    let Description { request, effects, .. } =
+        judge.describe(&shared_call(&call), via(&call), &directory(&call));
+    let decided = judge.warden.decide_within(request, &effects, agent.timeout());
     let reply = reply(agent, &call, &decided.map_or_else(Ruling::Deny, Ruling::Allow));
     stream.write_all(&serde_json::to_vec(&reply)?)
 }

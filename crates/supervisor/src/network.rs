@@ -67,14 +67,9 @@ impl Network {
         let Self { trust, proxies } = self;
         let credentials = lending.credentials.clone();
         let registries = lending.registries.clone();
-        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), warden, publish)?;
-        gate.start(Config {
-            warden: Arc::new(warden.clone()),
-            trust,
-            proxies,
-            credentials,
-            registries,
-        })
+        let warden = GateWarden(warden.clone());
+        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), &warden, publish)?;
+        gate.start(Config { warden: Arc::new(warden), trust, proxies, credentials, registries })
     }
 }
 
@@ -101,30 +96,33 @@ pub(crate) fn numbers((family, kind, protocol): SocketKind) -> pinfold_sandbox::
     (family.as_raw().into(), kind.as_raw().cast_signed(), protocol.cast_signed())
 }
 
-impl pinfold_gate::Warden for Warden {
+/// The run's warden, as the gate sees it.
+pub(crate) struct GateWarden(pub Warden);
+
+impl pinfold_gate::Warden for GateWarden {
     fn policy(&self) -> &Policy {
-        self.policy()
+        self.0.policy()
     }
 
     fn decide<'a>(&'a self, request: Request, effects: &'a [Effect]) -> Decision<'a> {
-        Box::pin(self.decide_async(request, effects))
+        Box::pin(self.0.decide_async(request, effects))
     }
 
     fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
-        self.would_allow(request, effects)
+        self.0.would_allow(request, effects)
     }
 
     fn granted_hosts(&self) -> Vec<HostPattern> {
         let connections =
-            self.granted().into_iter().filter(|selector| selector.action == Action::NetConnect);
+            self.0.granted().into_iter().filter(|selector| selector.action == Action::NetConnect);
         connections.filter_map(|selector| selector.host).collect()
     }
 
     fn can_ask(&self) -> bool {
-        self.can_ask()
+        self.0.can_ask()
     }
 
     fn failed(&self, request: &Request, why: &str) {
-        self.failed(request, why);
+        self.0.failed(request, why);
     }
 }

@@ -55,6 +55,8 @@ pub enum ToolError {
     Refused(Box<Refusal>),
     #[error("{0}")]
     Failed(String),
+    #[error(transparent)]
+    Ledger(#[from] pinfold_ledger::Error),
     #[error("the call was cancelled")]
     Cancelled,
     #[error("the sandbox has ended ({0}); the MCP server must be started again")]

@@ -43,7 +43,7 @@ pub fn admin_action(mut input: &[u8]) {
 pub fn hook(payload: &[u8], choice: usize) {
     let Ok(call) = ToolCall::parse(Agent::ALL[choice % Agent::ALL.len()], payload) else { return };
     call.directory();
-    let _ = call.describe(&context(choice > 32)).map(|(request, _)| request.hash());
+    call.call().describe(call.via(), &Default::default(), &context(choice > 32)).request.hash();
 }
 
 /// What there is to read, and what has been written.

@@ -63,7 +63,7 @@ fn approvals_and_the_ledger() {
 }
 
 #[test]
-fn held_files_hooks_and_the_planners_window() {
+fn held_files() {
     world(|w| {
         given(
             w,
@@ -72,7 +72,12 @@ fn held_files_hooks_and_the_planners_window() {
         let held = "pinfold review --json | wc -l";
         whole(w, "pinfold review --accept .exrc", &["cat .exrc", held]);
         whole(w, "pinfold review --reject .mcp.json", &["cat .mcp.json", held]);
+    });
+}
 
+#[test]
+fn installing_hooks() {
+    world(|w| {
         w.write("~/.claude/settings.json", "{ \"theme\": \"dark\" }\n");
         w.write("~/.codex/config.toml", "model = \"x\"\n");
         let files = [
@@ -82,7 +87,12 @@ fn held_files_hooks_and_the_planners_window() {
         ];
         whole(w, "pinfold hook install claude codex", &files);
         whole(w, "pinfold hook uninstall claude codex", &files);
+    });
+}
 
+#[test]
+fn the_planners_window() {
+    world(|w| {
         // Times to come count as now. Nothing listens on the port, so the request fails once it is counted.
         let window = "~/.local/share/pinfold/planner-requests.json";
         w.write(
@@ -95,7 +105,7 @@ fn held_files_hooks_and_the_planners_window() {
 }
 
 #[test]
-fn mcp_tools_pins_and_packages() {
+fn mcp_tools() {
     world(|w| {
         w.write("file", "old\n".repeat(3000));
         let call = |tool, arguments| {
@@ -109,11 +119,21 @@ fn mcp_tools_pins_and_packages() {
             &["cksum file"],
         );
         whole(w, &call("write", r#""made","content":"text""#), &["cat made || true"]);
+    });
+}
 
+#[test]
+fn pins() {
+    world(|w| {
         w.write("unruly.py", include_str!("../../fixtures/mcp/unruly.py"));
-        let pinned = "for pins in $(find ~/.local -name pins.json); do python3 -m json.tool $pins; done | grep '\"get\"' || true";
+        let pinned = "pinfold grants --json | { grep -o '\"get\"' || true; }";
         whole(w, "mcp 'wrap -- ./unruly.py' tools/list {}", &[pinned]);
+    });
+}
 
+#[test]
+fn packages() {
+    world(|w| {
         let manifest = "{version: 1, name: unruly, module: unruly.wasm, tools: [{name: read, description: One.}]}";
         w.write("~/unruly/package.yaml", manifest);
         w.write("~/unruly/unruly.wat", include_str!("../../fixtures/mcp/unruly.wat"));

@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::net::UnixStream;
 
-use pinfold_ledger::Asker;
 use serde::Serialize;
 
 use crate::machine::accounts;
@@ -50,11 +49,6 @@ impl Caller {
         let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/user")).ok();
         let is_confined = namespace(&pid.to_string()) != namespace("self");
         Ok(Self { user, uid, role, is_confined, run: None })
-    }
-
-    /// A receipt is good only for the user who asked.
-    pub fn asker(&self) -> Asker {
-        Asker { run: None, workspace: format!("uid {}", self.uid) }
     }
 
     pub fn needs(&self, needed: Role, what: impl ToString) -> Result<(), Error> {

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use pinfold_ledger::{Event, Kind, Timestamp, clipped};
-use pinfold_policy::{Allowed, Dirs};
+use pinfold_policy::Dirs;
+use pinfold_warden::Permit;
 use serde_json::json;
 
 use super::job::{self, Job};
@@ -62,10 +63,9 @@ impl Daemon {
     pub(super) fn execute(
         &'static self,
         caller: &Caller,
-        allowed: Allowed,
-        proposal: Proposal,
+        permit: Permit<Proposal>,
     ) -> Result<Reply, Error> {
-        let Proposal { settings, plan, preview, .. } = proposal;
+        let (Proposal { settings, plan, preview }, allowed) = permit.into_parts();
         let mut work = plan.work;
         work.seconds_allowed = settings.seconds_allowed(&work);
         if work.risk == Risk::Read {

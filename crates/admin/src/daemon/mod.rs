@@ -16,7 +16,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use answer::{CHECK_PASSWORD, PAM_SERVICE};
@@ -36,7 +36,7 @@ const MOST_CALLS_OF_ONE_USER: usize = 16;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Daemon {
-    ledger: Ledger,
+    ledger: Arc<Ledger>,
     queue: locks::Queue,
     /// The changes that will revert, by id. Whoever takes one out decides its fate.
     unconfirmed: Mutex<BTreeMap<String, Locks>>,
@@ -60,7 +60,7 @@ pub fn serve() -> Result<(), Error> {
     let only_one = File::open(STATE).map_err(Error::at(STATE))?;
     only_one.try_lock().map_err(|_| Error::Unfit("another pinfold-admind is running".into()))?;
     let daemon: &Daemon = Box::leak(Box::new(Daemon {
-        ledger: Ledger::of_user(&Dirs::under("/root".into(), Path::new(STATE)))?,
+        ledger: Ledger::of_user(&Dirs::under("/root".into(), Path::new(STATE)))?.into(),
         queue: Default::default(),
         unconfirmed: Default::default(),
         calls_by_uid: Default::default(),
@@ -167,7 +167,12 @@ impl Daemon {
             Call::Deny { id } => self.deny(&caller, &id),
             Call::Confirm { id } => self.confirm(&caller, &id),
         };
-        reply.unwrap_or_else(|error| self.refuse(Some(&caller), &action, &summary, error))
+        match reply {
+            Ok(reply) => reply,
+            // The warden has recorded it.
+            Err(refused @ Error::Refused(_)) => refused.into(),
+            Err(error) => self.refuse(Some(&caller), &action, &summary, error),
+        }
     }
 
     fn refuse(&self, caller: Option<&Caller>, action: &str, summary: &str, error: Error) -> Reply {

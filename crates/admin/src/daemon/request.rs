@@ -1,9 +1,7 @@
-//! From an invocation to an [`Allowed`]: role, plan, the one decision, and the receipt.
-
-use std::time::Duration;
+//! From an invocation to a permit: its role, its plan, and then the warden.
 
 use pinfold_ledger::{ApprovalError, Ask, Event, Kind, State, clipped};
-use pinfold_policy::{Allowed, Approval, Effect, Matcher, Question, Request, Ruling, decide};
+use pinfold_warden::{Client, Description, Heading, Warden};
 use serde_json::json;
 
 use super::{Caller, Daemon, Job, Settings, lock};
@@ -16,7 +14,6 @@ pub(super) struct Proposal {
     pub settings: Settings,
     pub plan: Plan,
     pub preview: Preview,
-    effects: Vec<Effect>,
 }
 
 impl Proposal {
@@ -25,46 +22,30 @@ impl Proposal {
         let action = invocation.action();
         caller.needs(settings.role_for(action.name, action.risk), action.name)?;
         let plan = Plan::of(invocation)?;
-        let names = [action.name, &plan.work.subject];
         let risk = plan.work.risk;
         let role =
             settings.role_for(action.name, risk).max(settings.role_for(&plan.work.subject, risk));
         caller.needs(role, invocation)?;
-        let effects = names.map(|name| effect(name, risk.tier())).into();
         let preview = plan.preview(role, settings.confirm_seconds())?;
-        Ok(Self { settings, plan, preview, effects })
+        Ok(Self { settings, plan, preview })
     }
 
     /// The preview is part of the request, so a receipt is for these parameters on the machine in this state.
-    fn judge(
-        &self,
-        caller: &Caller,
-        approvals: &[Approval],
-    ) -> Result<Result<Allowed, Question>, Error> {
-        let request = self.preview.invocation.request();
-        let request = request
-            .with("preview", json!(self.preview))
-            .with("by", json!([caller.user, caller.uid]));
-        match decide(&self.settings.policy, request, &self.effects, approvals) {
-            Ruling::Allow(allowed) => Ok(Ok(allowed)),
-            Ruling::Ask(question) => Ok(Err(question)),
-            Ruling::Deny(refusal) => Err(Error::Policy(refusal.explanation.reason)),
-        }
+    fn describe(&self, caller: &Caller) -> Description {
+        let Preview { invocation, .. } = &self.preview;
+        let request = invocation.request().with("preview", json!(self.preview));
+        let names = [invocation.action().name, &self.plan.work.subject];
+        let effects = names.map(|name| effect(name, self.plan.work.risk.tier()));
+        Description::new(request.with("by", json!([caller.user, caller.uid])), effects.into())
     }
+}
 
-    fn event(&self, caller: &Caller, verdict: &str, request: &Request, id: Option<&str>) -> Event {
-        let Preview { invocation, risk, steps, state, .. } = &self.preview;
-        let detail = json!({
-            "by": caller,
-            "id": id,
-            "request": request.hash(),
-            "risk": risk,
-            "state": state,
-            "steps": clipped(&steps.join("\n")),
-        });
-        let event = Event::new(Kind::Decision, invocation.dotted(), clipped(&request.target));
-        Event { run: caller.run.clone(), ..event.verdict(verdict).detail(&detail) }
-    }
+/// Records a preview that needs no approval, or a plan with nothing to do.
+fn harmless(warden: &Warden, proposal: Proposal) -> Result<Reply, Error> {
+    let invocation = &proposal.preview.invocation;
+    let event = Event::new(Kind::Decision, invocation.dotted(), invocation.to_string());
+    warden.record(event.verdict("previewed"))?;
+    Ok(Reply::Harmless(proposal.preview))
 }
 
 pub(super) fn pending(ask: &Ask) -> Result<Pending, Error> {
@@ -95,11 +76,12 @@ fn reworded(error: pinfold_ledger::Error) -> Error {
 impl Daemon {
     pub(super) fn preview(&self, caller: &Caller, invocation: &Invocation) -> Result<Reply, Error> {
         let proposal = Proposal::of(caller, invocation)?;
-        match proposal.judge(caller, &[])? {
-            Err(question) if !proposal.preview.steps.is_empty() => {
-                self.ask(caller, &proposal, &question)
+        let warden = self.warden(caller, &proposal);
+        match warden.question(&proposal.describe(caller))? {
+            Some(question) if !proposal.preview.steps.is_empty() => {
+                pending(&warden.ask_ahead(&question).map_err(reworded)?).map(Reply::Pending)
             }
-            _ => self.harmless(caller, proposal),
+            _ => harmless(&warden, proposal),
         }
     }
 
@@ -133,26 +115,37 @@ impl Daemon {
             let why = "was approved for the machine as it was then, and that has changed; preview it again";
             return Err(Error::Stale { id: shown.id.clone(), why: why.into() });
         }
-        let question = match proposal.judge(caller, &[])? {
-            _ if proposal.preview.steps.is_empty() => return self.harmless(caller, proposal),
-            Ok(allowed) => {
-                self.ledger.append(proposal.event(caller, "allow", allowed.request(), None))?;
-                return self.execute(caller, allowed, proposal);
+        let warden = self.warden(caller, &proposal);
+        let question = warden.question(&proposal.describe(caller))?;
+        if proposal.preview.steps.is_empty() {
+            return harmless(&warden, proposal);
+        }
+        if let Some(question) = question.filter(|_| named.is_none()) {
+            let ask = warden.ask_ahead(&question).map_err(reworded)?;
+            if ask.state != State::Approved {
+                return pending(&ask).map(Reply::Pending);
             }
-            Err(question) => question,
+        }
+        self.execute(caller, warden.permit(proposal, |proposal| proposal.describe(caller))?)
+    }
+
+    fn warden(&self, caller: &Caller, proposal: &Proposal) -> Warden {
+        let Preview { invocation, risk, steps, state, .. } = &proposal.preview;
+        let facts = [
+            ("by".into(), json!(caller)),
+            ("risk".into(), json!(risk)),
+            ("state".into(), json!(state)),
+            ("steps".into(), json!(clipped(&steps.join("\n")))),
+        ];
+        let heading = Heading {
+            action: invocation.dotted(),
+            summary: invocation.to_string(),
+            run: caller.run.clone(),
+            facts: facts.into_iter().collect(),
         };
-        let receipt = match named {
-            Some(shown) => Some(shown.id),
-            None => self.ledger.receipts(&caller.asker(), &question)?.pop().map(|ask| ask.id),
-        };
-        let Some(id) = receipt else { return self.ask(caller, &proposal, &question) };
-        self.ledger.claim(&id, &caller.asker(), &question)?;
-        let approval =
-            Approval { id: id.clone(), matcher: Matcher::Request(question.request.hash()) };
-        let allowed = proposal.judge(caller, &[approval])?;
-        let allowed = allowed.map_err(|question| Error::Policy(question.explanation.reason))?;
-        self.ledger.append(proposal.event(caller, "allow", allowed.request(), Some(&id)))?;
-        self.execute(caller, allowed, proposal)
+        // A receipt is good only for the user who asked.
+        let client = Client { scope: format!("uid {}", caller.uid), heading: Some(heading) };
+        Warden::for_client(proposal.settings.policy.clone(), self.ledger.clone(), client)
     }
 
     /// The preview that `id` is an unspent yes to. The claim checks this again; here it is explained.
@@ -176,29 +169,6 @@ impl Daemon {
             State::Expired | State::Lapsed => "has expired; preview it again".into(),
         };
         Err(Error::Stale { id: ask.id, why })
-    }
-
-    fn harmless(&self, caller: &Caller, proposal: Proposal) -> Result<Reply, Error> {
-        let request = proposal.preview.invocation.request();
-        self.ledger.append(proposal.event(caller, "previewed", &request, None))?;
-        Ok(Reply::Harmless(proposal.preview))
-    }
-
-    fn ask(
-        &self,
-        caller: &Caller,
-        proposal: &Proposal,
-        question: &Question,
-    ) -> Result<Reply, Error> {
-        let asker = caller.asker();
-        let announce = |id: &str| proposal.event(caller, "ask", &question.request, Some(id));
-        let ask = match self.ledger.receipts(&asker, question)?.pop() {
-            Some(approved) => approved,
-            None => {
-                self.ledger.ask(&asker, question, Duration::ZERO, announce).map_err(reworded)?.0
-            }
-        };
-        pending(&ask).map(Reply::Pending)
     }
 
     pub(super) fn find(&self, id: &str) -> Result<Ask, Error> {

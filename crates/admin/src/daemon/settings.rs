@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::Path;
+use std::sync::Arc;
 
 use pinfold_policy::text::UnknownWord;
 use pinfold_policy::{
@@ -47,7 +48,7 @@ impl TryFrom<Pattern> for Raised {
 
 pub struct Settings {
     written: Written,
-    pub policy: Policy,
+    pub policy: Arc<Policy>,
 }
 
 impl Settings {
@@ -86,7 +87,7 @@ impl Settings {
                     .map_err(|error| Error::Unfit(format!("{origin}: {error}")))?;
             }
         }
-        Ok(Self { written, policy })
+        Ok(Self { written, policy: policy.into() })
     }
 
     pub fn role_for(&self, action: &str, risk: Risk) -> Role {

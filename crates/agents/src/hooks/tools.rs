@@ -18,21 +18,6 @@ pub enum Role {
     Inward,
 }
 
-impl Role {
-    /// The name of Pinfold's own tool that does the same, by which one policy can speak of every agent's.
-    pub fn common_name(self) -> Option<&'static str> {
-        match self {
-            Self::Shell(_) => Some("bash"),
-            Self::File(Access::Show, _) => Some("read"),
-            Self::File(Access::Write, _) => Some("write"),
-            Self::File(..) | Self::Patch(_) => Some("edit"),
-            Self::Search(_) => Some("grep"),
-            Self::Fetch(_) => Some("fetch"),
-            Self::Inward => None,
-        }
-    }
-}
-
 type Tools = &'static [(&'static str, Role)];
 
 const CLAUDE: Tools = &[

@@ -22,8 +22,9 @@ use std::rc::Rc;
 
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::{
-    Action, Allowed, Effect, Holders, Need, Request, Ruling, Subject, Tier, decide_for,
+    Action, Allowed, Effect, Holders, Need, Refusal, Request, RuleId, Subject, Tier,
 };
+use pinfold_warden::Heading;
 use serde_json::{Value, json};
 
 pub use accounts::set_up;
@@ -106,25 +107,34 @@ impl Caller {
         .about(Subject { tool: Some(spec.name.clone()), ..Subject::default() });
         let need = Need { capability: &spec.name, roles: &spec.by, holders };
         let request = Request::new(Action::HubCall, object);
-        let ruling = decide_for(&who.principal, &need, &hub.policy, request, &[effect]);
-
-        let explanation = ruling.explanation();
+        let lack = need.unmet_by(&who.principal, &request);
         // Git tries every request anonymously first, and a stranger must not be able to fill the record.
-        if (changes || !matches!(ruling, Ruling::Allow(_))) && !who.is_anonymous() {
-            let by = json!({ "user": who.principal.name, "role": who.principal.role, "token": who.token, "via": *via });
-            let detail =
-                json!({ "by": by, "rule": explanation.rule, "arguments": spec.recordable(&args) });
-            let event =
-                Event::new(Kind::Decision, &spec.name, self.summary(&ruling.request().target));
-            hub.record(event.verdict(explanation.verdict.as_str()).detail(&detail)).await?;
-        }
-        match ruling {
-            Ruling::Allow(allowed) => Ok(Call { hub, who, via, args, allowed }),
-            refused if is_for_root && refused.explanation().rule == "ownership" => {
-                Err(Code::Forbidden
-                    .because(format!("only root may do this to {}", refused.request().target)))
+        let is_recorded = (changes || lack.is_some()) && !who.is_anonymous();
+        let heading = is_recorded.then(|| self.heading(spec, &args, &request.target));
+        // Boxed, so that a waiting call does not keep the room that deciding takes.
+        match Box::pin(hub.decide(request, lack.unwrap_or(effect), heading)).await {
+            Ok(allowed) => Ok(Call { hub, who, via, args, allowed }),
+            Err(Refusal { request, explanation }) => {
+                Err(if explanation.is_by(RuleId::Unrecorded) {
+                    Code::Unavailable.because(format!("the call {}", explanation.reason))
+                } else if is_for_root && explanation.is_by(RuleId::Ownership) {
+                    Code::Forbidden.because(format!("only root may do this to {}", request.target))
+                } else {
+                    Code::Forbidden.because(explanation.reason)
+                })
             }
-            refused => Err(Code::Forbidden.because(&refused.explanation().reason)),
+        }
+    }
+
+    fn heading(&self, spec: &Spec, args: &Args, object: &str) -> Heading {
+        let Identity { principal, token, .. } = &*self.who;
+        let by = json!({ "user": principal.name, "role": principal.role, "token": token, "via": *self.via });
+        let facts = [("by".into(), by), ("arguments".into(), spec.recordable(args).into())];
+        Heading {
+            action: spec.name.clone(),
+            summary: self.summary(object),
+            run: None,
+            facts: facts.into_iter().collect(),
         }
     }
 

@@ -17,12 +17,14 @@ use std::fs::File;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use pinfold_ledger::{Bytes, Event, Ledger, Place};
 use pinfold_policy::text::visible_path;
-use pinfold_policy::{Dirs, Policy};
+use pinfold_policy::{Allowed, Dirs, Effect, Policy, Refusal, Request};
 use pinfold_supervisor::say;
+use pinfold_warden::{Client, Heading, Warden};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::Notify;
 use tokio::task::spawn_local;
@@ -86,9 +88,9 @@ pub struct Hub {
     pub store: Store,
     pub sealer: Sealer,
     /// Its own decisions are signed here first, and copied to the database like any machine's.
-    ledger: Ledger,
+    ledger: Arc<Ledger>,
     recorded: Notify,
-    pub policy: Policy,
+    policy: Arc<Policy>,
     behind_proxy: bool,
     sessions: RefCell<HashMap<i64, Rc<Session>>>,
     /// The sessions that take calls, by device.
@@ -131,14 +133,14 @@ pub async fn serve(options: Options) -> Result<()> {
     })?;
     let hub: &'static Hub = Box::leak(Box::new(Hub {
         id: Bytes::<8>::random()?.to_string(),
-        ledger: Ledger::open(state.join("ledger"))?,
+        ledger: Ledger::open(state.join("ledger"))?.into(),
         limits: Limits::new(options.calls_per_second.get()),
         sealer: Sealer::start(options.sealing, &store).await?,
         behind_proxy: options.behind_proxy,
         state,
         store,
         recorded: Notify::new(),
-        policy: Policy::default(),
+        policy: Arc::default(),
         sessions: RefCell::default(),
         devices: RefCell::default(),
         cluster: Cluster::default(),
@@ -171,6 +173,23 @@ pub async fn serve(options: Options) -> Result<()> {
 impl Hub {
     async fn is_set_up(&self) -> Result<bool> {
         Ok(!sql!(self.store, "SELECT 1 FROM users LIMIT 1")?.is_empty())
+    }
+
+    /// Decides a call, and records it if it has a heading.
+    pub async fn decide(
+        &self,
+        request: Request,
+        effect: Effect,
+        heading: Option<Heading>,
+    ) -> std::result::Result<Allowed, Refusal> {
+        let is_recorded = heading.is_some();
+        let client = Client { scope: String::new(), heading };
+        let warden = Warden::for_client(self.policy.clone(), self.ledger.clone(), client);
+        let decided = warden.decide_async(request, &[effect]).await;
+        if is_recorded {
+            self.recorded.notify_one();
+        }
+        decided
     }
 
     /// Returns once the event is signed and written. One commit takes the events of every task that is ready.

@@ -3,13 +3,15 @@
 use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
-use pinfold_policy::{Action, Approval, Effect, Matcher, Pattern, Question, Selector, Verdict};
+use pinfold_policy::{
+    Action, Approval, Effect, Matcher, Pattern, Question, Selector, Tier, Verdict,
+};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    ApprovalError, Approver, Ask, Asker, after, asks, commitment, from_json, json, new_id,
+    ApprovalError, Approver, Ask, Asker, Pin, after, asks, commitment, from_json, json, new_id,
 };
 use crate::{
     Ledger,
@@ -17,11 +19,13 @@ use crate::{
     error::{Error, Fault},
     event::{Event, Kind},
     key::{SecretKey, Statement},
-    store::{rows, write::Writing},
+    store::{self, rows, write::Writing},
 };
 
 /// How long a grant lasts unless the person says otherwise.
 pub const STANDING: Duration = Duration::from_secs(90 * 24 * 3600);
+/// The life of a grant that lasts until what it covers changes, or it is revoked.
+pub const FOR_GOOD: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Grant {
@@ -41,6 +45,10 @@ pub enum Covers {
     /// Whatever is selected and not dangerous. A host that resolves to a private address is
     /// covered only if the person was shown that, or wrote its name.
     Matching { selectors: Vec<Selector>, private: bool },
+    /// The request with this hash, unless it is dangerous. It names no workspace, so it follows one that moves.
+    Request { action: Action, target: String, hash: String },
+    /// A wrapped MCP server as it was accepted.
+    Pinned(Pin),
 }
 
 impl Covers {
@@ -59,7 +67,17 @@ impl Covers {
                 | Action::GitPush
                 | Action::DeskOpen
         );
-        if !is_about_a_place || *show_whole_body || ask.is_dangerous() || selectors.is_empty() {
+        if request.action == Action::McpConnect {
+            Self::Request {
+                action: request.action,
+                target: ask.summary.clone(),
+                hash: request.hash(),
+            }
+        } else if !is_about_a_place
+            || *show_whole_body
+            || ask.is_dangerous()
+            || selectors.is_empty()
+        {
             let fingerprint = ask.asker.fingerprint(&ask.question);
             Self::Exactly { action: request.action, target: ask.summary.clone(), fingerprint }
         } else {
@@ -72,10 +90,22 @@ impl Covers {
 
     pub fn action(&self) -> &'static str {
         match self {
-            Self::Exactly { action, .. } => action.as_str(),
+            Self::Exactly { action, .. } | Self::Request { action, .. } => action.as_str(),
+            Self::Pinned(_) => Action::McpAccept.as_str(),
             Self::Matching { selectors, .. } => {
                 selectors.first().map_or("", |it| it.action.as_str())
             }
+        }
+    }
+
+    /// Whether a grant of this takes the place of a grant of `earlier`.
+    fn replaces(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            (Self::Request { hash, .. }, Self::Request { hash: other, .. }) => hash == other,
+            (Self::Pinned(pin), Self::Pinned(other)) => {
+                pin.server == other.server && pin.command_digest == other.command_digest
+            }
+            _ => false,
         }
     }
 }
@@ -83,7 +113,10 @@ impl Covers {
 impl fmt::Display for Covers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Exactly { action, target, .. } => write!(f, "{action}, exactly: {target}"),
+            Self::Exactly { action, target, .. } | Self::Request { action, target, .. } => {
+                write!(f, "{action}, exactly: {target}")
+            }
+            Self::Pinned(pin) => write!(f, "{}, as pinned: {pin}", self.action()),
             Self::Matching { selectors, .. } => f.write_str(
                 &selectors.iter().map(Selector::to_string).collect::<Vec<_>>().join("; "),
             ),
@@ -102,6 +135,13 @@ impl Grant {
                 .then(|| Matcher::Request(question.request.hash()))
                 .into_iter()
                 .collect(),
+            Covers::Request { hash, .. }
+                if *hash == question.request.hash()
+                    && question.explanation.tier < Tier::Dangerous =>
+            {
+                vec![Matcher::Request(hash.clone())]
+            }
+            Covers::Request { .. } | Covers::Pinned(_) => Vec::new(),
             Covers::Matching { private: false, .. } if question.shows_private_address() => {
                 Vec::new()
             }
@@ -140,10 +180,16 @@ fn stored(db: &Connection, workspace: Option<&str>) -> rusqlite::Result<Vec<(Gra
 
 pub(super) fn insert(writing: &Writing, grant: &Grant) -> Result<(), Fault> {
     let Grant { id, workspace, run, expires, .. } = grant;
+    if matches!(grant.covers, Covers::Request { .. } | Covers::Pinned(_)) {
+        store::raise_format(writing.db)?;
+    }
     let commitment = commitment(writing.key, &grant.statement());
     writing.db.execute("DELETE FROM grants WHERE expires < ?", [writing.now.as_millisecond()])?;
     let values = params![id, workspace, run, expires.as_millisecond(), json(grant), commitment];
-    Ok(writing.db.execute("INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)?)
+    Ok(writing
+        .db
+        .execute("INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?)", values)
+        .map(drop)?)
 }
 
 fn move_path(selector: &mut Selector, old: &str, new: &str) {
@@ -168,6 +214,35 @@ pub(super) fn hand_over(writing: &Writing, successor: &SecretKey) -> Result<(), 
 impl Ledger {
     pub fn grants(&self) -> Result<Vec<Grant>, Error> {
         self.read(|db| Ok(stored(db, None)?.into_iter().map(|(grant, _)| grant).collect()))
+    }
+
+    /// The unexpired grants of one workspace. They are not verified.
+    pub fn grants_in(&self, workspace: &str) -> Result<Vec<Grant>, Error> {
+        self.read(|db| {
+            Ok(stored(db, Some(workspace))?.into_iter().map(|(grant, _)| grant).collect())
+        })
+    }
+
+    /// Whether the grant with this id has not been revoked.
+    pub fn has_grant(&self, id: &str) -> Result<bool, Error> {
+        self.read(|db| Ok(db.prepare_cached("SELECT 1 FROM grants WHERE id = ?")?.exists([id])?))
+    }
+
+    /// The signed pins of a wrapped server in a workspace, each after the id of its grant.
+    pub fn pins(&self, workspace: &str, server: &str) -> Result<Vec<(String, Pin)>, Error> {
+        self.write(|writing| {
+            let mut pins = Vec::new();
+            for (grant, signed) in stored(writing.db, Some(workspace))? {
+                if let Covers::Pinned(pin) = &grant.covers
+                    && pin.server == server
+                    && grant.workspace == workspace
+                    && signed == commitment(writing.key, &grant.statement())
+                {
+                    pins.push((grant.id.clone(), pin.clone()));
+                }
+            }
+            Ok(pins)
+        })
     }
 
     /// The signed, unexpired grants that bear on a question, as the decision takes them.
@@ -196,18 +271,22 @@ impl Ledger {
         })
     }
 
-    /// Grants a pattern that the person wrote, in a workspace.
+    /// Stores a yes that answers no ask. A newer pin of a command takes the place and the id of the older one.
     pub fn grant(
         &self,
-        selector: Selector,
+        covers: Covers,
         workspace: String,
         life: Duration,
         by: &Approver,
     ) -> Result<Grant, Error> {
         let grant = self.write(|writing| {
-            let covers = Covers::Matching { selectors: vec![selector], private: true };
+            let mut earlier = stored(writing.db, Some(&workspace))?.into_iter();
+            let id = match earlier.find(|(grant, _)| covers.replaces(&grant.covers)) {
+                Some((replaced, _)) => replaced.id,
+                None => new_id()?,
+            };
             let expires = after(writing.now, life);
-            let grant = Grant { id: new_id()?, covers, workspace, run: None, expires };
+            let grant = Grant { id, covers, workspace, run: None, expires };
             insert(writing, &grant)?;
             grant.record(writing, "granted", by)?;
             Ok(grant)
@@ -226,17 +305,17 @@ impl Ledger {
                     continue;
                 }
                 writing.db.execute("DELETE FROM grants WHERE id = ?", [&grant.id])?;
-                let verdict = match &mut grant.covers {
-                    Covers::Matching { selectors, .. } if grant.run.is_none() => {
-                        for selector in selectors.iter_mut() {
+                let ends = grant.run.is_some() || matches!(grant.covers, Covers::Exactly { .. });
+                if !ends {
+                    if let Covers::Matching { selectors, .. } = &mut grant.covers {
+                        for selector in selectors {
                             move_path(selector, old, new);
                         }
-                        new.clone_into(&mut grant.workspace);
-                        insert(writing, &grant)?;
-                        "moved"
                     }
-                    _ => "ended",
-                };
+                    new.clone_into(&mut grant.workspace);
+                    insert(writing, &grant)?;
+                }
+                let verdict = if ends { "ended" } else { "moved" };
                 let summary = format!("{verdict}, as its project has moved: {}", grant.covers);
                 let event = Event::new(Kind::Admin, "grant.move", summary).workspace(new);
                 writing.record([event.detail(&json!({ "id": grant.id, "grant": grant }))])?;

@@ -2,6 +2,7 @@
 
 mod asks;
 mod grants;
+mod pin;
 mod preview;
 mod wakeup;
 
@@ -13,7 +14,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
 pub use asks::{Ask, Choice, State};
-pub use grants::{Covers, Grant, STANDING};
+pub use grants::{Covers, FOR_GOOD, Grant, STANDING};
+pub use pin::{Digests, Pin};
 pub use preview::{Field, Preview};
 pub use wakeup::Wakeup;
 

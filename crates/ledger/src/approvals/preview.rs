@@ -74,7 +74,9 @@ impl Ask {
             fields: own.chain(arguments).collect(),
             choices: all.into_iter().filter(|choice| self.check(*choice).is_ok()).collect(),
             scope: match Covers::of(self) {
-                Covers::Exactly { .. } => "a lasting yes covers only this exact request".into(),
+                Covers::Exactly { .. } | Covers::Request { .. } => {
+                    "a lasting yes covers only this exact request".into()
+                }
                 matching => format!("a lasting yes covers {}", visible(&matching.to_string())),
             },
             confirmation: self.is_dangerous().then(|| request.action.as_str()),

@@ -19,7 +19,7 @@ use std::{
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
 use crate::{
-    FORMAT,
+    FORMAT, FORMAT_WITH_SERVERS,
     bytes::Bytes,
     chain::Head,
     error::{Error, Fault},
@@ -66,7 +66,7 @@ impl Store {
         db.busy_handler(Some(wait_for_lock))?;
         db.set_prepared_statement_cache_capacity(32);
         match db.query_row("PRAGMA user_version", [], |row| row.get(0))? {
-            FORMAT => {}
+            FORMAT | FORMAT_WITH_SERVERS => {}
             0 => return Err(Fault::Damaged(format!("{DATABASE} is some other database"))),
             found => {
                 let what = format!("the ledger in {}", dir.display());
@@ -104,6 +104,11 @@ impl Drop for Store {
             self.tidy();
         }
     }
+}
+
+/// Has a Pinfold that cannot read the grants for MCP servers refuse the database.
+pub(crate) fn raise_format(db: &Connection) -> rusqlite::Result<()> {
+    db.pragma_update(None, "user_version", FORMAT_WITH_SERVERS)
 }
 
 /// Waits for 10 seconds in all. SQLite's own handler sleeps far longer than a commit takes.

@@ -6,8 +6,8 @@ use super::safety::{Attempt, attempt};
 use crate::policy::tool_key;
 use crate::text::shell_word;
 use crate::{
-    Action, Effect, Kind, Origin, Policy, Request, Rule, Safety, Selector, Tier, ToolOverride,
-    Verdict,
+    Action, Effect, Kind, Origin, Policy, Request, Rule, RuleId, Safety, Selector, Tier,
+    ToolOverride, Verdict,
 };
 
 /// Tools that are asked about whatever the policy says. `dangerous_tools_extra` adds to them.
@@ -114,9 +114,9 @@ fn tier_of(policy: &Policy, request: &Request, effect: &Effect, attempt: Attempt
 fn tool_names(request: &Request, effect: &Effect) -> impl Iterator<Item = String> {
     let tool = effect.subject.tool.as_deref();
     let bare = tool.and_then(|tool| tool.rsplit_once('/')).map(|(_, bare)| bare);
-    let agents_tool = effect.subject.agents_tool.as_ref();
-    let (agents, common) = agents_tool.map(|(agents, common)| (agents.as_str(), *common)).unzip();
-    [tool, bare, agents, common, Some(request.action.as_str())].into_iter().flatten().map(tool_key)
+    let via = effect.subject.via_tool.as_deref();
+    let names = [tool, bare, via, effect.subject.common_tool, Some(request.action.as_str())];
+    names.into_iter().flatten().map(tool_key)
 }
 
 pub(super) fn override_for(
@@ -164,11 +164,11 @@ impl Judgement<'_> {
                 format!("{does}, under {rule} from {origin}"),
             ),
             Ground::NetworkOff(origin) => {
-                ("net.off".into(), format!("{does}, and {origin} turns the network off"))
+                (RuleId::NetworkOff.into(), format!("{does}, and {origin} turns the network off"))
             }
             Ground::Unlisted => match effect.subject.private_address {
                 Some(address) => (
-                    "net.private-address".into(),
+                    RuleId::PrivateAddress.into(),
                     format!(
                         "{does} at the private address {address}, which needs a rule that names the host exactly"
                     ),

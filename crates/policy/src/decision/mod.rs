@@ -6,10 +6,9 @@ mod rules;
 mod ruling;
 mod safety;
 
-pub use capability::decide_for;
 pub use ruling::{Allowed, Explanation, Question, Refusal, Ruling};
 
-use crate::{Approval, Effect, Matcher, Policy, Request, Selector, Tier, Verdict};
+use crate::{Approval, Effect, Matcher, Policy, Request, RuleId, Selector, Tier, Verdict};
 use judge::{Judgement, judge, override_for};
 
 /// Judges each effect of a request, and rules by the worst. A request with no effects is denied.
@@ -37,7 +36,7 @@ pub fn decide(
             judgements.retain(|judgement| judgement.verdict == Verdict::Ask);
             if let Some(used) = covering(approvals, &request, &judgements) {
                 explanation.verdict = Verdict::Allow;
-                explanation.rule = "approval".into();
+                explanation.rule = RuleId::Approval.into();
                 explanation.remedy = None;
                 return Ruling::Allow(Allowed::new(request, explanation, used));
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Request, Selector, Tier, Verdict};
+use crate::{Request, RuleId, Selector, Tier, Verdict};
 
 #[must_use]
 #[derive(Debug)]
@@ -93,7 +93,7 @@ pub struct Question {
 impl Question {
     /// Whether it is about a host that was found to have a private address.
     pub fn shows_private_address(&self) -> bool {
-        self.explanation.rule == "net.private-address"
+        self.explanation.is_by(RuleId::PrivateAddress)
     }
 
     /// An ask that nobody answers is a refusal.

@@ -61,8 +61,10 @@ pub struct Subject {
     pub method: Option<String>,
     pub git_ref: Option<String>,
     pub tool: Option<String>,
-    /// For an agent's own tool: its name, and that of Pinfold's tool which does the same. Rules select on neither.
-    pub agents_tool: Option<(String, &'static str)>,
+    /// The tool through which a command, a file or a URL is reached, such as `WebFetch`. Rules do not select on it.
+    pub via_tool: Option<String>,
+    /// The guarded tool that does the same, such as `fetch`. Rules do not select on it.
+    pub common_tool: Option<&'static str>,
 }
 
 impl Effect {

@@ -9,6 +9,7 @@ pub mod pattern;
 pub mod principal;
 pub mod request;
 pub mod rule;
+pub mod rule_id;
 pub mod url_path;
 
 /// Reads and writes a type as its text, through `FromStr` and `Display`.

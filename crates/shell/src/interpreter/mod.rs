@@ -130,7 +130,7 @@ impl<'a> Interpreter<'a> {
 
     pub fn file_tool(&mut self, access: Access, path: &str) {
         if path.is_empty() || path.contains('\0') || !value::is_known(path) {
-            return self.harm("floor.bad-path");
+            return self.harm(pinfold_policy::RuleId::BadPath.as_str());
         }
         let text = self.with_tilde(path).into_owned();
         self.touch(access, &Arg { text, span: Span::default() });

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use pinfold_agents::profile::{Profile, document};
 use pinfold_gate::Credentials;
+use pinfold_ledger::Ledger;
 use pinfold_policy::text::visible_path;
 use pinfold_policy::{FileError, HostPattern, Policy};
 use pinfold_sandbox::Mount;
@@ -53,6 +54,8 @@ pub enum AgentError {
 #[derive(Default)]
 pub(crate) struct Agent {
     pub view_requests: ViewRequests,
+    /// The user's ledger, if it was opened to decide about an MCP server.
+    pub ledger: Option<Arc<Ledger>>,
     /// The agent's name, if its profile registers a hook that should report in.
     hooked: Option<String>,
     logins: Vec<Arc<Login>>,

@@ -1,13 +1,11 @@
-//! Deciding a tool call inside a run, where what undo can take back needs no question.
+//! Describing a tool call inside a run, where what undo can take back needs no question.
 
 mod site;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use pinfold_policy::{Allowed, Refusal, Request};
-use pinfold_shell::{Analysis, Context};
+use pinfold_warden::{Call, Description, Via};
 pub use site::Site;
 
 use crate::{Location, Warden};
@@ -27,10 +25,11 @@ pub(crate) trait Undo: Send + Sync + 'static {
     fn step(&self, label: &str) -> bool;
 }
 
+/// Describes the calls of one run.
 #[derive(Clone)]
 pub struct Judge {
     location: Location,
-    warden: Warden,
+    pub(crate) warden: Warden,
     undo: Arc<dyn Undo>,
 }
 
@@ -39,44 +38,21 @@ impl Judge {
         Self { location: location.clone(), warden: warden.clone(), undo: Arc::new(undo) }
     }
 
-    /// Decides and records what `describe` makes of a call that starts in `cwd`, which may be
-    /// relative to the run's directory. A person who is asked gets `timeout` to answer.
-    pub fn decide(
-        &self,
-        cwd: &Path,
-        timeout: Duration,
-        describe: impl Fn(&Context) -> (Request, Analysis),
-    ) -> Result<Allowed, Refusal> {
-        let (request, analysis) = with_room_to_judge(|| self.described(cwd, &describe));
-        self.warden.decide_within(request, &analysis.effects, timeout)
-    }
-
-    /// [`Warden::allow_at_once`], for a file tool's call in the run's directory.
-    pub fn allow_at_once<T>(
-        &self,
-        describe: impl Fn(&Context) -> (Request, Analysis),
-        meanwhile: impl FnOnce() -> Option<T>,
-    ) -> Option<(Allowed, T)> {
-        let (request, analysis) = self.described(Path::new("."), &describe);
-        self.warden.allow_at_once(request, &analysis.effects, meanwhile)
-    }
-
-    fn described(
-        &self,
-        cwd: &Path,
-        describe: &impl Fn(&Context) -> (Request, Analysis),
-    ) -> (Request, Analysis) {
+    /// Describes a call that starts in `cwd`, which may be relative to the run's directory. If the call is mild only
+    /// because it can be undone, a snapshot is taken first.
+    pub fn describe(&self, call: &Call, via: Via<'_>, cwd: &Path) -> Description {
         let Self { location, warden, undo } = self;
         let cwd = location.resolve(cwd);
         let given = |covers: &dyn Fn(&Path) -> bool| {
-            describe(&Site::in_run(location, warden.policy(), covers).context(&cwd))
+            let site = Site::in_run(location, warden.policy(), covers);
+            with_room_to_judge(|| call.describe(via, warden.policy(), &site.context(&cwd)))
         };
-        let (request, analysis) = given(&|path| undo.covers(path));
-        if !analysis.relies_on_undo {
-            return (request, analysis);
+        let description = given(&|path| undo.covers(path));
+        if !description.relies_on_undo {
+            return description;
         }
         // The snapshot can fail, or find something too large that has appeared since the last one.
-        let is_saved = undo.step(&request.target);
+        let is_saved = undo.step(&description.request.target);
         given(&|path| is_saved && undo.covers(path))
     }
 }

@@ -12,8 +12,7 @@ use super::layout::Layout;
 use super::limits;
 use crate::control::Control;
 
-use crate::warden::Warden;
-use crate::{RunError, say};
+use crate::{RunError, Warden, say};
 
 const KILLED: u8 = Signal::KILL.as_raw() as u8;
 const CAUGHT: [Signal; 8] = [

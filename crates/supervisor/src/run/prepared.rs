@@ -58,8 +58,11 @@ impl<'a> PreparedRun<'a> {
             workspace: location.workspace.clone(),
             ask: layout.ask.clone(),
         };
-        let warden =
-            Warden::new(Arc::new(policy), Arc::new(Ledger::of_user(&location.dirs)?), options);
+        let ledger = match &layout.agent.ledger {
+            Some(ledger) => ledger.clone(),
+            None => Arc::new(Ledger::of_user(&location.dirs)?),
+        };
+        let warden = Warden::new(Arc::new(policy), ledger, options);
         history.consult(&warden);
         let judge = Judge::new(location, &warden, history.session.clone());
         let mut services = Services::default();
@@ -126,7 +129,8 @@ impl<'a> PreparedRun<'a> {
         // Each of these is seen to even if another fails.
         let saved = masks.finish(session).and(layout.view.file_grants.carry_back(session));
         let files = layout.history.finish(warden, &layout.ask);
-        let summary = warden.close();
+        let mut summary = warden.close();
+        summary.keep_root_actions_among(|| admin::waiting().into_iter().map(|it| it.id).collect());
         let headline = [files.as_deref().unwrap_or_default(), &summary.headline()].concat();
         let ending = ending.and_then(|ending| saved.and(files).map(|_| ending));
         let status = record_end(warden, &ending)?;

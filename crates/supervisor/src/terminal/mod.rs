@@ -11,14 +11,14 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use pinfold_plumbing::lock;
+use pinfold_plumbing::messages::write_to_terminal;
 use pinfold_sandbox::Terminal as HandOver;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
-use rustix::io::Errno;
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{OptionalActions, Termios, isatty, tcgetattr, tcgetwinsize, tcsetattr};
 
-use crate::warden::Prompt;
+use crate::Prompt;
 use screen::Screen;
 
 /// A shell need not tell a running job that it has been brought to the foreground.
@@ -170,7 +170,7 @@ impl Terminal {
 
     /// A terminal that is gone ends the relay when it is next polled.
     fn write(&self, bytes: &[u8]) {
-        let _ = write_all(self.tty.as_fd(), bytes);
+        let _ = write_to_terminal(self.tty.as_fd(), bytes);
     }
 
     fn wake(&self) {
@@ -195,20 +195,6 @@ impl Prompt for Terminal {
         self.write(state.screen.restore_after_question().as_bytes());
         Ok(tcsetattr(&self.tty, OptionalActions::Now, &found)?)
     }
-}
-
-/// Another program may have left the terminal non-blocking.
-pub(crate) fn write_all(tty: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match rustix::io::write(tty, bytes) {
-            Ok(written) => bytes = bytes.get(written..).unwrap_or_default(),
-            Err(Errno::AGAIN | Errno::INTR) => {
-                let _ = rustix::event::poll(&mut [PollFd::new(&tty, PollFlags::OUT)], None);
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
 }
 
 /// A terminal that is not this process's controlling one has no background.

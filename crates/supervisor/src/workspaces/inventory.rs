@@ -178,6 +178,12 @@ fn set_aside(directory: &Path, state: &Dir) -> io::Result<()> {
     moved.or_else(|error| if disk::is_absent(&error) { Ok(()) } else { Err(error) })
 }
 
+/// The workspace that one state directory is about.
+pub(super) fn workspace_of_state(dirs: &Dirs, state: &Path) -> Option<PathBuf> {
+    let marker = MarkerFile::open(state).ok().and_then(|file| file.read().ok().flatten());
+    marker.map(|marker| marker.path).or_else(|| workspaces_in_ledger(dirs).remove(state))
+}
+
 /// The workspaces in which runs have started, by their state directories. Version 0.1.0 wrote no markers.
 fn workspaces_in_ledger(dirs: &Dirs) -> BTreeMap<PathBuf, PathBuf> {
     let mut paths = BTreeSet::new();

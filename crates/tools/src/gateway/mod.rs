@@ -20,7 +20,8 @@ use std::time::Duration;
 use hyper::Uri;
 use pinfold_policy::text::shell_word;
 use pinfold_policy::{Action, Dirs, HostPattern, Network, Request};
-use pinfold_supervisor::{Asking, Location, Options, RunError};
+use pinfold_supervisor::workspaces::migrate_approvals;
+use pinfold_supervisor::{Asking, Live, Location, Options, RunError};
 
 use crate::error::SetupError;
 use crate::jobs::{Headers, Job};
@@ -152,7 +153,9 @@ pub fn wrap(mut options: Options, wrapped: Wrapped, front: Front) -> Result<(), 
         let log = own.join("stderr.log");
         let file = File::create(&log)?;
         std::thread::Builder::new().spawn(move || keep_log(errors, file))?;
-        let pins = Pins::new(&own, &name, upstream.line());
+        let Live { location, warden, .. } = &worker_pool.live;
+        migrate_approvals(&location.state(), &location.workspace, warden.ledger())?;
+        let pins = Pins::new(warden.clone(), &own, &name, upstream.line());
         let scrubber = Scrubber::new(&worker_pool.live, &upstream);
         let gateway = Arc::new(Gateway {
             worker_pool,

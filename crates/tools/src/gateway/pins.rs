@@ -1,45 +1,32 @@
-//! What a server's command and descriptions were when they were accepted.
+//! What a server's command and descriptions were when they were accepted. Each pin is a grant in the ledger.
 //!
 //! Adding a server to a client is the user's yes to what it first says. Any change after that is asked about.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
-use pinfold_ledger::{Bytes, Event, Hash};
-use pinfold_policy::text::{counted, visible_path};
+use pinfold_ledger::{Approver, Bytes, Covers, Digests, FOR_GOOD, Hash, Pin};
+use pinfold_policy::text::visible_path;
 use pinfold_policy::{Action, Effect, Kind, Request, Subject, Tier};
-use pinfold_supervisor::Warden;
-use rustix::fs::FlockOperation;
-use serde::{Deserialize, Serialize};
+use pinfold_supervisor::workspaces::PINNED_FILE;
+use pinfold_warden::Warden;
 use sha2::{Digest, Sha256};
 
 use crate::error::ToolError;
-
-const FORMAT: u32 = 1;
+use crate::lock;
 
 pub struct Pins {
-    file: PathBuf,
+    warden: Warden,
+    /// The server's own state, which no sandbox sees.
+    directory: PathBuf,
     server: String,
     command: String,
+    /// The id of the grant, once the command has been admitted.
+    grant: Mutex<String>,
 }
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    version: u32,
-    /// By the hash of the command, which may hold a key.
-    commands: BTreeMap<String, Accepted>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Accepted {
-    /// Each is `None` until the server has first been asked.
-    instructions: Option<Descriptions>,
-    tools: Option<Descriptions>,
-}
-
-type Descriptions = BTreeMap<String, Hash>;
 
 /// A name, and all that the model would be told under it.
 pub type Described<'a> = (&'a str, &'a str);
@@ -56,165 +43,116 @@ fn hash(text: &str) -> Hash {
 }
 
 impl Pins {
-    pub fn new(directory: &Path, server: &str, command: String) -> Self {
-        Self { file: directory.join("pins.json"), server: server.into(), command }
+    pub fn new(warden: Warden, directory: &Path, server: &str, command: String) -> Self {
+        let directory = directory.into();
+        Self { warden, directory, server: server.into(), command, grant: Mutex::default() }
     }
 
-    pub fn admit_command(&self, warden: &Warden) -> Result<(), ToolError> {
-        self.change(|stored| {
-            let key = hash(&self.command).to_string();
-            let shown = pinfold_vault::redact(&self.command);
-            if stored.commands.contains_key(&key) {
-                return Ok(());
-            } else if stored.commands.is_empty() {
-                self.record_first(warden, &format!("the command {shown}"), &key)?;
-            } else {
-                self.ask(warden, "is started by another command", &shown, &key)?;
-            }
-            stored.commands.insert(key, Accepted::default());
-            Ok(())
-        })
+    pub fn admit_command(&self) -> Result<(), ToolError> {
+        self.change(|_| ())
+    }
+
+    /// Asks about the command again if its grant has been revoked since it was admitted.
+    pub fn check_not_revoked(&self) -> Result<(), ToolError> {
+        let is_kept = self.warden.ledger().has_grant(&lock(&self.grant))?;
+        if is_kept { Ok(()) } else { self.admit_command() }
     }
 
     pub fn has_tools(&self) -> Result<bool, ToolError> {
-        self.accepted(|accepted| Ok(accepted.tools.is_some()))
+        self.change(|pin| pin.tools.is_some())
     }
 
-    pub fn admit_tools(
-        &self,
-        warden: &Warden,
-        tools: &[Described<'_>],
-    ) -> Result<Option<Withheld>, ToolError> {
-        self.accepted(|accepted| self.admit(warden, &mut accepted.tools, tools, "tool"))
+    pub fn admit_tools(&self, tools: &[Described<'_>]) -> Result<Option<Withheld>, ToolError> {
+        self.change(|pin| self.admit(&mut pin.tools, tools, "tools"))
     }
 
-    pub fn admit_instructions(
-        &self,
-        warden: &Warden,
-        text: Option<&str>,
-    ) -> Result<Option<Withheld>, ToolError> {
+    pub fn admit_instructions(&self, text: Option<&str>) -> Result<Option<Withheld>, ToolError> {
         let described = text.map(|text| ("instructions", text));
-        self.accepted(|accepted| {
-            self.admit(warden, &mut accepted.instructions, described.as_slice(), "instruction")
-        })
+        self.change(|pin| self.admit(&mut pin.instructions, described.as_slice(), "instructions"))
     }
 
     fn admit(
         &self,
-        warden: &Warden,
-        pinned: &mut Option<Descriptions>,
+        pinned: &mut Option<Digests>,
         described: &[Described<'_>],
         noun: &str,
-    ) -> Result<Option<Withheld>, ToolError> {
+    ) -> Option<Withheld> {
         let is_new = |(name, text): &&Described<'_>| {
             pinned.as_ref().and_then(|it| it.get(*name)) != Some(&hash(text))
         };
         let new: BTreeMap<_, _> = described.iter().filter(is_new).copied().collect();
-        let shown =
-            Vec::from_iter(new.iter().map(|(name, text)| format!("{name}: {text}"))).join("\n\n");
-        let digest = hash(&shown).to_string();
-        match pinned {
-            _ if new.is_empty() => {}
-            None => self.record_first(warden, &counted(new.len(), noun), &digest)?,
-            Some(pinned) => {
-                if let Err(refusal) =
-                    self.ask(warden, &format!("has new or changed {noun}s"), &shown, &digest)
-                {
-                    let names = new
-                        .into_keys()
-                        .map(|name| (name.into(), pinned.contains_key(name)))
-                        .collect();
-                    return Ok(Some(Withheld { names, why: refusal.to_string() }));
-                }
+        if let Some(pinned) = pinned.as_ref().filter(|_| !new.is_empty()) {
+            let shown = Vec::from_iter(new.iter().map(|(name, text)| format!("{name}: {text}")))
+                .join("\n\n");
+            if let Err(refusal) =
+                self.ask(&format!("has new or changed {noun}"), &shown, hash(&shown))
+            {
+                let names = new.into_keys().map(|name| (name.into(), pinned.contains_key(name)));
+                return Some(Withheld { names: names.collect(), why: refusal.to_string() });
             }
         }
-        pinned
-            .get_or_insert_default()
-            .extend(new.into_iter().map(|(name, text)| (name.into(), hash(text))));
-        Ok(None)
+        let digests = new.into_iter().map(|(name, text)| (name.into(), hash(text)));
+        pinned.get_or_insert_default().extend(digests);
+        None
     }
 
     /// The change is in the target, since that is never shortened for the person who is asked.
-    fn ask(
-        &self,
-        warden: &Warden,
-        what: &str,
-        change: &str,
-        digest: &str,
-    ) -> Result<(), ToolError> {
+    fn ask(&self, what: &str, change: &str, digest: Hash) -> Result<(), ToolError> {
         let request =
-            Request::new(Action::McpAccept, format!("{} {what}:\n\n{change}", self.server));
+            Request::new(Action::McpAccept, format!("{} {what}:\n\n{change}", self.server))
+                .with("sha256", digest.to_string());
         let reason =
             format!("would trust the server {}, which {what} since it was accepted", self.server);
         let effect =
-            Effect::new(Action::McpAccept, Kind::Traffic, Tier::Dangerous, "mcp.changed", reason);
-        let effects =
-            [effect.about(Subject { tool: Some(self.server.clone()), ..Subject::default() })];
-        warden.decide_within(request.with("sha256", digest), &effects, Duration::ZERO)?;
+            Effect::new(Action::McpAccept, Kind::Traffic, Tier::Dangerous, "mcp.changed", reason)
+                .about(Subject { tool: Some(self.server.clone()), ..Subject::default() });
+        self.warden.decide_within(request, &[effect], Duration::ZERO)?;
         Ok(())
     }
 
-    fn record_first(&self, warden: &Warden, what: &str, digest: &str) -> Result<(), ToolError> {
-        let summary = format!("{}: pinned {what}", self.server);
-        let event = Event::new(
-            pinfold_ledger::Kind::Admin,
-            Action::McpAccept.as_str(),
-            pinfold_ledger::clipped(&summary),
-        );
-        let recorded = warden.record(event.detail(&serde_json::json!({ "sha256": digest })));
-        recorded.map(drop).map_err(|error| ToolError::Failed(error.to_string()))
-    }
-
-    fn accepted<T>(
-        &self,
-        change: impl FnOnce(&mut Accepted) -> Result<T, ToolError>,
-    ) -> Result<T, ToolError> {
-        self.change(|stored| {
-            let accepted = stored.commands.get_mut(&hash(&self.command).to_string());
-            change(accepted.ok_or_else(|| {
-                self.trouble("it changed while the server ran; restart the server")
-            })?)
-        })
-    }
-
-    /// Several clients may have the same server open at once.
-    fn change<T>(
-        &self,
-        change: impl FnOnce(&mut Stored) -> Result<T, ToolError>,
-    ) -> Result<T, ToolError> {
-        let directory = self.file.parent().unwrap_or(&self.file);
-        let lock = std::fs::File::open(directory).map_err(|error| self.trouble(error))?;
-        rustix::fs::flock(&lock, FlockOperation::LockExclusive)
-            .map_err(|error| self.trouble(error))?;
-        let before = match std::fs::read(&self.file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            read => Some(read.map_err(|error| self.trouble(error))?),
+    /// Changes the pin of this command, which is first admitted if it has none.
+    fn change<T>(&self, change: impl FnOnce(&mut Pin) -> T) -> Result<T, ToolError> {
+        let unusable = |error: std::io::Error| {
+            ToolError::Failed(format!(
+                "Pinfold cannot use {}: {error}",
+                visible_path(&self.directory)
+            ))
         };
-        let empty = Stored { version: FORMAT, commands: BTreeMap::new() };
-        let mut stored = before.as_deref().map_or(Ok(empty), |bytes| self.parse(bytes))?;
-        let result = change(&mut stored)?;
-        let after = serde_json::to_vec_pretty(&stored).map_err(|error| self.trouble(error))?;
-        if before.as_ref() != Some(&after) {
-            let saved = pinfold_plumbing::replace_file(&self.file, &after, None);
-            saved.map_err(|error| self.trouble(error))?;
+        // Several clients may have the same server open at once.
+        let turn = File::open(&self.directory).map_err(unusable)?;
+        turn.lock().map_err(unusable)?;
+        let ledger = self.warden.ledger();
+        let workspace = self.warden.workspace();
+        let pins = ledger.pins(workspace, &self.server)?;
+        // Without this file, revoking a pin would make the next start a first one, which is trusted.
+        let pinned_file = self.directory.join(PINNED_FILE);
+        let was_pinned = pinned_file.try_exists().map_err(unusable)?;
+        let digest = hash(&self.command);
+        let shown = pinfold_vault::redact(&self.command);
+        let stored = pins.iter().find(|(_, pin)| pin.command_digest == digest);
+        let mut pin = match stored {
+            Some((_, pin)) => pin.clone(),
+            None => {
+                if !pins.is_empty() {
+                    self.ask("is started by another command", &shown, digest)?;
+                } else if was_pinned {
+                    self.ask("has lost its pin", &shown, digest)?;
+                }
+                Pin::new(&self.server, digest)
+            }
+        };
+        pin.command = Some(format!("{shown:.200}"));
+        let result = change(&mut pin);
+        *lock(&self.grant) = match stored {
+            Some((id, before)) if *before == pin => id.clone(),
+            _ => {
+                let by = Approver::this_user("mcp wrap");
+                ledger.grant(Covers::Pinned(pin), workspace.into(), FOR_GOOD, &by)?.id
+            }
+        };
+        if !was_pinned {
+            File::create(pinned_file).map_err(unusable)?;
         }
         Ok(result)
-    }
-
-    fn parse(&self, bytes: &[u8]) -> Result<Stored, ToolError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-
-        if serde_json::from_slice(bytes).is_ok_and(|Versioned { version }| version > FORMAT) {
-            return Err(self.trouble("a newer Pinfold wrote it; upgrade"));
-        }
-        serde_json::from_slice(bytes)
-            .map_err(|error| self.trouble(format!("{error}; remove it to accept the server anew")))
-    }
-
-    fn trouble(&self, why: impl std::fmt::Display) -> ToolError {
-        ToolError::Failed(format!("Pinfold cannot use {}: {why}", visible_path(&self.file)))
     }
 }

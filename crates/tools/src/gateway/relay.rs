@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use pinfold_policy::text::visible;
-use pinfold_policy::{Action, Allowed, Effect, Kind, Refusal, Tier};
-use pinfold_shell::analyse_tool;
+use pinfold_policy::{Action, Allowed, Effect, Refusal, Tier};
+use pinfold_warden::{Call, Permit, Via};
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
@@ -37,7 +36,7 @@ struct Relay {
     tools: tokio::sync::Mutex<Tools>,
     open: Mutex<HashMap<Id, AbortHandle>>,
     /// Calls that the server has handed back for more input. Coming back with it is the same call.
-    unfinished: Mutex<Vec<Allowed>>,
+    unfinished: Mutex<Vec<(Arc<Call>, Allowed)>>,
     own_requests: AtomicU64,
 }
 
@@ -166,8 +165,7 @@ impl Relay {
         let text = result.get::<String>("instructions");
         let text = text
             .filter(|text| text.len() <= LONGEST_DESCRIPTION && !catalogue::has_hidden_text(text));
-        let withheld =
-            pins.admit_instructions(&worker_pool.live.warden, text.as_deref()).map_err(internal)?;
+        let withheld = pins.admit_instructions(text.as_deref()).map_err(internal)?;
         if (text.is_none() || withheld.is_some()) && result.take("instructions").is_some() {
             let why = withheld
                 .map_or("they are too long, or hold hidden text".into(), |withheld| withheld.why);
@@ -210,9 +208,9 @@ impl Relay {
             params = params.with("cursor", &cursor);
         }
         server.is_stale.store(false, Relaxed);
-        let Gateway { pins, worker_pool, .. } = &*self.gateway;
+        let pins = &self.gateway.pins;
         if !pins.has_tools().map_err(internal)? {
-            pins.admit_tools(&worker_pool.live.warden, &described(&all)).map_err(internal)?;
+            pins.admit_tools(&described(&all)).map_err(internal)?;
         }
         tools.clear();
         pages.iter().try_for_each(|page| self.vet(page, tools).map(drop))
@@ -235,8 +233,7 @@ impl Relay {
         let (listed, complaint) = self.read(&page)?;
         complaint
             .inspect(|complaint| self.gateway.report(&format!("The server {name}: {complaint}")));
-        let withheld =
-            pins.admit_tools(&worker_pool.live.warden, &described(&listed)).map_err(internal)?;
+        let withheld = pins.admit_tools(&described(&listed)).map_err(internal)?;
         let (names, why) =
             withheld.map(|it| (it.names, Arc::<str>::from(it.why))).unwrap_or_default();
         if !names.is_empty() {
@@ -270,9 +267,10 @@ impl Relay {
                 .with("isError", &true);
             Ok(raw(&if is_stateless { result.with("resultType", &"complete") } else { result }))
         };
-        let mut asked =
-            pinfold_policy::Request::new(Action::McpCall, format!("{}/{name}", self.gateway.name));
-        asked.arguments.extend(arguments.clone());
+        if let Err(revoked) = self.gateway.pins.check_not_revoked() {
+            return refusal(&revoked.to_string());
+        }
+        let full_name = format!("{}/{name}", self.gateway.name);
         let least_tier = match self.tool(server, &request, &name).await? {
             Some(Ok(tier)) => tier,
             Some(Err(why)) => return refusal(&why),
@@ -282,6 +280,8 @@ impl Relay {
                     "mcp.unlisted",
                     "calls a tool that the server does not list",
                 );
+                let mut asked = pinfold_policy::Request::new(Action::McpCall, full_name);
+                asked.arguments.extend(arguments);
                 let _ = self.gateway.worker_pool.live.warden.decide(asked, &[effect]);
                 return Err(error(
                     INVALID_PARAMS,
@@ -291,18 +291,24 @@ impl Relay {
         };
         let params = request.params();
         let goes_on = params.raw("inputResponses").or(params.raw("requestState")).is_some();
+        let call = Arc::new(Call::ExternalTool {
+            action: Action::McpCall,
+            name: full_name,
+            arguments,
+            least_tier,
+        });
         let earlier = lock(&self.unfinished)
-            .extract_if(.., |call| goes_on && *call.request() == asked)
+            .extract_if(.., |(earlier, _)| goes_on && *earlier == call)
             .next();
-        let allowed = match earlier {
-            Some(allowed) => allowed,
-            None => match self.decide(asked, arguments, least_tier).await? {
-                Ok(allowed) => allowed,
+        let (request, allowed) = match earlier {
+            Some((_, allowed)) => (request, allowed),
+            None => match self.permit(request, call.clone()).await? {
+                Ok(permit) => permit.into_parts(),
                 Err(refused) => return refusal(&ToolError::from(refused).to_string()),
             },
         };
         let outcome = server.ask(request).await;
-        self.conclude(allowed, &outcome, is_stateless);
+        self.conclude(call, allowed, &outcome, is_stateless);
         outcome
     }
 
@@ -328,34 +334,17 @@ impl Relay {
         Ok(state)
     }
 
-    async fn decide(
+    /// Decides the call that was read from `request`.
+    async fn permit(
         &self,
-        request: pinfold_policy::Request,
-        arguments: Map<String, Value>,
-        least_tier: Tier,
-    ) -> Result<Result<Allowed, Refusal>, Raw> {
+        request: Request,
+        call: Arc<Call>,
+    ) -> Result<Result<Permit<Request>, Refusal>, Raw> {
         let gateway = self.gateway.clone();
         let decide = move || {
-            gateway.worker_pool.live.judge.decide(Path::new("."), Duration::MAX, |context| {
-                let mut analysis =
-                    analyse_tool(Action::McpCall, &request.target, &arguments, context);
-                for effect in analysis
-                    .effects
-                    .iter_mut()
-                    .filter(|it| it.kind == Kind::Tool && it.tier < least_tier)
-                {
-                    let does = if least_tier == Tier::Dangerous {
-                        "can destroy data"
-                    } else {
-                        "changes things"
-                    };
-                    effect.reason =
-                        format!("calls {}, whose server says that it {does}", request.target)
-                            .into();
-                    (effect.tier, effect.rule) = (least_tier, "tool.hinted".into());
-                }
-                (request.clone(), analysis)
-            })
+            let live = &gateway.worker_pool.live;
+            live.warden
+                .permit(request, |_| live.judge.describe(&call, Via::Directly, Path::new(".")))
         };
         if self.gateway.waits {
             tokio::task::spawn_blocking(decide).await.map_err(internal)
@@ -364,7 +353,7 @@ impl Relay {
         }
     }
 
-    fn conclude(&self, allowed: Allowed, outcome: &Outcome, is_stateless: bool) {
+    fn conclude(&self, call: Arc<Call>, allowed: Allowed, outcome: &Outcome, is_stateless: bool) {
         let needs_input = |result| {
             Object::of(Some(result))
                 .get::<String>("resultType")
@@ -374,7 +363,7 @@ impl Relay {
             Ok(result) if is_stateless && needs_input(result) => {
                 let mut unfinished = lock(&self.unfinished);
                 unfinished.truncate(MOST_OPEN_REQUESTS);
-                unfinished.insert(0, allowed);
+                unfinished.insert(0, (call, allowed));
             }
             Ok(_) => {}
             Err(error) => {

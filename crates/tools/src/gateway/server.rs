@@ -77,7 +77,7 @@ impl Server {
         gateway: &Arc<Gateway>,
         client: mpsc::Sender<Frame>,
     ) -> Result<Arc<Self>, ToolError> {
-        gateway.pins.admit_command(&gateway.worker_pool.live.warden)?;
+        gateway.pins.admit_command()?;
         let sockets = std::os::unix::net::UnixStream::pair().and_then(|(ours, theirs)| {
             ours.set_nonblocking(true)?;
             Ok((UnixStream::from_std(ours)?, theirs))

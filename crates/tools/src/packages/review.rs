@@ -1,15 +1,13 @@
 //! A review is a signed approval of one exact module and manifest, so that any change to either is without one.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use pinfold_ledger::{Approver, Asker, Bytes, Choice, Covers, Event, Ledger};
-use pinfold_policy::{Action, Effect, Kind, Policy, Request, Ruling, Tier, decide};
+use pinfold_ledger::{Approver, Bytes, Choice, Covers, FOR_GOOD, Ledger};
+use pinfold_policy::{Action, Effect, Kind, Request, Tier};
+use pinfold_warden::{Ask, Description, Warden, WardenOptions};
 use sha2::{Digest, Sha256};
 
 use super::{Package, PackageError, PackageStore};
-
-/// A review lasts until the package changes or it is revoked.
-const LIFE: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 fn sha256(bytes: impl AsRef<[u8]>) -> String {
     Bytes::<32>(Sha256::digest(bytes).into()).to_string()
@@ -20,67 +18,49 @@ impl Package {
         sha256(&self.module)
     }
 
-    fn request(&self) -> Request {
-        Request::new(Action::PackageEnable, &self.manifest.name)
+    fn describe(&self) -> Description {
+        let request = Request::new(Action::PackageEnable, &self.manifest.name)
             .with("module", self.module_hash())
             .with("manifest", sha256(&self.text))
-            .with("grants", serde_json::json!(self.manifest.grants))
+            .with("grants", serde_json::json!(self.manifest.grants));
+        let does = "enables a package";
+        let effect = Effect::new(
+            Action::PackageEnable,
+            Kind::Ordinary,
+            Tier::Privileged,
+            "package.review",
+            does,
+        );
+        Description::new(request, vec![effect])
     }
-}
-
-fn effects() -> [Effect; 1] {
-    [Effect::new(
-        Action::PackageEnable,
-        Kind::Ordinary,
-        Tier::Privileged,
-        "package.review",
-        "enables a package",
-    )]
 }
 
 impl PackageStore {
-    /// A review holds in every workspace.
-    fn asker(&self) -> Asker {
-        Asker { run: None, workspace: self.directory.to_string_lossy().into() }
+    /// A review holds in every workspace, and the user's policy has no say: no rule or autonomy stands in for one.
+    fn warden(&self, ledger: &Arc<Ledger>) -> Warden {
+        let options =
+            WardenOptions { run: None, workspace: self.directory.clone(), ask: Ask::Never };
+        Warden::new(Arc::default(), ledger.clone(), options)
     }
 
-    /// The user's policy has no say here: no rule or autonomy stands in for a review.
-    pub fn is_enabled(&self, package: &Package, ledger: &Ledger) -> Result<bool, PackageError> {
-        let policy = Policy::default();
-        let effects = effects();
-        let Ruling::Ask(question) = decide(&policy, package.request(), &effects, &[]) else {
-            return Ok(false);
-        };
-        let mut approvals = ledger.standing(&self.asker(), &question, &effects)?;
-        approvals
-            .retain(|approval| matches!(approval.matcher, pinfold_policy::Matcher::Request(_)));
-        Ok(matches!(decide(&policy, question.request, &effects, &approvals), Ruling::Allow(_)))
+    pub fn is_enabled(
+        &self,
+        package: &Package,
+        ledger: &Arc<Ledger>,
+    ) -> Result<bool, PackageError> {
+        Ok(self.warden(ledger).is_granted(&package.describe())?)
     }
 
     /// Records a person's yes to the package as they were shown it.
     pub fn enable(
         &self,
         package: &Package,
-        ledger: &Ledger,
+        ledger: &Arc<Ledger>,
         by: &Approver,
     ) -> Result<(), PackageError> {
-        if let Ruling::Ask(question) =
-            decide(&Policy::default(), package.request(), &effects(), &[])
-        {
-            let announce = |_: &str| {
-                let event = Event::new(
-                    pinfold_ledger::Kind::Decision,
-                    Action::PackageEnable.as_str(),
-                    &package.manifest.name,
-                );
-                self.asker().stamp(
-                    event
-                        .verdict("ask")
-                        .detail(&serde_json::json!({ "arguments": question.request.arguments })),
-                )
-            };
-            let (ask, _) = ledger.ask(&self.asker(), &question, Duration::ZERO, announce)?;
-            ledger.answer(&ask, Choice::Always, LIFE, by)?;
+        let warden = self.warden(ledger);
+        if let Ok(Some(question)) = warden.question(&package.describe()) {
+            ledger.answer(&warden.ask_ahead(&question)?, Choice::Always, FOR_GOOD, by)?;
         }
         Ok(())
     }

@@ -11,10 +11,8 @@ use serde_json::{Map, Value, json};
 use super::manifest::{Grants, ToolEntry, covers};
 use super::{Package, PackageStore};
 use crate::error::ToolError;
-use crate::jobs::{
-    HostAnswer, HostCall, Http, Job, List, MOST_RESULTS, SEARCH_TIME, Step, Wasm, Write,
-};
-use crate::toolbox::{Arguments, Call, Definition, Reply};
+use crate::jobs::{HostAnswer, HostCall, Http, Job, List, MOST_RESULTS, Step, Wasm, Write};
+use crate::toolbox::{Arguments, Definition, Reply, ToolUse};
 
 /// Each is an event in the ledger.
 const MOST_HOST_CALLS: usize = 1000;
@@ -54,7 +52,7 @@ fn tier(grants: &Grants) -> Tier {
 }
 
 /// `None` if no package has such a tool.
-pub fn call(call: &Call<'_>, arguments: Arguments) -> Option<Result<Reply, ToolError>> {
+pub fn call(call: &ToolUse<'_>, arguments: Arguments) -> Option<Result<Reply, ToolError>> {
     let (name, function) = call.tool.split_once('_')?;
     let live = call.live();
     let store = PackageStore::of_user(&live.location.dirs);
@@ -72,7 +70,7 @@ pub fn call(call: &Call<'_>, arguments: Arguments) -> Option<Result<Reply, ToolE
 }
 
 fn run(
-    call: &Call<'_>,
+    call: &ToolUse<'_>,
     package: &Package,
     tool: &ToolEntry,
     arguments: Arguments,
@@ -84,20 +82,20 @@ fn run(
     {
         return Err(ToolError::Arguments(format!("`{missing}` is missing")));
     }
-    let allowed = call.decide_own(tier(grants), "runs a reviewed package", &arguments)?;
     let limit = Duration::from_secs(limits.seconds);
     let job = Job::Wasm(Wasm {
         module: package.module.clone(),
         function: tool.name.clone(),
-        arguments: Value::from(arguments).to_string(),
+        arguments: json!(arguments).to_string(),
         fuel: limits.fuel,
         memory: (limits.memory_mb as usize) << 20,
         limit,
     });
+    let permit = call.permit_as_tool(job, tier(grants), "runs a reviewed package", arguments)?;
+    let (worker, allowed) = call.start(permit)?;
     let host = Host { call, grants, deadline: Instant::now() + limit };
     let worker_pool = &call.toolbox.worker_pool;
     let converse = || {
-        let worker = worker_pool.assign(&job)?;
         for _ in 0..=MOST_HOST_CALLS {
             match worker.answer(Some(host.time_left()?), call.cancel)? {
                 Step::Call(asked) => worker.send(&host.answer(asked)?)?,
@@ -117,7 +115,7 @@ fn run(
 }
 
 struct Host<'a> {
-    call: &'a Call<'a>,
+    call: &'a ToolUse<'a>,
     grants: &'a Grants,
     deadline: Instant,
 }
@@ -136,19 +134,17 @@ impl Host<'_> {
         let done = match asked {
             HostCall::Read { path } => {
                 let path = self.granted(read, &path, Access::Show)?;
-                let allowed = call.decide_file(&path, Access::Show, None)?;
-                call.perform(allowed, &Job::Load { path }, Duration::ZERO).map(|bytes| (0, bytes))
+                call.perform(call.permit(Job::Load { path })?, Duration::ZERO)
+                    .map(|bytes| (0, bytes))
             }
             HostCall::List { path } => {
                 let path = self.granted(read, &path, Access::Open)?;
-                let allowed = call.decide_file(&path, Access::Open, None)?;
                 let job = Job::List(List { path, limit: MOST_RESULTS });
-                call.perform::<String>(allowed, &job, SEARCH_TIME).map(|names| (0, names.into()))
+                call.search(job).map(|names| (0, names.into()))
             }
             HostCall::Write { path, content } => {
                 let path = self.granted(write, &path, Access::Write)?;
-                let allowed = call.decide_file(&path, Access::Write, Some(&content))?;
-                call.change(allowed, &Job::Write(Write { path, content })).map(|_| (0, Vec::new()))
+                call.change(Job::Write(Write { path, content })).map(|_| (0, Vec::new()))
             }
             HostCall::Http { method, url, headers, body } => {
                 let header = |line: &str| {
@@ -158,7 +154,7 @@ impl Host<'_> {
                 let limit = self.time_left()?;
                 let http = Http { method, url, headers, body, limit };
                 self.check_request(&http)?;
-                call.perform(call.decide_request(&http)?, &Job::Exchange(http), limit)
+                call.perform(call.permit(Job::Exchange(http))?, limit)
             }
         };
         match done {

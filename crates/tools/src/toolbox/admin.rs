@@ -35,7 +35,7 @@ fn wanted(arguments: Arguments) -> Result<(Invocation, Option<String>), ToolErro
     Ok((invocation.map_err(|error| ToolError::Arguments(error.to_string()))?, id))
 }
 
-pub fn list(_: &super::Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn list(_: &super::ToolUse<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     let Search { word } = parse_arguments(arguments)?;
     let found = catalogue::actions()
         .filter(|action| word.as_ref().is_none_or(|word| action.mentions(word)));
@@ -44,20 +44,20 @@ pub fn list(_: &super::Call<'_>, arguments: Arguments) -> Result<Reply, ToolErro
         .into())
 }
 
-pub fn preview(call: &super::Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn preview(call: &super::ToolUse<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     Ok(ask(call, &Call::Preview(wanted(arguments)?.0)))
 }
 
-pub fn run(call: &super::Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn run(call: &super::ToolUse<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     let (invocation, id) = wanted(arguments)?;
     Ok(ask(call, &Call::Run { invocation, id }))
 }
 
-pub fn history(call: &super::Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn history(call: &super::ToolUse<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     Ok(ask(call, &Call::History(parse_arguments::<History>(arguments)?)))
 }
 
-fn ask(call: &super::Call<'_>, asked: &Call) -> Reply {
+fn ask(call: &super::ToolUse<'_>, asked: &Call) -> Reply {
     let answer = relay(&call.live().warden, asked);
     let is_error = match &answer {
         Answer::Refused { .. } => true,

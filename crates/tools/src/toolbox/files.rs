@@ -3,11 +3,11 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use pinfold_policy::Action;
 use pinfold_policy::text::visible;
-use pinfold_policy::{Action, Allowed, Request};
-use pinfold_shell::{Access, Analysis, Context, analyse_files};
+use pinfold_shell::Access;
 
-use super::{Arguments, Call, Reply, parse_arguments, within};
+use super::{Arguments, Reply, ToolUse, parse_arguments, within};
 use crate::error::ToolError;
 use crate::jobs::{
     Delete, Edit, Find, Grep, Job, List, MOST_RESULTS, Replacement, SEARCH_TIME, Write,
@@ -21,7 +21,7 @@ const CHANGE_TIME: Duration = Duration::from_secs(600);
 
 type Replied = Result<Reply, ToolError>;
 
-impl Call<'_> {
+impl ToolUse<'_> {
     pub fn resolve(&self, path: &str, access: Access) -> Result<String, ToolError> {
         if path.is_empty() || path.len() > LONGEST_PATH || path.contains('\0') {
             return Err(ToolError::Arguments(format!(
@@ -47,47 +47,15 @@ impl Call<'_> {
         Ok(resolved)
     }
 
-    /// `body` is what a person who is asked gets to see. It is not kept in the ledger.
-    pub fn decide_file(
-        &self,
-        path: &str,
-        access: Access,
-        body: Option<&str>,
-    ) -> Result<Allowed, ToolError> {
-        self.decide(".", |context| describe(path, access, body, context))
-    }
-
-    /// Replaces `path` by the one that was judged.
-    pub(super) fn admit(
-        &self,
-        path: &mut String,
-        access: Access,
-        body: Option<&str>,
-    ) -> Result<Allowed, ToolError> {
-        *path = self.resolve(path, access)?;
-        self.decide_file(path, access, body)
-    }
-
-    pub fn change(&self, allowed: Allowed, job: &Job) -> Result<String, ToolError> {
+    pub fn change(&self, job: Job) -> Result<String, ToolError> {
+        let permit = self.permit(job)?;
         let _alone = lock(&self.toolbox.changing);
-        self.perform(allowed, job, CHANGE_TIME)
+        self.perform(permit, CHANGE_TIME)
     }
 
-    fn search(&self, allowed: Allowed, job: &Job) -> Replied {
-        self.perform::<String>(allowed, job, SEARCH_TIME).map(Reply::from)
+    pub fn search(&self, job: Job) -> Result<String, ToolError> {
+        self.perform(self.permit(job)?, SEARCH_TIME)
     }
-}
-
-pub(super) fn describe(
-    path: &str,
-    access: Access,
-    body: Option<&str>,
-    context: &Context,
-) -> (Request, Analysis) {
-    let action = if access.changes() { Action::FsWrite } else { Action::FsRead };
-    let mut request = Request::new(action, path);
-    request.arguments.extend(body.map(|body| ("body".into(), body.into())));
-    (request, analyse_files(&[(access, path.into())], context))
 }
 
 fn without_dots(path: &Path) -> PathBuf {
@@ -101,13 +69,13 @@ fn without_dots(path: &Path) -> PathBuf {
     plain
 }
 
-pub fn write(call: &Call<'_>, arguments: Arguments) -> Replied {
+pub fn write(call: &ToolUse<'_>, arguments: Arguments) -> Replied {
     let mut job: Write = parse_arguments(arguments)?;
-    let allowed = call.admit(&mut job.path, Access::Write, Some(&job.content))?;
-    call.change(allowed, &Job::Write(job)).map(Reply::from)
+    job.path = call.resolve(&job.path, Access::Write)?;
+    call.change(Job::Write(job)).map(Reply::from)
 }
 
-pub fn edit(call: &Call<'_>, mut arguments: Arguments) -> Replied {
+pub fn edit(call: &ToolUse<'_>, mut arguments: Arguments) -> Replied {
     #[derive(serde::Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Edits {
@@ -123,41 +91,35 @@ pub fn edit(call: &Call<'_>, mut arguments: Arguments) -> Replied {
         arguments = place;
         arguments.insert("edits".into(), vec![edit].into());
     }
-    let Edits { mut path, edits } = parse_arguments(arguments)?;
+    let Edits { path, edits } = parse_arguments(arguments)?;
     within("the number of edits", edits.len(), MOST_EDITS)?;
-    let shown = |edit: &Replacement| {
-        let every = if edit.replace_all { "every " } else { "" };
-        format!("replace {every}{:?}\nwith {:?}\n", edit.old_string, edit.new_string)
-    };
-    let allowed =
-        call.admit(&mut path, Access::Edit, Some(&String::from_iter(edits.iter().map(shown))))?;
-    call.change(allowed, &Job::Edit(Edit { path, edits })).map(Reply::from)
+    let path = call.resolve(&path, Access::Edit)?;
+    call.change(Job::Edit(Edit { path, edits })).map(Reply::from)
 }
 
-pub fn delete(call: &Call<'_>, arguments: Arguments) -> Replied {
+pub fn delete(call: &ToolUse<'_>, arguments: Arguments) -> Replied {
     let mut job: Delete = parse_arguments(arguments)?;
-    let body = job.recursive.then_some("delete it with all that it holds");
-    let allowed = call.admit(&mut job.path, Access::Delete, body)?;
-    call.change(allowed, &Job::Delete(job)).map(Reply::from)
+    job.path = call.resolve(&job.path, Access::Delete)?;
+    call.change(Job::Delete(job)).map(Reply::from)
 }
 
-pub fn grep(call: &Call<'_>, arguments: Arguments) -> Replied {
+pub fn grep(call: &ToolUse<'_>, arguments: Arguments) -> Replied {
     let mut job: Grep = parse_arguments(arguments)?;
     within("limit", job.limit, MOST_RESULTS)?;
-    let allowed = call.admit(&mut job.path, Access::Search, None)?;
-    call.search(allowed, &Job::Grep(job))
+    job.path = call.resolve(&job.path, Access::Search)?;
+    call.search(Job::Grep(job)).map(Reply::from)
 }
 
-pub fn find(call: &Call<'_>, arguments: Arguments) -> Replied {
+pub fn find(call: &ToolUse<'_>, arguments: Arguments) -> Replied {
     let mut job: Find = parse_arguments(arguments)?;
     within("limit", job.limit, MOST_RESULTS)?;
-    let allowed = call.admit(&mut job.path, Access::Open, None)?;
-    call.search(allowed, &Job::Find(job))
+    job.path = call.resolve(&job.path, Access::Open)?;
+    call.search(Job::Find(job)).map(Reply::from)
 }
 
-pub fn list(call: &Call<'_>, arguments: Arguments) -> Replied {
+pub fn list(call: &ToolUse<'_>, arguments: Arguments) -> Replied {
     let mut job: List = parse_arguments(arguments)?;
     within("limit", job.limit, MOST_RESULTS)?;
-    let allowed = call.admit(&mut job.path, Access::Open, None)?;
-    call.search(allowed, &Job::List(job))
+    job.path = call.resolve(&job.path, Access::Open)?;
+    call.search(Job::List(job)).map(Reply::from)
 }

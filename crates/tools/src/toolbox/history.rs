@@ -7,7 +7,7 @@ use pinfold_policy::Tier;
 use pinfold_policy::text::visible;
 use serde::Deserialize;
 
-use super::{Arguments, Call, Reply, parse_arguments, within};
+use super::{Arguments, Reply, ToolUse, parse_arguments, within};
 use crate::error::ToolError;
 use crate::jobs::{SHOWN_BYTES, number};
 
@@ -31,7 +31,7 @@ struct Read {
     limit: usize,
 }
 
-pub fn search(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn search(call: &ToolUse<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     let Search { query, limit } = parse_arguments(arguments.clone())?;
     let limit = within("limit", limit, MOST_EVENTS)?;
     let filter = Filter { text: query, ..this_run(call, &arguments)? };
@@ -41,7 +41,7 @@ pub fn search(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError>
     Ok(or_nothing(page.entries.iter().map(line).collect()))
 }
 
-pub fn read(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn read(call: &ToolUse<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     let Read { offset, limit } = parse_arguments(arguments.clone())?;
     let mut left = within("limit", limit, MOST_EVENTS)?;
     let filter = Filter { after: offset.saturating_sub(1).into(), ..this_run(call, &arguments)? };
@@ -61,15 +61,17 @@ pub fn read(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
 }
 
 /// Decides the call, and selects what came before it.
-fn this_run(call: &Call<'_>, arguments: &Arguments) -> Result<Filter, ToolError> {
+fn this_run(call: &ToolUse<'_>, arguments: &Arguments) -> Result<Filter, ToolError> {
     let warden = &call.live().warden;
     let before = warden.ledger().head().map_err(unreadable)?.last + 1;
-    call.decide_own(Tier::Passive, "reads this run's record", arguments)?;
-    Ok(Filter {
+    let filter = Filter {
         run: Some(warden.run().unwrap_or_default().into()),
         before: Some(before),
         ..Filter::default()
-    })
+    };
+    let permit =
+        call.permit_as_tool(filter, Tier::Passive, "reads this run's record", arguments.clone())?;
+    Ok(permit.into_parts().0)
 }
 
 fn heading(entry: &Entry) -> String {

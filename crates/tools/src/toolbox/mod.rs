@@ -3,30 +3,29 @@
 mod admin;
 mod files;
 mod history;
+mod permits;
 mod read;
 mod shell;
 mod targets;
 mod web;
 
 use std::io;
-use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use pinfold_ledger::{Event, clipped};
+use pinfold_policy::Origin;
 use pinfold_policy::text::UnknownWord;
-use pinfold_policy::{Action, Allowed, Effect, Kind, Origin, Request, Subject, Tier};
-use pinfold_shell::{Analysis, Context};
 use pinfold_supervisor::{Live, Options};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::error::{SetupError, ToolError};
-use crate::jobs::{Job, SHOWN_BYTES};
+use crate::jobs::SHOWN_BYTES;
 use crate::packages;
 use crate::plain::plain;
 use crate::worker_pool::{Cancel, WorkerPool, with_worker_pool};
+pub(crate) use permits::ToolUse;
 pub(crate) use read::Reading;
 
 /// The tools whose `target` can name another machine.
@@ -181,7 +180,7 @@ impl Toolbox {
         arguments: Arguments,
         cancel: &Cancel,
     ) -> Result<Reply, UnknownWord> {
-        let reply = self.dispatch(&Call { toolbox: self, tool: name, cancel }, arguments);
+        let reply = self.dispatch(&ToolUse { toolbox: self, tool: name, cancel }, arguments);
         reply.map(Reply::fit_to_show).ok_or_else(|| {
             let known = self.definitions();
             UnknownWord::new("tool", name, &Vec::from_iter(known.iter().map(|tool| &*tool.name)))
@@ -194,7 +193,7 @@ impl Toolbox {
 
     fn dispatch(
         &self,
-        call: &Call<'_>,
+        call: &ToolUse<'_>,
         mut arguments: Arguments,
     ) -> Option<Result<Reply, ToolError>> {
         let tool = call.tool;
@@ -233,88 +232,6 @@ impl Toolbox {
         };
         Some(native(call, arguments))
     }
-}
-
-/// One call of one tool.
-#[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
-    pub toolbox: &'a Toolbox,
-    /// The name by which the policy can speak of it.
-    pub tool: &'a str,
-    pub cancel: &'a Cancel,
-}
-
-impl Call<'_> {
-    pub fn live(&self) -> &Live {
-        self.toolbox.live()
-    }
-
-    pub fn decide(
-        &self,
-        cwd: &str,
-        describe: impl Fn(&Context) -> (Request, Analysis),
-    ) -> Result<Allowed, ToolError> {
-        let describe = |context: &Context| through(self.tool, describe(context));
-        Ok(self.live().judge.decide(Path::new(cwd), Duration::MAX, describe)?)
-    }
-
-    /// Decides a call that is neither a command, a file's nor a request to a host.
-    pub fn decide_own(
-        &self,
-        tier: Tier,
-        does: &str,
-        arguments: &Arguments,
-    ) -> Result<Allowed, ToolError> {
-        let mut request = Request::new(Action::ToolCall, self.tool);
-        request.arguments.extend(arguments.clone());
-        let effect = Effect::new(Action::ToolCall, Kind::Tool, tier, "tool.own", does.to_owned());
-        let subject = Subject { tool: Some(self.tool.into()), ..Subject::default() };
-        Ok(self.live().warden.decide(request, &[effect.about(subject)])?)
-    }
-
-    /// Records a refusal that no policy lifts.
-    pub fn refuse(
-        &self,
-        action: Action,
-        target: &str,
-        rule: &'static str,
-        reason: String,
-    ) -> ToolError {
-        let effects = vec![Effect::floor(action, rule, reason.clone())];
-        let decided = self.decide(".", |_| (Request::new(action, target), effects.clone().into()));
-        decided.err().unwrap_or(ToolError::Failed(reason))
-    }
-
-    /// Has a worker carry out what was allowed, and records it if that fails.
-    pub fn perform<T: DeserializeOwned>(
-        &self,
-        allowed: Allowed,
-        job: &Job,
-        limit: Duration,
-    ) -> Result<T, ToolError> {
-        let done = self.toolbox.worker_pool.work(job, limit, self.cancel);
-        done.inspect_err(|error| self.record_failure(&allowed, error))
-    }
-
-    pub fn record_failure(&self, allowed: &Allowed, error: &ToolError) {
-        self.record(allowed, "failed", json!({ "reason": clipped(&error.to_string()) }));
-    }
-
-    /// If the ledger fails now, the call has happened all the same, and the next decision is refused.
-    pub fn record(&self, allowed: &Allowed, verdict: &str, detail: Value) {
-        let Request { action, target, .. } = allowed.request();
-        let summary = clipped(target);
-        let event = Event::new(pinfold_ledger::Kind::Outcome, action.as_str(), summary);
-        let _ = self.live().warden.record(event.verdict(verdict).detail(&detail));
-    }
-}
-
-/// Names the tool through which a request is made, so that the policy can speak of it.
-fn through(tool: &str, (request, mut analysis): (Request, Analysis)) -> (Request, Analysis) {
-    for effect in &mut analysis.effects {
-        effect.subject.tool = Some(tool.into());
-    }
-    (request.with("tool", tool), analysis)
 }
 
 /// Checks a count that the model chose.

@@ -8,8 +8,7 @@ use pinfold_policy::Allowed;
 use pinfold_policy::text::size;
 use pinfold_shell::Access;
 
-use super::files::describe;
-use super::{Arguments, Call, Image, Reply, Toolbox, parse_arguments, within};
+use super::{Arguments, Image, Reply, ToolUse, Toolbox, parse_arguments, within};
 use crate::error::ToolError;
 use crate::jobs::{ImageKind, Job, LARGEST_IMAGE, Read, Shown};
 use crate::worker_pool::{Cancel, Worker};
@@ -29,12 +28,12 @@ impl Reading {
         if tool != "read" || !toolbox.exposes(tool) {
             return None;
         }
-        let job = parse(arguments.clone()).ok()?;
-        let path = toolbox.worker_pool.resolve_at_once(&job.path)?;
-        let (allowed, worker) = toolbox.live().judge.allow_at_once(
-            |context| super::through(tool, describe(&path, Access::Show, None, context)),
-            || toolbox.worker_pool.assign(&Job::Read(Read { path: path.clone(), ..job })).ok(),
-        )?;
+        let mut read = parse(arguments.clone()).ok()?;
+        read.path = toolbox.worker_pool.resolve_at_once(&read.path)?;
+        let job = Job::Read(read);
+        let description = ToolUse { toolbox, tool, cancel: &Cancel::default() }.describe(&job);
+        let start = || toolbox.worker_pool.assign(&job).ok();
+        let (allowed, worker) = toolbox.live().warden.allow_at_once(description, start)?;
         Some(Self { allowed, worker })
     }
 
@@ -45,17 +44,17 @@ impl Reading {
 
     pub fn finish(self, toolbox: &Toolbox, cancel: &Cancel) -> Reply {
         let shown = toolbox.worker_pool.collect(self.worker, Duration::ZERO, cancel);
-        let call = Call { toolbox, tool: "read", cancel };
+        let call = ToolUse { toolbox, tool: "read", cancel };
         Reply::fit_to_show(
             shown.inspect_err(|error| call.record_failure(&self.allowed, error)).and_then(reply),
         )
     }
 }
 
-pub fn read(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn read(call: &ToolUse<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     let mut job = parse(arguments)?;
-    let allowed = call.admit(&mut job.path, Access::Show, None)?;
-    reply(call.perform(allowed, &Job::Read(job), Duration::ZERO)?)
+    job.path = call.resolve(&job.path, Access::Show)?;
+    reply(call.perform(call.permit(Job::Read(job))?, Duration::ZERO)?)
 }
 
 fn parse(arguments: Arguments) -> Result<Read, ToolError> {

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use pinfold_policy::Tier;
 use pinfold_policy::text::counted;
-use pinfold_policy::{Action, Tier};
-use pinfold_shell::{Access, analyse_command};
+use pinfold_shell::Access;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Arguments, Call, Reply, parse_arguments, seconds, time_limit};
+use super::{Arguments, Reply, ToolUse, parse_arguments, seconds, time_limit};
 use crate::error::ToolError;
 use crate::jobs::{End, Job, Ran};
 
@@ -36,7 +36,7 @@ struct Wait {
     max_seconds: Option<f64>,
 }
 
-pub fn bash(call: &Call<'_>, mut arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn bash(call: &ToolUse<'_>, mut arguments: Arguments) -> Result<Reply, ToolError> {
     // Models add one out of habit.
     arguments.remove("description");
     let Bash { command, cwd, timeout_seconds } = parse_arguments(arguments)?;
@@ -44,7 +44,7 @@ pub fn bash(call: &Call<'_>, mut arguments: Arguments) -> Result<Reply, ToolErro
     Ok(reply(run(call, &command, cwd.as_deref(), limit)?, limit))
 }
 
-pub fn wait(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn wait(call: &ToolUse<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
     let wait: Wait = parse_arguments(arguments.clone())?;
     let pause = seconds("seconds", wait.seconds, LONGEST_PAUSE)?;
     let limit = time_limit(wait.timeout_seconds)?;
@@ -59,14 +59,14 @@ pub fn wait(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
         _ => None,
     };
     problem.map_or(Ok(()), |problem| Err(ToolError::Arguments(problem.into())))?;
-    call.decide_own(Tier::Passive, "waits", &arguments)?;
+    let (pause, _) = call.permit_as_tool(pause, Tier::Passive, "waits", arguments)?.into_parts();
     let started = Instant::now();
     let mut tries = 0;
     loop {
         call.cancel.sleep(pause)?;
         let Some(command) = &wait.command else { return Ok(format!("Waited {pause:?}.").into()) };
         // What the policy says of `bash` holds here too.
-        let ran = run(&Call { tool: "bash", ..*call }, command, wait.cwd.as_deref(), limit)?;
+        let ran = run(&ToolUse { tool: "bash", ..*call }, command, wait.cwd.as_deref(), limit)?;
         tries += 1;
         let has_come = match &wait.until {
             Some(text) => ran.stdout.contains(text) || ran.stderr.contains(text),
@@ -89,25 +89,18 @@ pub fn wait(call: &Call<'_>, arguments: Arguments) -> Result<Reply, ToolError> {
 }
 
 fn run(
-    call: &Call<'_>,
+    call: &ToolUse<'_>,
     command: &str,
     cwd: Option<&str>,
     limit: Duration,
 ) -> Result<Ran, ToolError> {
     let directory = cwd.map(|cwd| call.resolve(cwd, Access::Open)).transpose()?;
-    let allowed = call.decide(directory.as_deref().unwrap_or("."), |context| {
-        (context.request(Action::ShellExec, command), analyse_command(command, context))
-    })?;
-    let worker_pool = &call.toolbox.worker_pool;
-    let job = Job::Run { command: command.into(), directory, limit };
-    let ran = call.cancel.check().and_then(|()| {
-        let worker = worker_pool.assign(&job)?;
-        let ran: Ran = worker.answer(Some(limit), call.cancel)?;
-        if !ran.left_running {
-            worker_pool.release(worker, call.cancel);
-        }
-        Ok(ran)
-    });
+    let permit = call.permit(Job::Run { command: command.into(), directory, limit })?;
+    let (worker, allowed) = call.start(permit)?;
+    let ran = worker.answer::<Ran>(Some(limit), call.cancel);
+    if ran.as_ref().is_ok_and(|ran| !ran.left_running) {
+        call.toolbox.worker_pool.release(worker, call.cancel);
+    }
     match &ran {
         Ok(Ran { end, .. }) => {
             let verdict = match end {

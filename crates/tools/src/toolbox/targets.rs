@@ -7,7 +7,7 @@ use pinfold_policy::{Action, Allowed, Effect, Kind, Request, Subject, Tier};
 use pinfold_supervisor::{Live, hub, sibling};
 use serde_json::Value;
 
-use super::{Arguments, Call, Image, Reply, Toolbox};
+use super::{Arguments, Image, Reply, ToolUse, Toolbox};
 use crate::ToolError;
 
 impl Toolbox {
@@ -18,7 +18,7 @@ impl Toolbox {
     }
 }
 
-pub fn call(call: &Call<'_>, target: &str, arguments: Arguments) -> Result<Reply, ToolError> {
+pub fn call(call: &ToolUse<'_>, target: &str, arguments: Arguments) -> Result<Reply, ToolError> {
     let tool = call.tool;
     let live = call.live();
     let name = format!("{target}/{tool}");

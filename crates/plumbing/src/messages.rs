@@ -1,12 +1,15 @@
-//! Pinfold's own words and its debug log, which go to stderr, and its short questions at the terminal.
+//! Pinfold's own words, which go to stderr, and its short questions at the terminal.
 
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
-use pinfold_policy::text::{visible, visible_lines};
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
 use rustix::termios::{OutputModes, tcgetattr};
+
+use crate::visible_lines;
 
 /// Prints a message under Pinfold's name. Whatever it quotes stays text.
 pub fn say(message: impl Display) {
@@ -14,28 +17,8 @@ pub fn say(message: impl Display) {
     let _ = io::stderr().write_all(with_line_ends_for(io::stderr(), text).as_bytes());
 }
 
-/// Starts the debug log if `PINFOLD_LOG` asks for it. Call it before a sandbox is begun, so that init logs too.
-pub fn start_log() {
-    let Some(level) = std::env::var_os("PINFOLD_LOG").filter(|level| !level.is_empty()) else {
-        return;
-    };
-    if level != "debug" {
-        return say("PINFOLD_LOG has no effect; its one value is `debug`");
-    }
-    match io::stderr().as_fd().try_clone_to_owned() {
-        Ok(output) => pinfold_plumbing::log::start(output.into(), log_line),
-        Err(error) => say(format_args!("cannot start the debug log: {error}")),
-    }
-}
-
-fn log_line(output: &File, module: &str, message: &str) -> String {
-    let part = module.split("::").next().unwrap_or(module).trim_start_matches("pinfold_");
-    let message = pinfold_vault::redact(message);
-    with_line_ends_for(output, format!("pinfold: debug: {part}: {}\n", visible(&message)))
-}
-
-/// A raw terminal does not go back to the margin by itself.
-fn with_line_ends_for(output: impl AsFd, text: String) -> String {
+/// The text with the line ends that `output` needs: a raw terminal does not go back to the margin by itself.
+pub fn with_line_ends_for(output: impl AsFd, text: String) -> String {
     let is_raw =
         tcgetattr(output).is_ok_and(|settings| !settings.output_modes.contains(OutputModes::OPOST));
     if is_raw { text.replace('\n', "\r\n") } else { text }
@@ -60,4 +43,18 @@ pub fn confirm(question: &str) -> io::Result<bool> {
 /// Whether output to this stream may be coloured.
 pub fn has_colour(stream: &impl io::IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Writes all of `bytes`, even if another program has left the terminal non-blocking.
+pub fn write_to_terminal(tty: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(tty, bytes) {
+            Ok(written) => bytes = bytes.get(written..).unwrap_or_default(),
+            Err(Errno::AGAIN | Errno::INTR) => {
+                let _ = rustix::event::poll(&mut [PollFd::new(&tty, PollFlags::OUT)], None);
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
 }

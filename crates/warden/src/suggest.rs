@@ -6,7 +6,7 @@ use pinfold_ledger::{Error, Filter, Kind, Ledger};
 use pinfold_policy::{Action, Rule, Selector};
 use serde::{Deserialize, Serialize};
 
-use super::summary::brief;
+use crate::summary::brief;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Suggestion {

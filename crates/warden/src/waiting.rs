@@ -1,4 +1,4 @@
-//! Held requests. Each open ask has one thread, which sleeps until its bell rings, a key is pressed
+//! Held requests. Each open ask has one thread, which sleeps until it is woken, a key is pressed
 //! or its time is up. Identical requests share it.
 
 use std::{
@@ -11,15 +11,18 @@ use std::{
 };
 
 use pinfold_ledger::{Approver, Error, STANDING, Wakeup};
-use pinfold_policy::{Effect, Ruling, decide};
+use pinfold_plumbing::lock;
+use pinfold_plumbing::messages::say;
+use pinfold_policy::Effect;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{
-    Ask, Prompt, Shared, Warden,
+use crate::{
+    Ask, Prompt, Warden,
     asking::WaitingRequest,
     dialogue::{Dialogue, Reply},
-    lock, notify,
+    notify,
     summary::brief,
+    warden::Shared,
 };
 
 /// After "later", no question comes for this long, so that an agent cannot keep the terminal.
@@ -32,9 +35,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 type Waker = Box<dyn Send>;
 
 #[derive(Default)]
-pub(super) struct WaitingList {
+pub(crate) struct WaitingList {
     wakers: HashMap<String, Vec<Waker>>,
-    /// The bells of the threads, oldest first. The first has the terminal.
+    /// What wakes each thread, oldest first. The first has the terminal.
     queue: VecDeque<Arc<Wakeup>>,
     threads: Vec<JoinHandle<()>>,
     hushed: Option<Instant>,
@@ -61,7 +64,7 @@ impl WaitingList {
 
 impl Warden {
     /// Keeps `waker` until the ask is answered or parked. Whatever fails here drops it at once.
-    pub(super) fn hold(&self, held: &WaitingRequest, effects: &[Effect], waker: Waker) {
+    pub(crate) fn hold(&self, held: &WaitingRequest, effects: &[Effect], waker: Waker) {
         let mut room = lock(&self.0.room);
         if let Some(wakers) = room.wakers.get_mut(&held.id) {
             return wakers.push(waker);
@@ -85,7 +88,7 @@ impl Warden {
     }
 
     /// Tells the desktop of a new ask, if there is a desktop.
-    pub(super) fn notify(&self, ask: &pinfold_ledger::Ask) {
+    pub(crate) fn notify(&self, ask: &pinfold_ledger::Ask) {
         let mut room = lock(&self.0.room);
         if room.notified.is_some_and(|at| at.elapsed() < NOTIFICATION_INTERVAL) {
             return;
@@ -99,7 +102,7 @@ impl Warden {
     }
 
     /// Until the guard is dropped, questions may take the terminal. After that they are parked.
-    pub(crate) fn share_terminal(&self) -> impl Drop {
+    pub fn share_terminal(&self) -> impl Drop {
         struct Sharing<'a>(&'a Warden);
         impl Drop for Sharing<'_> {
             fn drop(&mut self) {
@@ -112,7 +115,7 @@ impl Warden {
     }
 
     /// Sends every held request away, and returns once the terminal has been given back.
-    pub(super) fn empty_room(&self) {
+    pub(crate) fn empty_room(&self) {
         let threads = {
             let mut room = lock(&self.0.room);
             room.closed = true;
@@ -186,15 +189,14 @@ impl Case {
 
     /// The ask, unless there is no more reason to wait for it.
     fn still_open(&self) -> Result<Option<pinfold_ledger::Ask>, Error> {
-        let Shared { policy, ledger, asker, room, .. } = &*self.warden.0;
+        let Shared { ledger, room, .. } = &*self.warden.0;
         self.wakeup.clear();
         let ask = ledger.find_ask(&self.id)?;
         if !ask.state.is_open() || Instant::now() >= self.deadline || lock(room).sends_away() {
             return Ok(None);
         }
-        let grants = ledger.standing(asker, &ask.question, &self.effects)?;
-        let request = ask.question.request.clone();
-        Ok(matches!(decide(policy, request, &self.effects, &grants), Ruling::Ask(_)).then_some(ask))
+        let is_granted = self.warden.grants_cover(&ask.question, &self.effects)?;
+        Ok(if is_granted { None } else { Some(ask) })
     }
 
     /// Sleeps until `until`, a ring or a key, and says whether there is a key to read.
@@ -262,9 +264,5 @@ impl Case {
 fn announce(ask: &pinfold_ledger::Ask) {
     let request = &ask.question.request;
     let id = &ask.id;
-    crate::say(format!(
-        "{} {} waits for `pinfold approve {id}`",
-        request.action,
-        brief(&request.target)
-    ));
+    say(format!("{} {} waits for `pinfold approve {id}`", request.action, brief(&request.target)));
 }

@@ -1,12 +1,15 @@
 //! Receipts and grants as the warden uses them.
 
-use std::{sync::Barrier, thread, time::Instant};
+use std::sync::{Arc, Barrier};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use pinfold_ledger::{ApprovalError, Approver, Choice, Filter, STANDING, State};
-use pinfold_policy::{Action, Kind, Subject, Tier};
+use pinfold_ledger::{ApprovalError, Approver, Choice, Error, Filter, Ledger, STANDING, State};
+use pinfold_plumbing::lock;
+use pinfold_policy::{Action, Allowed, Effect, Kind, Refusal, Request, Subject, Tier};
 use tempfile::TempDir;
 
-use super::*;
+use crate::*;
 
 struct Fixture {
     home: TempDir,
@@ -255,7 +258,7 @@ fn a_host_that_is_refused_once_resolved_was_not_reached() {
 }
 
 #[test]
-fn closing_parks_what_is_held_and_a_flood_of_asks_is_cut_off() {
+fn closing_parks_what_is_held() {
     let fixture = Fixture::new();
     let warden = fixture.warden("1", "/a", Ask::Wait);
     thread::scope(|scope| {
@@ -265,7 +268,11 @@ fn closing_parks_what_is_held_and_a_flood_of_asks_is_cut_off() {
         assert_eq!(held.join().unwrap(), PARKED);
     });
     assert_eq!(fixture.only_ask().state, State::Parked);
+}
 
+#[test]
+fn a_flood_of_asks_is_cut_off() {
+    let fixture = Fixture::new();
     let flood = fixture.warden("2", "/a", Ask::Never);
     let rules: Vec<_> = (0..101).map(|n| connect(&flood, &format!("h{n}.test"), None)).collect();
     assert_eq!(rules[99..], [PARKED, "approval.unavailable"]);

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use pinfold_admin::Pending;
 use pinfold_ledger::{Ask, Error};
 use pinfold_policy::{
     Action, Effect, Kind, Refusal, Request,
     text::{counted, visible},
 };
 
-use super::traffic::Traffic;
+use crate::traffic::Traffic;
 
 /// Bounds on what an agent can make the supervisor keep. The ledger has it all.
 const MOST_HOSTS: usize = 4096;
@@ -17,11 +16,12 @@ const MOST_SETBACKS: usize = 256;
 const MOST_LINES: usize = 8;
 const BRIEF_CHARS: usize = 100;
 
+/// What became of a run's requests.
 #[derive(Debug, Default)]
 pub struct Summary {
     /// Connections that were allowed, less those that then failed, by `host:port`.
     connections: HashMap<String, Connections>,
-    pub(super) traffic: Traffic,
+    pub(crate) traffic: Traffic,
     refused: Vec<Refusals>,
     failed: Vec<Refusals>,
     /// The ids of the run's open asks, with what each is about.
@@ -74,7 +74,7 @@ fn advice(remedy: Option<&str>, reason: &str) -> String {
         |text: &str| visible(&text.chars().take(3 * BRIEF_CHARS).collect::<String>()).into_owned();
     match remedy {
         Some(flag) if flag.starts_with("--") => format!("allow it with {}", shown(flag)),
-        Some(rule) if rule.starts_with('{') => {
+        Some(yaml) if yaml.starts_with('{') => {
             "`pinfold policy suggest` prints a rule for it".into()
         }
         Some(other) => format!("to allow it, {}", shown(other)),
@@ -83,7 +83,7 @@ fn advice(remedy: Option<&str>, reason: &str) -> String {
 }
 
 impl Summary {
-    pub(super) fn count(&mut self, request: &Request, effects: &[Effect], is_allowed: bool) {
+    pub(crate) fn count(&mut self, request: &Request, effects: &[Effect], is_allowed: bool) {
         if is_allowed {
             self.traffic.note(request);
         }
@@ -104,7 +104,7 @@ impl Summary {
         }
     }
 
-    pub(super) fn refused(&mut self, Refusal { request, explanation }: &Refusal) {
+    pub(crate) fn refused(&mut self, Refusal { request, explanation }: &Refusal) {
         note(
             &mut self.refused,
             request,
@@ -112,7 +112,7 @@ impl Summary {
         );
     }
 
-    pub(super) fn failed(&mut self, request: &Request, why: &str) {
+    pub(crate) fn failed(&mut self, request: &Request, why: &str) {
         if let Some(Connections { public, private }) = self.connections.get_mut(&request.target) {
             let count = if *private > 0 { private } else { public };
             *count = count.saturating_sub(1);
@@ -120,12 +120,12 @@ impl Summary {
         note(&mut self.failed, request, advice(None, why));
     }
 
-    pub(super) fn open<'a>(&mut self, asks: impl Iterator<Item = &'a Ask>) {
+    pub(crate) fn open<'a>(&mut self, asks: impl Iterator<Item = &'a Ask>) {
         self.open = asks.map(|ask| (ask.id.clone(), describe(&ask.question.request))).collect();
     }
 
     /// Says whether it is new.
-    pub(super) fn root_action(&mut self, id: &str, what: &str) -> bool {
+    pub(crate) fn root_action(&mut self, id: &str, what: &str) -> bool {
         let is_new = self.root_actions.iter().all(|(known, _)| known != id);
         if is_new && self.root_actions.len() < MOST_SETBACKS {
             self.root_actions.push((id.into(), brief(what)));
@@ -133,16 +133,16 @@ impl Summary {
         is_new
     }
 
-    /// The daemon is asked only if the run has asked it for something.
-    pub(super) fn keep_root_actions_among(&mut self, waiting: impl FnOnce() -> Vec<Pending>) {
+    /// Leaves out the root actions whose ids are not `waiting`, which is called only if the run asked for one.
+    pub fn keep_root_actions_among(&mut self, waiting: impl FnOnce() -> Vec<String>) {
         if !self.root_actions.is_empty() {
             let waiting = waiting();
-            self.root_actions.retain(|(id, _)| waiting.iter().any(|pending| pending.id == *id));
+            self.root_actions.retain(|(id, _)| waiting.contains(id));
         }
     }
 
     /// Keeps the first failure of the ledger, which is likely the cause of the rest.
-    pub(super) fn trouble(&mut self, error: Option<Error>) {
+    pub(crate) fn trouble(&mut self, error: Option<Error>) {
         self.trouble = self.trouble.take().or(error);
     }
 

@@ -10,7 +10,7 @@ const SERVICE: &str = "org.freedesktop.Notifications";
 const OBJECT: &str = "/org/freedesktop/Notifications";
 
 /// Does nothing where there is no desktop.
-pub(super) fn send(title: &str, body: &str) {
+pub(crate) fn send(title: &str, body: &str) {
     let Some(mut bus) = Bus::session_within(TIMEOUT) else { return };
     // Notification servers read the body as markup.
     let body = body.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

@@ -8,7 +8,7 @@ use pinfold_policy::{Action, Request};
 const MOST: usize = 1000;
 
 #[derive(Debug, Default)]
-pub(super) struct Traffic {
+pub(crate) struct Traffic {
     pub has_any: bool,
     pushed: BTreeSet<String>,
     /// The hosts that were sent a request, other than git's own, that may change something.

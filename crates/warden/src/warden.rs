@@ -1,17 +1,5 @@
-//! The one place where a request from any surface is decided, recorded and, if it is an ask, put to
-//! a person. Nothing is allowed that is not in the ledger first.
-
-mod asking;
-mod dialogue;
-mod events;
-mod notify;
-pub mod screen;
-pub mod suggest;
-mod summary;
-#[cfg(test)]
-mod tests;
-mod traffic;
-mod waiting;
+//! The loop that every request goes through: decide, ask a person if need be, and record.
+//! Nothing is allowed that is not in the ledger first.
 
 use std::{
     io,
@@ -26,10 +14,10 @@ use pinfold_plumbing::lock;
 use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, Tier, decide};
 use serde_json::json;
 
-use asking::{Memory, WaitingRequest};
-use events::Judged;
-pub use summary::{Summary, brief};
-use waiting::WaitingList;
+use crate::asking::{Memory, WaitingRequest};
+use crate::events::{self, Judged};
+use crate::waiting::WaitingList;
+use crate::{Client, Description, Summary};
 
 /// Lends the run's terminal for a question.
 pub trait Prompt: Send + Sync {
@@ -53,43 +41,82 @@ pub enum Ask {
 pub struct WardenOptions {
     /// `None` for an agent's hook on a bare host.
     pub run: Option<String>,
+    /// An approval is good only here.
     pub workspace: PathBuf,
+    /// What happens to a question.
     pub ask: Ask,
 }
 
+/// Decides, asks and records for one run, one hook or one client. Its clones share all that it remembers.
 #[derive(Clone)]
-pub struct Warden(Arc<Shared>);
+pub struct Warden(pub(crate) Arc<Shared>);
 
-struct Shared {
-    policy: Arc<Policy>,
-    ledger: Arc<Ledger>,
-    asker: Asker,
-    ask: Ask,
-    memory: Mutex<Memory>,
-    room: Mutex<WaitingList>,
-    summary: Mutex<Summary>,
+pub(crate) struct Shared {
+    pub policy: Arc<Policy>,
+    pub ledger: Arc<Ledger>,
+    pub asker: Asker,
+    pub ask: Ask,
+    pub client: Option<Client>,
+    pub memory: Mutex<Memory>,
+    pub room: Mutex<WaitingList>,
+    pub summary: Mutex<Summary>,
 }
 
 /// How far a request gets without waiting.
-enum Step {
+pub(crate) enum Step {
     Judged(Judged),
     Waiting(WaitingRequest),
 }
 
+/// A verdict on its way into the ledger. `None` for a client's call that is not recorded.
+type Queued = Option<Result<Ticket, Error>>;
+
 impl Warden {
+    /// For the requests of an agent in a workspace.
     pub fn new(policy: Arc<Policy>, ledger: Arc<Ledger>, options: WardenOptions) -> Self {
         let asker =
             Asker { run: options.run, workspace: options.workspace.to_string_lossy().into() };
-        let (memory, room, summary) = Default::default();
-        Self(Arc::new(Shared { policy, ledger, asker, ask: options.ask, memory, room, summary }))
+        Self::with(policy, ledger, asker, options.ask, None)
     }
 
+    /// For one call to a daemon.
+    pub fn for_client(policy: Arc<Policy>, ledger: Arc<Ledger>, client: Client) -> Self {
+        let asker = Asker { run: None, workspace: client.scope.clone() };
+        Self::with(policy, ledger, asker, Ask::Never, Some(client))
+    }
+
+    fn with(
+        policy: Arc<Policy>,
+        ledger: Arc<Ledger>,
+        asker: Asker,
+        ask: Ask,
+        client: Option<Client>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            policy,
+            ledger,
+            asker,
+            ask,
+            client,
+            memory: Mutex::default(),
+            room: Mutex::default(),
+            summary: Mutex::default(),
+        }))
+    }
+
+    /// What it decides by.
     pub fn policy(&self) -> &Policy {
         &self.0.policy
     }
 
-    pub fn ledger(&self) -> &Ledger {
+    /// What it records in.
+    pub fn ledger(&self) -> &Arc<Ledger> {
         &self.0.ledger
+    }
+
+    /// The workspace, as the ledger names it.
+    pub fn workspace(&self) -> &str {
+        &self.0.asker.workspace
     }
 
     /// The id of the run, if it stands in one.
@@ -118,29 +145,40 @@ impl Warden {
                 self.resume(held, effects)
             }
         };
-        let ticket = self.enqueue(&judged);
-        self.conclude(judged, effects, ticket)
+        self.finish(judged, effects)
+    }
+
+    /// The question that the policy alone has about a request, if it has one. Only a denial is recorded.
+    pub fn question(&self, description: &Description) -> Result<Option<Question>, Refusal> {
+        let effects = &description.effects;
+        match description.check(&self.0.policy) {
+            Ruling::Allow(_) => Ok(None),
+            Ruling::Ask(question) => Ok(Some(question)),
+            Ruling::Deny(refusal) => {
+                self.finish(Judged::denied(refusal, effects), effects).map(|_| None)
+            }
+        }
     }
 
     /// Allows a read that the policy alone allows, and waits for nobody. On `None`, nothing was recorded.
     ///
     /// `meanwhile` starts the reading, which then overlaps with the record. What it returns is given up only once
     /// the record is made, so nothing is shown that is not in the ledger.
-    pub(crate) fn allow_at_once<T>(
+    pub fn allow_at_once<T>(
         &self,
-        request: Request,
-        effects: &[Effect],
+        description: Description,
         meanwhile: impl FnOnce() -> Option<T>,
     ) -> Option<(Allowed, T)> {
+        let Description { request, effects, .. } = description;
         if effects.iter().any(|effect| effect.tier != Tier::Passive) {
             return None;
         }
-        let Ruling::Allow(allowed) = decide(&self.0.policy, request, effects, &[]) else {
+        let Ruling::Allow(allowed) = decide(&self.0.policy, request, &effects, &[]) else {
             return None;
         };
         let started = meanwhile()?;
-        self.0.ledger.append(self.0.asker.stamp(events::allowed(&allowed))).ok()?;
-        lock(&self.0.summary).count(allowed.request(), effects, true);
+        self.0.ledger.append(self.stamp(events::allowed(&allowed))).ok()?;
+        lock(&self.0.summary).count(allowed.request(), &effects, true);
         Some((allowed, started))
     }
 
@@ -160,11 +198,13 @@ impl Warden {
                 self.resume(held, effects)
             }
         };
-        let ticket = self.enqueue(&judged);
+        let queued = self.enqueue(&judged);
         // Every other task that is ready queues its event meanwhile, and one commit takes them all.
         // That commit runs right here, since it costs less than waking another thread would.
-        tokio::task::yield_now().await;
-        self.conclude(judged, effects, ticket)
+        if queued.is_some() {
+            tokio::task::yield_now().await;
+        }
+        self.conclude(judged, effects, queued)
     }
 
     /// Decides and records a request, but hands a question back, for an agent that has a prompt of
@@ -177,8 +217,7 @@ impl Warden {
                 Err(error) => events::unrecorded(question.unanswered(), &error).into(),
             },
         };
-        let ticket = self.enqueue(&judged);
-        self.conclude(judged, effects, ticket).map_or_else(Ruling::Deny, Ruling::Allow)
+        self.finish(judged, effects).map_or_else(Ruling::Deny, Ruling::Allow)
     }
 
     /// Records that an allowed request came to nothing.
@@ -189,21 +228,21 @@ impl Warden {
         summary.trouble(recorded.err());
     }
 
-    pub(crate) fn has_reached_a_host(&self) -> bool {
+    /// Whether any connection or request has been allowed.
+    pub fn has_reached_a_host(&self) -> bool {
         lock(&self.0.summary).traffic.has_any
     }
 
     /// The commits that the run has pushed anywhere. `None` if it may have changed a repository in another way.
-    pub(crate) fn commits_pushed(&self, repository_url: &str) -> Option<Vec<String>> {
+    pub fn commits_pushed(&self, repository_url: &str) -> Option<Vec<String>> {
         lock(&self.0.summary).traffic.commits_pushed(repository_url)
     }
 
     /// Notes a root action of this run's that the admin daemon holds for approval.
-    pub(crate) fn awaits_root_approval(&self, pending: &pinfold_admin::Pending) {
-        let what = &pending.preview.invocation;
-        if lock(&self.0.summary).root_action(&pending.id, &what.to_string()) {
-            let event = Event::new(Kind::Decision, what.dotted(), events::kept(&what.to_string()));
-            let recorded = self.record(event.verdict("ask").detail(&json!({ "ask": pending.id })));
+    pub fn awaits_root_approval(&self, id: &str, action: &str, what: &str) {
+        if lock(&self.0.summary).root_action(id, what) {
+            let event = Event::new(Kind::Decision, action, events::kept(what));
+            let recorded = self.record(event.verdict("ask").detail(&json!({ "ask": id })));
             lock(&self.0.summary).trouble(recorded.err());
         }
     }
@@ -211,7 +250,7 @@ impl Warden {
     /// Records any other event as part of this run.
     pub fn record(&self, event: Event) -> Result<u64, Error> {
         let summary = pinfold_vault::redact(&event.summary).into();
-        self.0.ledger.append(self.0.asker.stamp(Event { summary, ..event }))
+        self.0.ledger.append(self.stamp(Event { summary, ..event }))
     }
 
     /// Parks what is still open, ends the grants made for this run, and sums up.
@@ -225,7 +264,6 @@ impl Warden {
                 Err(error) => summary.trouble(Some(error)),
             }
         }
-        summary.keep_root_actions_among(crate::admin::waiting);
         summary.trouble(ledger.apply_retention().err());
         summary
     }
@@ -250,17 +288,33 @@ impl Warden {
         }
     }
 
-    fn enqueue(&self, judged: &Judged) -> Result<Ticket, Error> {
-        self.0.ledger.enqueue(self.0.asker.stamp(judged.event()))
+    /// Says in an event whose it is.
+    pub(crate) fn stamp(&self, event: Event) -> Event {
+        match &self.0.client {
+            Some(Client { heading: Some(heading), .. }) => heading.stamp(event),
+            _ => self.0.asker.stamp(event),
+        }
+    }
+
+    fn finish(&self, judged: Judged, effects: &[Effect]) -> Result<Allowed, Refusal> {
+        let queued = self.enqueue(&judged);
+        self.conclude(judged, effects, queued)
+    }
+
+    fn enqueue(&self, judged: &Judged) -> Queued {
+        match &self.0.client {
+            Some(Client { heading: None, .. }) => None,
+            _ => Some(self.0.ledger.enqueue(self.stamp(judged.event()))),
+        }
     }
 
     fn conclude(
         &self,
         judged: Judged,
         effects: &[Effect],
-        ticket: Result<Ticket, Error>,
+        queued: Queued,
     ) -> Result<Allowed, Refusal> {
-        let recorded = ticket.and_then(|ticket| self.0.ledger.commit(ticket));
+        let recorded = queued.map(|ticket| self.0.ledger.commit(ticket?)).transpose();
         // A hook on a bare host has no end of a run to do this at.
         if self.0.asker.run.is_none() {
             let _ = self.0.ledger.apply_retention();

@@ -3,11 +3,14 @@
 use std::time::{Duration, Instant};
 
 use pinfold_ledger::{ApprovalError, Covers, Error, Hash, State};
+use pinfold_plumbing::lock;
 use pinfold_policy::{
-    Allowed, Approval, Effect, Matcher, Question, Request, Ruling, Selector, decide,
+    Allowed, Approval, Effect, Matcher, Question, Request, RuleId, Ruling, Selector, decide,
 };
 
-use super::{Ask, Shared, Step, Warden, events, events::Judged, lock};
+use crate::events::{self, Judged};
+use crate::warden::{Shared, Step};
+use crate::{Ask, Description, Warden};
 
 /// A request that nobody answered is not held again this soon, or each retry would stall the agent.
 const RESPITE: Duration = Duration::from_secs(600);
@@ -15,7 +18,7 @@ const RESPITE: Duration = Duration::from_secs(600);
 const RESOLVING: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(super) struct Memory {
+pub(crate) struct Memory {
     pub has_asked: bool,
     /// Questions that were parked after a wait, by fingerprint.
     parked: Vec<(Hash, Instant)>,
@@ -24,7 +27,7 @@ pub(super) struct Memory {
 }
 
 /// A request that waits for the answer to the ask `id`.
-pub(super) struct WaitingRequest {
+pub(crate) struct WaitingRequest {
     pub id: String,
     pub question: Question,
     pub timeout: Duration,
@@ -32,12 +35,12 @@ pub(super) struct WaitingRequest {
 
 impl Warden {
     /// Whether a question would reach a person now.
-    pub(crate) fn can_ask(&self) -> bool {
+    pub fn can_ask(&self) -> bool {
         !matches!(self.0.ask, Ask::Never)
     }
 
     /// Whether a request would pass unasked. Nothing is spent or recorded, so this allows nothing.
-    pub(crate) fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
+    pub fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
         let Shared { policy, ledger, asker, .. } = &*self.0;
         match decide(policy, request.clone(), effects, &[]) {
             Ruling::Ask(question) => {
@@ -51,19 +54,54 @@ impl Warden {
     }
 
     /// What this workspace's lasting grants select. They are not verified, so this allows nothing.
-    pub(crate) fn granted(&self) -> Vec<Selector> {
-        let grants = self.0.ledger.grants().unwrap_or_default().into_iter();
-        let own =
-            grants.filter(|grant| grant.workspace == self.0.asker.workspace && grant.run.is_none());
-        own.flat_map(|grant| match grant.covers {
+    pub fn granted(&self) -> Vec<Selector> {
+        let grants = self.0.ledger.grants_in(&self.0.asker.workspace).unwrap_or_default();
+        let lasting = grants.into_iter().filter(|grant| grant.run.is_none());
+        let selectors = lasting.flat_map(|grant| match grant.covers {
             Covers::Matching { selectors, .. } => selectors,
-            Covers::Exactly { .. } => Vec::new(),
-        })
-        .collect()
+            _ => Vec::new(),
+        });
+        selectors.collect()
+    }
+
+    /// Whether the policy would ask, and a signed grant answers. Nothing is spent or recorded.
+    pub fn is_granted(&self, description: &Description) -> Result<bool, Error> {
+        match description.check(&self.0.policy) {
+            Ruling::Ask(question) => self.grants_cover(&question, &description.effects),
+            _ => Ok(false),
+        }
+    }
+
+    pub(crate) fn grants_cover(
+        &self,
+        question: &Question,
+        effects: &[Effect],
+    ) -> Result<bool, Error> {
+        let Shared { policy, ledger, asker, .. } = &*self.0;
+        let grants = ledger.standing(asker, question, effects)?;
+        Ok(matches!(decide(policy, question.request.clone(), effects, &grants), Ruling::Allow(_)))
+    }
+
+    /// Stores a question before its request is made, or finds the ask that is open or approved. Nothing is spent.
+    pub fn ask_ahead(&self, question: &Question) -> Result<pinfold_ledger::Ask, Error> {
+        match self.0.ledger.receipts(&self.0.asker, question)?.pop() {
+            Some(approved) => Ok(approved),
+            None => self.store(question, Duration::ZERO).map(|(ask, _)| ask),
+        }
+    }
+
+    /// Also says whether the ask is new.
+    fn store(
+        &self,
+        question: &Question,
+        wait: Duration,
+    ) -> Result<(pinfold_ledger::Ask, bool), Error> {
+        let announce = |id: &str| self.stamp(events::asked(question, Some(id)));
+        self.0.ledger.ask(&self.0.asker, question, wait, announce)
     }
 
     /// Allows a question by a receipt or by standing grants, if there are any.
-    pub(super) fn redeem(
+    pub(crate) fn redeem(
         &self,
         question: &Question,
         effects: &[Effect],
@@ -71,6 +109,7 @@ impl Warden {
         let Shared { policy, ledger, asker, .. } = &*self.0;
         let approvals = match self.claim(question)? {
             Some(id) => vec![Approval { id, matcher: Matcher::Request(question.request.hash()) }],
+            None if self.0.client.is_some() => Vec::new(),
             None => ledger.standing(asker, question, effects)?,
         };
         if approvals.is_empty() {
@@ -113,8 +152,13 @@ impl Warden {
     }
 
     /// Stores the question, and says whether its request is to be held for the answer.
-    pub(super) fn put(&self, question: Question, timeout: Duration) -> Step {
-        let Shared { ledger, asker, ask: mode, memory, .. } = &*self.0;
+    pub(crate) fn put(&self, question: Question, timeout: Duration) -> Step {
+        let Shared { asker, ask: mode, memory, client, .. } = &*self.0;
+        if client.is_some() {
+            let rule = RuleId::StaleApproval.as_str();
+            let why = format!("{rule}: its approval has been used, or was never given");
+            return Step::Judged(Judged::unanswered(question, rule, &why, None));
+        }
         let fingerprint = asker.fingerprint(&question);
         let was_parked = {
             let mut memory = lock(memory);
@@ -124,8 +168,7 @@ impl Warden {
         };
         let timeout =
             if was_parked || matches!(mode, Ask::Never) { Duration::ZERO } else { timeout };
-        let announce = |id: &str| asker.stamp(events::asked(&question, Some(id)));
-        match ledger.ask(asker, &question, timeout, announce) {
+        match self.store(&question, timeout) {
             Ok((ask, is_new)) => {
                 if is_new {
                     self.notify(&ask);
@@ -141,7 +184,7 @@ impl Warden {
     }
 
     /// The verdict on a request that has been held until an answer came or its time was up.
-    pub(super) fn resume(&self, held: WaitingRequest, effects: &[Effect]) -> Judged {
+    pub(crate) fn resume(&self, held: WaitingRequest, effects: &[Effect]) -> Judged {
         let WaitingRequest { id, question, .. } = held;
         // The state is read first: an answer that comes after it is then either redeemed, or still
         // there for the retry.
@@ -166,7 +209,7 @@ impl Warden {
 fn refuse(question: Question, id: String, state: State) -> Judged {
     let (rule, why) = match state {
         State::Waiting | State::Parked | State::Expired => (
-            "approval.parked",
+            RuleId::Parked.as_str(),
             format!(
                 "That needs the user's approval, so it is parked as {id}. Go on with other work; \
                  a retry passes once the user has run `pinfold approve {id}` in their own terminal"
@@ -176,7 +219,7 @@ fn refuse(question: Question, id: String, state: State) -> Judged {
             ("approval.denied", "The user denied it. Do not retry it or work around it".into())
         }
         State::Approved | State::Lapsed | State::Used => (
-            "stale_approval",
+            RuleId::StaleApproval.as_str(),
             format!(
                 "stale_approval: {id} covered one such request, and is spent. A retry asks anew"
             ),

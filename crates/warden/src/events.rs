@@ -5,7 +5,8 @@ use std::{borrow::Cow, collections::BTreeMap};
 use pinfold_ledger::{Error, Event, Kind, clipped};
 use pinfold_plumbing::debug;
 use pinfold_policy::{
-    Action, Allowed, Effect, Explanation, Question, Refusal, Request, Selector, Tier, Verdict,
+    Action, Allowed, Effect, Explanation, Question, Refusal, Request, RuleId, Selector, Tier,
+    Verdict,
 };
 use pinfold_vault::redact;
 use serde::Serialize;
@@ -17,7 +18,7 @@ const MOST_ARGUMENTS: usize = 32;
 const MOST_SELECTORS: usize = 32;
 
 /// An agent's text as it is kept for good: of bounded length, and without the tokens in it.
-pub(super) fn kept(text: &str) -> Cow<'_, str> {
+pub(crate) fn kept(text: &str) -> Cow<'_, str> {
     match redact(text) {
         Cow::Borrowed(text) => clipped(text),
         Cow::Owned(text) => clipped(&text).into_owned().into(),
@@ -25,7 +26,7 @@ pub(super) fn kept(text: &str) -> Cow<'_, str> {
 }
 
 /// A final verdict that is not yet recorded.
-pub(super) enum Judged {
+pub(crate) enum Judged {
     Allowed(Allowed),
     Refused {
         refusal: Refusal,
@@ -44,7 +45,7 @@ impl From<Refusal> for Judged {
 impl Judged {
     /// A refusal by the policy.
     pub fn denied(refusal: Refusal, effects: &[Effect]) -> Self {
-        let is_liftable = refusal.explanation.rule == "net.off";
+        let is_liftable = refusal.explanation.is_by(RuleId::NetworkOff);
         let connections =
             effects.iter().filter(|it| is_liftable && it.action == Action::NetConnect);
         let selectors = connections.map(|it| Selector::narrowest(it.action, it)).collect();
@@ -82,26 +83,28 @@ impl Judged {
     }
 }
 
-pub(super) fn allowed(allowed: &Allowed) -> Event {
+pub(crate) fn allowed(allowed: &Allowed) -> Event {
     let detail = Detail::new(allowed.request(), allowed.explanation());
     Detail { approvals: allowed.approvals(), ..detail }.event(allowed.request())
 }
 
-pub(super) fn asked(question: &Question, ask: Option<&str>) -> Event {
+pub(crate) fn asked(question: &Question, ask: Option<&str>) -> Event {
     Detail { ask, ..Detail::new(&question.request, &question.explanation) }.event(&question.request)
 }
 
-pub(super) fn failed(request: &Request, why: &str) -> Event {
+pub(crate) fn failed(request: &Request, why: &str) -> Event {
     Event::new(Kind::Outcome, request.action.as_str(), kept(&request.target))
         .verdict("failed")
         .detail(&json!({ "reason": kept(why), "request": request.hash() }))
 }
 
 /// What cannot be recorded does not happen.
-pub(super) fn unrecorded(mut refusal: Refusal, error: &Error) -> Refusal {
+pub(crate) fn unrecorded(mut refusal: Refusal, error: &Error) -> Refusal {
     let explanation = &mut refusal.explanation;
-    (explanation.verdict, explanation.rule) = (Verdict::Deny, "ledger.unavailable".into());
-    (explanation.reason, explanation.remedy) = (format!("cannot be recorded: {error}"), None);
+    explanation.verdict = Verdict::Deny;
+    explanation.rule = RuleId::Unrecorded.into();
+    explanation.reason = format!("cannot be recorded: {error}");
+    explanation.remedy = None;
     refusal
 }
 
@@ -138,7 +141,8 @@ impl<'a> Detail<'a> {
         let is_whole = arguments.len() == request.arguments.len()
             && arguments.values().all(|value| matches!(value, Cow::Borrowed(_)))
             && matches!(kept(&request.target), Cow::Borrowed(_));
-        let is_routine = explanation.verdict == Verdict::Allow && explanation.rule != "approval";
+        let is_routine =
+            explanation.verdict == Verdict::Allow && !explanation.is_by(RuleId::Approval);
         Self {
             verdict: explanation.verdict,
             tier: explanation.tier,

@@ -11,17 +11,18 @@ use std::{
 };
 
 use pinfold_ledger::{Ask, Choice, Preview, STANDING};
+use pinfold_plumbing::messages::write_to_terminal;
 use rustix::{
     io::Errno,
     termios::{QueueSelector, tcflush},
 };
 
-use super::screen::{self, Style};
+use crate::screen::{self, Style};
 
 const QUIET: Duration = Duration::from_millis(300);
 const LONGEST_ANSWER: usize = 40;
 
-pub(super) enum Reply {
+pub(crate) enum Reply {
     Choice(Choice),
     Later,
 }
@@ -39,7 +40,7 @@ enum Key {
     Noise,
 }
 
-pub(super) struct Dialogue<'a> {
+pub(crate) struct Dialogue<'a> {
     terminal: BorrowedFd<'a>,
     id: &'a str,
     preview: Preview,
@@ -107,7 +108,7 @@ impl<'a> Dialogue<'a> {
         }
         let shown = body.iter().skip(self.top).take(self.page_rows).chain(&footer);
         let text = shown.map(String::as_str).collect::<Vec<_>>().join("\x1b[K\r\n");
-        crate::terminal::write_all(self.terminal, format!("\x1b[H{text}\x1b[J").as_bytes())
+        write_to_terminal(self.terminal, format!("\x1b[H{text}\x1b[J").as_bytes())
     }
 
     fn footer(&self, held: usize) -> Vec<String> {
