@@ -26,6 +26,16 @@ pub enum Error {
     /// A secret was bound to every host.
     #[error("a secret that may go to every host is no secret; name its hosts")]
     EveryHost,
+    /// A secret was wanted for a URL that is not at one of its hosts.
+    #[error(
+        "the secret {name} goes only to {hosts}, over HTTPS or on the loopback; to use it elsewhere, store it again with that host"
+    )]
+    OtherHost {
+        /// The secret's name.
+        name: String,
+        /// What it is bound to.
+        hosts: String,
+    },
     /// A live sandbox is gone.
     #[error("the sandbox has ended: it was closed, or `pinfold` has printed why on standard error")]
     Ended,

@@ -1,7 +1,7 @@
 //! The user's vault, with each change and use recorded in the ledger.
 
 use pinfold_ledger::{Event, Kind, Ledger};
-use pinfold_policy::{Dirs, HostPattern};
+use pinfold_policy::{Dirs, Host, HostPattern};
 use pinfold_supervisor::RunError;
 use pinfold_vault::{
     Asking, Name, Passphrase, Secret, Secrets, Unlocked, Value, Vault, known_hosts,
@@ -23,6 +23,29 @@ type NewKey = (RecoveryCode, Option<Keyring>);
 pub fn binding(host: &str) -> Result<String, Error> {
     let spelled = host.parse::<HostPattern>()?.to_string();
     if spelled == "*" || spelled.starts_with("*:") { Err(Error::EveryHost) } else { Ok(spelled) }
+}
+
+/// Where a secret would be sent.
+struct Destination {
+    host: Host,
+    port: u16,
+    is_encrypted: bool,
+}
+
+impl Destination {
+    fn of(url: &str) -> Option<Self> {
+        let (host, port, _) = pinfold_shell::split_url(pinfold_warden::origin_of(url))?;
+        let is_encrypted = url.split_once("://")?.0.eq_ignore_ascii_case("https");
+        Some(Self { host, port, is_encrypted })
+    }
+
+    /// As at the gate: one of the secret's hosts, over TLS or on the loopback.
+    fn may_get(&self, secret: &Secret) -> bool {
+        let Self { host, port, is_encrypted } = self;
+        let is_loopback = host.is_localhost() || host.address().is_some_and(|it| it.is_loopback());
+        let mut patterns = secret.hosts.iter().filter_map(|it| it.parse::<HostPattern>().ok());
+        (*is_encrypted || is_loopback) && patterns.any(|pattern| pattern.allows(host, *port))
+    }
 }
 
 impl Keeper {
@@ -66,15 +89,50 @@ impl Keeper {
 
     /// Puts a secret's value in the place of `$CREDENTIAL` and `[CREDENTIAL:name]` in each text.
     /// The results hold the real value, so they are for an HTTP client and never for the model.
+    ///
+    /// This cannot know where they go. [`inject_for`](Self::inject_for) checks that against the secret's hosts.
     pub fn inject<'a>(
         &self,
         name: &str,
         texts: impl IntoIterator<Item = &'a mut String>,
     ) -> Result<(), Error> {
+        self.fill_in(name, None, texts)
+    }
+
+    /// Like [`inject`](Self::inject), for texts that will be sent to `url`.
+    /// A secret that is bound to hosts is given only for one of those.
+    pub fn inject_for<'a>(
+        &self,
+        name: &str,
+        url: &str,
+        texts: impl IntoIterator<Item = &'a mut String>,
+    ) -> Result<(), Error> {
+        self.fill_in(name, Some(url), texts)
+    }
+
+    fn fill_in<'a>(
+        &self,
+        name: &str,
+        url: Option<&str>,
+        texts: impl IntoIterator<Item = &'a mut String>,
+    ) -> Result<(), Error> {
         let open = self.vault.unlock(Asking::Allowed)?;
         let parsed = name.parse()?;
-        let value = open.get(&parsed)?.value.expose();
-        self.record("secret.inject", name.to_owned())?;
+        let secret = open.get(&parsed)?;
+        let destination = url.and_then(Destination::of);
+        let summary = match &destination {
+            Some(Destination { host, port, .. }) => format!("{name} for {}", host.with_port(port)),
+            None => name.to_owned(),
+        };
+        let event = Event::new(Kind::Admin, "secret.inject", summary);
+        let ledger = Ledger::of_user(&self.dirs)?;
+        let is_checked = url.is_some() && !secret.hosts.is_empty();
+        if is_checked && !destination.is_some_and(|it| it.may_get(secret)) {
+            ledger.append(event.verdict("deny"))?;
+            return Err(Error::OtherHost { name: name.into(), hosts: secret.hosts.join(", ") });
+        }
+        ledger.append(event)?;
+        let value = secret.value.expose();
         self.vault.note_use(&parsed);
         let marker = format!("[CREDENTIAL:{name}]");
         for text in texts {

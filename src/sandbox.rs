@@ -13,6 +13,7 @@ use crate::{Error, Layers, LiveSandbox, PROGRAM, Policy};
 
 /// The programs that `pinfold` starts from beside itself.
 const SIBLINGS: [&str; 2] = ["pinfold-hub", "pinfold-tools"];
+const POLICY_VARIABLE: &str = "PINFOLD_POLICY_LAYERS";
 
 /// Starts sandboxes under one policy.
 #[derive(Clone, Debug)]
@@ -59,6 +60,7 @@ impl Sandbox {
     }
 
     /// One run of a program, to be started like any other command. It exits as `pinfold run` does.
+    /// The policy is in its environment, so it does not start if that is cleared.
     pub fn command(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
         let mut command = self.pinfold(&["run", "--quiet"]);
         command.arg("--").args(words);
@@ -80,14 +82,18 @@ impl Sandbox {
 
     fn pinfold(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(arguments).args(["--policy", &self.guarding_own_code().argument()]);
-        self.directory.as_ref().map(|directory| command.current_dir(directory));
+        // Every user of the machine can read a command line. If the variable is lost, no run starts.
+        command.args(arguments).args(["--policy", &format!("env:{POLICY_VARIABLE}")]);
+        command.env(POLICY_VARIABLE, self.guarding_own_code().argument());
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
         command
     }
 
     /// Otherwise one command could replace the program that starts the next, as when it is in the project's `.venv`.
     fn guarding_own_code(&self) -> Layers {
-        // Where there is no setting, no run starts either.
+        // Where there is no location, no run starts either.
         let Ok(Location { directory, .. }) = self.location() else { return self.layers.clone() };
         let named = Some(&self.binary)
             .filter(|binary| binary.as_os_str().as_encoded_bytes().contains(&b'/'));

@@ -1,6 +1,7 @@
 """A whole agent: agent_loop.py TASK, against an OpenAI-compatible API at $OPENAI_BASE_URL.
 
-The key stays in the vault (`pinfold secret set OPENAI_API_KEY`), and each command runs in one live sandbox.
+The key stays in the vault (`pinfold secret set OPENAI_API_KEY`, with `--host` for another API than OpenAI's).
+Each command runs in one live sandbox.
 """
 
 import json
@@ -20,7 +21,7 @@ MOST_TURNS = 50
 def ask_model(messages: list[dict[str, Any]]) -> dict[str, Any]:
     headers = {"Authorization": "Bearer $CREDENTIAL", "Content-Type": "application/json"}
     body = {"model": os.environ.get("MODEL", "gpt-5"), "messages": messages, "tools": TOOLS}
-    request = urllib.request.Request(URL, json.dumps(body).encode(), BlindVault().inject("OPENAI_API_KEY", headers))
+    request = urllib.request.Request(URL, json.dumps(body).encode(), BlindVault().inject("OPENAI_API_KEY", headers, URL))
     with urllib.request.urlopen(request) as response:
         return dict(json.load(response)["choices"][0]["message"])
 

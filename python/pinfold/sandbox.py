@@ -53,13 +53,15 @@ class ExecutionSandbox:
 
     def run_sync(self, argv: Sequence[Path], input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Runs a program to its end. The status is as for `pinfold run`: 124 on time-out, 125 if Pinfold fails."""
-        done = subprocess.run(self._command(argv), cwd=self._cwd, input=input, capture_output=True, check=False)
+        command, env = self._command(argv)
+        done = subprocess.run(command, cwd=self._cwd, env=env, input=input, capture_output=True, check=False)
         return subprocess.CompletedProcess(argv, done.returncode, done.stdout, done.stderr)
 
     async def run(self, argv: Sequence[Path], input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Like `run_sync`. Cancelling it ends everything in the sandbox."""
-        command, pipe = self._command(argv), subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(*command, cwd=self._cwd, stdin=pipe, stdout=pipe, stderr=pipe)
+        command, env = self._command(argv)
+        pipe = subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(*command, cwd=self._cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe)
         try:
             stdout, stderr = await process.communicate(input)
         except asyncio.CancelledError:
@@ -73,10 +75,11 @@ class ExecutionSandbox:
         """Starts a sandbox that stays up for many calls. Use it in a `with` or `async with` block."""
         return LiveSandbox(self._sandbox.live())
 
-    def _command(self, argv: Sequence[Path]) -> list[str]:
+    def _command(self, argv: Sequence[Path]) -> tuple[list[str], dict[str, str]]:
         if isinstance(argv, str) or not argv:
             raise TypeError("give the program and its arguments as a list")
-        return self._sandbox.command([os.fspath(word) for word in argv])
+        command, variables = self._sandbox.command([os.fspath(word) for word in argv])
+        return command, os.environ | dict(variables)
 
 
 class Reply(NamedTuple):

@@ -16,9 +16,12 @@ class BlindVault:
         """
         return _native.store(name, value, [hosts] if isinstance(hosts, str) else list(hosts))
 
-    def inject(self, name: str, headers: Mapping[str, str]) -> dict[str, str]:
-        """The headers with the real value for `$CREDENTIAL`: for an HTTP client, never for the model."""
-        return dict(zip(headers, _native.inject(name, list(headers.values())), strict=True))
+    def inject(self, name: str, headers: Mapping[str, str], url: str | None = None) -> dict[str, str]:
+        """The headers with the real value for `$CREDENTIAL`: for an HTTP client, never for the model.
+
+        Give the `url` that they will be sent to: a secret that is bound to hosts is then refused for any other.
+        """
+        return dict(zip(headers, _native.inject(name, url, list(headers.values())), strict=True))
 
     def placeholder(self, name: str) -> str:
         """What a model can be shown. `inject` replaces it, and so does a sandbox that is lent the secret."""

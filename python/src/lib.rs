@@ -64,10 +64,13 @@ impl Sandbox {
         self.0.notices().map_err(failed)
     }
 
-    /// The program and arguments that run `words`, if they are started in the sandbox's directory.
-    fn command(&self, words: Vec<OsString>) -> Vec<OsString> {
+    /// The command line that runs `words` if it is started in the sandbox's directory, and the variables that it needs.
+    fn command(&self, words: Vec<OsString>) -> (Vec<OsString>, Vec<(OsString, OsString)>) {
         let command = self.0.command(words);
-        [command.get_program()].into_iter().chain(command.get_args()).map(OsString::from).collect()
+        let line = [command.get_program()].into_iter().chain(command.get_args());
+        let variables =
+            command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
+        (line.map(OsString::from).collect(), variables.collect())
     }
 
     fn live(&self, python: Python<'_>) -> PyResult<Live> {
@@ -191,8 +194,17 @@ fn store(
 }
 
 #[pyfunction]
-fn inject(python: Python<'_>, name: &str, mut texts: Vec<String>) -> PyResult<Vec<String>> {
-    python.detach(|| pinfold::Keeper::new()?.inject(name, &mut texts)).map_err(failed)?;
+fn inject(
+    python: Python<'_>,
+    name: &str,
+    url: Option<&str>,
+    mut texts: Vec<String>,
+) -> PyResult<Vec<String>> {
+    let inject = || match url {
+        Some(url) => pinfold::Keeper::new()?.inject_for(name, url, &mut texts),
+        None => pinfold::Keeper::new()?.inject(name, &mut texts),
+    };
+    python.detach(inject).map_err(failed)?;
     Ok(texts)
 }
 

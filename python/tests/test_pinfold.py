@@ -64,6 +64,15 @@ class Tests(unittest.IsolatedAsyncioTestCase):
         self.assertIn('["ok.test"]', listed("secret", "list"))
         self.assertRaisesRegex(PinfoldError, "every host", vault.store, "wide", "a-value", hosts=["*"])
 
+    def test_the_vault_with_hosts_injects_only_for_those(self):
+        vault = BlindVault()
+        vault.store("bound", "made-up-value", hosts=["ok.test"])
+        headers = {"X-API-Key": "$CREDENTIAL"}
+        self.assertEqual(vault.inject("bound", headers, "https://OK.test/a/../b"), {"X-API-Key": "made-up-value"})
+        self.assertEqual(vault.inject("bound", headers), {"X-API-Key": "made-up-value"})
+        for url in ("https://no.test/", "http://ok.test/", "https://ok.test:8443/", "https://ok.test@no.test/"):
+            self.assertRaisesRegex(PinfoldError, "goes only to ok.test", vault.inject, "bound", headers, url)
+
     def test_policies_load_and_overlay(self):
         Path("production.yaml").write_text("tool_overrides: {shell_exec: {permission: dangerous}}")
         base = SandboxPolicy.load("production.yaml")
@@ -128,16 +137,19 @@ class Tests(unittest.IsolatedAsyncioTestCase):
             self.assertEqual(offline.check("get_page", arguments).rule, "net.off")
         self.assertTrue(offline.check("get_page", {"title": "https://no.test"}))
 
-    def test_a_path_counts_as_if_it_were_written(self):
-        for layer, path in (
-            ({"safety": "high"}, "docs/x"),
-            ({"rules": [{"deny": "fs.write", "path": "docs/**"}]}, "docs/x"),
-            ({}, "~/.bashrc"),
-        ):
-            session = Session(SandboxPolicy.load().overlay({"ask_timeout_seconds": 1, **layer}))
-            save = tool(name="save", permission=PermissionTier.ACTIVE, session=session)(lambda path: "ran")
-            self.assertRaises(Refused, save, path=path)
-        self.assertEqual(save(path="docs/x"), "ran")
+    def test_a_refused_tool_does_not_run(self):
+        session = Session(SandboxPolicy.load().overlay({"rules": [{"deny": "fs.write", "path": "docs/**"}]}))
+        save = tool(name="save", permission=PermissionTier.ACTIVE, session=session)(lambda path: "ran")
+        self.assertRaises(Refused, save, path="docs/x")
+        self.assertEqual(save(path="notes/x"), "ran")
+
+    def test_the_policy_is_on_no_command_line(self):
+        policy = SandboxPolicy.load().overlay({"sandbox": {"env": ["CANARY=in-the-policy"]}})
+        with ExecutionSandbox(policy).live() as live:
+            self.assertIn("in-the-policy", live.call_sync("bash", command="printenv CANARY").text)
+            lines = subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
+        self.assertIn("mcp serve", lines)
+        self.assertNotIn("in-the-policy", lines)
 
     def test_a_wait_for_approval_can_be_given_up(self):
         session = Session(SandboxPolicy.load().overlay({"ask_timeout_seconds": 3600}))

@@ -41,7 +41,7 @@ fn the_python_agent_loop_finishes_a_task() {
         let model = ScriptedModel::start(w, &json!([{ "shell": "echo made > file" }]), &[]);
         let passphrase = ("PINFOLD_PASSPHRASE_FILE", w.write("~/passphrase", "made up"));
         let mut set = w.command("pinfold");
-        set.args(["secret", "set", "OPENAI_API_KEY"])
+        set.args(["secret", "set", "OPENAI_API_KEY", "--host", "127.0.0.1:8080"])
             .envs([passphrase.clone()])
             .run_with_input("made-up-key")
             .ok();

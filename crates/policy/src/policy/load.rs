@@ -33,6 +33,8 @@ pub enum PolicyError {
         visible_path(.1)
     )]
     Shadowed(PathBuf, PathBuf),
+    #[error("the policy is to come from ${}, which is not set; keep it in the environment", visible(.0))]
+    Unset(String),
     #[error("${AUTONOMY_VARIABLE}: {0}")]
     Autonomy(UnknownWord),
     #[error("layer {number}, at `{}`: {}", visible(text), visible(problem))]
@@ -102,7 +104,12 @@ struct SearchPath<'a> {
 
 impl SearchPath<'_> {
     /// What `--policy` comes to: a name or a file, or a JSON list of those and of policies written in place.
+    /// `env:NAME` stands for what that variable holds.
     fn layers_of(&self, named: &str) -> Result<Vec<Layer>, PolicyError> {
+        let named = &match named.strip_prefix("env:") {
+            Some(name) => std::env::var(name).map_err(|_| PolicyError::Unset(name.into()))?,
+            None => named.to_owned(),
+        };
         let stored = |name: &str| self.with_ancestors(self.find(name, None)?);
         let Ok(items) = serde_json::from_str::<Vec<Value>>(named) else { return stored(named) };
         let mut layers = Vec::new();
