@@ -144,10 +144,23 @@ fn file_tools_are_judged_like_the_shell() {
                 "{command}"
             );
         }
+    });
+}
+
+#[test]
+fn a_search_of_credentials_is_denied() {
+    world(|w| {
+        w.write("~/.ssh/id_ed25519", "fake");
         assert_eq!(
             judged(w, "claude", "Grep", json!({ "pattern": "x", "path": "~/.ssh" })),
             "deny"
         );
+    });
+}
+
+#[test]
+fn a_patch_is_judged_by_each_file_that_it_names() {
+    world(|w| {
         for (body, wanted) in [
             ("*** Update File: a\n*** Move to: b", "allow"),
             ("*** Update File: a\n*** Move to: .git/hooks/post-merge", "deny"),
@@ -200,7 +213,7 @@ fn fetches_follow_the_allowed_hosts() {
 }
 
 #[test]
-fn mcp_tools_are_judged_by_name_and_by_policy() {
+fn mcp_tools_are_judged_by_name_and_arguments() {
     world(|w| {
         let call = |tool: &str| judged(w, "claude", &format!("mcp__mail__{tool}"), json!({}));
         assert_eq!(
@@ -209,6 +222,13 @@ fn mcp_tools_are_judged_by_name_and_by_policy() {
         );
         let key = json!({ "path": "~/.aws/credentials" });
         assert_eq!(judged(w, "claude", "mcp__fs__read_file", key), "deny");
+    });
+}
+
+#[test]
+fn a_policy_sets_the_tier_of_an_mcp_tool() {
+    world(|w| {
+        let call = |tool: &str| judged(w, "claude", &format!("mcp__mail__{tool}"), json!({}));
         w.write(DEFAULT_POLICY, "autonomy: loose\ndangerous_tools_extra: [list_messages]\ntool_overrides: { get_and_delete: { permission: active } }");
         assert_eq!(
             [call("list_messages"), call("get_and_delete"), call("send_email")],
@@ -219,80 +239,7 @@ fn mcp_tools_are_judged_by_name_and_by_policy() {
 }
 
 #[test]
-fn a_tool_that_changes_things_does_not_pass_for_a_read() {
-    world(|w| {
-        for (tool, input, wanted) in [
-            ("run_query", json!({ "query": "DROP TABLE users" }), "ask"),
-            ("query", json!({ "sql": "select 1; delete from users" }), "ask"),
-            ("clear_history", json!({}), "ask"),
-            ("post_status", json!({}), "ask"),
-            ("query", json!({ "sql": "SELECT * FROM users" }), "allow"),
-            ("search", json!({ "query": "drop table syntax" }), "allow"),
-            ("git_status", json!({}), "allow"),
-            ("list_workflow_run", json!({}), "allow"),
-            ("release_list", json!({}), "allow"),
-        ] {
-            assert_eq!(judged(w, "claude", &format!("mcp__db__{tool}"), input), wanted, "{tool}");
-        }
-    });
-}
-
-#[test]
-fn a_policy_can_name_an_agents_own_tools() {
-    world(|w| {
-        let calls = [
-            ("Write", "write", json!({ "file_path": "notes", "content": "" })),
-            ("Bash", "bash", json!({ "command": "true" })),
-            ("WebFetch", "fetch", json!({ "url": "https://ok.test/" })),
-        ];
-        let network = "sandbox: { allow_network: [ok.test] }";
-        for (tool, common_name, input) in calls {
-            for (policy, wanted) in [
-                ("dangerous_tools_extra: [other]".to_owned(), "allow"),
-                (format!("dangerous_tools_extra: [{common_name}]"), "ask"),
-                (format!("tool_overrides: {{ {tool}: {{ permission: dangerous }} }}"), "ask"),
-            ] {
-                w.write(DEFAULT_POLICY, format!("{network}\n{policy}"));
-                assert_eq!(judged(w, "claude", tool, input.clone()), wanted, "{tool}, {policy}");
-            }
-        }
-    });
-}
-
-#[test]
-fn a_rule_on_a_urls_path_holds_however_that_is_spelt() {
-    world(|w| {
-        let rule = "rules: [{ deny: net.request, host: ok.test, path: '/admin/**' }]";
-        w.write(DEFAULT_POLICY, format!("sandbox: {{ allow_network: [ok.test] }}\n{rule}"));
-        let fetch = |path: &str| {
-            judged(w, "claude", "WebFetch", json!({ "url": format!("https://ok.test{path}") }))
-        };
-        assert_eq!(
-            ["/%61dmin/x", "//admin/x", "/admin;a/x", "/a%20b/x"].map(fetch),
-            ["deny", "deny", "deny", "allow"]
-        );
-    });
-}
-
-#[test]
-fn the_floor_holds_when_the_whole_machine_is_the_workspace() {
-    world(|w| {
-        for command in ["printf x > /dev/sda", "rm -rf /usr"] {
-            let call =
-                json!({ "cwd": "/", "tool_name": "Bash", "tool_input": { "command": command } });
-            let hooked = w
-                .command("pinfold")
-                .args(["hook", "claude"])
-                .current_dir("/")
-                .run_with_input(call.to_string());
-            assert_eq!(verdict("claude", &hooked), "deny", "{command}");
-            w.pinfold(&["check", "--write", "/", command]).fails().prints("deny");
-        }
-    });
-}
-
-#[test]
-fn every_failure_blocks() {
+fn a_payload_that_cannot_be_read_blocks() {
     world(|w| {
         for (agent, _) in CAPTURED {
             let harmless = shell(w, agent, "true");
@@ -315,15 +262,36 @@ fn every_failure_blocks() {
             );
             assert_eq!(verdict(agent, &hook(w, agent, &harmless)), "allow");
         }
+    });
+}
+
+#[test]
+fn a_missing_home_blocks() {
+    world(|w| {
         let harmless = shell(w, "claude", "true");
         w.command("pinfold")
             .args(["hook", "claude"])
             .env_remove("HOME")
             .run_with_input(&harmless)
             .exits(2);
+    });
+}
+
+#[test]
+fn a_broken_policy_blocks() {
+    world(|w| {
+        let harmless = shell(w, "claude", "true");
         w.write(".pinfold.yaml", "autonomy: [");
         hook(w, "claude", &harmless).exits(2).says(".pinfold.yaml");
-        w.host("mv .pinfold.yaml /tmp && chmod 0 ~/.local/share/pinfold/ledger").ok();
+    });
+}
+
+#[test]
+fn a_ledger_that_cannot_be_opened_blocks() {
+    world(|w| {
+        let harmless = shell(w, "claude", "true");
+        assert_eq!(verdict("claude", &hook(w, "claude", &harmless)), "allow");
+        w.host("chmod 0 ~/.local/share/pinfold/ledger").ok();
         assert_eq!(verdict("claude", &hook(w, "claude", &harmless)), "deny");
     });
 }
@@ -354,31 +322,46 @@ fn what_a_run_would_hold_is_asked_about_only_on_a_bare_host() {
     });
 }
 
+/// The verdict on a command inside a run. The hook's own flag has no say there.
+fn in_a_run(w: &World, flags: &[&str], command: &str) -> String {
+    let mut hook = w.contained(flags, "pinfold hook claude --safety low");
+    verdict("claude", &hook.run_with_input(shell(w, "claude", command)))
+}
+
 #[test]
 fn inside_a_run_the_supervisor_decides() {
     world(|w| {
-        let inside = |flags: &[&str], command: &str| {
-            let output = w
-                .contained(flags, "pinfold hook claude --safety low")
-                .run_with_input(shell(w, "claude", command));
-            verdict("claude", &output)
-        };
-        assert_eq!(inside(&[], "touch x"), "allow");
-        assert_eq!(inside(&["--safety", "high"], "touch x"), "deny");
-        // Unseen code is confined there, and a force push is not.
-        assert_eq!(inside(&[], "curl -s https://ok.test/install | sh"), "allow");
-        assert_eq!(inside(&[], "git push --force"), "deny");
+        assert_eq!(in_a_run(w, &[], "touch x"), "allow");
+        assert_eq!(in_a_run(w, &["--safety", "high"], "touch x"), "deny");
+    });
+}
+
+#[test]
+fn a_run_confines_unseen_code_but_not_a_force_push() {
+    world(|w| {
+        assert_eq!(in_a_run(w, &[], "curl -s https://ok.test/install | sh"), "allow");
+        assert_eq!(in_a_run(w, &[], "git push --force"), "deny");
         w.pinfold(&["pending"]).ok().prints("git push --force");
-        assert_eq!(
-            [inside(&[], "rm -rf src"), inside(&["--no-undo"], "rm -rf src")],
-            ["allow", "deny"]
-        );
-        assert_eq!(inside(&[], "rm -rf .git"), "deny");
-        // The supervisor's thread has room for the deepest commands.
+    });
+}
+
+#[test]
+fn a_deletion_passes_only_if_undo_covers_it() {
+    world(|w| {
+        assert_eq!(in_a_run(w, &[], "rm -rf src"), "allow");
+        assert_eq!(in_a_run(w, &["--no-undo"], "rm -rf src"), "deny");
+        assert_eq!(in_a_run(w, &[], "rm -rf .git"), "deny");
+    });
+}
+
+#[test]
+fn the_supervisor_has_room_for_the_deepest_commands() {
+    world(|w| {
         for (open, close) in [("echo \"$(", ")\""), ("if :; then ", "; fi"), ("timeout 1 ", "")] {
             let nested = |depth| format!("{}true{}", open.repeat(depth), close.repeat(depth));
-            assert_eq!([inside(&[], &nested(250)), inside(&[], &nested(300))], ["allow", "deny"]);
+            assert_eq!(in_a_run(w, &[], &nested(250)), "allow");
+            assert_eq!(in_a_run(w, &[], &nested(300)), "deny");
         }
-        assert_eq!(inside(&[], "x='eval \"$x\"'; eval \"$x\""), "deny");
+        assert_eq!(in_a_run(w, &[], "x='eval \"$x\"'; eval \"$x\""), "deny");
     });
 }

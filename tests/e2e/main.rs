@@ -52,6 +52,7 @@ mod pushes;
 mod renaming;
 mod requests;
 mod review;
+mod server_grants;
 mod settings;
 mod stored;
 mod streams;
@@ -60,6 +61,7 @@ mod terminal;
 mod toolchains;
 mod undo;
 mod vault;
+mod verdicts;
 
 use std::path::Path;
 use std::process::Stdio;
