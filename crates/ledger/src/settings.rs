@@ -72,7 +72,7 @@ impl Settings {
     /// The user's settings, under those that the administrator has made.
     pub fn load(dirs: &Dirs) -> Result<Self, FileError> {
         let read = |dir: &Path| {
-            let path = dir.join(FILE);
+            let path = pinfold_policy::saved_as(&dir.join(FILE));
             read_settings(&path, true)?
                 .map_or_else(|| Ok(Self::default()), |text| parse_yaml(&path, &text))
         };

@@ -100,7 +100,7 @@ pub(crate) struct Model {
 
 impl Model {
     pub fn choose(dirs: &Dirs, flags: Settings) -> Result<Self, Error> {
-        let path = dirs.config.join("planner.yaml");
+        let path = pinfold_policy::saved_as(&dirs.config.join("planner.yaml"));
         let file = read_settings(&path, true)?
             .map(|text| parse_yaml::<Settings>(&path, &text))
             .transpose()?;

@@ -13,7 +13,7 @@ pub mod text;
 pub use decision::{Allowed, Explanation, Question, Refusal, Ruling, decide};
 pub use file::{
     FileError, Network, PolicyFile, SandboxSection, ToolOverride, ToolsSection, Version,
-    parse_yaml, read_settings,
+    parse_yaml, read_settings, saved_as,
 };
 pub use model::action::Action;
 pub use model::approval::{Approval, Matcher};

@@ -53,7 +53,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn load() -> Result<Self, Error> {
-        let path = Path::new(FILE);
+        let path = &pinfold_policy::saved_as(Path::new(FILE));
         let text = read_settings(path, true).map_err(PolicyError::from)?;
         let written =
             text.map(|text| parse_yaml(path, &text)).transpose().map_err(PolicyError::from)?;

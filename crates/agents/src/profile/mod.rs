@@ -148,7 +148,8 @@ impl Profile {
         let Some(name) = program.file_name().and_then(|name| name.to_str()) else {
             return Ok(None);
         };
-        let path = dirs.config.join("agents").join(format!("{name}.yaml"));
+        let path =
+            pinfold_policy::saved_as(&dirs.config.join("agents").join(format!("{name}.yaml")));
         let built_in = || {
             BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| (*text).to_owned())
         };

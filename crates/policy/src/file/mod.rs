@@ -3,5 +3,6 @@
 mod read;
 mod schema;
 
-pub use read::{FileError, parse_yaml, read_settings};
+pub(crate) use read::{EXTENSIONS, spellings};
+pub use read::{FileError, parse_yaml, read_settings, saved_as};
 pub use schema::{Network, PolicyFile, SandboxSection, ToolOverride, ToolsSection, Version};

@@ -18,6 +18,10 @@ const PLAINER: [(&str, &str); 6] = [
     ("expected mapping start", "expected keys with values, as in `key: value`"),
     ("expected sequence start", "expected a list, as in [one, two]"),
 ];
+/// What a file of settings may end in. JSON is read as the YAML that it is.
+pub(crate) const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "YAML", "YML"];
+/// A value that begins with one of these means something else to YAML.
+const NEED_QUOTES: [char; 4] = ['*', '@', '`', '%'];
 const LARGEST_FILE: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +36,17 @@ pub enum FileError {
     Encoding(PathBuf),
     #[error("{}:{line}: {}", visible_path(path), visible(problem))]
     Invalid { path: PathBuf, line: u64, problem: String },
+}
+
+/// The names under which a person may have saved `NAME.yaml`.
+pub(crate) fn spellings(path: &Path) -> [PathBuf; EXTENSIONS.len()] {
+    EXTENSIONS.map(|extension| path.with_extension(extension))
+}
+
+/// The path of the file that is meant to be `NAME.yaml`, which may be `NAME.yml` or the like.
+pub fn saved_as(path: &Path) -> PathBuf {
+    let mut present = spellings(path).into_iter().filter(|it| it.symlink_metadata().is_ok());
+    present.next().unwrap_or_else(|| path.to_owned())
 }
 
 /// Reads a small text file, or `None` if there is none. Set `follow_link` only where no run can write.
@@ -72,10 +87,22 @@ pub fn parse_yaml<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Res
             problem.rsplit_once(" at line ").map_or(problem.as_str(), |(problem, _)| problem);
         let plainer = PLAINER.iter().find(|(jargon, _)| problem.contains(jargon));
         let problem = plainer.map_or(problem, |(_, plain)| plain).to_owned();
-        FileError::Invalid {
-            path: path.to_owned(),
-            line: error.location().map_or(1, |at| at.line()),
-            problem,
-        }
+        let line = error.location().map_or(1, |at| at.line());
+        let problem = match error.location().and_then(|at| unquoted(text, line, at.column())) {
+            Some(value) => format!("`{value}` needs quotes in YAML; write \"{value}\""),
+            None => problem,
+        };
+        FileError::Invalid { path: path.to_owned(), line, problem }
     })
+}
+
+/// The value at the place of an error, if it begins with a character that needs quotes.
+fn unquoted(text: &str, line: u64, column: u64) -> Option<&str> {
+    let line = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .nth(usize::try_from(line).ok()?.checked_sub(1)?)?;
+    let (start, _) = line.char_indices().nth(usize::try_from(column).ok()?.checked_sub(1)?)?;
+    let value = line.get(start..)?.split([',', ']', '}', '#']).next()?.trim_end();
+    Some(value).filter(|value| value.starts_with(NEED_QUOTES))
 }

@@ -82,7 +82,7 @@ const CONTAINER_RUNS: &str = "an editor runs its initializeCommand on the host, 
 
 #[rustfmt::skip]
 const KINDS: &[HeldKind] = &[
-    kind("Pinfold", "", &[".pinfold.yaml"], "Pinfold takes this project's restrictions from it in every run")
+    kind("Pinfold", "", &[".pinfold.yaml", ".pinfold.yml", ".pinfold.json"], "Pinfold takes this project's restrictions from it in every run")
         .restricting().by_key(Settings::Pinfold),
 
     kind(GIT_HOOKS, ".githooks", &["*"], "git runs it as a hook once core.hooksPath leads here").restricting(),

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{Authority, Origin, Policy};
+use crate::file::{self, EXTENSIONS};
 use crate::text::{UnknownWord, visible, visible_path};
 use crate::{Dirs, FileError, PolicyFile, parse_yaml, read_settings};
 
 const ADMINISTRATOR_FILE: &str = "/etc/pinfold/policy.yaml";
 const REPOSITORY_FILE: &str = ".pinfold.yaml";
 const AUTONOMY_VARIABLE: &str = "PINFOLD_AUTONOMY";
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const LONGEST_CHAIN: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
@@ -75,10 +75,12 @@ impl Policy {
         }
         policy.apply(flags, Origin::Flags, Authority::Overlay, workspace, &dirs.home);
 
-        let repository = read(workspace.join(REPOSITORY_FILE), false)?;
-        for (path, file) in
-            [read(ADMINISTRATOR_FILE.into(), true)?, repository].into_iter().flatten()
-        {
+        // These can only tighten, so each spelling counts.
+        let in_etc = file::spellings(ADMINISTRATOR_FILE.as_ref()).map(|it| read(it, true));
+        let in_workspace =
+            file::spellings(&workspace.join(REPOSITORY_FILE)).map(|it| read(it, false));
+        for found in in_etc.into_iter().chain(in_workspace) {
+            let Some((path, file)) = found? else { continue };
             policy.apply(
                 file,
                 Origin::File(path.into()),
@@ -164,7 +166,10 @@ impl SearchPath<'_> {
         let is_open_to_runs = directory.is_some_and(|directory| {
             directory.starts_with(self.workspace) && directory != self.directory
         });
-        match places.find(|other| is_open_to_runs && other.exists()) {
+        // On a file system that ignores letter case, one file has several spellings.
+        let is_another =
+            |other: &PathBuf| !other.as_os_str().eq_ignore_ascii_case(path) && other.exists();
+        match places.find(|other| is_open_to_runs && is_another(other)) {
             Some(other) => Err(PolicyError::Shadowed(path.clone(), other)),
             None => Ok(found),
         }
@@ -199,8 +204,8 @@ fn is_file_name(name: &str) -> bool {
             .is_some_and(|(_, end)| EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(end)))
 }
 
-fn spellings(directory: &Path, name: &str) -> [PathBuf; 3] {
-    EXTENSIONS.map(|end| directory.join(format!("{name}.{end}")))
+fn spellings(directory: &Path, name: &str) -> [PathBuf; EXTENSIONS.len()] {
+    file::spellings(&directory.join(format!("{name}.yaml")))
 }
 
 fn read(path: PathBuf, follow_link: bool) -> Result<Option<Found>, FileError> {
