@@ -184,3 +184,61 @@ fn git_keeps_the_users_identity_and_habits() {
         w.inside(&["--read", "~/.config"], "git last").ok().prints("A Person");
     });
 }
+
+#[test]
+fn nuget_bundler_and_composer_logins_are_lent_to_their_registries() {
+    world(|w| {
+        let internet = Internet::start(w);
+        w.write(
+            "~/.nuget/NuGet/NuGet.Config",
+            "\u{feff}<configuration><packageSources><add key='Our feed' value='https://ok.test/nuget/'/></packageSources>\r\n\
+             <packageSourceCredentials><Our_x0020_feed><add key='Username' value='me'/><add key='ClearTextPassword' value='Telltale'/>\
+             </Our_x0020_feed></packageSourceCredentials><apikeys><add key='https://ok.test' value='Telltale'/></apikeys></configuration>",
+        );
+        w.write("~/.bundle/config", "---\nBUNDLE_A__OK__TEST: \"me:Telltale\"\n");
+        w.write(
+            "~/.composer/config.json",
+            r#"{"repositories": [{"type": "composer", "url": "https://b.ok.test"}]}"#,
+        );
+        w.write(
+            "~/.composer/auth.json",
+            r#"{"http-basic": {"b.ok.test": {"username": "me", "password": "Telltale"}}, "github-oauth": {"no.test": "Telltale"}}"#,
+        );
+        let clients = "send() { curl -s -u me:$(grep -o 'pinfold[0-9a-f]*' $1) https://$2; }
+            send ~/.nuget/NuGet/NuGet.Config ok.test/nuget/; send ~/.bundle/config a.ok.test/gems/
+            send ~/.composer/auth.json b.ok.test/php/";
+        use_blindly(w, &[], clients);
+        for path in ["/nuget/", "/gems/", "/php/"] {
+            assert_eq!(logins(&internet, path), [BASIC], "{path}");
+        }
+    });
+}
+
+#[test]
+fn other_tools_settings_come_along_without_their_secrets() {
+    world(|w| {
+        let files = [
+            ("~/.hgrc", "[ui]\nusername = kept\n# old: Telltale\n[auth]\nx.password = Telltale\n"),
+            ("~/.yarnrc.yml", "nodeLinker: kept\nnpmScopes:\n  a:\n    npmAuthToken: Telltale\n"),
+            (
+                "~/.bunfig.toml",
+                "[install.scopes]\na = { token = \"Tell\\\"Telltale\", b = \"kept\" }\n",
+            ),
+            (
+                "~/.gradle/gradle.properties",
+                "org.gradle.console=kept\nnexus Telltale\nkey=a\\\n  Telltale\n",
+            ),
+            ("~/.gradle/init.gradle", "kept { credentials { password 'Telltale' } }\n"),
+            (
+                "~/.gemrc",
+                "kept: 1\n:sources:\n- https://me:Telltale@ok.test/\nhttp_proxy: http://Telltale\n",
+            ),
+        ];
+        for (file, text) in files {
+            w.write(file, text);
+            w.inside(&[], &format!("cat {file}")).ok().prints("kept").lacks("Telltale");
+        }
+        w.write("~/.condarc", "token:\n  Telltale\n");
+        w.inside(&[], "cat ~/.condarc").fails().says("~/.condarc is not carried").lacks("Telltale");
+    });
+}

@@ -12,12 +12,12 @@ pub const ALLOW: [&str; 2] = ["--allow-host", "registry.test:8080"];
 pub const PYPI: &str = "--index-url http://registry.test:8080/pypi --trusted-host registry.test";
 
 pub fn start_registry(w: &World) {
+    serve_packages(w, &format!("{TOOLS}/packages"));
+}
+
+pub fn serve_packages(w: &World, directory: &str) {
     w.add_host("registry.test", "127.0.0.1");
-    let server = [
-        include_str!("../fixtures/registry.py"),
-        &format!("{TOOLS}/packages"),
-        "http://registry.test:8080",
-    ];
+    let server = [include_str!("../fixtures/registry.py"), directory, "http://registry.test:8080"];
     drop(w.command("python3").arg("-c").args(server).spawn().unwrap());
     wait_for_port(8080);
 }
@@ -138,7 +138,7 @@ fn a_cache_that_cannot_be_overlaid_is_reported() {
 }
 
 #[test]
-fn a_cache_layer_is_thrown_away_after_a_crash() {
+fn a_layer_outlasts_a_kill_but_not_a_crash_of_the_machine() {
     both_users(|w| {
         w.write("~/go/pkg/mod/host", "warm");
         let script = "mkdir ~/go/pkg/mod/m; touch ~/go/pkg/mod/m/half; chmod 555 ~/go/pkg/mod/m; touch ready; sleep 9007";
@@ -147,6 +147,12 @@ fn a_cache_layer_is_thrown_away_after_a_crash() {
         run.kill().unwrap();
         run.wait().unwrap();
         wait_until("the run is gone", || w.processes_with("sleep 9007") == 0);
+        assert_eq!(w.inside(&[], "ls ~/go/pkg/mod").ok().stdout, "host\nm\n");
+        // What a run leaves that was going when the machine went down.
+        w.host(
+            "cd ~/.local/share/pinfold/workspaces/*/caches/0; mkdir work; touch -d 2001-01-01 work",
+        )
+        .ok();
         assert_eq!(w.inside(&[], "ls ~/go/pkg/mod").ok().stdout, "host\n");
     });
 }
@@ -179,7 +185,6 @@ fn tools_in_the_home_directory_run_and_reveal_nothing_beside_them() {
             secrets.join(" ")
         );
         w.host(&format!("{path} pinfold run bash -c '{script}'"))
-            .fails()
             .prints("managed linked own")
             .lacks("CANARY");
         assert!(!w.exists("~/.local/bin/new"));

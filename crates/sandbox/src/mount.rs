@@ -1,7 +1,8 @@
 //! What the file view is made of.
 
+use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +39,10 @@ pub enum Content {
         #[serde(with = "raw_path")]
         work: PathBuf,
     },
+    /// Directories of the host, with changes kept apart. The target is the home directory. Only before the launch.
+    Layers(Layers),
+    /// A read-only tree, with the files of this other directory of the view added to it. It uncovers nothing.
+    Merged(#[serde(with = "raw_path")] PathBuf),
     /// An empty, writable directory in memory. Only before the launch.
     Scratch,
     /// A file in memory. If its mode has a write bit, it can be changed wherever its directory can.
@@ -63,6 +68,39 @@ pub enum Content {
     /// A directory of the host that is not shown, but whose files a stacked file system opens in the command's name.
     /// Landlock lets it. Only before the launch.
     Underlay,
+}
+
+/// The overlays of [`Content::Layers`]. They are mounted `volatile`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layers {
+    /// Has a directory for each layer: see [`changes_to`](Self::changes_to).
+    #[serde(with = "raw_path")]
+    pub changes: PathBuf,
+    /// An empty directory for the kernel, on the same file system.
+    #[serde(with = "raw_path")]
+    pub work: PathBuf,
+    /// No layer lies inside another.
+    pub all: Vec<Layer>,
+}
+
+/// One directory of the host that a run can change for itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layer {
+    #[serde(with = "raw_path")]
+    pub source: PathBuf,
+    #[serde(with = "raw_path")]
+    pub target: PathBuf,
+    /// The path of another run's changes, which lie between the host's files and this run's.
+    pub below: Option<OsString>,
+    /// Whether to show it read-only if it cannot be overlaid.
+    pub is_needed: bool,
+}
+
+impl Layers {
+    /// Where the changes to a directory of the host go.
+    pub fn changes_to(&self, source: &Path) -> PathBuf {
+        self.changes.join(source.strip_prefix("/").unwrap_or(source))
+    }
 }
 
 impl Mount {
@@ -118,6 +156,8 @@ impl fmt::Display for Mount {
             }
             Content::Private(source) => write!(f, "private, kept in {}", source.display()),
             Content::Overlay { lower, .. } => write!(f, "an overlay on {}", lower.display()),
+            Content::Layers(layers) => write!(f, "{} overlays", layers.all.len()),
+            Content::Merged(source) => write!(f, "with the files of {}", source.display()),
             Content::Scratch => write!(f, "scratch space"),
             Content::File { .. } => write!(f, "a file made for the run"),
             Content::Amended(_) => write!(f, "an amended copy"),

@@ -19,6 +19,7 @@ mod mount_table;
 mod network;
 mod run;
 pub mod sibling;
+mod system_packages;
 mod terminal;
 mod trusted_host;
 mod view;

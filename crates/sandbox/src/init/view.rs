@@ -1,6 +1,9 @@
 //! Building the file view: an empty root in memory, and only what is listed mounted into it.
 
-use std::collections::BTreeMap;
+mod layers;
+mod merge;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
@@ -50,6 +53,8 @@ pub(super) struct View {
     /// Where something of the host's is mounted writable.
     writable: Vec<PathBuf>,
     frozen: Frozen,
+    unfolded: BTreeSet<PathBuf>,
+    merged: merge::Merged,
     /// Why each optional overlay that is missing could not be mounted.
     pub missing_overlays: Vec<SandboxError>,
 }
@@ -69,6 +74,8 @@ impl View {
             amended: BTreeMap::new(),
             writable: Vec::new(),
             frozen: Frozen::default(),
+            unfolded: BTreeSet::new(),
+            merged: merge::Merged::default(),
             missing_overlays: Vec::new(),
         };
         view.furnish().during(Stage::Mount, "set up /dev and /proc")?;
@@ -130,9 +137,10 @@ impl View {
             Err(error) if mount.optional && is_absent => debug!("skipped {mount}: {error}"),
             Err(error) => debug!("cannot mount {mount}: {error}"),
         }
+        let is_overlay = matches!(mount.content, Content::Overlay { .. } | Content::Merged(_));
         let step = format_args!("put {} in the sandbox", mount.target.display());
         match placed.during(Stage::Mount, step) {
-            Err(error) if mount.optional && matches!(mount.content, Content::Overlay { .. }) => {
+            Err(error) if mount.optional && is_overlay => {
                 self.missing_overlays.push(error);
                 Ok(())
             }
@@ -210,8 +218,10 @@ impl View {
                 self.attach_writable(&mount, target)
             }
             Content::Overlay { lower, upper, work } => {
-                self.attach_writable(&overlay(lower, upper, work)?, target)
+                self.attach_writable(&overlay(&[lower], upper, work)?, target)
             }
+            Content::Layers(layers) => self.place_layers(target, layers),
+            Content::Merged(source) => self.merge(source, target),
             Content::Scratch => {
                 let directory = self.targets.entry(target)?;
                 let made = directory.mount_point(true)?;
@@ -296,6 +306,7 @@ impl View {
         let cover = new_filesystem("tmpfs", &[("mode", Some("0755"))], HARMLESS)?;
         self.targets.claim(&cover, Owner::Root)?;
         self.attach(&cover, target)?;
+        self.unfolded.insert(target.to_owned());
         for listed in Dir::read_from(&covered)? {
             let listed = listed?;
             let name = OsStr::from_bytes(listed.file_name().to_bytes());
@@ -383,9 +394,11 @@ fn new_filesystem(
 }
 
 /// Layers are named by descriptor, since the option syntax has no way to spell some paths.
-fn overlay(lower: &Path, upper: &Path, work: &Path) -> io::Result<OwnedFd> {
-    let layers = [open_handle(CWD, lower)?, open_handle(CWD, upper)?, open_handle(CWD, work)?];
-    let [lower, upper, work] = layers.each_ref().map(pinfold_plumbing::handle_path);
+fn overlay(lower: &[&Path], upper: &Path, work: &Path) -> io::Result<OwnedFd> {
+    let below = lower.iter().map(|path| open_handle(CWD, path)).collect::<Result<Vec<_>, _>>()?;
+    let lower = below.iter().map(pinfold_plumbing::handle_path).collect::<Vec<_>>().join(":");
+    let above = [open_handle(CWD, upper)?, open_handle(CWD, work)?];
+    let [upper, work] = above.each_ref().map(pinfold_plumbing::handle_path);
     let options = [
         ("lowerdir", Some(lower.as_str())),
         ("upperdir", Some(&upper)),

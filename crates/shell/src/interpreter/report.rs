@@ -48,6 +48,8 @@ impl Interpreter<'_> {
             }
             (Scope::Host | Scope::Unseen, Machine::Container) => harm.tier < Tier::Dangerous,
             (Scope::Unseen, Machine::Throwaway(_)) => true,
+            // A run installs system packages into a layer of its own.
+            (Scope::Host, Machine::Local) => self.context.confined && harm.id == "system.install",
             (Scope::Unseen | Scope::Home, Machine::Local) => self.context.confined,
             (Scope::Home, Machine::Container | Machine::Throwaway(_)) => true,
             (Scope::Worktree, Machine::Local) => {

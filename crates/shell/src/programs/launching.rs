@@ -66,11 +66,19 @@ pub fn each_line(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
 
 /// `sudo` and its kin. On another machine, root is for that machine's owner to give.
 pub fn elevates(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
-    harm(
-        shell,
-        call,
-        if shell.machine == Machine::Local { "floor.privilege" } else { "program.launch" },
-    );
+    let id = match shell.machine {
+        Machine::Local if shell.context.confined && starts_apt(call) => "system.sudo-in-run",
+        Machine::Local => "floor.privilege",
+        _ => "program.launch",
+    };
+    harm(shell, call, id);
+}
+
+/// A run's own `sudo` does this with no privilege.
+fn starts_apt(call: &Call) -> bool {
+    let mut words = call.operands().iter().map(|arg| arg.text.as_str());
+    let program = words.find(|word| *word != "env" && !word.contains('='));
+    call.name == "sudo" && matches!(program.map(base_name), Some("apt" | "apt-get"))
 }
 
 /// Runs a command line on the host that the first argument names.

@@ -45,6 +45,7 @@ impl Lending {
         let trusted_host = TrustedHost::new(location, policy);
         let mut carrier = Carrier::new(&trusted_host, &credentials, additions);
         settings::carry_package_managers(&mut carrier);
+        settings::pnpm::carry(&mut carrier, location);
         let git_settings = GitSettings::read(&mut carrier, &location.workspace);
         let registries = carrier.allow_in(policy);
         let Carrier { authorities, problems, .. } = carrier;

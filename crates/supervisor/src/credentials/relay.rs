@@ -56,15 +56,15 @@ pub(super) fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<()> {
 }
 
 /// A status, or what the caller is told went wrong.
-pub(super) type Served = Result<u8, Box<dyn Error>>;
+pub(crate) type Served = Result<u8, Box<dyn Error>>;
 
-pub(super) struct Call<'a> {
+pub(crate) struct Call<'a> {
     pub arguments: Vec<String>,
     pub input: BufReader<&'a UnixStream>,
     pub reply: &'a Reply<'a>,
 }
 
-pub(super) struct Reply<'a> {
+pub(crate) struct Reply<'a> {
     stream: &'a UnixStream,
     turn: Mutex<()>,
 }
@@ -101,7 +101,7 @@ impl Write for Stream<'_> {
     }
 }
 
-pub(super) fn serve(stream: &UnixStream, service: impl FnOnce(Call) -> Served) -> io::Result<()> {
+pub(crate) fn serve(stream: &UnixStream, service: impl FnOnce(Call) -> Served) -> io::Result<()> {
     let mut input = BufReader::new(stream);
     let mut line = String::new();
     input.by_ref().take(LONGEST_ARGUMENTS).read_line(&mut line)?;

@@ -26,7 +26,9 @@ directories; the user can undo your changes. Credentials in your environment are
 their own hosts. Other hosts, and actions that cannot be undone, need the user's approval: just try, and Pinfold asks \
 them. If a request is refused or parked, do not look for a way around it. Go on with other work, and tell the user what \
 you need: `pinfold approve ID` lets a parked request pass when you retry it, and a new run can be given --allow-host, \
---read, --write or --publish. There is no sudo and no Docker; the user can start services outside.
+--read, --write or --publish. You can install tools as usual, also with `sudo apt-get install`; they last for this \
+project alone. sudo does nothing else, and there is no Docker; the user can start services outside. $PINFOLD_LEFT_OUT \
+names the user's variables that you lack.
 ";
 
 const NO_DOCKER: &str = "#!/bin/sh

@@ -88,7 +88,7 @@ pub(super) fn follow(
             (Event::NoOverlays(errors), _) => {
                 if let Some(first) = errors.first() {
                     layout.location.notice(format_args!(
-                        "this run lacks {} of your caches and agents' directories ({first}); \
+                        "this run lacks {} of the overlays for your caches, tools and packages ({first}); \
                      set PINFOLD_HOME to a place on a local disk, which overlays need",
                         errors.len()
                     ));

@@ -19,7 +19,7 @@ use crate::location::Additions;
 use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
 use crate::workspaces::Claim;
-use crate::{Ask, Location, RunError, environment, network};
+use crate::{Ask, Location, RunError, network};
 
 pub(super) struct Layout<'a> {
     pub sandbox: &'a Sandbox,
@@ -68,8 +68,7 @@ impl<'a> Layout<'a> {
         sandbox.limit(limits)?;
         let sockets = FIRST_SOCKETS.into_iter().chain([Control::SOCKET]);
         sandbox.order_sockets(&Vec::from_iter(sockets.map(network::numbers)))?;
-        let mut additions =
-            Additions { env: environment::passed().collect(), ..Default::default() };
+        let mut additions = Additions::default();
         mount_system(sandbox, &location.dirs.home, &mut additions)?;
         let _claim = Claim::for_run(&location)?;
 

@@ -15,7 +15,7 @@ use crate::desktop::Desktop;
 use crate::network::Network;
 use crate::terminal::Terminal;
 use crate::view::hide_sockets;
-use crate::{Judge, RunError, Warden, WardenOptions, admin, environment, hook};
+use crate::{Judge, RunError, Warden, WardenOptions, admin, environment, hook, system_packages};
 
 pub(super) struct PreparedRun<'a> {
     layout: &'a Layout<'a>,
@@ -47,10 +47,12 @@ impl<'a> PreparedRun<'a> {
         let masks = lending.mask(location, &policy, history, sandbox.inside(), &mut additions)?;
         let network = Network::prepare(location, &lending, &mut additions)?;
         Desktop::add_to_sandbox(layout.terminal.is_some(), &mut additions);
+        let packages = system_packages::add_to_sandbox(location, &policy, &mut additions);
         additions.covers.extend(hide_sockets(history.session.sockets()));
         additions.covers.extend_from_slice(&view.restrictions);
         history.keep_up(&additions.covers, &sandbox.inside());
         additions.mounts.append(&mut additions.covers);
+        additions.mounts.extend(packages);
         sandbox.mount(&additions.mounts)?;
 
         let options = WardenOptions {
@@ -69,6 +71,7 @@ impl<'a> PreparedRun<'a> {
         lending.offer(&warden, &mut services);
         hook::offer(&mut services, judge.clone());
         admin::offer(&mut services, warden.clone());
+        system_packages::offer(location, warden.policy(), sandbox.inside(), &mut services);
         let desktop = Desktop::offer(
             location,
             &warden,
@@ -79,9 +82,10 @@ impl<'a> PreparedRun<'a> {
         additions.set("PINFOLD_RUN", &layout.id);
         additions.set("PWD", &location.directory);
         additions.env.extend(requested_env);
+        let env = environment::complete(location, view, additions.env);
         let directory = location.directory.clone();
         let terminal = Terminal::when_to_hand_over();
-        let launch = Launch { command, env: additions.env, directory, terminal, revives: false };
+        let launch = Launch { command, env, directory, terminal, revives: false };
         let location = location.clone();
         let writable = view.writable.clone();
         let credentials = lending.credentials.clone();

@@ -10,12 +10,12 @@ use super::system;
 use crate::trusted_host::MOST_LINKS;
 
 /// Makes each of the spelled paths lead inside where it leads on the host. It shows nothing that they lead to.
-/// No path may pass through what a run can write. `planned` are the mounts that the links must leave in reach.
+/// No path may pass through what a run can write. `planned` are the mount points that the links must leave in reach.
 pub(super) fn recreate(
     spelled: &[PathBuf],
     home: &Path,
     is_shown: impl Fn(&Path) -> bool,
-    planned: &[Mount],
+    planned: &[PathBuf],
 ) -> Vec<Mount> {
     let mut links = BTreeMap::new();
     for path in spelled {
@@ -24,7 +24,7 @@ pub(super) fn recreate(
     let mut mounts: Vec<Mount> = Vec::new();
     for (at, to) in links {
         let is_reached = mounts.last().is_some_and(|above| at.starts_with(&above.target));
-        if !is_reached && !planned.iter().any(|mount| mount.target.starts_with(&at)) {
+        if !is_reached && !planned.iter().any(|target| target.starts_with(&at)) {
             mounts.push(Mount::new(at, Content::Link(to)).optional());
         }
     }

@@ -1,14 +1,16 @@
 //! What a run sees of the file system: nothing, but for what is listed here.
 
-mod caches;
 mod ecryptfs;
 mod file_grants;
 mod grants;
+mod layers;
+mod libraries;
 mod linked_programs;
 mod links;
 mod private_home;
 mod sockets;
 mod system;
+mod tool_directories;
 mod toolchains;
 
 use std::ffi::OsStr;
@@ -16,19 +18,22 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+pub(crate) use libraries::SEARCH_PATHS;
 use pinfold_plumbing::debug;
 use pinfold_policy::{Action, Dirs, Origin, Policy, places};
 use pinfold_sandbox::{Content, Mount};
 pub(crate) use private_home::PrivateHome;
 pub(crate) use sockets::hide_sockets;
 pub(crate) use system::{mount_system, shows};
+pub(crate) use tool_directories::moves_a_cache;
 pub(crate) use toolchains::locate;
 
+use crate::environment::Reach;
 use crate::location::Additions;
 use crate::trusted_host::TrustedHost;
 use crate::{Location, RunError};
-use caches::Caches;
 use file_grants::FileGrants;
+use layers::{Choice, Slot};
 
 /// The user's part of the view. Drop it after the sandbox, since it holds what the sandbox has mounted.
 pub(crate) struct View {
@@ -37,7 +42,11 @@ pub(crate) struct View {
     /// Mounts that take access away, and so must come after all others.
     pub restrictions: Vec<Mount>,
     pub file_grants: FileGrants,
-    _caches: Caches,
+    home: PathBuf,
+    /// The trees of the user's that are at their own paths.
+    shown: Vec<PathBuf>,
+    protected: Protected,
+    _slot: Option<Slot>,
 }
 
 /// What an agent's profile would like in the view, besides what the policy grants.
@@ -72,21 +81,42 @@ impl View {
             let objection = grants::objection(path, location, &protected);
             objection.inspect(|why| debug!("not showing {}: {why}", path.display())).is_none()
         };
-        let wanted = tools.paths.iter().chain(elsewhere).chain(&view_requests.readable);
-        readable.extend(wanted.filter(is_fit).cloned());
+        let libraries: Vec<_> = tools.libraries.iter().filter(is_fit).collect();
+        let mut choice = Choice { location, trusted_host: &trusted_host, layers: Vec::new() };
+        for path in tools.paths.iter().filter(is_fit) {
+            if !tools.takes_installs(path, &dirs.home) || !choice.add(path, path, true) {
+                readable.extend((!shows(path)).then(|| path.clone()));
+            }
+        }
+        readable.extend(elsewhere.chain(&view_requests.readable).filter(is_fit).cloned());
+        readable.extend(libraries.iter().copied().cloned());
+        for (usual, cache) in tools.caches.iter().filter(|(_, cache)| is_fit(&cache)) {
+            choice.add(cache, &dirs.home.join(usual), false);
+        }
+        let mut of_another_user = Vec::new();
+        for (usual, source) in &view_requests.overlays {
+            let target = dirs.home.join(usual);
+            if !trusted_host.is_in_a_root(&target) && !choice.add(source, &target, false) {
+                let content = Content::Host { source: source.clone(), writable: false };
+                of_another_user.push(Mount::new(target, content));
+            }
+        }
+        let layers = choice.layers;
+        readable
+            .retain(|path| !layers.iter().any(|it| it.is_needed && path.starts_with(&it.source)));
 
         let private_home = PrivateHome::open(location)?;
         additions.mounts.push(Mount::new(&dirs.home, Content::Private(private_home.path.clone())));
         additions.set("HOME", &dirs.home);
 
         // Sorted, a tree comes before whatever is inside it, and a writable path before the same one read-only.
-        let mut shown: Vec<_> = (writable.iter().map(|path| (path, false)))
+        let mut granted: Vec<_> = (writable.iter().map(|path| (path, false)))
             .chain(readable.iter().map(|p| (p, true)))
             .collect();
-        shown.sort();
+        granted.sort();
         let mut file_grants = FileGrants::new(private_home);
         let mut mounted: Vec<(&PathBuf, bool)> = Vec::new();
-        for (path, read_only) in shown {
+        for (path, read_only) in granted {
             match mounted.iter().rfind(|(above, _)| path.starts_with(above)) {
                 Some((_, above_is_read_only)) if read_only || !above_is_read_only => continue,
                 None if let Ok(relative) = path.strip_prefix(&dirs.home)
@@ -100,14 +130,20 @@ impl View {
             }
             mounted.push((path, read_only));
         }
-        let caches = Caches::overlay(
-            location,
-            &view_requests.overlays,
-            &trusted_host,
-            &mut additions.mounts,
-        )?;
+        additions.mounts.extend(of_another_user);
+        let mut shown: Vec<_> = mounted.into_iter().map(|(path, _)| path.clone()).collect();
+        let in_place = layers.iter().filter(|layer| layer.source == layer.target);
+        shown.extend(in_place.map(|layer| layer.target.clone()));
+        let targets = additions.mounts.iter().map(|mount| &mount.target);
+        let planned: Vec<_> = targets.chain(layers.iter().map(|it| &it.target)).cloned().collect();
+        let mut slot = None;
+        if !layers.is_empty() {
+            let (taken, mount) = Slot::take(location, layers)?;
+            additions.mounts.push(mount);
+            slot = Some(taken);
+        }
 
-        let is_mounted = |path: &Path| mounted.iter().any(|(root, _)| path.starts_with(root));
+        let is_mounted = |path: &Path| shown.iter().any(|root| path.starts_with(root));
         let is_shown =
             |path: &Path| is_mounted(path) || (shows(path) && !path.starts_with(&dirs.home));
         // Scripts name their interpreters by the path that the user knows, and Homebrew's programs by `/home`.
@@ -116,7 +152,7 @@ impl View {
         let mut spelled = tools.spelled;
         spelled.extend(homes.filter(|home| !trusted_host.is_writable(home)));
         spelled.extend(linked.iter().map(|(path, _)| path.clone()));
-        additions.mounts.extend(links::recreate(&spelled, &dirs.home, is_shown, &additions.mounts));
+        additions.mounts.extend(links::recreate(&spelled, &dirs.home, is_shown, &planned));
 
         let mut restrictions = Restrictions { writable: &writable, mounts: Vec::new() };
         if rustix::process::geteuid().is_root() {
@@ -130,6 +166,11 @@ impl View {
                     .extend(private.map_err(RunError::system("list what /etc links to"))?);
             }
         }
+        let is_granted = |path: &Path| policy.readable.iter().any(|it| path.starts_with(&it.value));
+        for library in libraries.into_iter().filter(|library| !is_granted(library)) {
+            let secrets = libraries::hide_secrets(library).into_iter();
+            restrictions.mounts.extend(secrets.filter(|it| !trusted_host.is_in_a_root(&it.target)));
+        }
         restrictions.apply_policy(location, policy)?;
         for own in [&dirs.config, &dirs.data] {
             // A run that could create Pinfold's directories could write the next run's policy.
@@ -140,7 +181,29 @@ impl View {
         for path in protected.0.iter().filter(|path| is_shown(path)) {
             restrictions.add(Mount::hidden(path))?;
         }
-        Ok(Self { restrictions: restrictions.mounts, writable, file_grants, _caches: caches })
+        let restrictions = restrictions.mounts;
+        let home = dirs.home.clone();
+        Ok(Self { restrictions, writable, file_grants, home, shown, protected, _slot: slot })
+    }
+
+    /// What the run finds at a path that a variable names.
+    pub fn reach(&self, path: &Path) -> Reach {
+        if !path.is_absolute() {
+            return Reach::Absent;
+        }
+        let is_in =
+            |roots: &[PathBuf], path: &Path| roots.iter().any(|root| path.starts_with(root));
+        match path.canonicalize() {
+            Ok(real) if self.protected.holds(&real) => Reach::Hidden,
+            Ok(real) if is_in(&self.shown, &real) || shows(&real) || real == self.home => {
+                Reach::Shown
+            }
+            Ok(real) if real == Path::new("/dev/null") || real == Path::new("/tmp") => Reach::Shown,
+            Ok(_) => Reach::Hidden,
+            Err(_) if path.starts_with(&self.home) || path.starts_with("/tmp") => Reach::Creatable,
+            Err(_) if is_in(&self.writable, path) => Reach::Creatable,
+            Err(_) => Reach::Absent,
+        }
     }
 }
 

@@ -48,8 +48,6 @@ const NEEDED: &[&str] = &[
     "/etc/ld.so.cache",
     "/etc/ssl/certs",
 ];
-/// Every snap's command is a link to this program.
-const SNAP: &str = "/usr/bin/snap";
 
 /// Whether a resolved path is in the view of every run.
 pub(crate) fn shows(path: &Path) -> bool {
@@ -116,10 +114,6 @@ pub(crate) fn mount_system(
             .filter(|path| rustix::fs::access(**path, Access::READ_OK).is_ok());
         // A mount over a link would leave what it leads to in view.
         additions.covers.extend(readable.flat_map(fs::canonicalize).map(Mount::hidden));
-    }
-    if Path::new(SNAP).exists() {
-        let explanation = Content::File { bytes: include_bytes!("snap.sh").into(), mode: 0o555 };
-        additions.covers.push(Mount::new(SNAP, explanation).optional());
     }
     Ok(())
 }

@@ -8,74 +8,42 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::places;
 
-use super::{linked_programs, system};
+use super::tool_directories::{self, Kind, ToolDirectory};
+use super::{libraries, linked_programs, system};
 use crate::Location;
 use crate::control::BINARY;
 use crate::location::{Additions, path_from};
 use crate::trusted_host::TrustedHost;
 
-/// Where version managers and installers keep toolchains, below the home directory.
-const TOOLCHAINS: &[&str] = &[
-    ".rustup",
-    ".pyenv",
-    ".nvm",
-    ".volta",
-    ".fnm",
-    ".nodenv",
-    ".rbenv",
-    ".rvm",
-    ".rubies",
-    ".goenv",
-    ".jenv",
-    ".jdks",
-    ".asdf",
-    ".tool-versions",
-    ".sdkman/candidates",
-    ".ghcup",
-    ".opam",
-    ".elan",
-    ".juliaup",
-    ".julia/juliaup",
-    ".bun/install/global",
-    ".gradle/jdks",
-    ".terminfo",
-    ".local/lib",
-    ".local/pipx",
-    ".local/share/pipx",
-    ".local/share/mise",
-    ".local/share/fnm",
-    ".local/share/uv/python",
-    ".local/share/uv/tools",
-    ".local/share/pnpm/global",
-    ".cache/ms-playwright",
-    ".cache/node/corepack",
-];
-/// Variables that name a toolchain's directory. They are passed in, and what they name is shown.
-const LOCATIONS: &[&str] = &[
-    "RUSTUP_HOME",
-    "PYENV_ROOT",
-    "NVM_DIR",
-    "VOLTA_HOME",
-    "RBENV_ROOT",
-    "ASDF_DATA_DIR",
-    "MISE_DATA_DIR",
-    "JAVA_HOME",
-    "GOROOT",
-    "DOTNET_ROOT",
-    "ANDROID_HOME",
-    "CONDA_PREFIX",
-    "VIRTUAL_ENV",
-];
+/// Where programs go that a run installs, below the home directory. They end `PATH` if the user's lacks them.
+const INSTALLED_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
+/// Directories that hold much else, keyrings included, below the home directory.
+const TOO_WIDE: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
 /// What belongs with a `bin` directory, in an installation prefix.
 const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
 /// The parts of a toolchain that its `bin` has no fixed names for; it is shown whole if it has one.
 const MARKS_OF_A_PREFIX: &[&str] = &["conda-meta", "Cellar", "VERSION", "release"];
 
+/// Paths here are resolved.
+#[derive(Default)]
 pub(super) struct Tools {
-    /// Resolved paths to show read-only.
+    /// Programs and their installations.
     pub paths: Vec<PathBuf>,
+    /// The installations that a variable of their tool names.
+    named: Vec<PathBuf>,
+    /// What search paths such as `PYTHONPATH` lead to.
+    pub libraries: Vec<PathBuf>,
+    /// Each cache's usual place below the home directory, and its path.
+    pub caches: Vec<(&'static str, PathBuf)>,
     /// The paths by which tools were found, where those pass through a link.
     pub spelled: Vec<PathBuf>,
+}
+
+impl Tools {
+    /// Whether the user would install into one of the paths. Each outside the home directory costs an overlay.
+    pub fn takes_installs(&self, path: &Path, home: &Path) -> bool {
+        path.starts_with(home) || self.named.iter().any(|named| named == path)
+    }
 }
 
 /// Sets the variables that lead to tools, and finds what they need in the view.
@@ -86,20 +54,9 @@ pub(super) fn find(
     additions: &mut Additions,
 ) -> Tools {
     let home = &location.dirs.home;
-    let mut found = Found { home, trusted_host, paths: Vec::new(), spelled: Vec::new() };
-    for toolchain in TOOLCHAINS.iter().map(|name| home.join(name)) {
-        if let Some(real) = found.follow(&toolchain) {
-            found.add(real);
-        }
-    }
-    for (name, value) in
-        LOCATIONS.iter().filter_map(|name| Some((name, PathBuf::from(env::var_os(name)?))))
-    {
-        let real = found.follow(&value);
-        additions.set(name, real.as_ref().unwrap_or(&value));
-        if let Some(real) = real {
-            found.add(real);
-        }
+    let mut found = Found { home, trusted_host, tools: Tools::default() };
+    for directory in tool_directories::ALL {
+        found.add_tool_directory(directory, additions);
     }
 
     let mut search: Vec<PathBuf> =
@@ -114,6 +71,15 @@ pub(super) fn find(
         }
         search.push(real.unwrap_or(entry));
     }
+    for directory in INSTALLED_PROGRAMS.map(|directory| home.join(directory)) {
+        if !search.contains(&directory) {
+            search.push(directory);
+        }
+    }
+    // uv warns whenever it cannot link from its cache into the project, which is on another mount.
+    additions.set("UV_LINK_MODE", "copy");
+    // An overlay cannot rename a directory of the host's, and rustup copies one only if it is told to.
+    additions.set("RUSTUP_PERMIT_COPY_RENAME", "1");
     additions.set("PATH", env::join_paths(search).unwrap_or_default());
     for program in
         linked_programs::find(&location.dirs).iter().chain([&location.program_path(program)])
@@ -122,7 +88,12 @@ pub(super) fn find(
             found.add_program(real);
         }
     }
-    Tools { paths: found.paths, spelled: found.spelled }
+    for library in libraries::named() {
+        if let Some(real) = found.follow(&library).filter(|real| found.is_wanted(real)) {
+            found.tools.libraries.push(real);
+        }
+    }
+    found.tools
 }
 
 /// The file that a command's name leads to on the host.
@@ -143,8 +114,7 @@ fn is_program(path: &Path) -> bool {
 struct Found<'a> {
     home: &'a Path,
     trusted_host: &'a TrustedHost,
-    paths: Vec<PathBuf>,
-    spelled: Vec<PathBuf>,
+    tools: Tools,
 }
 
 impl Found<'_> {
@@ -152,20 +122,64 @@ impl Found<'_> {
     fn follow(&mut self, path: &Path) -> Option<PathBuf> {
         let real = self.trusted_host.trusted(path)?;
         if real != path {
-            self.spelled.push(path.to_owned());
+            self.tools.spelled.push(path.to_owned());
         }
         Some(real)
     }
 
-    fn add(&mut self, path: PathBuf) {
-        let is_too_wide = self.home.starts_with(&path) || path.components().count() < 3;
-        if !is_too_wide && !self.has(&path) {
-            self.paths.push(path);
+    fn add_tool_directory(&mut self, directory: &ToolDirectory, additions: &mut Additions) {
+        let Some(path) = directory.on_host(self.home) else { return };
+        let is_moved = path != self.home.join(directory.usual);
+        let variable = directory.variable().filter(|_| is_moved);
+        // With no variable to say where it is, a tool inside looks at the usual place.
+        let is_by_xdg_alone = is_moved && variable.is_none() && directory.is_in_xdg();
+        if directory.kind == Kind::Cache || is_by_xdg_alone {
+            let real = self.trusted_host.trusted(&path);
+            self.tools.caches.extend(real.map(|real| (directory.usual, real)));
+        } else if let Some(real) = self.follow(&path).filter(|real| !self.is_too_wide(real)) {
+            if let Some(variable) = variable {
+                additions.set(variable, &real);
+                self.tools.named.push(real.clone());
+            }
+            if directory.kind == Kind::Browsers {
+                self.add_browsers(&real);
+            } else {
+                self.tools.paths.push(real);
+            }
         }
     }
 
+    fn add_browsers(&mut self, directory: &Path) {
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let name = name.to_string_lossy();
+            if tool_directories::BROWSERS.iter().any(|browser| name.starts_with(browser))
+                && let Some(real) = self.follow(&entry.path())
+            {
+                self.add(real);
+            }
+        }
+    }
+
+    fn add(&mut self, path: PathBuf) {
+        if self.is_wanted(&path) {
+            self.tools.paths.push(path);
+        }
+    }
+
+    fn is_wanted(&self, path: &Path) -> bool {
+        !self.is_too_wide(path) && !self.has(path)
+    }
+
+    fn is_too_wide(&self, path: &Path) -> bool {
+        let in_home = path.strip_prefix(self.home);
+        self.home.starts_with(path)
+            || path.components().count() < 3
+            || in_home.is_ok_and(|rest| TOO_WIDE.iter().any(|wide| rest == Path::new(wide)))
+    }
+
     fn has(&self, path: &Path) -> bool {
-        system::shows(path) || self.paths.iter().any(|shown| path.starts_with(shown))
+        system::shows(path) || self.tools.paths.iter().any(|shown| path.starts_with(shown))
     }
 
     fn add_directory_of_programs(&mut self, directory: &Path) {
@@ -198,7 +212,9 @@ impl Found<'_> {
     /// Adds the installation that a directory of programs is part of, where its layout gives that away.
     fn add_installation(&mut self, directory: &Path) {
         let is_whole = |above: &&Path| {
-            above.ends_with("node_modules") || TOOLCHAINS.iter().any(|name| above.ends_with(name))
+            let known = tool_directories::ALL.iter().filter(|it| it.kind == Kind::Installation);
+            let mut names = known.map(|it| it.usual).filter(|name| !name.is_empty());
+            above.ends_with("node_modules") || names.any(|name| above.ends_with(name))
         };
         if let Some(whole) = directory.ancestors().filter(is_whole).last() {
             return self.add(whole.to_owned());

@@ -36,12 +36,18 @@ pub(in crate::credentials) struct Carrier<'a> {
     /// Each with the file or variable that names it.
     pub registries: Vec<(String, HostPattern)>,
     pub authorities: Vec<PathBuf>,
+    /// The store that the user's settings give pnpm.
+    pub pnpm_store: Option<PathBuf>,
+    /// Where they have npm install global packages, if that is in the home directory.
+    pub npm_prefix: Option<PathBuf>,
     /// What the user should know of.
     pub problems: Vec<String>,
     /// The file or variable that is being read.
     origin: String,
     /// Whether that is out of the run's reach. If not, it names no host and lends no token.
     trusted: bool,
+    /// Whether it is not UTF-8, so that each of its bytes was read as one character.
+    is_bytewise: bool,
     /// Whether anything in it was left out or replaced.
     withheld: bool,
     lent: BTreeMap<String, Value>,
@@ -63,9 +69,12 @@ impl<'a> Carrier<'a> {
             variables: variables.collect(),
             registries: Vec::new(),
             authorities: Vec::new(),
+            pnpm_store: None,
+            npm_prefix: None,
             problems: Vec::new(),
             origin: String::new(),
             trusted: true,
+            is_bytewise: false,
             withheld: false,
             lent: BTreeMap::new(),
         }
@@ -134,19 +143,41 @@ impl<'a> Carrier<'a> {
         let shown = path
             .strip_prefix(&self.trusted_host.home)
             .map_or_else(|_| path.into(), |rest| Path::new("~").join(rest));
-        let outer = (std::mem::replace(&mut self.origin, visible_path(shown)), self.trusted);
-        self.trusted = trusted;
+        let outer_origin = std::mem::replace(&mut self.origin, visible_path(shown));
+        let outer_is_trusted = std::mem::replace(&mut self.trusted, trusted);
+        let outer_is_bytewise = self.is_bytewise;
         let converted = bytes.map_err(|error| error.to_string()).and_then(|bytes| {
-            let text = String::from_utf8_lossy(&bytes);
+            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+            let utf8 = str::from_utf8(bytes);
+            self.is_bytewise = utf8.is_err();
+            let bytewise = |_| bytes.iter().copied().map(char::from).collect();
+            let text: String = utf8.map_or_else(bytewise, Into::into);
             if text.contains('\0') {
-                return Err("it is not UTF-8 text".into());
+                return Err("it is not UTF-8 text; save it as UTF-8".into());
             }
-            convert(self, text.trim_start_matches('\u{feff}'))
+            convert(self, &text)
         });
         let converted =
             converted.inspect_err(|why| self.report(&format!("is not carried inside: {why}")));
-        (self.origin, self.trusted) = outer;
+        self.origin = outer_origin;
+        self.trusted = outer_is_trusted;
+        self.is_bytewise = outer_is_bytewise;
         converted.ok()
+    }
+
+    /// Text from the file that is being read, in the encoding that the file has.
+    pub fn encoded(&self, text: &str) -> Vec<u8> {
+        let bytewise = text.chars().map(u8::try_from).collect::<Result<_, _>>();
+        bytewise.ok().filter(|_| self.is_bytewise).unwrap_or_else(|| text.into())
+    }
+
+    /// Like [`read`](Self::read), for a file that is written again.
+    fn rewrite(
+        &mut self,
+        path: &Path,
+        convert: impl FnOnce(&mut Self, &str) -> Result<String, String>,
+    ) -> Option<Vec<u8>> {
+        self.read(path, |carrier, text| convert(carrier, text).map(|text| carrier.encoded(&text)))
     }
 
     /// Carries a file of the user's to its usual place in the run's home. Changes there last for the run.
@@ -156,7 +187,7 @@ impl<'a> Carrier<'a> {
         place: &str,
         convert: impl FnOnce(&mut Self, &str) -> Result<String, String>,
     ) {
-        if let Some(text) = self.read(path, convert) {
+        if let Some(text) = self.rewrite(path, convert) {
             self.place(self.trusted_host.home.join(place), text);
         }
     }
@@ -169,13 +200,13 @@ impl<'a> Carrier<'a> {
     ) {
         let Some(Place::Trusted(real)) = self.trusted_host.locate(Path::new(path)) else { return };
         self.withheld = false;
-        let text = self.read(Path::new(path), convert);
+        let text = self.rewrite(Path::new(path), convert);
         if text.is_none() || self.withheld {
             self.additions.covers.push(Mount::file(real, text.unwrap_or_default()).optional());
         }
     }
 
-    pub fn place(&mut self, target: PathBuf, text: String) {
+    pub fn place(&mut self, target: PathBuf, text: impl Into<Vec<u8>>) {
         // Optional, since an earlier run may have left a link in the way.
         self.additions
             .mounts

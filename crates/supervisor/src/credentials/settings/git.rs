@@ -108,12 +108,12 @@ impl GitSettings {
         for &(key, default) in FILES {
             let named = settings.get(key).map(|path| carrier.trusted_host.expand(path));
             let path = named.or_else(|| Some(carrier.config_home().join(default?)));
-            if let Some(text) =
-                path.and_then(|path| carrier.read(&path, |_, text| Ok(text.to_owned())))
-            {
+            let both =
+                |carrier: &mut Carrier, text: &str| Ok((text.to_owned(), carrier.encoded(text)));
+            if let Some((text, bytes)) = path.and_then(|path| carrier.read(&path, both)) {
                 let place = Path::new(DIRECTORY).join(key);
                 settings.set(key, &[&place.to_string_lossy()]);
-                carrier.additions.mounts.push(Mount::file(place, text.as_str()));
+                carrier.additions.mounts.push(Mount::file(place, bytes));
                 settings.files.push((key, text));
             }
         }
@@ -177,7 +177,7 @@ impl GitSettings {
             if let Some((key, value)) =
                 convert(carrier, &setting.key, subsection.as_deref(), &value)
             {
-                self.carried.entry(key).or_default().push(Some(value.into()));
+                self.carried.entry(key).or_default().push(Some(carrier.encoded(&value)));
             }
         }
         Ok(())

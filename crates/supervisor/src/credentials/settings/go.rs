@@ -3,8 +3,21 @@
 use super::Carrier;
 
 /// The rest say where things are on the host.
-const CARRIED: &[&str] =
-    &["FLAGS", "INSECURE", "NOPROXY", "NOSUMDB", "PRIVATE", "TOOLCHAIN", "VCS", "111MODULE"];
+const CARRIED: &[&str] = &[
+    "111MODULE",
+    "AMD64",
+    "ARCH",
+    "ARM",
+    "EXPERIMENT",
+    "FLAGS",
+    "INSECURE",
+    "NOPROXY",
+    "NOSUMDB",
+    "OS",
+    "PRIVATE",
+    "TOOLCHAIN",
+    "VCS",
+];
 
 pub(super) fn carry(carrier: &mut Carrier) {
     let path =

@@ -1,27 +1,22 @@
 //! Maven's `settings.xml`.
 
 use pinfold_policy::HostPattern;
-use roxmltree::{Document, Node};
+use roxmltree::Node;
 
+use super::xml::{self, name};
 use super::{Carrier, expand_variables, host_of};
 
 const FILE: &str = ".m2/settings.xml";
 const LEFT_OUT: &[&str] = &["localRepository", "passphrase", "privateKey", "proxies"];
 const REPOSITORIES: &[&str] = &["mirror", "pluginRepository", "repository"];
-const DEEPEST: usize = 16;
 
 pub(super) fn carry(carrier: &mut Carrier) {
     carrier.user_file(&carrier.trusted_host.home.join(FILE), FILE, |carrier, text| {
-        let document = Document::parse(text)
-            .map_err(|error| format!("line {} is not valid XML", error.pos().row))?;
+        let document = xml::parse(text)?;
         let mut carried = String::new();
         element(carrier, document.root_element(), &[], &mut carried);
         Ok(carried)
     });
-}
-
-fn name<'a>(node: Node<'a, '_>) -> &'a str {
-    node.tag_name().name()
 }
 
 fn text(carrier: &Carrier, node: Node) -> String {
@@ -48,9 +43,7 @@ fn element(carrier: &mut Carrier, node: Node, hosts: &[HostPattern], carried: &m
     let tag = name(node);
     let own = (tag == "server").then(|| hosts_of(carrier, node));
     // A server that only a project's POM gives a URL has no host that the user chose.
-    if LEFT_OUT.contains(&tag)
-        || own.as_ref().is_some_and(Vec::is_empty)
-        || node.ancestors().nth(DEEPEST).is_some()
+    if LEFT_OUT.contains(&tag) || own.as_ref().is_some_and(Vec::is_empty) || xml::is_too_deep(node)
     {
         return;
     }
@@ -60,7 +53,7 @@ fn element(carrier: &mut Carrier, node: Node, hosts: &[HostPattern], carried: &m
             element(carrier, child, own.as_deref().unwrap_or(hosts), &mut content);
         }
     } else if let Some(value) = value(carrier, node, hosts) {
-        content = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        content = xml::escaped(&value);
     } else {
         return;
     }

@@ -2,15 +2,22 @@
 //!
 //! Each file is written anew from what was understood of it, so a token in a comment stays behind too.
 
+mod apt;
+mod bundler;
 mod cargo;
 mod carrier;
+mod composer;
+mod files;
 pub(super) mod git;
 mod go;
 mod maven;
 mod netrc;
 mod npm;
+mod nuget;
+pub(super) mod pnpm;
 mod python;
 mod toml;
+mod xml;
 
 pub(super) use carrier::{Carrier, host_of};
 
@@ -24,8 +31,13 @@ pub(super) fn carry_package_managers(carrier: &mut Carrier) {
     cargo::carry(carrier);
     go::carry(carrier);
     maven::carry(carrier);
-    // Last, since only the logins for the registries found above come along.
+    nuget::carry(carrier);
+    bundler::carry(carrier);
+    composer::carry(carrier);
+    files::carry(carrier);
+    // Only the logins for the registries found above come along.
     netrc::carry(carrier);
+    apt::carry(carrier);
 }
 
 /// Replaces each `${NAME}` that `lookup` knows.

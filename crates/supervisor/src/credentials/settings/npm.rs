@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::{Carrier, expand_variables, host_of};
+use crate::view;
 
 const SYSTEM_FILES: &[&str] = &["/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"];
 const REGISTRY_VARIABLES: &[&str] =
@@ -33,10 +34,8 @@ const LEFT_OUT: &[&str] = &[
     "noproxy",
     "npm-version",
     "otp",
-    "prefix",
     "proxy",
     "state-dir",
-    "store-dir",
     "tmp",
     "tokenhelper",
     "user-agent",
@@ -62,9 +61,29 @@ pub(super) fn carry(carrier: &mut Carrier) {
             rest.is_empty().then(|| carrier.registries(value))
         });
     }
+    choose_prefix(carrier);
 }
 
-fn file(carrier: &mut Carrier, text: &str) -> Result<String, String> {
+/// Gives `npm install -g` a place that the run can write.
+fn choose_prefix(carrier: &mut Carrier) {
+    if let Some(prefix) = carrier.npm_prefix.take() {
+        return carrier.additions.set("npm_config_prefix", prefix);
+    }
+    let home = &carrier.trusted_host.home;
+    let Some(node) = view::locate("node".as_ref()) else { return };
+    // nvm refuses to work beside a prefix.
+    if node.starts_with(home) || carrier.variable("NVM_BIN").is_some() {
+        return;
+    }
+    carrier.additions.set("npm_config_prefix", home.join(".local"));
+    // npm would look for the system's settings below the new prefix.
+    let settings = node.ancestors().nth(2).map(|prefix| prefix.join("etc/npmrc"));
+    if let Some(settings) = settings.filter(|it| view::shows(it) && it.exists()) {
+        carrier.additions.set("npm_config_globalconfig", settings);
+    }
+}
+
+pub(super) fn file(carrier: &mut Carrier, text: &str) -> Result<String, String> {
     let lines = text
         .split(['\r', '\n'])
         .map(str::trim)
@@ -114,6 +133,17 @@ fn setting(
     let hosts = host.as_slice();
     let login = match name.to_ascii_lowercase().as_str() {
         "registry" => return Some(carrier.registries(value)),
+        "prefix" => {
+            let prefix = carrier.trusted_host.expand(value);
+            carrier.npm_prefix =
+                Some(prefix).filter(|it| it.starts_with(&carrier.trusted_host.home));
+            return carrier.withhold();
+        }
+        "store-dir" => {
+            let store = carrier.trusted_host.expand(value);
+            carrier.pnpm_store = Some(store).filter(|it| it.is_absolute() && carrier.is_trusted());
+            return carrier.withhold();
+        }
         "cafile" => return carrier.authority(value),
         name if LEFT_OUT.contains(&name) => return carrier.withhold(),
         // Its variable is not set here, though a run may be lent it.
