@@ -38,6 +38,7 @@ type Group = (&'static str, fn(&World));
 /// Each group gets a disposable machine of its own.
 const GROUPS: &[Group] = &[
     ("start", start::launches),
+    ("home", start::realistic_home),
     ("work", start::work_inside),
     ("undo-small", undo::small_workspace),
     ("undo", undo::large_workspace),

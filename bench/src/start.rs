@@ -19,6 +19,42 @@ pub fn launches(w: &World) {
     beside_bubblewrap("Start a run, four package caches", 2.0);
 }
 
+/// The home of a developer who has eight languages' toolchains, caches and settings.
+pub fn realistic_home(w: &World) {
+    let programs = [
+        ".nvm/versions/node/v22/bin",
+        ".local/share/pnpm",
+        ".pyenv/shims",
+        ".cargo/bin",
+        "go/bin",
+        ".sdkman/candidates/java/current/bin",
+        ".dotnet/tools",
+        ".rbenv/shims",
+        ".config/composer/vendor/bin",
+        ".local/bin",
+    ];
+    let others = ".rustup .local/lib .npm/_cacache .cache/pip .cache/uv .cargo/registry .cache/go-build go/pkg/mod \
+                  .m2/repository .gradle/caches .nuget/packages .bundle/cache .cache/composer .cache/ccache";
+    for directory in programs.into_iter().chain(others.split(' ')) {
+        w.write(format!("~/{directory}/file"), "#!/bin/sh");
+    }
+    w.write("~/.gitconfig", "[user]\nname = A Person\nemail = a@example.com\n");
+    w.write("~/.npmrc", "save-exact=true\n");
+    w.write("~/.cargo/config.toml", "[alias]\nb = 'build'\n");
+    w.write("~/.gemrc", "gem: --no-document\n");
+    w.write("~/.nuget/NuGet/NuGet.Config", "<configuration/>");
+    w.write("file", "text");
+    let path = programs.map(|directory| format!("{}/{directory}:", w.home.display())).concat();
+    let start = || {
+        let mut command = launch(w, &[]);
+        command.env("PATH", format!("{path}/usr/bin:/bin")).env("NVM_DIR", w.path("~/.nvm"));
+        command.envs((0..30).map(|number| (format!("APP_{number}_MODE"), "development")));
+        time(&mut command)
+    };
+    let [ours, theirs] = medians(300, [&mut || start(), &mut || time(&mut bubblewrap(w))]);
+    compare("Start a run, eight toolchains with their caches", ours, "bubblewrap", theirs, 2.0);
+}
+
 pub fn work_inside(w: &World) {
     source_tree(w, 20_000, 2_000);
     w.git_init();

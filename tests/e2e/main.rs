@@ -46,6 +46,7 @@ mod mcp_tools;
 mod mcp_wrap;
 mod network;
 mod packages;
+mod parity;
 mod policy;
 mod portability;
 mod preview;
