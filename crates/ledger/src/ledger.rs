@@ -1,11 +1,14 @@
 //! The handle that the rest of Pinfold holds.
 
+mod commit_async;
+
 use std::{
     io::Write,
     mem,
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
+    task::Waker,
 };
 
 use jiff::{SignedDuration, Timestamp};
@@ -39,6 +42,8 @@ pub struct Ledger {
     dir: PathBuf,
     store: Mutex<Store>,
     batch: Mutex<Batch>,
+    /// Set while a task's commit is under way, with the tasks that wait for its end.
+    committing: Mutex<Option<Vec<Waker>>>,
     forwarder: Mutex<Forwarder>,
     retention: Option<SignedDuration>,
 }
@@ -88,6 +93,7 @@ impl Ledger {
             dir,
             store: Mutex::new(store),
             batch: Mutex::default(),
+            committing: Mutex::default(),
             forwarder: Mutex::default(),
             retention: None,
         })
@@ -120,11 +126,15 @@ impl Ledger {
             }
             let mut store = lock(&self.store);
             if ticket.outcome.get().is_none() {
-                let Batch { events, outcome } = mem::take(&mut *lock(&self.batch));
-                let written = store.write(|writing| Ok(writing.record(events)?));
-                outcome.get_or_init(|| self.finish(written));
+                self.commit_batch(&mut store);
             }
         }
+    }
+
+    fn commit_batch(&self, store: &mut Store) {
+        let Batch { events, outcome } = mem::take(&mut *lock(&self.batch));
+        let written = store.write(|writing| Ok(writing.record(events)?));
+        outcome.get_or_init(|| self.finish(written));
     }
 
     pub(crate) fn write<T>(

@@ -13,6 +13,7 @@ use pinfold_ledger::{Asker, Error, Event, Kind, Ledger, Ticket};
 use pinfold_plumbing::lock;
 use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, Tier, decide};
 use serde_json::json;
+use tokio::task::{JoinError, spawn_blocking};
 
 use crate::asking::{Memory, WaitingRequest};
 use crate::events::{self, Judged};
@@ -189,22 +190,48 @@ impl Warden {
         request: Request,
         effects: &[Effect],
     ) -> Result<Allowed, Refusal> {
-        let judged = match self.begin(request, effects, Duration::MAX) {
-            Step::Judged(judged) => judged,
-            Step::Waiting(held) => {
-                let (waker, woken) = tokio::sync::oneshot::channel::<()>();
-                self.hold(&held, effects, Box::new(waker));
-                let _ = woken.await;
-                self.resume(held, effects)
+        let judged = match decide(&self.0.policy, request, effects, &[]) {
+            Ruling::Allow(allowed) => Judged::Allowed(allowed),
+            Ruling::Deny(refusal) => Judged::denied(refusal, effects),
+            Ruling::Ask(question) => {
+                let asked = Box::pin(self.ask_off_thread(&question.request, effects)).await;
+                asked.unwrap_or_else(|_| question.unanswered().into())
             }
         };
         let queued = self.enqueue(&judged);
-        // Every other task that is ready queues its event meanwhile, and one commit takes them all.
-        // That commit runs right here, since it costs less than waking another thread would.
-        if queued.is_some() {
+        if let Some(Ok(ticket)) = &queued {
+            // Every other task that is ready queues its event meanwhile, and one commit takes them all.
             tokio::task::yield_now().await;
+            self.0.ledger.commit_async(ticket).await;
         }
         self.conclude(judged, effects, queued)
+    }
+
+    /// Questions and approvals are in the ledger, and the runtime's thread must not wait for its lock.
+    async fn ask_off_thread(
+        &self,
+        request: &Request,
+        effects: &[Effect],
+    ) -> Result<Judged, JoinError> {
+        let warden = self.clone();
+        let request = request.clone();
+        let effects = effects.to_vec();
+        let (waker, woken) = tokio::sync::oneshot::channel::<()>();
+        let begin = move || {
+            let step = warden.begin(request, &effects, Duration::MAX);
+            if let Step::Waiting(held) = &step {
+                warden.hold(held, &effects, Box::new(waker));
+            }
+            (step, effects)
+        };
+        match spawn_blocking(begin).await? {
+            (Step::Judged(judged), _) => Ok(judged),
+            (Step::Waiting(held), effects) => {
+                let _ = woken.await;
+                let warden = self.clone();
+                spawn_blocking(move || warden.resume(held, &effects)).await
+            }
+        }
     }
 
     /// Decides and records a request, but hands a question back, for an agent that has a prompt of

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 use serde_json::json;
 
-use super::{Store, index, rows};
+use super::{Store, index, rows, wait_for_lock};
 use crate::{
     bytes::Hash,
     chain::{Head, Rotation, key_at, seal_statement},
@@ -56,16 +56,38 @@ impl Store {
         &mut self,
         change: impl FnOnce(&mut Writing) -> Result<T, Fault>,
     ) -> Result<(T, Vec<Entry>), Fault> {
-        // A short-lived process may exit without dropping its store.
-        if self.signer.is_none() {
-            self.tidy();
+        if self.db.is_autocommit() {
+            self.tidy_before_first_write();
+            self.begin()?;
         }
-        self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let outcome = self.write_locked(change);
         if !self.db.is_autocommit() {
             self.db.execute_batch("ROLLBACK")?;
         }
         outcome
+    }
+
+    /// Takes the write lock for the next [`write`](Self::write), if that needs no waiting.
+    pub fn begin_unless_locked(&mut self) -> bool {
+        // With a rollback journal, the commit itself waits for readers.
+        if self.is_shared {
+            return false;
+        }
+        self.tidy_before_first_write();
+        let has_begun = self.db.busy_timeout(Duration::ZERO).and_then(|()| self.begin()).is_ok();
+        let _ = self.db.busy_handler(Some(wait_for_lock));
+        has_begun
+    }
+
+    fn begin(&self) -> rusqlite::Result<()> {
+        self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([]).map(drop)
+    }
+
+    /// A short-lived process may exit without dropping its store.
+    fn tidy_before_first_write(&mut self) {
+        if self.signer.is_none() {
+            self.tidy();
+        }
     }
 
     fn write_locked<T>(
