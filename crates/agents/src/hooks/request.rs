@@ -32,11 +32,15 @@ impl ToolCall {
             Some(Role::Search(argument)) => {
                 Call::Files { access: Access::Search, paths: self.searched(argument), body: None }
             }
-            Some(Role::Fetch(argument)) => Call::Fetch {
-                method: "GET".into(),
-                urls: urls_in(self.text(argument)?),
-                body: String::new(),
-            },
+            Some(Role::Fetch(arguments)) => {
+                let is_given = |name: &str| self.arguments.contains_key(name);
+                let has_none = !arguments.iter().any(|name| is_given(name));
+                let mut urls = Vec::new();
+                for argument in arguments.iter().filter(|name| has_none || is_given(name)) {
+                    urls.extend(urls_in(self.text(argument)?));
+                }
+                Call::Fetch { method: "GET".into(), urls, body: String::new() }
+            }
             Some(Role::Inward) => Call::KnownTool {
                 name: self.name.clone(),
                 arguments: Map::new(),

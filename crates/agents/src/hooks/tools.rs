@@ -12,8 +12,8 @@ pub enum Role {
     /// Looks through a directory, by default the current one.
     Search(&'static str),
     Patch(&'static str),
-    /// Fetches the URLs that are in this argument's text.
-    Fetch(&'static str),
+    /// Fetches the URLs that are in the text of these arguments, of which a call has at least one.
+    Fetch(&'static [&'static str]),
     /// Lists names, or manages the agent's own plans, helpers and questions.
     Inward,
 }
@@ -27,7 +27,7 @@ const CLAUDE: Tools = &[
     ("Edit MultiEdit", Role::File(Access::Edit, "file_path")),
     ("NotebookEdit", Role::File(Access::Edit, "notebook_path")),
     ("Grep", Role::Search("path")),
-    ("WebFetch", Role::Fetch("url")),
+    ("WebFetch", Role::Fetch(&["url"])),
     (
         "Glob LS LSP Agent Task ListAgents SendMessage Workflow Skill SlashCommand ToolSearch WebSearch \
          TodoWrite TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop BashOutput KillShell \
@@ -59,7 +59,7 @@ const GEMINI: Tools = &[
     ("replace", Role::File(Access::Edit, "file_path")),
     ("grep_search search_file_content", Role::Search("dir_path")),
     ("read_many_files", Role::Search("include")),
-    ("web_fetch", Role::Fetch("prompt")),
+    ("web_fetch", Role::Fetch(&["prompt", "url"])),
     (
         "glob list_directory google_web_search write_todos update_topic ask_user enter_plan_mode \
          exit_plan_mode invoke_agent activate_skill complete_task save_memory get_internal_docs \
@@ -75,7 +75,7 @@ const OPENCODE: Tools = &[
     ("edit multiedit", Role::File(Access::Edit, "filePath")),
     ("apply_patch patch", Role::Patch("patchText")),
     ("grep", Role::Search("path")),
-    ("webfetch", Role::Fetch("url")),
+    ("webfetch", Role::Fetch(&["url"])),
     (
         "glob list lsp task skill question todowrite todoread websearch codesearch plan_enter \
          plan_exit invalid",
