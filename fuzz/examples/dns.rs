@@ -13,8 +13,6 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
 use pinfold_policy::Host;
 
-const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
-
 // The input is packets, with two bytes 0xfe between them.
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut names = dns::Names::default();
@@ -52,7 +50,7 @@ let mut at = 12;
     assert!(labels.iter().all(|label| !label.contains(&b'.')));
     let host = str::from_utf8(&labels.join(&b'.')).unwrap().parse().unwrap();
     let address = Ipv4Addr::from(*answer.last_chunk().unwrap());
-    assert!(address.is_loopback() || address > OWN_ADDRESS && address.octets()[..2] == [198, 18]);
+    assert!(address.is_loopback() || address.octets()[..2] == [28, 18]);
     Some((host, address.into()))
 }
 

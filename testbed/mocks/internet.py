@@ -36,6 +36,7 @@ TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 TLS.load_cert_chain("server.pem", "server.key")
 LOG = os.open("seen.jsonl", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 released = threading.Event()
+turns = threading.Semaphore(0)
 
 
 def record(kind: str, **facts: object) -> None:
@@ -51,6 +52,8 @@ class Resolver(socketserver.BaseRequestHandler):
             at += 1 + query[at]
         name, kind = ".".join(labels), query[at + 2]
         record("lookup", name=name)
+        if name.startswith("silent"):
+            return
         known = ADDRESSES.get(name, [PUBLIC] if name.endswith(".test") else [])
         family = socket.AF_INET6 if kind == 28 else socket.AF_INET
         found = [socket.inet_pton(family, it) for it in known if (":" in it) == (kind == 28)]
@@ -66,6 +69,8 @@ class Web(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def serve(self) -> None:
+        if self.path == "/too-large":
+            return self.reply(b"too large\n", 413, Connection="close")
         self.body = self.read_body()
         self.login = self.headers.get("Authorization", "").encode()
         record(
@@ -168,6 +173,28 @@ class Web(BaseHTTPRequestHandler):
         released.set()
         self.reply(b"")
 
+    def serve_turns(self) -> None:
+        """Sends each message of the request's body, and waits after it for a request to `/next`."""
+        self.begin(Transfer_Encoding="chunked")
+        for message in self.body.split(b","):
+            self.chunk(message)
+            turns.acquire()
+        self.chunk(b"")
+
+    def serve_next(self) -> None:
+        turns.release()
+        self.reply(b"")
+
+    def serve_login(self) -> None:
+        """Issues a token, a session cookie and a signed URL, each of them new."""
+        token, session, signature = (os.urandom(16).hex() for _ in range(3))
+        answer = {"access_token": token, "upload": f"https://ok.test/upload?sig={signature}"}
+        self.reply(json.dumps(answer).encode(), Content_Type="application/json", Set_Cookie=f"session={session}; Path=/")
+
+    def serve_challenge(self) -> None:
+        """Sends its clients elsewhere for their tokens, as a container registry does."""
+        self.reply(b"", 401, WWW_Authenticate='Bearer realm="https://other.test/login",service="registry"')
+
     def serve_once(self) -> None:
         """Closes a connection that looks reusable."""
         self.reply(b"once\n")
@@ -192,6 +219,7 @@ class Web(BaseHTTPRequestHandler):
             size = int.from_bytes(self.rfile.read({126: 2, 127: 8}[size]), "big") if size > 125 else size
             mask = self.rfile.read(4)
             payload = bytes(byte ^ mask[index % 4] for index, byte in enumerate(self.rfile.read(size)))
+            record("message", text=payload[:4096].decode("latin-1"))
             if head[0] != 0x8A:
                 self.send_frame(head[0], payload)
             if head[0] == 0x88:
@@ -202,8 +230,13 @@ class Web(BaseHTTPRequestHandler):
         self.wfile.write((struct.pack("!BB", first, size) if size < 126 else struct.pack("!BBQ", first, 127, size)) + payload)
 
     def serve_git(self) -> None:
-        """The repositories under `git/`. If one has a file `password`, it wants that."""
+        """The repositories under `git/`. If one has a file `password`, it wants that.
+
+        One that has a file `azure` serves no client that lacks `multi_ack`, like Azure DevOps.
+        """
         path, _, query = self.path.partition("?")
+        if os.path.exists(f"git/{path.split('/')[2]}/azure") and b"want " in self.body and b"multi_ack" not in self.body:
+            return self.reply(b"TF401041: clients must support multi-ack", 400)
         if os.path.exists(guard := f"git/{path.split('/')[2]}/password"):
             with open(guard, "rb") as password:
                 if base64.b64decode(self.login[6:]).partition(b":")[2] != password.read():

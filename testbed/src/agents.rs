@@ -22,14 +22,19 @@ impl ScriptedModel {
 
     /// `calls` and the server's further `options` are described in `scripted_model.py`.
     pub fn start(w: &World, calls: &Value, options: &[&str]) -> Self {
+        Self::start_on(w, Self::PORT, calls, options)
+    }
+
+    /// For a machine where the usual port is taken.
+    pub fn start_on(w: &World, port: u16, calls: &Value, options: &[&str]) -> Self {
         let script = w.write(w.outside.join("model/script.json"), calls.to_string());
         let log = w.write(w.outside.join("model/requests.jsonl"), "");
         let mut server = w.command("python3");
-        server.args(["-c", SERVER, "--port", &Self::PORT.to_string()]).args(options);
+        server.args(["-c", SERVER, "--port", &port.to_string()]).args(options);
         server.arg("--script").arg(script).arg("--log").arg(&log).stdout(Stdio::null());
         #[expect(clippy::zombie_processes, reason = "it ends with the machine")]
         server.spawn().unwrap();
-        wait_for_port(Self::PORT);
+        wait_for_port(port);
         Self { log }
     }
 

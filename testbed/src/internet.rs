@@ -86,7 +86,7 @@ impl Internet {
         wait_until("nginx listens", || std::net::TcpStream::connect((NGINX, port)).is_ok());
     }
 
-    /// What has arrived so far of one kind: `lookup`, `request`, `raw`, `raw-data` or `proxy`.
+    /// What has arrived so far of one kind: `lookup`, `request`, `message`, `raw`, `raw-data` or `proxy`.
     pub fn seen(&self, kind: &str) -> Vec<Value> {
         let log = fs::read_to_string(self.directory.join("seen.jsonl")).unwrap();
         log.lines()

@@ -212,7 +212,7 @@ fn datagrams_go_nowhere() {
         let internet = Internet::start(w);
         let script = r"for to in 127.0.0.1 203.0.113.10 ok.test; do
             printf '\0\1\1\0\0\1\0\0\0\0\0\0\6marker\4test\0\0\20\0\1' >/dev/udp/$to/53; done; getent hosts marker.test";
-        w.inside(&["--allow-host", "localhost:53,*:*"], script).ok().prints("198.18.");
+        w.inside(&["--allow-host", "localhost:53,*:*"], script).ok().prints("28.18.");
         assert!(internet.seen("lookup").is_empty());
         w.host(script);
         wait_until("the same script is heard from outside", || !internet.seen("lookup").is_empty());

@@ -136,6 +136,9 @@ fn a_push_is_judged_whichever_program_sends_it() {
         remote.run(&[], &send("curl", "git%2dreceive-pack")).prints("cannot be judged");
         remote
             .run(&[], &send("gzip | curl -H 'Content-Encoding: gzip'", "git-receive-pack"))
+            .prints("deletes refs/heads/topic");
+        remote
+            .run(&[], &send("curl -H 'Content-Encoding: br'", "git-receive-pack"))
             .prints("cannot be judged");
         assert_eq!(remote.refs(), before);
         w.host(&send("curl", "git-receive-pack")).prints("ok refs/heads/topic");
@@ -164,5 +167,19 @@ fn sha256_repositories_and_shallow_clones_are_read_too() {
             "git clone -q --depth 1 -b topic http://ok.test/git/repo.git /tmp/clone; cd /tmp/clone";
         remote.passes(&[], &format!("{clone}; {COMMIT}; git push"));
         remote.stops(&[], "git push -f origin trunk:topic", "rewrites the history");
+    });
+}
+
+#[test]
+fn a_server_that_demands_multi_ack_is_asked_about_ancestry() {
+    world(|w| {
+        let remote = Remote::new(w, "");
+        w.write(remote.internet.directory.join("git/repo.git/azure"), "");
+        // The second pack is empty, so only the server can show that it is a fast-forward.
+        remote.passes(&[], "git push origin trunk:fresh");
+        remote.passes(&[], "git push origin topic:fresh");
+        let query = remote.internet.request("/git/repo.git/git-upload-pack");
+        assert!(query["body"].as_str().unwrap().contains("multi_ack"));
+        remote.stops(&[], "git push -f origin trunk:fresh", "rewrites the history");
     });
 }

@@ -5,12 +5,12 @@ use pinfold_testbed::{Internet, Output, Run, TOOLS, World};
 use crate::pushes::IDENTITY;
 use crate::{both_users, world};
 
-const REAL: &str = "sk-test-Zq7/real+value/Xw93kLm2Pd0";
+pub const REAL: &str = "sk-test-Zq7/real+value/Xw93kLm2Pd0";
 /// A part of the value that no encoding of a URL changes.
-const TELLTALE: &str = "Xw93kLm2Pd0";
-const BEARER: &str = r#"-H "Authorization: Bearer $KEY""#;
+pub const TELLTALE: &str = "Xw93kLm2Pd0";
+pub const BEARER: &str = r#"-H "Authorization: Bearer $KEY""#;
 
-fn keep(w: &World, name: &str, value: &str, flags: &[&str]) {
+pub fn keep(w: &World, name: &str, value: &str, flags: &[&str]) {
     let passphrase = w.write(w.outside.join("passphrase"), "correct horse battery");
     let mut set = w.command("pinfold");
     set.args(["secret", "set", name])
@@ -22,7 +22,7 @@ fn keep(w: &World, name: &str, value: &str, flags: &[&str]) {
 
 /// Runs a script that holds `$KEY`, and checks that its output does not hold the real value.
 #[track_caller]
-fn with_key(w: &World, flags: &[&str], script: &str) -> Output {
+pub fn with_key(w: &World, flags: &[&str], script: &str) -> Output {
     let flags = [&["--secret", "KEY", "--allow-host", "ok.test,other.test"], flags].concat();
     w.contained(&flags, script)
         .env("PINFOLD_PASSPHRASE_FILE", w.outside.join("passphrase"))
@@ -30,12 +30,12 @@ fn with_key(w: &World, flags: &[&str], script: &str) -> Output {
         .lacks(TELLTALE)
 }
 
-fn internet_with_key(w: &World, flags: &[&str]) -> Internet {
+pub fn internet_with_key(w: &World, flags: &[&str]) -> Internet {
     keep(w, "KEY", REAL, &[&["--host", "ok.test"], flags].concat());
     Internet::start(w)
 }
 
-fn stand_in(w: &World) -> String {
+pub fn stand_in(w: &World) -> String {
     with_key(w, &[], "printf %s $KEY").ok().stdout
 }
 
@@ -82,7 +82,7 @@ fn git_and_rustls_clients_log_in_with_basic() {
         with_key(w, &[], "cd copy; git push").fails().says("default branch");
         with_key(w, &[], "git ls-remote https://me:wrong@ok.test/git/repo.git")
             .fails()
-            .says("Authentication failed");
+            .says("neither lent to this run");
 
         w.host(&format!("python3 -m zipfile -e {TOOLS}/packages/uv-*.whl /tmp/uv && install /tmp/uv/*/scripts/uv .")).ok();
         with_key(

@@ -20,8 +20,9 @@ use crate::outbound::{Stream, dial_by_name};
 use crate::tls::{Roots, Verifier};
 use crate::{Environment, GateError, Proxies, SetupError};
 
-/// No message shows a URL's path or query, which may hold a token.
+/// Why one of Pinfold's own calls failed. No message shows a URL's path or query, which may hold a token.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what it is")]
 pub enum FetchError {
     #[error("the URL must start with https:// or http:// and name a host, with no user:password@")]
     Url,
@@ -41,6 +42,7 @@ pub enum FetchError {
     Runtime(#[from] io::Error),
 }
 
+/// Makes Pinfold's own HTTP calls.
 pub struct Client {
     verifier: Verifier,
     proxies: Proxies,
@@ -68,6 +70,7 @@ impl Target {
 }
 
 impl Client {
+    /// Reads the user's proxies and authorities from their variables.
     pub fn new(environment: &Environment<'_>) -> Result<Self, SetupError> {
         Self::trusting(environment, "")
     }
@@ -161,10 +164,7 @@ pub fn fetch(
 ) -> Result<Response<Vec<u8>>, FetchError> {
     let client = Client::new(environment)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let response = runtime.block_on(client.fetch(request, limit, timeout));
-    // A lookup that has timed out may still be running.
-    runtime.shutdown_background();
-    response
+    runtime.block_on(client.fetch(request, limit, timeout))
 }
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! One connection from a program inside: admitted, then spliced, served as HTTP, or told why not.
 
+use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use pinfold_policy::Host;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
@@ -15,8 +16,8 @@ use crate::http::{self, Session};
 use crate::outbound::{Route, Stream, connect_request, is_web_port};
 use crate::sniff::{Protocol, Rewound, Sniffer};
 use crate::splice::{self, reset_on_close};
-use crate::warden::report;
-use crate::{GateError, tls};
+use crate::threads::Load;
+use crate::{GateError, distrust, lock, tls};
 
 /// How long a client has to speak first, where it is better not to dial before knowing its protocol.
 const FIRST_WORD: Duration = Duration::from_millis(200);
@@ -31,6 +32,14 @@ pub(crate) fn spawn(
     port: u16,
     admitted: Option<Route>,
 ) {
+    let (runtime, load) = shared.threads.assign();
+    let _on_that_thread = runtime.as_ref().map(tokio::runtime::Handle::enter);
+    let client = if runtime.is_some() {
+        let Ok(moved) = client.into_std().and_then(TcpStream::from_std) else { return };
+        moved
+    } else {
+        client
+    };
     let opened = shared.opens(&host, port);
     let sniffer = Sniffer::new(opened || is_web_port(port));
     let shared = Arc::clone(shared);
@@ -38,7 +47,9 @@ pub(crate) fn spawn(
     let unsent = shared.unsent();
     let connection = Connection { shared, client, host, port, opened, sniffer, protocol: None };
     match slot {
-        Ok(slot) => drop(tokio::spawn(connection.serve(admitted.map(Box::new), slot, unsent))),
+        Ok(slot) => {
+            drop(tokio::spawn(connection.serve(admitted.map(Box::new), slot, unsent, load)))
+        }
         Err(error) => connection.turn_away(error),
     }
 }
@@ -63,7 +74,7 @@ enum Plan {
 
 impl Connection {
     fn turn_away(self, error: GateError) {
-        report(self.shared.warden(), || connect_request(self.host.with_port(self.port)), &error);
+        self.shared.report_later(connect_request(self.host.with_port(self.port)), &error);
         let Some(slot) = self.shared.capacity.take_to_explain() else {
             return reset_on_close(&self.client);
         };
@@ -77,15 +88,12 @@ impl Connection {
         admitted: Option<Box<Route>>,
         mut slot: OwnedSemaphorePermit,
         unsent: Unsent,
+        _load: Load,
     ) {
         let plan = match self.plan(admitted).await {
             Ok(plan) => plan,
             Err(error) => {
-                report(
-                    self.shared.warden(),
-                    || connect_request(self.host.with_port(self.port)),
-                    &error,
-                );
+                self.shared.report(connect_request(self.host.with_port(self.port)), &error).await;
                 drop(unsent);
                 let _ = timeout(EXPLAINING, Box::pin(self.explain(error))).await;
                 return;
@@ -106,11 +114,18 @@ impl Connection {
                 // Each connection that a session has to its host is counted by itself.
                 let server = server.zip(slot.split(1));
                 let tls = matches!(protocol, Some(Protocol::Tls { .. }));
-                if let Some((client, http2)) =
-                    speak_http(&shared, &host, protocol, opening, client).await
-                {
-                    Box::pin(Session::new(&shared, *route, tls, http2, server, slot).serve(client))
-                        .await;
+                let started = Instant::now();
+                match speak_http(&shared, &host, protocol, opening, client).await {
+                    Ok((client, http2)) => {
+                        if tls {
+                            lock(&shared.trusted_for).insert(host.clone());
+                        }
+                        let session = Session::new(&shared, *route, tls, http2, server, slot);
+                        Box::pin(session.serve(client)).await;
+                    }
+                    Err(error) => {
+                        Box::pin(distrust::report(&shared, &route, &error, started)).await;
+                    }
                 }
                 return;
             }
@@ -277,7 +292,7 @@ impl Connection {
             match self.protocol {
                 Some(Protocol::Tls { .. } | Protocol::Http1 | Protocol::Http2) => {
                     let opening = self.sniffer.into_bytes();
-                    if let Some((client, http2)) =
+                    if let Ok((client, http2)) =
                         speak_http(&self.shared, &host, self.protocol, opening, self.client).await
                     {
                         http::explain(client, http2, error).await;
@@ -304,14 +319,16 @@ async fn speak_http(
     protocol: Option<Protocol>,
     opening: Bytes,
     stream: TcpStream,
-) -> Option<(Box<dyn Stream>, bool)> {
+) -> io::Result<(Box<dyn Stream>, bool)> {
     let client = Rewound { opening, stream };
     let Some(Protocol::Tls { .. }) = protocol else {
-        return Some((Box::new(client), protocol == Some(Protocol::Http2)));
+        return Ok((Box::new(client), protocol == Some(Protocol::Http2)));
     };
-    let client = Box::pin(shared.config.trust.accept(host.as_str(), client)).await.ok()?;
+    let mut client = Box::pin(shared.config.trust.accept(host.as_str(), client)).await?;
+    // Some clients check the certificate only after the handshake.
+    client.fill_buf().await?;
     let http2 = client.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
-    Some((Box::new(client), http2))
+    Ok((Box::new(client), http2))
 }
 
 /// A greeting and a disconnect message (RFC 4253), whose text `ssh` prints.

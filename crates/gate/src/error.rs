@@ -11,6 +11,7 @@ use crate::tls::CertificateError;
 
 /// A reason not to start the command.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what it is")]
 pub enum SetupError {
     #[error(
         "cannot publish port {0}: another program on this machine uses it; stop that program, or choose another port"
@@ -34,6 +35,7 @@ pub enum SetupError {
 
 /// A reason why a connection or a request went no further. The program inside is shown this text.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what it is")]
 pub enum GateError {
     #[error("{}", visible(&.0.explanation.reason))]
     Refused(Box<Refusal>),
@@ -64,8 +66,12 @@ pub enum GateError {
     Secret { name: String, problem: String },
     #[error("cannot sign the AWS request again: {0}")]
     Signature(&'static str),
-    #[error("the response was withheld, because {0}")]
-    Withheld(&'static str),
+    #[error("{0} was withheld, because {1}")]
+    Withheld(&'static str, &'static str),
+    #[error(
+        "a program {did} the run's certificate authority, which answers for this host because {why}; have it trust the file in $SSL_CERT_FILE, and pin no certificate"
+    )]
+    Distrusted { did: &'static str, why: &'static str },
     #[error(
         "the run has {limit} connections open, which is its limit; close some{}",
         if *limit < MAX_CONNECTIONS { ", or raise `ulimit -Hn` outside the run" } else { "" }

@@ -1,33 +1,46 @@
 //! The gate's life: bound before the command starts, asleep until the first packet, drained at the end.
 
+use std::collections::HashSet;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use pinfold_policy::{Action, Host, HostPattern};
+use pinfold_policy::{Action, Effect, Host, HostPattern, Request};
 use rustix::event::{PollFd, PollFlags, poll};
 use tokio::sync::{Semaphore, watch};
 
 use crate::capacity::{Capacity, MAX_CONNECTIONS};
+use crate::credentials::Issued;
 use crate::http::Pools;
 use crate::inside::{Inside, LOOK_EVERY, Published, Sockets};
-use crate::outbound::connect_request;
-use crate::{Credentials, Namespace, Proxies, SetupError, Trust, Warden};
+use crate::outbound::{Route, connect_request};
+use crate::threads::{self, BLOCKING_WORK, Threads};
+use crate::{Credentials, GateError, Namespace, Proxies, SetupError, Trust, Warden, lock};
 
 /// The bytes of request bodies that may be in memory at once, to be signed or judged.
 const MAX_BUFFERED: usize = 256 << 20;
 /// How long the end of a run waits for the last bytes that the command wrote.
 const DRAIN: Duration = Duration::from_secs(1);
 
+/// Is given a secret's name and a `host:port`. It may block.
+pub type OnRealValue = Arc<dyn Fn(&str, &str) + Send + Sync>;
+
+/// What a gate serves with.
 pub struct Config {
+    /// Decides and records.
     pub warden: Arc<dyn Warden>,
+    /// The run's authority, and those that hosts are checked against.
     pub trust: Trust,
+    /// The user's own proxies.
     pub proxies: Proxies,
+    /// The secrets that the run is lent, and those that it must not send.
     pub credentials: Credentials,
+    /// Called once for each secret and host, when a real value is taken out of a request.
+    pub on_real_value: OnRealValue,
     /// Hosts where downloading passes and anything else asks.
     pub registries: Vec<HostPattern>,
 }
@@ -56,6 +69,7 @@ impl Gate {
         Ok(Self { namespace, sockets, published: Published::bind(publish)? })
     }
 
+    /// Serves on a thread of its own until the result is dropped.
     pub fn start(self, config: Config) -> Result<Running, SetupError> {
         let (stop, stopped) = UnixStream::pair()?;
         let thread = std::thread::Builder::new().name("gate".into()).spawn(move || {
@@ -74,12 +88,9 @@ impl Gate {
         if !self.wait_for_traffic(&stopped)? {
             return Ok(());
         }
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .max_blocking_threads(32)
-            .build()?;
+        let runtime = threads::runtime()?;
+        let shared = Arc::new(Shared::new(config));
         let served = runtime.block_on(async {
-            let shared = Arc::new(Shared::new(config));
             let inside = Inside::serve(self.namespace, self.sockets, &shared)?;
             self.published.serve(&inside)?;
             tokio::spawn(Pools::sweep(Arc::clone(&shared)));
@@ -90,7 +101,8 @@ impl Gate {
             let _ = tokio::time::timeout(DRAIN, shared.unsent.closed()).await;
             Ok(())
         });
-        runtime.shutdown_background();
+        shared.threads.stop();
+        runtime.shutdown_timeout(BLOCKING_WORK);
         served
     }
 
@@ -124,6 +136,12 @@ pub(crate) struct Shared {
     pub(crate) requests: Semaphore,
     pub(crate) buffered: Semaphore,
     pub(crate) capacity: Capacity,
+    pub(crate) issued: Arc<Issued>,
+    pub(crate) threads: Threads,
+    /// The hosts for which some client has accepted the run's authority.
+    pub(crate) trusted_for: Mutex<HashSet<Host>>,
+    /// The secrets whose real values the user has heard of, each with a `host:port`.
+    told: Mutex<HashSet<(String, String)>>,
     unsent: watch::Sender<()>,
 }
 
@@ -135,6 +153,10 @@ impl Shared {
             requests: Semaphore::new(MAX_CONNECTIONS),
             buffered: Semaphore::new(MAX_BUFFERED),
             capacity: Capacity::claim(),
+            issued: Arc::default(),
+            threads: Threads::default(),
+            trusted_for: Mutex::default(),
+            told: Mutex::default(),
             unsent: watch::Sender::new(()),
         }
     }
@@ -145,6 +167,62 @@ impl Shared {
 
     pub(crate) fn unsent(&self) -> Unsent {
         self.unsent.subscribe()
+    }
+
+    /// Starts work that may wait for the ledger where it holds up no connection. The end of the run waits for it.
+    fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> tokio::task::JoinHandle<T> {
+        let unsent = self.unsent();
+        tokio::task::spawn_blocking(move || {
+            let _unsent = unsent;
+            work()
+        })
+    }
+
+    pub(crate) fn record_failure(
+        &self,
+        request: Request,
+        why: String,
+    ) -> tokio::task::JoinHandle<()> {
+        let warden = Arc::clone(&self.config.warden);
+        self.off_thread(move || warden.failed(&request, &why))
+    }
+
+    /// Records an error, unless it is a refusal and so on record already.
+    pub(crate) async fn report(&self, request: Request, error: &GateError) {
+        if !matches!(error, GateError::Refused(_)) {
+            let _ = self.record_failure(request, error.to_string()).await;
+        }
+    }
+
+    /// Records an error for a caller that cannot wait.
+    pub(crate) fn report_later(&self, request: Request, error: &GateError) {
+        self.record_failure(request, error.to_string());
+    }
+
+    pub(crate) fn tell_of_real_value(&self, name: &str, route: &Route) {
+        let name = name.to_owned();
+        let target = route.host.with_port(route.port);
+        if lock(&self.told).insert((name.clone(), target.clone())) {
+            let tell = Arc::clone(&self.config.on_real_value);
+            self.off_thread(move || tell(&name, &target));
+        }
+    }
+
+    pub(crate) async fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
+        let warden = Arc::clone(&self.config.warden);
+        let request = request.clone();
+        let effects = effects.to_vec();
+        self.off_thread(move || warden.would_allow(&request, &effects)).await.unwrap_or(false)
+    }
+
+    /// Waits for the yes to a parked question that no retry would bring back to the gate.
+    pub(crate) async fn until_allowed(&self, request: &Request, effects: &[Effect]) {
+        while !self.would_allow(request, effects).await {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
     }
 
     pub(crate) fn is_registry(&self, host: &Host, port: u16) -> bool {
@@ -160,10 +238,22 @@ impl Shared {
 
     /// Whether each request to this host is judged, for which TLS must be opened.
     pub(crate) fn opens(&self, host: &Host, port: u16) -> bool {
-        self.config.credentials.any_bound_to(host, port)
-            || self.is_registry(host, port)
-            || [Action::NetRequest, Action::GitPush]
-                .into_iter()
-                .any(|action| self.has_rules(action, host, port))
+        self.reason_to_open(host, port).is_some()
+    }
+
+    pub(crate) fn reason_to_open(&self, host: &Host, port: u16) -> Option<&'static str> {
+        if self.config.credentials.any_bound_to(host, port) {
+            Some("a secret is bound to it")
+        } else if self.is_registry(host, port) {
+            Some("it is a package registry")
+        } else if self.has_rules(Action::NetRequest, host, port)
+            || self.has_rules(Action::GitPush, host, port)
+        {
+            Some("a rule judges its requests")
+        } else if self.issued.is_token_service(host, port) {
+            Some("it issues tokens for a host with a secret")
+        } else {
+            None
+        }
     }
 }

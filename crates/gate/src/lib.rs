@@ -4,10 +4,13 @@
 //! connection is put to the [`Warden`], then resolved, then dialled. Most are spliced. Plain HTTP, and TLS to a host
 //! with a credential, a request rule or a registry, are served request by request.
 
+#![warn(missing_docs)]
+
 mod capacity;
 mod client;
 mod connection;
 mod credentials;
+mod distrust;
 mod error;
 mod gate;
 pub mod git;
@@ -16,6 +19,7 @@ mod inside;
 mod outbound;
 mod sniff;
 mod splice;
+mod threads;
 mod tls;
 mod warden;
 
@@ -26,7 +30,7 @@ use pinfold_plumbing::lock;
 pub use client::{Client, FetchError, fetch};
 pub use credentials::{Credential, Credentials, Source, Value};
 pub use error::{GateError, SetupError};
-pub use gate::{Config, Gate, Running};
+pub use gate::{Config, Gate, OnRealValue, Running};
 pub use inside::{FIRST_SOCKETS, Namespace, SocketKind};
 pub use outbound::{Proxies, admit};
 pub use tls::{SYSTEM_BUNDLES, Trust, TrustFiles, authorities, authority_variables, provider};

@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
+use pinfold_sandbox::set_low_water_mark;
 use rustix::buffer::spare_capacity;
 use rustix::net::SendFlags;
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
@@ -18,6 +20,13 @@ const SPARE_PIPES: usize = 4;
 /// A slow reader keeps its pipe. Once there are this many, bytes are copied instead, this many at a time.
 const MAX_PIPES: usize = 32;
 const COPY_SIZE: usize = 16 << 10;
+/// Waking up costs more than splicing, and a host sends 16 KiB at a time. So in a fast stream, this much is waited for.
+const BATCH: u32 = 512 << 10;
+/// A stream that takes longer than this for a batch is not fast, or has reached its end.
+const BATCH_WAIT: Duration = Duration::from_millis(2);
+/// How much a stream moves before batches are tried, at first and at most.
+const BEFORE_BATCHES: usize = 2 << 20;
+const MOST_BEFORE_BATCHES: usize = 64 << 20;
 
 static PIPES: Semaphore = Semaphore::const_new(MAX_PIPES);
 
@@ -105,9 +114,57 @@ impl Load {
     }
 }
 
+/// A socket that is read in batches while it is fast.
+struct Source<'a> {
+    socket: &'a TcpStream,
+    is_batching: bool,
+    /// Since batching last started or stopped.
+    moved: usize,
+    before_batches: usize,
+}
+
+impl Source<'_> {
+    async fn next(&mut self) -> io::Result<(Load, usize)> {
+        let socket = self.socket;
+        if !self.is_batching && self.moved >= self.before_batches {
+            self.is_batching = set_low_water_mark(socket, BATCH).is_ok();
+            self.moved = 0;
+        }
+        let mut load = std::pin::pin!(socket.async_io(Interest::READABLE, || Load::from(socket)));
+        let mut loaded = None;
+        if self.is_batching {
+            loaded = tokio::time::timeout(BATCH_WAIT, &mut load).await.ok();
+            if loaded.is_none() {
+                self.stop_batching()?;
+            }
+        }
+        let (load, count) = match loaded {
+            Some(loaded) => loaded?,
+            None => load.await?,
+        };
+        self.moved += count;
+        Ok((load, count))
+    }
+
+    /// Lowering the mark wakes the reader if anything is waiting.
+    fn stop_batching(&mut self) -> io::Result<()> {
+        // A sender that waits for its reader pays for each try, so tries that fail get rarer.
+        self.before_batches = if self.moved < BEFORE_BATCHES {
+            (2 * self.before_batches).min(MOST_BEFORE_BATCHES)
+        } else {
+            BEFORE_BATCHES
+        };
+        self.is_batching = false;
+        self.moved = 0;
+        set_low_water_mark(self.socket, 1)
+    }
+}
+
 async fn one_way(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+    let mut source =
+        Source { socket: from, is_batching: false, moved: 0, before_batches: BEFORE_BATCHES };
     loop {
-        let (load, count) = from.async_io(Interest::READABLE, || Load::from(from)).await?;
+        let (load, count) = source.next().await?;
         let mut waiting = count;
         while waiting > 0 {
             match to.async_io(Interest::WRITABLE, || load.send(to, waiting)).await {

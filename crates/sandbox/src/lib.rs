@@ -28,6 +28,7 @@ pub use kernel::lease::has_writers;
 pub use kernel::listener::Reply;
 pub use kernel::pam::pam_accepts;
 pub use kernel::signals::Signals;
+pub use kernel::socket::set_low_water_mark;
 pub use mount::{Content, Layer, Layers, Mount};
 pub use protocol::{Ending, Event, Launch, Limits, SocketKind, Terminal};
 pub use public_tree::hide_private;

@@ -3,22 +3,24 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_gate::{
-    Config, Decision, Gate, Namespace, Proxies, Running, SetupError, SocketKind, Trust,
+    Config, Decision, Gate, Namespace, OnRealValue, Proxies, Running, SetupError, SocketKind, Trust,
 };
+use pinfold_ledger::{Event, Kind};
 use pinfold_policy::{Action, Effect, HostPattern, Policy, Request};
-use pinfold_sandbox::{Inside, Mount};
+use pinfold_sandbox::{Content, Inside, Mount};
 use pinfold_undo::disk;
 
 use crate::credentials::Lending;
 use crate::location::Additions;
 use crate::trusted_host::{Place, TrustedHost};
-use crate::{Location, Warden};
+use crate::{Location, Warden, say};
 
 const LARGEST_BUNDLE: u64 = 4 << 20;
+const NSS_DIRECTORY: &str = "/run/nssdb";
 
 /// How the user reaches the outside, and what the run needs to trust the gate.
 pub(crate) struct Network {
@@ -43,6 +45,9 @@ impl Network {
         additions
             .mounts
             .extend(needed.files.into_iter().map(|(path, bytes)| Mount::file(path, bytes)));
+        if let Some(database) = needed.nss_database {
+            additions.mounts.extend(nss_mounts(database, &location.dirs.home));
+        }
         // A JDK may lie outside the view.
         additions.covers.extend(
             needed
@@ -67,10 +72,36 @@ impl Network {
         let Self { trust, proxies } = self;
         let credentials = lending.credentials.clone();
         let registries = lending.registries.clone();
+        let on_real_value = tell_of_real_values(warden.clone());
         let warden = GateWarden(warden.clone());
         let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), &warden, publish)?;
-        gate.start(Config { warden: Arc::new(warden), trust, proxies, credentials, registries })
+        let warden = Arc::new(warden);
+        gate.start(Config { warden, trust, proxies, credentials, registries, on_real_value })
     }
+}
+
+/// NSS signs what it trusts with a key that it keeps beside the database, so each run needs a fresh directory.
+fn nss_mounts(database: Vec<u8>, home: &Path) -> [Mount; 3] {
+    let directory = Path::new(NSS_DIRECTORY);
+    [
+        Mount::new(directory, Content::Scratch),
+        Mount::new(directory.join("cert9.db"), Content::File { bytes: database, mode: 0o600 }),
+        Mount::new(home.join(".pki/nssdb"), Content::Again(directory.into())).optional(),
+    ]
+}
+
+/// The user may want to replace the secret, so this is said even in a quiet run.
+fn tell_of_real_values(warden: Warden) -> OnRealValue {
+    Arc::new(move |name, target| {
+        let what = format!("the real value of {name} was in a request to {target}");
+        say(format_args!(
+            "{what}, and its stand-in took its place. The run has read that value somewhere, so consider replacing it"
+        ));
+        let event = Event::new(Kind::Outcome, Action::NetRequest.as_str(), what);
+        if let Err(error) = warden.record(event) {
+            say(error);
+        }
+    })
 }
 
 /// The text of the user's files of authorities that a run can write. The gate would send secrets on their word.

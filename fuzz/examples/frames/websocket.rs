@@ -6,7 +6,7 @@ pub mod credentials;
 #[path = "../../../crates/gate/src/http/websocket/frames.rs"]
 mod frames;
 
-use credentials::{Pattern, Scrubber};
+use credentials::{Pattern, Patterns, Scrubber};
 use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use pinfold_fuzz::{Trickle, block_on, contains};
 
@@ -21,7 +21,7 @@ pub fn scrubbed(bytes: &[u8], piece: usize) {
     let [whole, pieces] = [usize::MAX, piece].map(|piece| {
         let mut scrubber = Scrubber::default();
 let mut passed = Vec::new();
-        scrubber.add(Pattern::spellings(VALUE, "STAND_IN"));
+        scrubber.add(Patterns::indexed(Pattern::spellings("KEY", VALUE, "STAND_IN")));
         let _ = block_on(frames::scrub(Trickle::new(bytes, piece), &mut passed, scrubber));
         passed
     });

@@ -1,10 +1,14 @@
 //! The secrets that a run may use without seeing them.
 
+mod foreign;
+mod issued;
+mod known;
 mod scrub;
 mod sigv4;
 mod swap;
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use hyper::http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_encode};
@@ -12,12 +16,16 @@ use pinfold_policy::{Host, HostPattern};
 use tokio::sync::watch;
 use zeroize::Zeroizing;
 
-use self::scrub::Pattern;
-pub(crate) use self::scrub::Scrubber;
+pub(crate) use self::foreign::OwnCredentials;
+pub(crate) use self::issued::{Collector, Issued};
+use self::known::KnownValues;
+use self::scrub::{Pattern, Patterns};
+pub(crate) use self::scrub::{Scrubber, Witness};
 pub(crate) use self::sigv4::Signature;
-pub(crate) use self::swap::{carried, swap};
+pub(crate) use self::swap::{basic, carried, swap};
 use crate::{GateError, lock};
 
+/// A secret's real value, which is wiped from memory with its last holder.
 pub type Value = Arc<Zeroizing<String>>;
 
 /// Where a secret's value comes from. It may change during a run.
@@ -42,8 +50,11 @@ impl Source for Value {
     }
 }
 
+/// A secret that a run is lent.
 pub struct Credential {
+    /// What the ledger and messages call it.
     pub name: String,
+    /// What the run holds in place of the value.
     pub stand_in: String,
     /// The only hosts that the value goes to.
     pub hosts: Vec<HostPattern>,
@@ -51,6 +62,7 @@ pub struct Credential {
     pub header: Option<String>,
     /// A query parameter that may carry it.
     pub query: Option<String>,
+    /// Where the value comes from.
     pub source: Box<dyn Source>,
 }
 
@@ -68,37 +80,62 @@ impl Credential {
 
 /// A run's credentials. Clones share one list.
 #[derive(Clone, Default)]
-pub struct Credentials(watch::Sender<Vec<Arc<Lent>>>);
+pub struct Credentials {
+    lent: watch::Sender<Vec<Arc<Lent>>>,
+    known: Arc<KnownValues>,
+}
 
 pub(crate) struct Lent {
     credential: Credential,
     /// `[CREDENTIAL:NAME]`, which works wherever the stand-in does.
     marker: String,
     /// Every value that it has had in this run, since a host may still echo an old one.
-    known: Mutex<Known>,
+    history: Mutex<History>,
+    known: Arc<KnownValues>,
+    /// What the source last called current, and when it was asked.
+    last_look: Mutex<Option<(Value, Instant)>>,
+    /// Held while the value is fetched, so that a slow source takes one thread however many requests wait for it.
+    loading: tokio::sync::Mutex<()>,
 }
 
 #[derive(Clone, Default)]
-struct Known {
+struct History {
     values: Vec<Value>,
-    patterns: Vec<Arc<Pattern>>,
+    patterns: Arc<Patterns>,
 }
 
 impl Credentials {
     /// Adds a credential at any time, or replaces the one of the same name.
     pub fn lend(&self, credential: Credential) {
-        self.0.send_modify(|all| {
+        self.known.add(&credential.name, &credential.stand_in, None);
+        self.lent.send_modify(|all| {
             let replaced = all
                 .iter()
                 .position(|lent| lent.name() == credential.name)
                 .map(|index| all.remove(index));
-            let known = replaced.map(|lent| lock(&lent.known).clone()).unwrap_or_default().into();
+            let history = replaced.map(|lent| lock(&lent.history).clone()).unwrap_or_default();
             all.push(Arc::new(Lent {
-                marker: format!("[CREDENTIAL:{}]", credential.name),
+                marker: marker(&credential.name),
                 credential,
-                known,
+                history: history.into(),
+                known: Arc::clone(&self.known),
+                last_look: Mutex::default(),
+                loading: tokio::sync::Mutex::default(),
             }));
         });
+    }
+
+    /// Tells the gate of a secret that is not lent, such as one in a masked file. Should the run get hold of the value,
+    /// its requests carry the stand-in instead.
+    pub fn withhold(&self, name: &str, value: &str, stand_in: &str) {
+        self.known.add(name, stand_in, Some(Arc::new(value.to_owned().into())));
+    }
+
+    /// Tells the gate of a value that the user gave the run as it is. It passes unchanged, and counts as the user's own.
+    pub fn accept(&self, value: &[u8]) {
+        if !value.is_empty() {
+            self.known.add_given(value);
+        }
     }
 
     /// The names of those that the gate would put into a request to this host.
@@ -112,24 +149,35 @@ impl Credentials {
     /// A function that turns every value at hand into its stand-in, and gives `None` for clean text.
     pub fn scrubber(&self) -> impl Fn(&[u8]) -> Option<Vec<u8>> + use<> {
         let mut scrubber = Scrubber::default();
-        for lent in self.0.borrow().iter() {
-            lent.credential.source.current().map(|value| lent.remember(value));
-            scrubber.add(lock(&lent.known).patterns.iter().cloned());
+        for lent in self.lent.borrow().iter() {
+            lent.current(Instant::now());
+            scrubber.add(lent.patterns());
         }
         move |text| scrubber.whole(text)
     }
 
+    /// Turns every known value into its stand-in.
+    pub(crate) fn request_scrubber(&self, witness: Witness) -> Scrubber {
+        let patterns = self.known.current_patterns().unwrap_or_else(|| {
+            for lent in self.lent.borrow().iter() {
+                lent.current(Instant::now());
+            }
+            self.known.make_patterns()
+        });
+        Scrubber::for_requests(patterns, witness)
+    }
+
     pub(crate) fn bound_to(&self, host: &Host, port: u16) -> Vec<Arc<Lent>> {
-        self.0.borrow().iter().filter(|lent| lent.is_bound_to(host, port)).cloned().collect()
+        self.lent.borrow().iter().filter(|lent| lent.is_bound_to(host, port)).cloned().collect()
     }
 
     pub(crate) fn any_bound_to(&self, host: &Host, port: u16) -> bool {
-        self.0.borrow().iter().any(|lent| lent.is_bound_to(host, port))
+        self.lent.borrow().iter().any(|lent| lent.is_bound_to(host, port))
     }
 
     pub(crate) async fn until_bound_to(&self, host: &Host, port: u16) {
         let _ = self
-            .0
+            .lent
             .subscribe()
             .wait_for(|all| all.iter().any(|lent| lent.is_bound_to(host, port)))
             .await;
@@ -149,11 +197,28 @@ impl Lent {
         self.credential.hosts.iter().any(|pattern| pattern.allows(host, port))
     }
 
+    /// The value, if the source has it at hand. One look serves all the requests that had `arrived` before it.
+    fn current(&self, arrived: Instant) -> Option<Value> {
+        let mut last_look = lock(&self.last_look);
+        if last_look.as_ref().is_none_or(|(_, at)| *at <= arrived) {
+            let now = Instant::now();
+            *last_look = self.credential.source.current().map(|value| (self.remember(value), now));
+        }
+        last_look.as_ref().map(|(value, _)| Arc::clone(value))
+    }
+
+    fn patterns(&self) -> Arc<Patterns> {
+        Arc::clone(&lock(&self.history).patterns)
+    }
+
     fn remember(&self, value: Value) -> Value {
-        let mut known = lock(&self.known);
-        if !known.values.contains(&value) {
-            known.patterns.extend(Pattern::spellings(&value, self.stand_in()));
-            known.values.push(Arc::clone(&value));
+        let mut history = lock(&self.history);
+        if !history.values.contains(&value) {
+            let mut all = history.patterns.all().to_vec();
+            all.extend(Pattern::spellings(self.name(), &value, self.stand_in()));
+            history.patterns = Patterns::indexed(all);
+            history.values.push(Arc::clone(&value));
+            self.known.add(self.name(), self.stand_in(), Some(Arc::clone(&value)));
         }
         value
     }
@@ -173,30 +238,39 @@ pub(crate) struct Loan {
 pub(crate) async fn borrow(
     bound: &[Arc<Lent>],
     used: &[Arc<Lent>],
+    arrived: Instant,
 ) -> Result<(Vec<Loan>, Scrubber), GateError> {
     let mut loans = Vec::new();
     let mut scrubber = Scrubber::default();
     for lent in bound {
-        let current = lent.credential.source.current().map(|value| lent.remember(value));
+        let current = lent.current(arrived);
         if used.iter().any(|used| Arc::ptr_eq(used, lent)) {
             let value = match current {
                 Some(value) => value,
-                None => load(lent).await?,
+                None => Box::pin(load(lent)).await?,
             };
             lent.credential.source.used();
             loans.push(Loan { lent: Arc::clone(lent), value });
         }
-        scrubber.add(lock(&lent.known).patterns.iter().cloned());
+        scrubber.add(lent.patterns());
     }
     Ok((loans, scrubber))
 }
 
 async fn load(lent: &Arc<Lent>) -> Result<Value, GateError> {
+    let _turn = lent.loading.lock().await;
+    if let Some(value) = lent.current(Instant::now()) {
+        return Ok(value);
+    }
     let loading = Arc::clone(lent);
     let loaded = tokio::task::spawn_blocking(move || loading.credential.source.load()).await;
     Ok(lent.remember(
         loaded.map_err(|error| lent.error(error))?.map_err(|problem| lent.error(problem))?,
     ))
+}
+
+fn marker(name: &str) -> String {
+    format!("[CREDENTIAL:{name}]")
 }
 
 fn url_encoded(text: &(impl AsRef<[u8]> + ?Sized)) -> PercentEncode<'_> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use bytes::Bytes;
@@ -16,25 +17,31 @@ const COMPARED_PREFIX: usize = 6;
 const CHANCE_MATCH: usize = 3;
 /// Encoded forms of shorter values would match ordinary data.
 const SHORTEST_ENCODED: usize = 8;
+/// How much of each pattern's end is in the index. Keys of one kind start alike.
+const INDEXED_END: usize = 16;
 
 /// One spelling of a real value, and the same spelling of its stand-in.
 pub(crate) struct Pattern {
+    /// The secret's name.
+    name: String,
     real: Finder<'static>,
     stand_in: Vec<u8>,
 }
 
 impl Pattern {
-    pub(super) fn new(real: &[u8], stand_in: &[u8]) -> Arc<Self> {
-        Arc::new(Self { real: Finder::new(real).into_owned(), stand_in: stand_in.into() })
+    pub(super) fn new(name: &str, real: &[u8], stand_in: &[u8]) -> Arc<Self> {
+        let real = Finder::new(real).into_owned();
+        Arc::new(Self { name: name.into(), real, stand_in: stand_in.into() })
     }
 
     /// The spellings that servers echo: as it is, in a URL, in JSON, and in Base64 at each alignment.
-    pub(super) fn spellings(real: &str, stand_in: &str) -> Vec<Arc<Self>> {
+    pub(super) fn spellings(name: &str, real: &str, stand_in: &str) -> Vec<Arc<Self>> {
         let mut pairs = vec![(real.to_owned(), stand_in.to_owned())];
         let mut add =
             |encode: &dyn Fn(&str) -> String| pairs.push((encode(real), encode(stand_in)));
         add(&|text| url_encoded(text).to_string());
         add(&|text| url_encoded(text).to_string().replace("%2F", "/"));
+        add(&|text| url_encoded(text).map(lower_case_escape).collect());
         add(&json_escaped);
         add(&|text| json_escaped(text).replace('/', "\\/"));
         if real.len() >= SHORTEST_ENCODED {
@@ -48,7 +55,7 @@ impl Pattern {
             if !real.is_empty()
                 && patterns.iter().all(|known| known.real.needle() != real.as_bytes())
             {
-                patterns.push(Self::new(real.as_bytes(), stand_in.as_bytes()));
+                patterns.push(Self::new(name, real.as_bytes(), stand_in.as_bytes()));
             }
         }
         patterns
@@ -81,6 +88,11 @@ impl Pattern {
     }
 }
 
+/// Some versions of curl write `%2f`.
+fn lower_case_escape(part: &str) -> String {
+    if part.starts_with('%') { part.to_ascii_lowercase() } else { part.into() }
+}
+
 fn json_escaped(text: &str) -> String {
     text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
 }
@@ -91,9 +103,52 @@ fn base64_core(engine: &impl Engine, text: &str, offset: usize) -> String {
     encoded.get((offset * 8).div_ceil(6)..(offset + text.len()) * 8 / 6).unwrap_or_default().into()
 }
 
+/// Patterns that are searched for together.
+#[derive(Default)]
+pub(crate) struct Patterns {
+    all: Vec<Arc<Pattern>>,
+    /// Tells in one pass that text is clean, however many patterns there are.
+    index: Option<AhoCorasick>,
+    longest: usize,
+}
+
+impl Patterns {
+    /// For patterns that serve many requests.
+    pub(super) fn indexed(all: Vec<Arc<Pattern>>) -> Arc<Self> {
+        let ends = all.iter().filter_map(|it| it.real.needle().rchunks(INDEXED_END).next());
+        let index = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
+            .match_kind(MatchKind::LeftmostFirst)
+            .build(ends)
+            .ok();
+        Arc::new(Self { index, ..Self::unindexed(all) })
+    }
+
+    pub(super) fn unindexed(all: Vec<Arc<Pattern>>) -> Self {
+        let longest = all.iter().map(|pattern| pattern.len()).max().unwrap_or_default();
+        Self { all, index: None, longest }
+    }
+
+    pub(super) fn all(&self) -> &[Arc<Pattern>] {
+        &self.all
+    }
+
+    /// Those that may be in `data`.
+    fn candidates(&self, data: &[u8]) -> &[Arc<Pattern>] {
+        if self.index.as_ref().is_none_or(|index| index.is_match(data)) { &self.all } else { &[] }
+    }
+}
+
+/// Is told the secret's name for each value that is replaced in a request.
+pub(crate) type Witness = Box<dyn Fn(&str) + Send + Sync>;
+
 #[derive(Default)]
 pub(crate) struct Scrubber {
-    patterns: Vec<Arc<Pattern>>,
+    sets: Vec<Arc<Patterns>>,
+    /// Set for requests.
+    witness: Option<Witness>,
+    /// Whether stand-ins are cut or padded to the length of what they replace.
+    fits_stand_ins: bool,
     held: Vec<u8>,
     /// How much of `held` has been passed on already.
     released: usize,
@@ -101,16 +156,35 @@ pub(crate) struct Scrubber {
 }
 
 impl Scrubber {
-    pub(super) fn add(&mut self, patterns: impl IntoIterator<Item = Arc<Pattern>>) {
-        self.patterns.extend(patterns);
+    /// A request's end is held back whatever is in it. The client chooses that text, and could otherwise learn from the
+    /// delay how a value starts.
+    pub(super) fn for_requests(patterns: Arc<Patterns>, witness: Witness) -> Self {
+        Self { sets: vec![patterns], witness: Some(witness), ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, patterns: Arc<Patterns>) {
+        self.sets.push(patterns);
+    }
+
+    /// For a stream whose length has been promised.
+    pub(crate) fn fitting_stand_ins(self) -> Self {
+        Self { fits_stand_ins: true, ..self }
+    }
+
+    fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.sets.iter().flat_map(|set| &set.all).map(|pattern| &**pattern)
+    }
+
+    pub(crate) fn is_for_requests(&self) -> bool {
+        self.witness.is_some()
     }
 
     pub(crate) fn is_idle(&self) -> bool {
-        self.patterns.is_empty()
+        self.patterns().next().is_none()
     }
 
     pub(crate) fn keeps_length(&self) -> bool {
-        self.patterns.iter().all(|pattern| pattern.len() == pattern.stand_in.len())
+        self.patterns().all(|pattern| pattern.len() == pattern.stand_in.len())
     }
 
     pub(crate) fn has_found(&self) -> bool {
@@ -140,13 +214,31 @@ impl Scrubber {
         self.advance(chunk, true)
     }
 
-    /// Gives up the held bytes of a stream that has gone quiet, if they are few. Should a value follow after all, its
-    /// remainder is still replaced.
-    pub(crate) fn release_chance_match(&mut self) -> Option<Bytes> {
-        (self.is_holding() && self.held.len() <= CHANCE_MATCH).then(|| {
-            let from = std::mem::replace(&mut self.released, self.held.len());
-            Bytes::copy_from_slice(&self.held).slice(from..)
+    /// Whether the held bytes can go at once: they end a request's line, or a value and its stand-in both start so.
+    pub(crate) fn holds_nothing_secret(&self) -> bool {
+        if self.is_for_requests() {
+            return self.held.last().is_some_and(u8::is_ascii_control);
+        }
+        self.patterns().any(|it| {
+            it.stand_in.starts_with(&self.held) && it.real.needle().starts_with(&self.held)
         })
+    }
+
+    /// Gives up the held bytes of a stream that has gone quiet, unless a host has sent enough of a value to tell.
+    /// Should a value follow after all, its remainder is still replaced.
+    pub(crate) fn release(&mut self) -> Option<Bytes> {
+        let may_go = self.is_for_requests()
+            || self.held.len() <= CHANCE_MATCH
+            || self.holds_nothing_secret();
+        if !self.is_holding() || !may_go {
+            return None;
+        }
+        let (mut clean, done, _) = self.replace(&self.held, true, self.released);
+        clean.extend_from_slice(self.held.get(done.max(self.released)..).unwrap_or_default());
+        self.found |= done > 0;
+        self.held.drain(..done);
+        self.released = self.held.len();
+        Some(clean.into())
     }
 
     fn advance(&mut self, chunk: Bytes, last: bool) -> Bytes {
@@ -167,23 +259,26 @@ impl Scrubber {
         clean.into()
     }
 
+    /// Where the end of `data` that must wait for more starts, at `from` or later.
+    fn hold_from(&self, data: &[u8], from: usize) -> usize {
+        if self.is_for_requests() {
+            let longest = self.sets.iter().map(|set| set.longest).max().unwrap_or_default();
+            return data.len().saturating_sub(longest.saturating_sub(1)).max(from);
+        }
+        self.patterns().filter_map(|it| it.unfinished_at(data, from)).min().unwrap_or(data.len())
+    }
+
     /// Returns the scrubbed text up to the end of the last match, that end, and where holding back starts.
     /// The first `skipped` bytes of `data` give no output.
     fn replace(&self, data: &[u8], last: bool, skipped: usize) -> (Vec<u8>, usize, usize) {
-        let hold_from = |from| {
-            let unfinished = self
-                .patterns
-                .iter()
-                .filter(|_| !last)
-                .filter_map(|it| it.unfinished_at(data, from));
-            unfinished.min().unwrap_or(data.len())
-        };
+        let hold_from = |from| if last { data.len() } else { self.hold_from(data, from) };
         let find =
             |pattern: &Pattern, from: usize| Some(from + pattern.real.find(data.get(from..)?)?);
 
         let mut next: Vec<(usize, &Pattern)> = self
-            .patterns
+            .sets
             .iter()
+            .flat_map(|set| set.candidates(data))
             .filter_map(|pattern| Some((find(pattern, 0)?, &**pattern)))
             .collect();
         let mut clean = Vec::new();
@@ -194,12 +289,17 @@ impl Scrubber {
         {
             let rest = data.get(start..).unwrap_or_default();
             let may_grow =
-                |it: &Arc<Pattern>| it.len() > rest.len() && it.real.needle().starts_with(rest);
-            if start > hold || start == hold && self.patterns.iter().any(may_grow) {
+                |it: &Pattern| it.len() > rest.len() && it.real.needle().starts_with(rest);
+            if start > hold || start == hold && self.patterns().any(may_grow) {
                 break;
             }
             clean.extend_from_slice(data.get(done.max(skipped)..start).unwrap_or_default());
-            clean.extend(pattern.stand_in.iter().skip(skipped.saturating_sub(start)));
+            let length = if self.fits_stand_ins { pattern.len() } else { pattern.stand_in.len() };
+            let stand_in = pattern.stand_in.iter().chain(std::iter::repeat(&b'0')).take(length);
+            clean.extend(stand_in.skip(skipped.saturating_sub(start)));
+            if let Some(witness) = &self.witness {
+                witness(&pattern.name);
+            }
             done = start + pattern.len();
             if done > hold {
                 hold = hold_from(done);
@@ -224,7 +324,14 @@ mod tests {
     const STAND_IN: &str = "sk-pinfold-stand-in-0000000";
 
     fn scrubber(real: &str, stand_in: &str) -> Scrubber {
-        Scrubber { patterns: Pattern::spellings(real, stand_in), ..Scrubber::default() }
+        let mut scrubber = Scrubber::default();
+        scrubber.add(Patterns::indexed(Pattern::spellings("KEY", real, stand_in)));
+        scrubber
+    }
+
+    fn for_requests(real: &str, stand_in: &str) -> Scrubber {
+        let patterns = Patterns::indexed(Pattern::spellings("KEY", real, stand_in));
+        Scrubber::for_requests(patterns, Box::new(|_| {}))
     }
 
     fn chunk(scrubber: &mut Scrubber, text: &'static str) -> Bytes {
@@ -241,6 +348,21 @@ mod tests {
             output.extend(scrubber.last_chunk(Bytes::new()));
             prop_assert_eq!(String::from_utf8(output).unwrap(), pieces.concat().replace(&real, "<X>"));
         }
+
+        #[test]
+        fn a_request_that_pauses_anywhere_keeps_its_length_and_loses_its_values(real in "[ab]{1,7}", pieces in prop::collection::vec(("[ab\n]{0,9}", any::<bool>()), 0..12)) {
+            let mut scrubber = for_requests(&real, "<X>").fitting_stand_ins();
+            let mut output = Vec::new();
+            for (piece, pauses) in &pieces {
+                output.extend(scrubber.chunk(piece.clone().into()));
+                if *pauses {
+                    output.extend(scrubber.release().unwrap_or_default());
+                }
+            }
+            output.extend(scrubber.last_chunk(Bytes::new()));
+            prop_assert_eq!(output.len(), pieces.iter().map(|(piece, _)| piece.len()).sum::<usize>());
+            prop_assert!(!String::from_utf8(output).unwrap().contains(&real));
+        }
     }
 
     #[test]
@@ -249,6 +371,7 @@ mod tests {
         for spelling in [
             REAL,
             "sk-real%2Fva%2Blue%220123",
+            "sk-real%2fva%2blue%220123",
             r#"sk-real/va+lue\"0123"#,
             r#"sk-real\/va+lue\"0123"#,
         ] {
@@ -279,14 +402,29 @@ mod tests {
     }
 
     #[test]
+    fn a_request_is_held_back_alike_for_any_guess() {
+        assert_eq!(chunk(&mut for_requests(REAL, STAND_IN), "> sk-r"), "");
+        assert_eq!(chunk(&mut for_requests(REAL, STAND_IN), "> xxxx"), "");
+    }
+
+    #[test]
+    fn what_a_value_shares_with_its_stand_in_need_not_wait() {
+        let mut scrubber = scrubber("sk-ant-real", "sk-ant-pinfold");
+        assert_eq!(chunk(&mut scrubber, "> sk-ant"), "> ");
+        assert!(scrubber.holds_nothing_secret());
+        assert_eq!(scrubber.release().unwrap(), "sk-ant");
+        assert_eq!(chunk(&mut scrubber, "-real\n"), "-pinfold\n");
+    }
+
+    #[test]
     fn a_quiet_stream_gives_up_only_a_chance_match() {
         let mut scrubber = scrubber(REAL, STAND_IN);
         assert_eq!(chunk(&mut scrubber, "> sk"), "> ");
-        assert_eq!(scrubber.release_chance_match().unwrap(), "sk");
+        assert_eq!(scrubber.release().unwrap(), "sk");
         assert_eq!(chunk(&mut scrubber, "-real"), "");
-        assert_eq!(scrubber.release_chance_match(), None);
+        assert_eq!(scrubber.release(), None);
         assert_eq!(chunk(&mut scrubber, "/va+lue\"0123 as"), "-pinfold-stand-in-0000000 a");
-        assert_eq!(scrubber.release_chance_match().unwrap(), "s");
+        assert_eq!(scrubber.release().unwrap(), "s");
         assert_eq!(chunk(&mut scrubber, " ever\n"), " ever\n");
     }
 }

@@ -20,12 +20,14 @@ const SIGNATURE_PARAMETER: &str = "X-Amz-Signature=";
 /// The signature that a client made, in a header or in a presigned URL.
 pub(crate) struct Signature {
     presigned: bool,
+    key_id: String,
     time: String,
     /// `date/region/service/aws4_request`
     scope: String,
     signed_headers: String,
     value: String,
     payload: Option<String>,
+    hashes_body: bool,
     /// S3 signs the path as it is sent; other services encode it once more.
     encodes_path: bool,
     signer: Option<Arc<Lent>>,
@@ -49,40 +51,65 @@ impl Signature {
                 .find_map(|it| Some(it.trim().strip_prefix(name)?.strip_prefix('=')?.to_owned())),
             None => parameter(name),
         };
-        let scope = field("Credential")?.split_once('/')?.1.to_owned();
+        let credential = field("Credential")?;
+        let (key_id, scope) = credential.split_once('/')?;
         let presigned = fields.is_none();
         let unsigned = (presigned && scope.contains("/s3/")).then(|| "UNSIGNED-PAYLOAD".into());
+        let payload = header(PAYLOAD_HEADER).or(unsigned);
         Some(Self {
             presigned,
+            key_id: key_id.into(),
             time: if presigned {
                 parameter("Date")
             } else {
                 header("x-amz-date").or_else(|| header("date"))
             }?,
-            scope,
+            scope: scope.into(),
             signed_headers: field("SignedHeaders")?,
             value: field("Signature")?,
-            payload: header(PAYLOAD_HEADER).or(unsigned),
+            hashes_body: payload.is_none(),
+            payload,
             encodes_path: false,
             signer: None,
         })
     }
 
+    pub(super) fn key_id(&self) -> &[u8] {
+        self.key_id.as_bytes()
+    }
+
+    pub(super) fn value(&self) -> &[u8] {
+        self.value.as_bytes()
+    }
+
+    pub(super) fn is_in_header(&self) -> bool {
+        !self.presigned
+    }
+
+    pub(crate) fn signer(&self) -> Option<Arc<Lent>> {
+        self.signer.clone()
+    }
+
+    /// Whether a stand-in made it.
+    pub(crate) fn has_signer(&self) -> bool {
+        self.signer.is_some()
+    }
+
     /// Whether the body's hash is signed without being stated.
-    pub(crate) fn needs_body(&self) -> bool {
-        self.payload.is_none()
+    pub(crate) fn hashes_body(&self) -> bool {
+        self.hashes_body
     }
 
     pub(crate) fn set_body(&mut self, body: &[u8]) {
         self.payload = Some(sha256(body));
     }
 
-    /// The credential whose stand-in signed the request, if one did.
+    /// Looks for the credential whose stand-in signed the request.
     pub(crate) fn find_signer(
         &mut self,
         bound: &[Arc<Lent>],
         request: &Parts,
-    ) -> Result<Option<Arc<Lent>>, GateError> {
+    ) -> Result<(), GateError> {
         for encodes_path in [false, true] {
             self.encodes_path = encodes_path;
             let text = self.text_to_sign(request);
@@ -102,7 +129,7 @@ impl Signature {
                 "each chunk of its body is signed; turn chunked payload signing off in the client",
             ));
         }
-        Ok(self.signer.clone())
+        Ok(())
     }
 
     /// Signs the request as it is now, with its other stand-ins swapped.

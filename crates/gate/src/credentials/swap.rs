@@ -11,11 +11,11 @@ use hyper::http::uri::Uri;
 use memchr::memmem;
 use percent_encoding::percent_decode_str;
 
-use super::{Lent, Loan, Pattern, Scrubber, url_encoded};
+use super::{Lent, Loan, Pattern, Patterns, Scrubber, url_encoded};
 use crate::GateError;
 
 /// Headers that servers read to authenticate, and neither store nor show.
-const AUTHENTICATION: [&str; 22] = [
+pub(super) const AUTHENTICATION: [&str; 22] = [
     "authorization",
     "api-key",
     "apikey",
@@ -44,7 +44,7 @@ const AUTHENTICATION: [&str; 22] = [
 const PRESIGNED: [&str; 2] = ["X-Amz-Credential", "X-Amz-Security-Token"];
 
 impl Lent {
-    fn may_be_in_header(&self, name: &HeaderName) -> bool {
+    pub(super) fn may_be_in_header(&self, name: &HeaderName) -> bool {
         AUTHENTICATION.contains(&name.as_str())
             || self
                 .credential
@@ -63,8 +63,9 @@ impl Lent {
     }
 
     /// Where the stand-in or the marker first is, and its length.
-    fn find_in(&self, text: &[u8]) -> Option<(usize, usize)> {
-        let spellings = [self.stand_in(), &self.marker].into_iter().filter(|it| !it.is_empty());
+    pub(super) fn find_in(&self, text: &[u8]) -> Option<(usize, usize)> {
+        let spellings = [self.stand_in(), &self.marker].into_iter();
+        let spellings = spellings.filter(|it| (1..=text.len()).contains(&it.len()));
         spellings.filter_map(|it| Some((memmem::find(text, it.as_bytes())?, it.len()))).min()
     }
 }
@@ -102,7 +103,8 @@ pub(crate) fn swap(
         let swapped = match basic(value) {
             Some((encoded, login)) => replace(&login, loans()).map(|login| {
                 let real = BASE64_STANDARD.encode(login);
-                scrubber.add([Pattern::new(real.as_bytes(), encoded)]);
+                let pattern = Pattern::new(first.lent.name(), real.as_bytes(), encoded);
+                scrubber.add(Patterns::unindexed(vec![pattern]).into());
                 format!("Basic {real}").into_bytes()
             }),
             None => replace(value.as_bytes(), loans()),
@@ -150,7 +152,7 @@ fn replace<'a>(text: &[u8], loans: impl Iterator<Item = &'a Loan>) -> Option<Vec
 }
 
 /// A Basic login, encoded and decoded.
-fn basic(value: &HeaderValue) -> Option<(&[u8], Vec<u8>)> {
+pub(crate) fn basic(value: &HeaderValue) -> Option<(&[u8], Vec<u8>)> {
     let (_, encoded) = value
         .as_bytes()
         .split_at_checked(6)

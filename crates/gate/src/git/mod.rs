@@ -25,7 +25,9 @@ use crate::Warden;
 /// The most of a push, or of a server's answer, that is held in memory.
 const MAX_HELD: usize = 32 << 20;
 
+/// Why a push cannot be judged.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what it is")]
 pub enum PushError {
     #[error("{0} is malformed")]
     Malformed(&'static str),

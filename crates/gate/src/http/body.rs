@@ -24,28 +24,106 @@ pub(super) fn full(bytes: Bytes) -> Body {
 }
 
 /// Reads a refused request to its end, since many clients look for no answer until they have sent it all.
-pub(super) async fn discard(head: &Parts, mut body: impl hyper::body::Body + Unpin) {
+pub(super) async fn discard(head: &Parts, body: impl hyper::body::Body + Unpin) {
     if !head.headers.contains_key(EXPECT) {
-        let _ = tokio::time::timeout(DISCARDING, async {
-            while body.frame().await.is_some_and(|it| it.is_ok()) {}
-        })
-        .await;
+        drain(body).await;
+    }
+}
+
+async fn drain(mut body: impl hyper::body::Body + Unpin) {
+    let to_the_end = async { while body.frame().await.is_some_and(|it| it.is_ok()) {} };
+    let _ = tokio::time::timeout(DISCARDING, to_the_end).await;
+}
+
+/// A client's body. A host may answer before it has read it all, as with a 413, and the client would lose that answer
+/// if its stream were reset. So what is left is read and dropped.
+pub(super) struct Upload {
+    /// `None` once it has ended.
+    body: Option<Incoming>,
+    /// A client that waits for a `100 Continue` has nothing on its way until it is first read from.
+    has_started: bool,
+}
+
+impl From<Incoming> for Upload {
+    fn from(body: Incoming) -> Self {
+        Self { body: Some(body), has_started: false }
+    }
+}
+
+impl hyper::body::Body for Upload {
+    type Data = Bytes;
+    type Error = GateError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, GateError>>> {
+        self.has_started = true;
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        let frame = ready!(Pin::new(body).poll_frame(cx));
+        if !matches!(frame, Some(Ok(_))) {
+            self.body = None;
+        }
+        Poll::Ready(frame).map_err(Into::into)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Incoming::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.as_ref().map_or(SizeHint::with_exact(0), Incoming::size_hint)
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if self.has_started
+            && !self.is_end_stream()
+            && let Some(body) = self.body.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(drain(body));
+        }
     }
 }
 
 /// A body with the bytes that were already read put back in front.
+#[derive(Default)]
 pub(super) struct Replayed {
     read: Bytes,
-    rest: Incoming,
+    rest: Body,
 }
 
-impl From<Incoming> for Replayed {
-    fn from(rest: Incoming) -> Self {
+impl From<Body> for Replayed {
+    fn from(rest: Body) -> Self {
         Self { read: Bytes::new(), rest }
     }
 }
 
 impl Replayed {
+    pub(super) fn into_body(self) -> Body {
+        if self.read.is_empty() { self.rest } else { self.boxed() }
+    }
+
+    /// What has been read and is still to be sent.
+    pub(super) fn peeked(&self) -> Bytes {
+        self.read.clone()
+    }
+
+    /// Sends these bytes in place of the whole body.
+    pub(super) fn replace(&mut self, whole: Bytes) {
+        *self = Self { read: whole, ..Self::default() };
+    }
+
+    /// Sends what `wrap` makes of the body.
+    pub(super) fn wrap<B>(&mut self, wrap: impl FnOnce(Body) -> B)
+    where
+        B: hyper::body::Body<Data = Bytes, Error = GateError> + Send + Sync + 'static,
+    {
+        self.rest = wrap(std::mem::take(self).into_body()).boxed();
+    }
+
     pub(super) fn put_back(&mut self, mut bytes: Vec<u8>) {
         bytes.extend_from_slice(&self.read);
         self.read = bytes.into();
@@ -56,13 +134,21 @@ impl Replayed {
         let mut all = Vec::new();
         let mut complete = false;
         while !complete && all.len() as u64 + self.size_hint().lower() <= limit as u64 {
-            match self.frame().await.transpose()? {
-                Some(frame) => all.extend_from_slice(&frame.into_data().unwrap_or_default()),
-                None => complete = true,
+            let Some(frame) = self.frame().await.transpose()? else {
+                complete = true;
+                break;
+            };
+            let data = frame.into_data().unwrap_or_default();
+            complete = self.is_end_stream();
+            // Most small bodies come in one piece, which needs no copy.
+            if complete && all.is_empty() && data.len() <= limit {
+                self.read = data;
+                return Ok(Some(self.peeked()));
             }
+            all.extend_from_slice(&data);
         }
         self.put_back(all);
-        Ok(complete.then(|| self.read.clone()))
+        Ok((complete && self.read.len() <= limit).then(|| self.peeked()))
     }
 }
 
@@ -75,7 +161,7 @@ impl hyper::body::Body for Replayed {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, GateError>>> {
         if self.read.is_empty() {
-            Pin::new(&mut self.rest).poll_frame(cx).map_err(Into::into)
+            Pin::new(&mut self.rest).poll_frame(cx)
         } else {
             Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.read)))))
         }

@@ -2,7 +2,7 @@
 
 use hyper::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, COOKIE, HOST, HeaderMap, HeaderName, HeaderValue,
-    PROXY_AUTHORIZATION, RANGE, SEC_WEBSOCKET_EXTENSIONS, TRANSFER_ENCODING, UPGRADE,
+    PROXY_AUTHORIZATION, RANGE, TRANSFER_ENCODING, UPGRADE,
 };
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
@@ -106,7 +106,6 @@ pub(super) fn strip_connection(headers: &mut HeaderMap) {
 
 /// Asks only for encodings that the gate can search for secrets. Returns whether the client takes gzip.
 pub(super) fn ask_for_readable(headers: &mut HeaderMap) -> bool {
-    headers.remove(SEC_WEBSOCKET_EXTENSIONS);
     headers.remove("grpc-accept-encoding");
     let Some(accepted) = headers.get(ACCEPT_ENCODING) else { return false };
     let gzip = memchr::memmem::find(accepted.as_bytes(), b"gzip").is_some()

@@ -2,11 +2,16 @@
 
 mod answer;
 mod body;
+mod decoder;
+mod early_answer;
 mod exchange;
+mod foreign;
 mod headers;
 mod judge;
 mod push;
+mod request;
 mod response;
+mod scrubbed;
 mod upstream;
 mod websocket;
 

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, EXPECT, HeaderValue};
+use http_body_util::BodyExt;
+use hyper::header::{CONTENT_TYPE, EXPECT, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use pinfold_policy::UrlPath;
@@ -43,9 +44,6 @@ impl Session {
             head.uri.path().strip_suffix(SERVICE).zip(path.normal.strip_suffix(SERVICE));
         let (as_sent, repository) =
             repositories.filter(|_| !path.ambiguous).ok_or(PushError::Malformed("its URL"))?;
-        if head.headers.contains_key(CONTENT_ENCODING) {
-            return Err(GateError::Unjudgeable("it is a compressed push"));
-        }
         // Reading the body has told the client to go on.
         head.headers.remove(EXPECT);
         let push = Push::read(body).await?;
@@ -95,7 +93,7 @@ impl Remote for SameServer<'_> {
             self.session.send(head, body::full(request.unwrap_or_default().into())).await;
         match response.map_err(io::Error::other)? {
             response if response.status() == StatusCode::OK => {
-                Ok(Replayed::from(response.into_body()))
+                Ok(Replayed::from(response.into_body().map_err(GateError::from).boxed()))
             }
             response => Err(io::Error::other(response.status().to_string())),
         }

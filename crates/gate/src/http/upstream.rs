@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use hyper::body::{Body as _, Incoming};
@@ -12,8 +13,10 @@ use hyper::http::request::Parts;
 use hyper::{Request, Response, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use pinfold_policy::Host;
+use tokio::io::BufReader;
 
 use super::body::{self, Body};
+use super::early_answer::EarlyAnswer;
 use super::{CONNECTION_WINDOW, MAX_BUFFER, STREAM_WINDOW, Session, headers};
 use crate::gate::Shared;
 use crate::outbound::{Proxy, Route, Stream};
@@ -23,6 +26,8 @@ use crate::{GateError, lock};
 const IDLE: Duration = Duration::from_secs(20);
 const MAX_POOLED: usize = 128;
 const MAX_RESPONSE_HEADERS: usize = 256;
+/// The TLS library reads 4 KiB at a time.
+const READ_AHEAD: usize = 32 << 10;
 
 #[derive(PartialEq, Eq, Hash)]
 struct Origin {
@@ -32,6 +37,8 @@ struct Origin {
     http2: bool,
     /// A secret that may go to a name in plain text must not meet a connection to where that name led before.
     loopback: bool,
+    /// An HTTP/1 connection serves only the thread that drives it, which spares each request two wake-ups.
+    thread: Option<ThreadId>,
 }
 
 #[derive(Default)]
@@ -59,6 +66,7 @@ impl Pools {
             tls,
             http2,
             loopback: route.is_loopback(),
+            thread: (!http2).then(|| std::thread::current().id()),
         };
         Arc::clone(lock(&self.0).entry(origin).or_default())
     }
@@ -206,7 +214,7 @@ impl Session {
         client
             .allow_obsolete_multiline_headers_in_responses(true)
             .allow_spaces_after_header_name_in_responses(true);
-        let (sender, connection) = client.handshake(TokioIo::new(stream)).await?;
+        let (sender, connection) = client.handshake(TokioIo::new(EarlyAnswer::new(stream))).await?;
         tokio::spawn(async { (connection.with_upgrades().await, slot) });
         Ok(Sender::Http1(sender))
     }
@@ -225,7 +233,7 @@ impl Session {
         if !self.tls {
             return Ok((stream, self.http2));
         }
-        verifier.connect(host, self.http2, stream).await
+        verifier.connect(host, self.http2, BufReader::with_capacity(READ_AHEAD, stream)).await
     }
 }
 

@@ -5,10 +5,10 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use pinfold_policy::Host;
 
-use super::OWN_ADDRESS;
-
 const MAX_NAMES: usize = 32_768;
-const FIRST_ADDRESS: u32 = OWN_ADDRESS.to_bits() + 1;
+/// Programs that guard against private addresses refuse every reserved range, so these must look public. 28.0.0.0/8
+/// belongs to the US Department of Defense and has no public hosts. No packet for it leaves the run.
+const FIRST_ADDRESS: u32 = Ipv4Addr::new(28, 18, 0, 1).to_bits();
 const HEADER: usize = 12;
 const TYPE_A_CLASS_IN: [u8; 4] = [0, 1, 0, 1];
 const TIME_TO_LIVE: u32 = 3600;

@@ -29,6 +29,8 @@ pub(super) fn listen(namespace: &dyn Namespace, address: SocketAddr) -> io::Resu
         SocketAddr::V4(_) => socket.set_ip_transparent_v4(true)?,
         SocketAddr::V6(_) => socket.set_freebind_v6(true)?,
     }
+    // The system's choice may pace what it sends with timers, which a loopback has no use for.
+    let _ = socket.set_tcp_congestion(b"reno");
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(socket)
@@ -69,7 +71,7 @@ impl Inside {
                 Some(syn) => match self.listen_briefly(syn.to.into()) {
                     Ok(()) => syn.replay(&SockRef::from(&raw)),
                     Err(error) => {
-                        self.report_no_listener(syn.to.into(), &error);
+                        self.report_no_listener(syn.to.into(), &error).await;
                         syn.reset(&SockRef::from(&raw));
                     }
                 },
@@ -122,7 +124,7 @@ impl Inside {
         Ok(())
     }
 
-    fn report_no_listener(&self, address: SocketAddr, error: &io::Error) {
+    async fn report_no_listener(&self, address: SocketAddr, error: &io::Error) {
         let port = address.port();
         let why = match error.kind() {
             io::ErrorKind::AddrInUse => {
@@ -133,7 +135,7 @@ impl Inside {
             _ => error.to_string(),
         };
         let host = lock(&self.names).host_at(address.ip());
-        self.shared.warden().failed(&connect_request(host.with_port(port)), &why);
+        let _ = self.shared.record_failure(connect_request(host.with_port(port)), why).await;
     }
 
     pub(super) fn accept_always(self: &Arc<Self>, listener: Socket) -> io::Result<()> {

@@ -13,7 +13,6 @@ use tokio::time::sleep;
 use super::ports::Ports;
 use super::{Inside, listeners};
 use crate::outbound::{Route, connect_request, private_address};
-use crate::warden::until_allowed;
 use crate::{SetupError, Warden, lock};
 
 pub(super) const LOOPBACK: [IpAddr; 2] =
@@ -21,6 +20,8 @@ pub(super) const LOOPBACK: [IpAddr; 2] =
 const MAX_NOTICED: usize = 256;
 /// How often one closed port is looked for on the host.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
+/// Time enough for a question to be stored.
+const PUTTING: Duration = Duration::from_millis(500);
 
 /// The local addresses that rules and grants lead out through.
 pub(super) fn leading_out(
@@ -81,26 +82,28 @@ impl Inside {
                 lock(&inside.noticed).remove(&(host, port));
                 return;
             }
-            let mut deciding = Box::pin(inside.lead_out(&host, address));
+            let mut deciding = Box::pin(Route::admit(inside.shared.warden(), &host, port, false));
             // The end of the run waits for the question to be put, but not for its answer.
-            if tokio::time::timeout(Duration::from_millis(5), &mut deciding).await.is_err() {
-                drop(unsent);
-                deciding.await;
-            }
+            let early = tokio::time::timeout(PUTTING, &mut deciding).await;
+            drop(unsent);
+            let admitted = match early {
+                Ok(admitted) => admitted,
+                Err(_) => deciding.await,
+            };
+            inside.lead_out(&host, address, admitted.ok()).await;
         });
     }
 
-    async fn lead_out(self: &Arc<Self>, host: &Host, address: SocketAddr) {
-        let warden = self.shared.warden();
+    async fn lead_out(self: &Arc<Self>, host: &Host, address: SocketAddr, admitted: Option<Route>) {
         let port = address.port();
-        match Route::admit(warden, host, port, false).await {
+        match admitted {
             // A yes for once must serve a connection that can be made.
-            Ok(route) => drop(lock(&self.admitted).insert((host.clone(), port), route)),
-            Err(_) => {
+            Some(route) => drop(lock(&self.admitted).insert((host.clone(), port), route)),
+            None => {
                 let private = host.is_localhost().then_some(Ipv4Addr::LOCALHOST.into());
                 let effect =
                     Effect::connect(host.clone(), port, private.or(private_address(address.ip())));
-                until_allowed(warden, &connect_request(host.with_port(port)), &[effect]).await;
+                self.shared.until_allowed(&connect_request(host.with_port(port)), &[effect]).await;
             }
         }
         if host.is_localhost() {

@@ -36,6 +36,7 @@ pub trait Namespace: Send + Sync {
     fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd>;
 }
 
+/// The arguments of `socket(2)`.
 pub type SocketKind = (AddressFamily, SocketType, Option<Protocol>);
 
 const DNS: SocketKind = (AddressFamily::INET, SocketType::DGRAM, None);

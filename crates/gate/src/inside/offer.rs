@@ -9,7 +9,6 @@ use pinfold_policy::{Action, Allowed, Effect, Host, Kind, Request, Subject, Tier
 
 use super::ports::Ports;
 use super::{Inside, Published};
-use crate::warden::until_allowed;
 use crate::{SetupError, lock};
 
 pub(crate) const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -59,7 +58,7 @@ impl Inside {
                     && !Ports::open_on_host().contains(&port);
                 let (request, effects) = describe(port);
                 if is_worth_asking
-                    || is_new.contains(&port) && warden.would_allow(&request, &effects)
+                    || is_new.contains(&port) && self.shared.would_allow(&request, &effects).await
                 {
                     questions += usize::from(is_worth_asking);
                     lock(&self.taken).insert(port);
@@ -75,11 +74,11 @@ impl Inside {
         let (request, effects) = describe(port);
         let mut decided = warden.decide(request.clone(), &effects).await;
         if decided.is_err() {
-            until_allowed(warden, &request, &effects).await;
+            self.shared.until_allowed(&request, &effects).await;
             decided = warden.decide(request.clone(), &effects).await;
         }
         if let Ok(Err(error)) = decided.map(|allowed| self.publish(allowed, port)) {
-            warden.failed(&request, &error.to_string());
+            self.shared.record_failure(request, error.to_string());
         }
     }
 

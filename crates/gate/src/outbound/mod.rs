@@ -2,22 +2,23 @@
 
 mod address;
 mod dial;
+mod lookup;
 mod proxy;
 
+use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
-use std::{fs, io};
 
 use pinfold_policy::{Action, Allowed, Effect, Host, HostPattern, Policy, Request, Verdict};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use self::address::is_private;
+use self::lookup::{MAX_ADDRESSES, resolve};
 pub use self::proxy::Proxies;
 pub(crate) use self::proxy::{Proxy, Stream};
 use crate::{GateError, Warden};
 
-const MAX_ADDRESSES: usize = 16;
 /// Behind a proxy, this machine's resolver may know nothing of the outside and take long to say so.
 const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
 
@@ -102,11 +103,11 @@ impl Route {
 
         let named_exactly = || allows_privately(warden.policy(), host, port);
         let addresses = if !proxied {
-            resolve(host, port).await?
+            resolve(host).await?
         } else if is_web_port(port) && named_exactly() {
             Vec::new()
         } else {
-            timeout(LOOKUP_BEHIND_PROXY, resolve(host, port))
+            timeout(LOOKUP_BEHIND_PROXY, resolve(host))
                 .await
                 .ok()
                 .and_then(Result::ok)
@@ -144,11 +145,8 @@ impl Route {
 
 /// Connects to one of Pinfold's own hosts, such as the user's proxy, about which there is nothing to decide.
 pub(crate) async fn dial_by_name(host: &Host, port: u16) -> Result<TcpStream, GateError> {
-    let addresses: Vec<_> = resolve(host, port)
-        .await?
-        .into_iter()
-        .map(|address| SocketAddr::new(address, port))
-        .collect();
+    let addresses: Vec<_> =
+        resolve(host).await?.into_iter().map(|address| SocketAddr::new(address, port)).collect();
     dial(host, port, &addresses).await
 }
 
@@ -156,12 +154,6 @@ async fn dial(host: &Host, port: u16, addresses: &[SocketAddr]) -> Result<TcpStr
     dial::first_to_answer(addresses)
         .await
         .map_err(|source| GateError::Unreachable { target: host.with_port(port), source })
-}
-
-async fn resolve(host: &Host, port: u16) -> Result<Vec<IpAddr>, GateError> {
-    let unresolved = |source: io::Error| GateError::Unresolved { host: host.clone(), source };
-    let found = tokio::net::lookup_host((host.as_str(), port)).await.map_err(unresolved)?;
-    Ok(found.map(|address| address.ip().to_canonical()).take(MAX_ADDRESSES).collect())
 }
 
 /// The one lookup that may come before a decision, because it tells nobody.

@@ -1,4 +1,7 @@
 //! The user's own proxy, as the usual variables name it.
+//!
+//! No crate keeps what the manual promises here. hyper-util's matcher reads no port in `no_proxy`, and connects directly
+//! when it cannot read a proxy's address. tokio-socks refuses a login with no password, or one that is not UTF-8.
 
 use std::io;
 use std::net::IpAddr;
@@ -23,6 +26,7 @@ pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
+/// The user's proxies, and the hosts that are reached without one.
 #[derive(Default)]
 pub struct Proxies {
     for_tls: Option<Proxy>,
@@ -52,6 +56,7 @@ enum Exception {
 }
 
 impl Proxies {
+    /// Reads `https_proxy`, `http_proxy`, `all_proxy` and `no_proxy`, in either letter case.
     pub fn from_environment(environment: &Environment<'_>) -> Result<Self, SetupError> {
         let first = |variables: &[&'static str]| {
             let value = |name| {

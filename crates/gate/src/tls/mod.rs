@@ -2,6 +2,7 @@
 
 mod authority;
 mod java;
+mod nss;
 mod roots;
 mod verifier;
 
@@ -29,6 +30,7 @@ pub(crate) const HTTP2: &[u8] = b"h2";
 
 const EXTRA_INSIDE: &str = "/run/pinfold/ca-extra.pem";
 
+/// The cryptography for all of Pinfold's TLS.
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange, but the provider that has is a large C library"
@@ -48,9 +50,13 @@ type Changes = Vec<(u64, Vec<u8>)>;
 /// What makes programs inside trust the gate, along with everything that the user trusts.
 #[derive(Debug)]
 pub struct TrustFiles {
+    /// Files to make, by their paths inside.
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// The host's own stores, which work in a cleared environment too.
     pub amended: Vec<(PathBuf, Changes)>,
+    /// The `cert9.db` of an NSS database, which is where Chromium looks.
+    pub nss_database: Option<Vec<u8>>,
+    /// Variables to set inside.
     pub variables: Vec<(&'static str, OsString)>,
     /// The user's settings that had no effect.
     pub notices: Vec<String>,
@@ -95,6 +101,7 @@ impl Trust {
         TrustFiles {
             files: vec![(EXTRA_INSIDE.into(), extra)],
             amended,
+            nss_database: nss::database(self.authority.certificate()),
             variables,
             notices: roots.notices.clone(),
         }

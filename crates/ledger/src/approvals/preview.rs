@@ -60,6 +60,7 @@ impl Ask {
                 Action::FsWrite => "The agent wants to write a file",
                 Action::NetConnect => "The agent wants to connect to a host",
                 Action::NetRequest => "The agent wants to send a request",
+                Action::NetCredential => "The agent wants to use a credential that it was not lent",
                 Action::NetPublish => "The agent has started a server that you could open",
                 Action::GitPush => "The agent wants to push",
                 Action::McpAccept => "An MCP server has changed since you accepted it",

@@ -79,6 +79,7 @@ fn without_a_rule<'a>(policy: &'a Policy, effect: &Effect, tier: Tier) -> (Verdi
         None if effect.action == Action::NetConnect && is_traffic => {
             (Verdict::Ask, Ground::Unlisted)
         }
+        _ if effect.action == Action::NetCredential => (Verdict::Deny, Ground::Autonomy),
         // Each leads out of the sandbox, as an unlisted host does.
         _ if matches!(
             effect.action,

@@ -9,6 +9,8 @@ words! {
         FsWrite = "fs.write",
         NetConnect = "net.connect",
         NetRequest = "net.request",
+        /// Sending a host that has a secret some credential which is not the run's own.
+        NetCredential = "net.credential",
         /// Opening a port of the run on the host's loopback.
         NetPublish = "net.publish",
         GitPush = "git.push",
@@ -39,7 +41,7 @@ impl Action {
         match self {
             Self::ShellExec => &["command"],
             Self::FsRead | Self::FsWrite => &["path"],
-            Self::NetConnect | Self::NetPublish | Self::DeskOpen => &["host"],
+            Self::NetConnect | Self::NetCredential | Self::NetPublish | Self::DeskOpen => &["host"],
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
             Self::GitSign | Self::PackageEnable => &[],

@@ -8,6 +8,7 @@ pub mod pam;
 pub mod process;
 pub mod seccomp;
 pub mod signals;
+pub mod socket;
 
 use std::io;
 

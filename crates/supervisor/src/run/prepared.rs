@@ -42,6 +42,9 @@ impl<'a> PreparedRun<'a> {
         let Layout { sandbox, location, history, view, .. } = layout;
         let Draft { command, mut policy, mut additions, credentials, publish } = draft;
         let requested_env = environment::requested(&policy)?;
+        for (_, value) in &requested_env {
+            credentials.accept(value.as_encoded_bytes());
+        }
         history.begin(location, sandbox)?;
         let lending = Lending::prepare(location, credentials, &mut policy, &mut additions)?;
         let masks = lending.mask(location, &policy, history, sandbox.inside(), &mut additions)?;

@@ -1,4 +1,4 @@
-//! WebSocket frames (RFC 6455) on their way from a host, scrubbed.
+//! WebSocket frames (RFC 6455) on their way through, scrubbed.
 
 use std::io;
 
@@ -45,8 +45,8 @@ pub(super) async fn scrub(
         let FrameHead { mut first_byte, length: mut unread, mask } =
             FrameHead::read(&mut from).await?;
         let is_control = first_byte & CONTROL != 0;
-        // A masked or compressed payload could hide a value.
-        if mask.is_some()
+        // Only a client masks, and a compressed payload could hide a value.
+        if mask.is_some() != scrubber.is_for_requests()
             || first_byte & EXTENSIONS != 0
             || is_control && unread > MAX_CONTROL as u64
         {
@@ -55,6 +55,7 @@ pub(super) async fn scrub(
         loop {
             let mut payload = vec![0; unread.min(MAX_FRAGMENT) as usize];
             unread -= from.read_exact(&mut payload).await? as u64;
+            apply_mask(&mut payload, mask);
             let ends_message = unread == 0 && first_byte & FINAL != 0;
             let clean = if is_control {
                 let clean = Bytes::from(scrubber.whole(&payload).unwrap_or(payload));
@@ -67,6 +68,7 @@ pub(super) async fn scrub(
             to.write_all(&frame(
                 if ends_message { first_byte } else { first_byte & !FINAL },
                 &clean,
+                mask,
             ))
             .await?;
             to.flush().await?;
@@ -78,12 +80,26 @@ pub(super) async fn scrub(
     }
 }
 
-fn frame(first_byte: u8, payload: &[u8]) -> Vec<u8> {
-    match payload.len() {
-        length @ ..126 => [&[first_byte, length as u8], payload].concat(),
-        length @ 126..65536 => {
-            [&[first_byte, 126], &(length as u16).to_be_bytes(), payload].concat()
+fn frame(first_byte: u8, payload: &[u8], mask: Option<[u8; 4]>) -> Vec<u8> {
+    let masked = if mask.is_some() { MASKED } else { 0 };
+    let mut frame = match payload.len() {
+        length @ ..126 => vec![first_byte, masked | length as u8],
+        length @ 126..65536 => [[first_byte, masked | 126], (length as u16).to_be_bytes()].concat(),
+        length => [&[first_byte, masked | 127][..], &(length as u64).to_be_bytes()].concat(),
+    };
+    frame.extend(mask.into_iter().flatten());
+    let head_length = frame.len();
+    frame.extend_from_slice(payload);
+    apply_mask(frame.split_at_mut(head_length).1, mask);
+    frame
+}
+
+/// Masks or unmasks.
+fn apply_mask(payload: &mut [u8], mask: Option<[u8; 4]>) {
+    let Some(mask) = mask else { return };
+    for word in payload.chunks_mut(4) {
+        for (byte, mask) in word.iter_mut().zip(mask) {
+            *byte ^= mask;
         }
-        length => [&[first_byte, 127][..], &(length as u64).to_be_bytes(), payload].concat(),
     }
 }

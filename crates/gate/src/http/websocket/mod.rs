@@ -1,8 +1,8 @@
-//! Connections that have left HTTP. Where a credential is bound, that is WebSocket (RFC 6455), and the host's
-//! messages are scrubbed.
+//! Connections that have left HTTP. Where requests are judged, that is WebSocket (RFC 6455), and messages are scrubbed.
 
 mod frames;
 
+use std::io;
 use std::sync::Arc;
 
 use hyper::upgrade::OnUpgrade;
@@ -13,20 +13,24 @@ use self::frames::{FrameHead, scrub};
 use super::Session;
 use crate::GateError;
 use crate::credentials::{Lent, Scrubber};
+use crate::outbound::Route;
 
 pub(super) async fn relay(
     session: Arc<Session>,
     ends: (OnUpgrade, OnUpgrade),
     scrubber: Scrubber,
-    bound: Vec<Arc<Lent>>,
+    judged: bool,
 ) {
     let Ok((client, server)) = tokio::try_join!(ends.0, ends.1) else { return };
     let mut client = TokioIo::new(client);
     let mut server = TokioIo::new(server);
-    if scrubber.is_idle() {
+    let Route { host, port, .. } = &session.route;
+    let request_scrubber = session.request_scrubber();
+    if !judged || scrubber.is_idle() && request_scrubber.is_idle() {
         let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
         return;
     }
+    let bound = session.shared.config.credentials.bound_to(host, *port);
     let (mut from_client, mut to_client) = tokio::io::split(client);
     let (from_server, mut to_server) = tokio::io::split(server);
     let outward = async {
@@ -34,11 +38,17 @@ pub(super) async fn relay(
         from_client.read_buf(&mut opening).await?;
         if let Some(lent) = logs_in_with(&opening, &bound).await {
             let problem = "its stand-in is in a WebSocket message, where nothing is swapped; send it in a header or the URL";
-            session
-                .report(&GateError::Secret { name: lent.name().into(), problem: problem.into() });
+            let error = GateError::Secret { name: lent.name().into(), problem: problem.into() };
+            session.report_later(&error);
         }
-        tokio::io::copy(&mut opening.chain(from_client), &mut to_server).await?;
-        to_server.shutdown().await
+        let from_client = BufReader::new(opening.chain(from_client));
+        match scrub(from_client, &mut to_server, request_scrubber).await {
+            // The host may still have something to say.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                to_server.shutdown().await
+            }
+            broken => broken,
+        }
     };
     let inward = async {
         let scrubbed = scrub(BufReader::new(from_server), &mut to_client, scrubber).await;
