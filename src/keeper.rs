@@ -1,7 +1,8 @@
 //! The user's vault, with each change and use recorded in the ledger.
 
 use pinfold_ledger::{Event, Kind, Ledger};
-use pinfold_policy::{Dirs, Host, HostPattern};
+use pinfold_plumbing::url::Url;
+use pinfold_policy::{Dirs, HostPattern, WebServer};
 use pinfold_supervisor::RunError;
 use pinfold_vault::{
     Asking, Name, Passphrase, Secret, Secrets, Unlocked, Value, Vault, known_hosts,
@@ -25,27 +26,12 @@ pub fn binding(host: &str) -> Result<String, Error> {
     if spelled == "*" || spelled.starts_with("*:") { Err(Error::EveryHost) } else { Ok(spelled) }
 }
 
-/// Where a secret would be sent.
-struct Destination {
-    host: Host,
-    port: u16,
-    is_encrypted: bool,
-}
-
-impl Destination {
-    fn of(url: &str) -> Option<Self> {
-        let (host, port, _) = pinfold_shell::split_url(pinfold_warden::origin_of(url))?;
-        let is_encrypted = url.split_once("://")?.0.eq_ignore_ascii_case("https");
-        Some(Self { host, port, is_encrypted })
-    }
-
-    /// As at the gate: one of the secret's hosts, over TLS or on the loopback.
-    fn may_get(&self, secret: &Secret) -> bool {
-        let Self { host, port, is_encrypted } = self;
-        let is_loopback = host.is_localhost() || host.address().is_some_and(|it| it.is_loopback());
-        let mut patterns = secret.hosts.iter().filter_map(|it| it.parse::<HostPattern>().ok());
-        (*is_encrypted || is_loopback) && patterns.any(|pattern| pattern.allows(host, *port))
-    }
+/// As at the gate: one of the secret's hosts, over TLS or on the loopback.
+fn may_get(server: &WebServer, secret: &Secret) -> bool {
+    let WebServer { host, port, has_tls } = server;
+    let is_loopback = host.is_localhost() || host.address().is_some_and(|it| it.is_loopback());
+    let mut patterns = secret.hosts.iter().filter_map(|it| it.parse::<HostPattern>().ok());
+    (*has_tls || is_loopback) && patterns.any(|pattern| pattern.allows(host, *port))
 }
 
 impl Keeper {
@@ -119,15 +105,15 @@ impl Keeper {
         let open = self.vault.unlock(Asking::Allowed)?;
         let parsed = name.parse()?;
         let secret = open.get(&parsed)?;
-        let destination = url.and_then(Destination::of);
+        let destination = url.map(Url::split).and_then(WebServer::of);
         let summary = match &destination {
-            Some(Destination { host, port, .. }) => format!("{name} for {}", host.with_port(port)),
+            Some(WebServer { host, port, .. }) => format!("{name} for {}", host.with_port(port)),
             None => name.to_owned(),
         };
         let event = Event::new(Kind::Admin, "secret.inject", summary);
         let ledger = Ledger::of_user(&self.dirs)?;
         let is_checked = url.is_some() && !secret.hosts.is_empty();
-        if is_checked && !destination.is_some_and(|it| it.may_get(secret)) {
+        if is_checked && !destination.is_some_and(|it| may_get(&it, secret)) {
             ledger.append(event.verdict("deny"))?;
             return Err(Error::OtherHost { name: name.into(), hosts: secret.hosts.join(", ") });
         }

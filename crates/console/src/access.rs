@@ -10,22 +10,16 @@ use hyper::{
     HeaderMap, Method,
     header::{AUTHORIZATION, HOST, ORIGIN},
 };
-use pinfold_ledger::Bytes;
-use sha2::{Digest, Sha256};
+use pinfold_plumbing::token::{self, digest};
+use pinfold_plumbing::url::{Url, is_same_origin};
 
 use crate::lock;
 
-/// Tokens are compared by their hashes, so that timing says nothing about them.
-type Digested = [u8; 32];
-
+/// Of each token, only the digest is kept.
 pub struct Access {
     port: u16,
-    link: Mutex<Option<Digested>>,
-    sessions: Mutex<Vec<Digested>>,
-}
-
-fn digest(token: &str) -> Digested {
-    Sha256::digest(token).into()
+    link: Mutex<Option<String>>,
+    sessions: Mutex<Vec<String>>,
 }
 
 fn header(headers: &HeaderMap, name: hyper::header::HeaderName) -> Option<&str> {
@@ -39,7 +33,7 @@ impl Access {
 
     /// The token is in the fragment, which is never sent, so fetching the link does not spend it.
     pub fn link(&self) -> io::Result<String> {
-        let token = Bytes::<24>::random()?.to_string();
+        let token = token::new::<24>()?;
         *lock(&self.link) = Some(digest(&token));
         Ok(format!("http://127.0.0.1:{}/#login={token}", self.port))
     }
@@ -47,7 +41,7 @@ impl Access {
     /// Trades the token of a link for that of a session, once.
     pub fn log_in(&self, token: &str) -> Option<String> {
         lock(&self.link).take_if(|link| *link == digest(token))?;
-        let session = Bytes::<24>::random().ok()?.to_string();
+        let session = token::new::<24>().ok()?;
         lock(&self.sessions).push(digest(&session));
         Some(session)
     }
@@ -55,16 +49,16 @@ impl Access {
     /// Whether the request names this server, which defeats DNS rebinding, and comes from its page.
     pub fn is_own(&self, method: &Method, headers: &HeaderMap) -> bool {
         let host = header(headers, HOST).unwrap_or_default();
-        let (name, port) = host.split_once(':').unwrap_or((host, "80"));
-        matches!(name, "127.0.0.1" | "localhost")
-            && port == self.port.to_string()
-            && header(headers, ORIGIN).map_or(method == Method::GET, |origin| {
-                origin.strip_prefix("http://") == Some(host)
-            })
+        let named = Url::split(host);
+        let is_from_here = match header(headers, ORIGIN) {
+            Some(origin) => is_same_origin(origin, host),
+            None => method == Method::GET,
+        };
+        named.is_loopback() && named.port.unwrap_or("80") == self.port.to_string() && is_from_here
     }
 
     pub fn has_session(&self, headers: &HeaderMap) -> bool {
-        let token = header(headers, AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
+        let token = header(headers, AUTHORIZATION).and_then(token::bearer);
         token.is_some_and(|token| lock(&self.sessions).contains(&digest(token)))
     }
 }

@@ -20,6 +20,7 @@ const MOST_BODY_BYTES: usize = 16 * 1024;
 /// Pages refresh this often even if nothing changes, for what merely expires.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
+/// Sent with every response.
 pub const HEADERS: [(&str, &str); 7] = [
     (
         "content-security-policy",
@@ -35,6 +36,7 @@ pub const HEADERS: [(&str, &str); 7] = [
     ("x-frame-options", "DENY"),
 ];
 
+/// The content type of a script.
 pub const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// Each with its path and its type.
 pub const FILES: [(&str, &str, &str); 11] = [

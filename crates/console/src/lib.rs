@@ -1,5 +1,7 @@
 //! The web console: static pages and a JSON interface, on loopback, behind a one-time link.
 
+#![warn(missing_docs)]
+
 mod access;
 mod api;
 mod http;
@@ -25,7 +27,9 @@ use api::Chain;
 pub use http::{FILES, HEADERS, SCRIPT, make_visible};
 pub use runs::overview_from;
 
+/// Why the console cannot start.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum Error {
     #[error("cannot listen on 127.0.0.1:{port}: {cause}. Leave out --port to take a free one")]
     Listen { port: u16, cause: io::Error },
@@ -38,11 +42,15 @@ pub enum Error {
 /// Gives the changes of a run as a unified diff, or the reason why there is none to show.
 pub type Diffs = Box<dyn Fn(&RunAt) -> Result<String, String> + Send + Sync>;
 
+/// A run, and where it took place.
 pub struct RunAt<'a> {
+    /// Its id.
     pub run: &'a str,
+    /// Its workspace's path.
     pub workspace: &'a str,
 }
 
+/// The console's server, bound to a port.
 pub struct Console {
     listener: TcpListener,
     site: Arc<Site>,

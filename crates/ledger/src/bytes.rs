@@ -5,17 +5,13 @@ use std::{fmt, str::FromStr};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+/// Bytes that are written in hexadecimal.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Bytes<const N: usize>(pub [u8; N]);
 
+/// A SHA-256 digest.
 pub type Hash = Bytes<32>;
 pub(crate) type Signature = Bytes<64>;
-
-impl<const N: usize> Bytes<N> {
-    pub fn random() -> std::io::Result<Self> {
-        pinfold_plumbing::random().map(Self)
-    }
-}
 
 impl<const N: usize> fmt::Display for Bytes<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

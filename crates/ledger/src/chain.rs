@@ -62,7 +62,9 @@ pub struct Head {
     pub last: u64,
     /// The link of the newest event.
     pub tip: Hash,
+    /// The key that signs now.
     pub key: PublicKey,
+    /// Over the rest.
     pub signature: Signature,
 }
 
@@ -155,9 +157,13 @@ fn rotation_statement(last: u64, tip: &Hash, new: &PublicKey) -> Statement {
 #[serde(deny_unknown_fields)]
 pub struct Checkpoint {
     pinfold_checkpoint: u32,
+    /// When it was taken.
     pub time: Timestamp,
+    /// The number of the newest event then.
     pub last: u64,
+    /// The link of that event.
     pub tip: Hash,
+    /// The key that signed it.
     pub key: PublicKey,
     signature: Signature,
 }

@@ -11,7 +11,9 @@ use crate::{
 /// A point of a chain: the number of an event, and what the next is chained to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
+    /// The event's number.
     pub seq: u64,
+    /// What the next event is chained to.
     pub link: Hash,
 }
 
@@ -30,10 +32,12 @@ impl Place {
 }
 
 impl Header {
+    /// The place before the oldest remaining event.
     pub fn start(&self) -> Place {
         Place { seq: self.head.pruned, link: self.head.anchor }
     }
 
+    /// The place of the newest event.
     pub fn end(&self) -> Place {
         Place { seq: self.head.last, link: self.head.tip }
     }
@@ -52,6 +56,7 @@ impl Header {
 }
 
 impl Ledger {
+    /// What vouches for the chain as it is now.
     pub fn header(&self) -> Result<Header, Error> {
         self.read(|db| Ok(Header::new(rows::head(db)?, rows::rotations(db)?)))
     }

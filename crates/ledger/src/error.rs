@@ -11,6 +11,7 @@ use crate::{ApprovalError, FORMAT, event::MAX_EVENT_BYTES, verify::Break};
 
 /// `Clone`, because every event of a failed batch gets the same error.
 #[derive(Debug, Clone, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum Error {
     #[error(
         "the ledger in {dir} is damaged: {cause}. Restore that directory from a backup, or keep it \

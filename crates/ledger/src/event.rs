@@ -19,6 +19,7 @@ pub fn clipped(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// What an event tells of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// A run began.
@@ -57,6 +58,7 @@ impl Kind {
         Self::Admin,
     ];
 
+    /// As it is stored and printed.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Start => "start",
@@ -73,31 +75,41 @@ impl Kind {
 /// Something to record. It is kept for good and may leave the machine, so it holds no secret.
 #[derive(Debug, Clone)]
 pub struct Event {
+    /// What it tells of.
     pub kind: Kind,
+    /// The id of its run.
     pub run: Option<String>,
+    /// The path of its workspace.
     pub workspace: Option<String>,
+    /// A dotted name, such as `net.connect`.
     pub action: String,
+    /// One word, such as `allow` or `failed`.
     pub verdict: Option<String>,
     /// One line for people.
     pub summary: String,
+    /// Further facts, as JSON.
     pub detail: Option<Box<RawValue>>,
 }
 
 impl Event {
+    /// One with no run, workspace, verdict or detail.
     pub fn new(kind: Kind, action: impl Into<String>, summary: impl Into<String>) -> Self {
         let action = action.into();
         let summary = summary.into();
         Self { kind, run: None, workspace: None, action, verdict: None, summary, detail: None }
     }
 
+    /// Sets its run.
     pub fn run(self, run: impl Into<String>) -> Self {
         Self { run: Some(run.into()), ..self }
     }
 
+    /// Sets its workspace.
     pub fn workspace(self, workspace: impl AsRef<std::path::Path>) -> Self {
         Self { workspace: Some(workspace.as_ref().to_string_lossy().into_owned()), ..self }
     }
 
+    /// Sets its verdict.
     pub fn verdict(self, verdict: impl Into<String>) -> Self {
         Self { verdict: Some(verdict.into()), ..self }
     }
@@ -123,19 +135,29 @@ impl Event {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
+    /// Its number in the chain, from 1.
     pub seq: u64,
+    /// When it was recorded.
     pub time: Timestamp,
+    /// A [`Kind`] as text.
     pub kind: String,
+    /// The id of its run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
+    /// The path of its workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,
+    /// A dotted name, such as `net.connect`.
     pub action: String,
+    /// One word, such as `allow` or `failed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<String>,
+    /// One line for people.
     pub summary: String,
+    /// Further facts, as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<Box<RawValue>>,
+    /// Over this event and the link before it.
     pub hash: Hash,
     /// A signature over `hash`, and so over every event up to this one.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -21,6 +21,7 @@ const MAX_LINE_BYTES: u64 = 7 * MAX_EVENT_BYTES as u64;
 #[serde(deny_unknown_fields)]
 pub struct Header {
     pinfold_ledger: u32,
+    /// The signed ends of the chain.
     pub head: Head,
     pub(crate) rotations: Vec<Rotation>,
     /// Where a copy begins, if it has kept events that the original has pruned.
@@ -33,6 +34,7 @@ impl Header {
         Self { pinfold_ledger: FORMAT, head, rotations, kept_from: None }
     }
 
+    /// Reads the first line of an export.
     pub fn parse(line: &[u8]) -> Result<Self, Error> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let json: serde_json::Value = serde_json::from_slice(line).unwrap_or_default();

@@ -28,6 +28,7 @@ impl Statement {
     }
 }
 
+/// An Ed25519 key that verifies a chain.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PublicKey(pub(crate) Bytes<32>);
 
@@ -61,7 +62,7 @@ pub(crate) struct SecretKey(SigningKey);
 impl SecretKey {
     /// Makes a key, and returns once it is on the disk.
     pub fn create(dir: &Path) -> io::Result<Self> {
-        let seed = Zeroizing::new(Bytes::random()?.0);
+        let seed = Zeroizing::new(pinfold_plumbing::random()?);
         let key = Self(SigningKey::from_bytes(&seed));
         let path = key.public().secret_file(dir);
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;

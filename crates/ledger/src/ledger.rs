@@ -63,6 +63,7 @@ pub struct Ticket {
 }
 
 impl Ledger {
+    /// Where the user's ledger is kept.
     pub fn dir_of(dirs: &Dirs) -> PathBuf {
         dirs.data.join("ledger")
     }
@@ -99,6 +100,7 @@ impl Ledger {
         })
     }
 
+    /// Where this ledger is kept.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -215,6 +217,7 @@ impl Ledger {
         })
     }
 
+    /// Signs the chain's present end.
     pub fn checkpoint(&self) -> Result<Checkpoint, Error> {
         self.write(|writing| Ok(Checkpoint::new(&writing.head, writing.now, writing.key)))
     }

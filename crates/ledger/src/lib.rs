@@ -3,6 +3,8 @@
 //! `chain` and `verify` hold the cryptography and do no I/O; `store` keeps the chain, and
 //! `approvals` the asks and grants that are signed into it.
 
+#![warn(missing_docs)]
+
 mod approvals;
 mod bytes;
 mod chain;

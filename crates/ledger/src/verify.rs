@@ -21,6 +21,7 @@ const SEALS_PER_CHECK: usize = 512;
 pub struct Trust {
     /// Any key that the ledger has had.
     pub key: PublicKey,
+    /// Points that the chain must pass through.
     pub checkpoints: Vec<Checkpoint>,
 }
 
@@ -30,19 +31,27 @@ impl From<PublicKey> for Trust {
     }
 }
 
+/// What was found of a chain that verifies.
 #[derive(Debug, Clone, Serialize)]
 pub struct Intact {
+    /// How many were checked.
     pub events: u64,
+    /// How many retention has taken from the start.
     pub pruned: u64,
+    /// The number of the newest event.
     pub last: u64,
+    /// The link of the newest event.
     pub tip: Hash,
+    /// The key that signs now.
     pub key: PublicKey,
+    /// How often the key was replaced.
     pub rotations: usize,
 }
 
 /// The first thing wrong with a chain. Ranges include both ends.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
 #[serde(tag = "fault", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum Break {
     #[error("event {seq} was edited")]
     Edited { seq: u64 },

@@ -19,6 +19,7 @@ use crate::{
 /// A busy run commits thousands of times a second, and a follower needs only a few of them.
 const GATHER: Duration = Duration::from_millis(30);
 
+/// Tells when a ledger has changed.
 pub struct Watch<'a> {
     ledger: &'a Ledger,
     changes: Changes,
@@ -32,6 +33,7 @@ enum Changes {
 }
 
 impl Ledger {
+    /// Starts to watch for changes.
     pub fn watch(&self) -> Result<Watch<'_>, Error> {
         if self.is_shared() {
             let changes = Changes::LookedFor(self.last_event()?.into());

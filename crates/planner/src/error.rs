@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use crate::intent::LONGEST_INTENT;
 
+/// Why there is no plan.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum Error {
     #[error("say what you want done, as in: pinfold admin plan \"free up disk space\"")]
     EmptyIntent,

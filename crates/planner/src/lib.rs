@@ -1,6 +1,8 @@
 //! Intent → steps. It runs as the user, never in the daemon, and nothing that a model says is trusted: a step is an
 //! [`Invocation`] like any other, and is previewed and approved like any other.
 
+#![warn(missing_docs)]
+
 mod dialect;
 mod error;
 mod intent;
@@ -26,10 +28,12 @@ const MOST_LOOKS_A_TURN: usize = 8;
 const MOST_REJECTIONS: usize = 3;
 const MOST_STEPS: usize = 20;
 
+/// What a model proposes for an intent.
 #[derive(Debug, Serialize)]
 pub struct Plan {
     /// The model's own words, so untrusted.
     pub explanation: String,
+    /// In order. Each has been checked against the catalogue.
     pub steps: Vec<Invocation>,
 }
 

@@ -4,9 +4,10 @@ use std::fmt;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use hyper::{Request, Uri};
+use hyper::Request;
+use pinfold_plumbing::url::Url;
 use pinfold_policy::text::UnknownWord;
-use pinfold_policy::{Dirs, Host, HostPattern, Version, parse_yaml, read_settings};
+use pinfold_policy::{Dirs, HostPattern, Version, WebServer, parse_yaml, read_settings};
 use pinfold_vault::{Asking, Secret, Secrets, Vault, redact};
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,12 +20,15 @@ const LARGEST_REPLY: usize = 1 << 20;
 /// A local model on a small processor takes minutes to read the catalogue.
 const TIMEOUT: Duration = Duration::from_secs(600);
 
+/// Whose protocol the model speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Provider {
+    /// Anthropic's Messages API.
     Anthropic,
     /// And whatever speaks its protocol, such as Ollama and llama.cpp.
     OpenAi,
+    /// Google's Gemini API.
     Gemini,
 }
 
@@ -79,12 +83,17 @@ impl TryFrom<String> for Provider {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// Of the file's format.
     pub version: Version,
+    /// Whose protocol to speak.
     pub provider: Option<Provider>,
+    /// The provider's name for the model.
     pub model: Option<String>,
+    /// In place of the provider's own.
     pub url: Option<String>,
     /// The name of the key in the vault.
     pub secret: Option<String>,
+    /// The limit on requests.
     pub requests_per_minute: Option<NonZeroU64>,
 }
 
@@ -138,7 +147,8 @@ impl Model {
         if let Some(unlocked) = unlocked {
             let name = secret.as_deref().unwrap_or(defaults.secret).parse()?;
             let secret = key.insert(unlocked.get(&name)?.clone());
-            let (host, port) = host_of(&url).ok_or_else(|| Error::Url(redact(&url).into()))?;
+            let WebServer { host, port, .. } =
+                WebServer::of(Url::split(&url)).ok_or_else(|| Error::Url(redact(&url).into()))?;
             if !secret
                 .hosts
                 .iter()
@@ -204,12 +214,4 @@ impl Model {
         };
         Err(Error::Server { status, message: self.scrubbed(message).chars().take(300).collect() })
     }
-}
-
-fn host_of(url: &str) -> Option<(Host, u16)> {
-    let url: Uri = url.parse().ok()?;
-    Some((
-        url.host()?.parse().ok()?,
-        url.port_u16().unwrap_or(if url.scheme_str()? == "http" { 80 } else { 443 }),
-    ))
 }

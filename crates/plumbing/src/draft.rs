@@ -1,30 +1,30 @@
 //! Replacing a file in one step.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
-use tempfile::TempPath;
+
+use crate::{handle_path, token};
 
 const LOOK: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+const PRIVATE: u32 = 0o600;
 
-/// A file's next content, which only this user can read. It has no name, so a killed process leaves nothing of it.
-///
-/// Links on the way to the file are followed, so it is not for a place that a run can write.
+/// A file's next content. If it is dropped before it is put in place, nothing is left of it.
 pub struct Draft {
+    /// Open for writing.
     pub file: File,
-    path: PathBuf,
-    /// On a file system where every file has a name.
-    name: Option<TempPath>,
-}
-
-fn directory_of(path: &Path) -> io::Result<&Path> {
-    Ok(path.parent().ok_or(io::ErrorKind::IsADirectory)?)
+    directory: OwnedFd,
+    /// The name that it is to get.
+    target: OsString,
+    /// The name that it has meanwhile.
+    name: Option<OsString>,
 }
 
 fn name_beside(path: &Path) -> PathBuf {
@@ -34,27 +34,58 @@ fn name_beside(path: &Path) -> PathBuf {
 }
 
 impl Draft {
+    /// One that only this user can read. Where the file system allows, it has no name, so a kill leaves nothing of it.
+    /// Links on the way to `path` are followed.
     pub fn new(path: &Path) -> io::Result<Self> {
+        let (parent, target) =
+            path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+        let directory =
+            rustix::fs::open(parent, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
         let how = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-        match rustix::fs::open(directory_of(path)?, how, Mode::RUSR | Mode::WUSR) {
-            Err(Errno::OPNOTSUPP) => Self::named(path),
-            file => Ok(Self { file: file?.into(), path: path.into(), name: None }),
+        match rustix::fs::openat(&directory, ".", how, Mode::from_raw_mode(PRIVATE)) {
+            Err(Errno::OPNOTSUPP) => Self::under_random_name(directory, target, PRIVATE),
+            file => Ok(Self { file: file?.into(), directory, target: target.into(), name: None }),
         }
     }
 
-    fn named(path: &Path) -> io::Result<Self> {
-        let (file, name) = tempfile::NamedTempFile::new_in(directory_of(path)?)?.into_parts();
-        Ok(Self { file, path: path.into(), name: Some(name) })
+    /// One that is called `name` until it is put in place. No link is followed, and no lock is waited for.
+    pub fn named(directory: OwnedFd, target: &OsStr, name: &OsStr, mode: u32) -> io::Result<Self> {
+        let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(&directory, name, how, Mode::from_raw_mode(mode))?.into();
+        Ok(Self { file, directory, target: target.into(), name: Some(name.into()) })
+    }
+
+    /// Like [`named`](Self::named), for a file that several may replace at once.
+    pub fn under_random_name(directory: OwnedFd, target: &OsStr, mode: u32) -> io::Result<Self> {
+        let name = format!(".pinfold-{}", token::new::<8>()?);
+        Self::named(directory, target, name.as_ref(), mode)
     }
 
     /// Leaves the old file or the new one, whenever the process or the machine stops.
-    pub fn put_in_place(mut self) -> io::Result<()> {
+    pub fn put_in_place(self) -> io::Result<()> {
+        self.put_in_place_if(RenameFlags::empty(), || Ok(()))
+    }
+
+    /// Like [`put_in_place`](Self::put_in_place), unless `check` fails, which runs just before the rename.
+    pub fn put_in_place_if(
+        mut self,
+        flags: RenameFlags,
+        check: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
         self.file.sync_all()?;
-        match self.name.take() {
-            Some(name) => name.persist(&self.path)?,
+        let name = match &self.name {
+            Some(name) => name.clone(),
             None => self.link()?,
+        };
+        check()?;
+        let directory = &self.directory;
+        match rustix::fs::renameat_with(directory, &name, directory, &self.target, flags) {
+            // NFS takes no flags.
+            Err(Errno::INVAL) => rustix::fs::renameat(directory, &name, directory, &self.target)?,
+            renamed => renamed?,
         }
-        File::open(directory_of(&self.path)?)?.sync_all()
+        self.name = None;
+        Ok(rustix::fs::fsync(&self.directory)?)
     }
 
     /// Removes what a process left beside `path` that was killed in the instant of replacing it.
@@ -73,19 +104,28 @@ impl Draft {
     }
 
     /// A link cannot replace a file, so it goes by a name that the next try clears away.
-    fn link(&self) -> io::Result<()> {
-        let beside = name_beside(&self.path);
-        let handle = crate::handle_path(&self.file);
+    fn link(&mut self) -> io::Result<OsString> {
+        let name = name_beside(self.target.as_ref()).into_os_string();
+        let handle = handle_path(&self.file);
         self.file.lock()?;
         while let Err(errno) =
-            rustix::fs::linkat(CWD, &handle, CWD, &beside, AtFlags::SYMLINK_FOLLOW)
+            rustix::fs::linkat(CWD, &handle, &self.directory, &name, AtFlags::SYMLINK_FOLLOW)
         {
             if errno != Errno::EXIST {
                 return Err(errno.into());
             }
-            Self::clear_away(&self.path)?;
+            Self::clear_away(&Path::new(&handle_path(&self.directory)).join(&self.target))?;
         }
-        fs::rename(&beside, &self.path).inspect_err(|_| _ = fs::remove_file(&beside))
+        self.name = Some(name.clone());
+        Ok(name)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some(name) = &self.name {
+            let _ = rustix::fs::unlinkat(&self.directory, name, AtFlags::empty());
+        }
     }
 }
 
@@ -99,7 +139,11 @@ pub fn replace_file(path: &Path, bytes: &[u8], permissions: Option<Permissions>)
 
 #[test]
 fn a_draft_replaces_the_file_or_leaves_nothing() {
-    for begin in [Draft::new, Draft::named] {
+    fn named(path: &Path) -> io::Result<Draft> {
+        let directory = File::open(path.parent().unwrap())?;
+        Draft::under_random_name(directory.into(), path.file_name().unwrap(), PRIVATE)
+    }
+    for begin in [Draft::new, named] {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("x".repeat(255));
         fs::write(&path, "old").unwrap();

@@ -1,8 +1,16 @@
 //! What several of Pinfold's crates need of the system. It knows nothing of policies or runs.
 
+#![warn(missing_docs)]
+
+pub mod dbus;
+pub mod disk;
 mod draft;
+pub mod escapes;
+pub mod git_delta;
 pub mod log;
 pub mod messages;
+pub mod token;
+pub mod url;
 mod visible;
 
 use std::fs::DirBuilder;

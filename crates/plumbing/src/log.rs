@@ -28,6 +28,7 @@ pub fn start(output: File, render: Render) {
     let _ = LOG.set((output, render));
 }
 
+/// Whether the log has been started.
 #[inline]
 pub fn is_on() -> bool {
     LOG.get().is_some()

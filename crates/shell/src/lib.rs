@@ -21,7 +21,7 @@ use interpreter::Interpreter;
 pub use patch::patch_accesses;
 use pinfold_policy::{Action, Dirs, Effect, Request};
 pub use programs::git_setting_runs_program;
-pub use tools::{analyse_fetch, analyse_path_arguments, analyse_tool, split_url, texts_in};
+pub use tools::{analyse_fetch, analyse_path_arguments, analyse_tool, texts_in};
 
 /// Where a command or a file tool would run. Every path is absolute, with its links resolved.
 #[derive(Clone, Copy)]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use pinfold_policy::{Action, Effect, Host, Kind, RuleId, Subject, Tier, UrlPath};
+use pinfold_plumbing::url::Url;
+use pinfold_policy::{Action, Effect, Host, Kind, RuleId, Subject, Tier, UrlPath, WebServer};
 use serde_json::{Map, Value};
 
 use crate::programs::{sql_tier, tool_tier};
@@ -115,22 +116,10 @@ pub fn analyse_fetch(url: &str, context: &Context) -> Analysis {
 }
 
 /// The host, port and path of a web address, unless it can be read in two ways.
-pub fn split_url(url: &str) -> Option<(Host, u16, UrlPath)> {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("https", url));
-    let usual = [("http", 80), ("https", 443)]
-        .into_iter()
-        .find(|(name, _)| scheme.eq_ignore_ascii_case(name))?
-        .1;
-    let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-    let (host, port) = match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
-        Some((host, port)) => (host, port.parse().ok()?),
-        None => (authority, usual),
-    };
-    let path = path.split(['?', '#']).next().filter(|path| !path.is_empty()).unwrap_or("/");
-    let path = UrlPath::of(path);
-    if path.ambiguous || authority.contains('\\') {
-        None
-    } else {
-        Some((host.parse().ok()?, port, path))
-    }
+fn split_url(url: &str) -> Option<(Host, u16, UrlPath)> {
+    let mut url = Url::split(url);
+    url.scheme.get_or_insert("https");
+    let WebServer { host, port, .. } = WebServer::of(url)?;
+    let path = UrlPath::of(if url.path().is_empty() { "/" } else { url.path() });
+    if path.ambiguous || url.address.contains('\\') { None } else { Some((host, port, path)) }
 }

@@ -4,7 +4,6 @@
 //! run. A [`Project`] is a workspace between runs, with their diffs, their undoing and the files to review.
 
 mod clock;
-pub mod disk;
 mod error;
 mod format;
 pub mod git;
@@ -24,6 +23,7 @@ mod track;
 mod unfinished;
 mod work;
 
+pub use pinfold_plumbing::disk;
 use pinfold_plumbing::lock;
 
 pub use error::{Error, Result};

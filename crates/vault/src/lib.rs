@@ -16,7 +16,7 @@ pub mod terminal;
 mod vault;
 
 pub use error::Error;
-pub use keyring::{Keyring, dbus};
+pub use keyring::Keyring;
 pub use passphrase::Passphrase;
 pub use recognise::{
     Url, credential_parts, credentials_in, holds_private_key, is_secret_name, known_hosts,

@@ -1,5 +1,6 @@
 //! From a call to a request and its effects.
 
+use pinfold_plumbing::url::Url;
 use pinfold_policy::{Action, Effect, Kind, Policy, Request, Ruling, Subject, Tier, decide};
 use pinfold_shell::{
     Access, Analysis, Context, analyse_command, analyse_fetch, analyse_files,
@@ -176,10 +177,8 @@ fn unconfined_tool(
 }
 
 /// A URL up to its path.
-pub fn origin_of(url: &str) -> &str {
-    let start = url.find("://").map_or(0, |scheme| scheme + "://".len());
-    let length = url.get(start..).and_then(|rest| rest.find(['/', '?', '#']));
-    length.and_then(|length| url.get(..start + length)).unwrap_or(url)
+fn origin_of(url: &str) -> &str {
+    url.strip_suffix(Url::split(url).rest).unwrap_or(url)
 }
 
 fn external_tool(

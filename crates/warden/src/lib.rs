@@ -23,7 +23,7 @@ mod warden;
 
 pub use call::{Call, Via};
 pub use client::{Client, Heading};
-pub use describe::{Description, origin_of};
+pub use describe::Description;
 pub use permit::Permit;
 pub use summary::{Summary, brief};
 pub use warden::{Ask, Prompt, Warden, WardenOptions};

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use pinfold_vault::dbus::{Bus, Writer};
+use pinfold_plumbing::dbus::{Bus, Writer};
 
 const TIMEOUT: Duration = Duration::from_millis(300);
 const SERVICE: &str = "org.freedesktop.Notifications";

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use pinfold_plumbing::url::Url;
 use pinfold_policy::{Action, Request};
 
 /// Past this many commits or paths, anything may have been changed.
@@ -17,10 +18,7 @@ pub(crate) struct Traffic {
 
 /// The last two labels, which a forge shares with its API. It takes a URL, or git's `user@host:path`.
 fn domain_of(url: &str) -> String {
-    let authority =
-        url.split_once("://").map_or(url, |(_, rest)| rest).split('/').next().unwrap_or_default();
-    let host =
-        authority.rsplit('@').next().unwrap_or_default().split(':').next().unwrap_or_default();
+    let host = Url::split(url).host;
     let start = host.rmatch_indices('.').nth(1).map_or(0, |(dot, _)| dot + 1);
     host.split_at(start).1.to_ascii_lowercase()
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use flate2::{Decompress, FlushDecompress, Status};
+use pinfold_plumbing::git_delta;
 use sha1::{Digest, Sha1};
 use tokio::io::AsyncRead;
 
@@ -56,7 +57,7 @@ pub(super) async fn read_commits(
         let mut text = inflate(tape, size).await?;
         if kind != COMMIT {
             let Some(base) = base.and_then(|base| texts.get(&base)) else { continue };
-            text = apply_delta(base, &text, budget).ok_or(MALFORMED)?;
+            text = git_delta::apply(base, &text, budget).ok_or(MALFORMED)?;
             budget -= text.len();
         }
         let id = commit_id(&text, id_length);
@@ -117,34 +118,6 @@ async fn inflate(
             _ => return Err(MALFORMED),
         }
     }
-}
-
-fn apply_delta(base: &[u8], mut delta: &[u8], limit: usize) -> Option<Vec<u8>> {
-    // It opens with the sizes of the base and of the result, which the hash makes needless.
-    for _ in 0..2 {
-        while delta.split_off_first()? & 0x80 != 0 {}
-    }
-    let mut text = Vec::new();
-    while let Some(&instruction) = delta.split_off_first() {
-        let piece = if instruction & 0x80 == 0 {
-            delta.split_off(..usize::from(instruction))?
-        } else {
-            let mut number = |present: u8| {
-                let mut bytes = (0..4).filter(|index| present >> index & 1 == 1);
-                bytes.try_fold(0, |sum, index| {
-                    Some(sum | usize::from(*delta.split_off_first()?) << (8 * index))
-                })
-            };
-            let start = number(instruction & 15)?;
-            let length = number(instruction >> 4 & 7)?;
-            base.get(start..)?.get(..if length == 0 { 0x10000 } else { length })?
-        };
-        if text.len() + piece.len() > limit {
-            return None;
-        }
-        text.extend_from_slice(piece);
-    }
-    Some(text)
 }
 
 fn commit_id(text: &[u8], id_length: usize) -> ObjectId {

@@ -28,6 +28,7 @@ const AFTERLIFE_MILLIS: i64 = 7 * 24 * 3600 * 1000;
 const MOST_OPEN_ASKS: u64 = 100;
 const MOST_QUESTION_BYTES: usize = 8 << 20;
 
+/// How far an ask has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -35,30 +36,41 @@ pub enum State {
     Waiting,
     /// Open, though its request was refused. If it is approved, the retry passes.
     Parked,
+    /// Nobody answered in time.
     Expired,
+    /// The answer was no.
     Denied,
+    /// The answer was yes, and its request may claim it.
     Approved,
     /// Approved, but not claimed in time.
     Lapsed,
+    /// Approved, and claimed.
     Used,
 }
 
 impl State {
+    /// Whether it can still be answered.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Waiting | Self::Parked)
     }
 }
 
+/// A person's answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
+    /// Yes, for one use.
     Once,
+    /// Yes, until the run ends.
     Run,
+    /// Yes, for every run in the workspace.
     Always,
+    /// No.
     Deny,
 }
 
 impl Choice {
+    /// As a person is offered it.
     pub fn label(self) -> &'static str {
         match self {
             Self::Once => "once",
@@ -69,14 +81,20 @@ impl Choice {
     }
 }
 
+/// A question that was put to a person.
 #[derive(Debug, Clone)]
 pub struct Ask {
+    /// To answer it by.
     pub id: String,
+    /// Where the request came from.
     pub asker: Asker,
+    /// The request, and why it needs a yes.
     pub question: Question,
     /// The request's target as the chain has it, with any token left out.
     pub summary: String,
+    /// When it was read.
     pub state: State,
+    /// When it was first asked.
     pub created: Timestamp,
     /// When the ask ends if it is open, or its receipt if it is approved.
     pub expires: Timestamp,
@@ -124,6 +142,7 @@ impl Ask {
         Statement::new("receipt", &[hash.as_bytes(), &shown, &expires, self.id.as_bytes()])
     }
 
+    /// Whether its request has the highest tier.
     pub fn is_dangerous(&self) -> bool {
         self.question.explanation.tier == Tier::Dangerous
     }
@@ -265,6 +284,7 @@ impl Ledger {
         })
     }
 
+    /// An ask, open or not.
     pub fn find_ask(&self, id: &str) -> Result<Ask, Error> {
         self.read(|db| find(db, id))
     }

@@ -27,26 +27,51 @@ pub const STANDING: Duration = Duration::from_secs(90 * 24 * 3600);
 /// The life of a grant that lasts until what it covers changes, or it is revoked.
 pub const FOR_GOOD: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
+/// A yes that lasts.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Grant {
+    /// To revoke it by.
     pub id: String,
+    /// What it says yes to.
     pub covers: Covers,
+    /// The workspace that it holds in.
     pub workspace: String,
     /// The one run that it is for; `None` is every run in the workspace.
     pub run: Option<String>,
+    /// When it ends.
     pub expires: Timestamp,
 }
 
+/// What a grant says yes to.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Covers {
     /// One question, as often as it is asked.
-    Exactly { action: Action, target: String, fingerprint: Hash },
+    Exactly {
+        /// The request's.
+        action: Action,
+        /// The request's, for listings.
+        target: String,
+        /// Of all that the person was shown.
+        fingerprint: Hash,
+    },
     /// Whatever is selected and not dangerous. A host that resolves to a private address is
     /// covered only if the person was shown that, or wrote its name.
-    Matching { selectors: Vec<Selector>, private: bool },
+    Matching {
+        /// As a rule would have them.
+        selectors: Vec<Selector>,
+        /// Whether a host at a private address is covered.
+        private: bool,
+    },
     /// The request with this hash, unless it is dangerous. It names no workspace, so it follows one that moves.
-    Request { action: Action, target: String, hash: String },
+    Request {
+        /// The request's.
+        action: Action,
+        /// The request's, for listings.
+        target: String,
+        /// The request's identity.
+        hash: String,
+    },
     /// A wrapped MCP server as it was accepted.
     Pinned(Pin),
 }
@@ -88,6 +113,7 @@ impl Covers {
         }
     }
 
+    /// The dotted name of the action that is covered.
     pub fn action(&self) -> &'static str {
         match self {
             Self::Exactly { action, .. } | Self::Request { action, .. } => action.as_str(),
@@ -212,6 +238,7 @@ pub(super) fn hand_over(writing: &Writing, successor: &SecretKey) -> Result<(), 
 }
 
 impl Ledger {
+    /// The stored grants of every workspace.
     pub fn grants(&self) -> Result<Vec<Grant>, Error> {
         self.read(|db| Ok(stored(db, None)?.into_iter().map(|(grant, _)| grant).collect()))
     }
@@ -324,6 +351,7 @@ impl Ledger {
         })
     }
 
+    /// Ends a grant, records that, and returns it.
     pub fn revoke(&self, id: &str, by: &Approver) -> Result<Grant, Error> {
         self.write(|writing| {
             let mut all = stored(writing.db, None)?.into_iter();

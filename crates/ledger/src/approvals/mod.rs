@@ -32,6 +32,7 @@ use crate::{
 pub struct Asker {
     /// `None` for an agent's hook on a bare host.
     pub run: Option<String>,
+    /// Its path.
     pub workspace: String,
 }
 
@@ -53,8 +54,11 @@ impl Asker {
 /// Who answered, and where.
 #[derive(Debug, Clone, Serialize)]
 pub struct Approver {
+    /// The person's name.
     pub user: String,
+    /// The person's user id.
     pub uid: u32,
+    /// The surface that took the answer.
     pub via: &'static str,
 }
 
@@ -81,6 +85,7 @@ impl Approver {
 
 /// Why an id cannot be answered, claimed or revoked.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum ApprovalError {
     #[error("unknown id `{}`; `pinfold {command}` lists the ids that there are", visible(id))]
     Unknown { id: String, command: &'static str },
@@ -117,7 +122,7 @@ pub(crate) fn hand_over(writing: &Writing, successor: &SecretKey) -> Result<(), 
 }
 
 fn new_id() -> std::io::Result<String> {
-    Ok(Bytes::<4>::random()?.to_string())
+    pinfold_plumbing::token::new::<4>()
 }
 
 fn after(time: Timestamp, span: Duration) -> Timestamp {

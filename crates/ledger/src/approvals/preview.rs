@@ -15,11 +15,15 @@ const SHOWN_CHARS: usize = 600;
 /// Control, bidi and invisible characters in it have been written out as escapes.
 #[derive(Debug, Clone, Serialize)]
 pub struct Preview {
+    /// What kind of thing is asked for.
     pub headline: &'static str,
     /// The command, host, URL or path. It is never shortened.
     pub target: String,
+    /// The request's.
     pub tier: Tier,
+    /// Further facts, in order.
     pub fields: Vec<Field>,
+    /// The answers on offer.
     pub choices: Vec<Choice>,
     /// What a yes that lasts would cover.
     pub scope: String,
@@ -27,15 +31,19 @@ pub struct Preview {
     pub confirmation: Option<&'static str>,
 }
 
+/// One fact of a preview.
 #[derive(Debug, Clone, Serialize)]
 pub struct Field {
+    /// What it is about.
     pub label: String,
+    /// It may have several lines.
     pub text: String,
     /// Whether it is an argument of the request, so that the agent chose its label too.
     pub is_argument: bool,
 }
 
 impl Ask {
+    /// What every surface shows the person.
     pub fn preview(&self) -> Preview {
         let request = &self.question.request;
         let explanation = &self.question.explanation;

@@ -17,7 +17,7 @@ use rustix::{
     io::Errno,
 };
 
-use crate::{Bytes, Error, Ledger, error::Fault, store::sharing::LOOK_AGAIN};
+use crate::{Error, Ledger, error::Fault, store::sharing::LOOK_AGAIN};
 
 /// Readable once an answer or a grant has been stored since it was made or cleared.
 pub struct Wakeup {
@@ -30,6 +30,7 @@ pub struct Wakeup {
 const FLAGS: OFlags = OFlags::NONBLOCK.union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
 
 impl Wakeup {
+    /// Forgets the wake-ups so far.
     pub fn clear(&self) {
         while (&self.pipe).read(&mut [0; 256]).is_ok() {}
     }
@@ -58,10 +59,11 @@ impl Ledger {
         self.dir().join("waiting")
     }
 
+    /// Makes a pipe that becomes readable when an ask is answered.
     pub fn wakeup(&self) -> Result<Wakeup, Error> {
         let make = || -> io::Result<Wakeup> {
             Dirs::create(&self.wakeups())?;
-            let path = self.wakeups().join(Bytes::<8>::random()?.to_string());
+            let path = self.wakeups().join(pinfold_plumbing::token::new::<8>()?);
             // Until it is open, a ringer would take it for a dead process's and remove it.
             let draft = path.with_extension("new");
             mkfifoat(CWD, &draft, Mode::RUSR | Mode::WUSR)?;

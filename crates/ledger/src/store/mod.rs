@@ -20,7 +20,6 @@ use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
 use crate::{
     FORMAT, FORMAT_WITH_SERVERS,
-    bytes::Bytes,
     chain::Head,
     error::{Error, Fault},
     key::SecretKey,
@@ -121,7 +120,7 @@ fn wait_for_lock(attempts: i32) -> bool {
 /// Builds a ledger beside `dir` and renames it into place, so that nobody sees half of one.
 /// Of processes that race to do so, one wins and the others use its ledger.
 fn create(dir: &Path) -> Result<(), Fault> {
-    let draft = dir.with_extension(format!("new-{}", Bytes::<8>::random()?));
+    let draft = dir.with_extension(format!("new-{}", pinfold_plumbing::token::new::<8>()?));
     pinfold_plumbing::create_private_directory(&draft)?;
     let outcome = build(&draft).and_then(|()| match fs::rename(&draft, dir) {
         Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),

@@ -20,13 +20,19 @@ const BLOCKS_PER_PAGE: usize = 400;
 /// Which events to find. Every field that is set must match.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
+    /// Only events of this kind.
     pub kind: Option<Kind>,
+    /// Only events of this run.
     pub run: Option<String>,
+    /// Only events of this workspace.
     pub workspace: Option<String>,
     /// An action or a family: `net` also finds `net.connect`.
     pub action: Option<String>,
+    /// Only events with this verdict.
     pub verdict: Option<String>,
+    /// No events before this time.
     pub since: Option<Timestamp>,
+    /// No events after this time.
     pub until: Option<Timestamp>,
     /// Part of the summary, in either letter case.
     pub text: Option<String>,
@@ -39,6 +45,7 @@ pub struct Filter {
 /// Matches, newest first.
 #[derive(Debug, Default)]
 pub struct Page {
+    /// The events of this page.
     pub entries: Vec<Entry>,
     /// The `before` of the next page, if there may be one.
     pub next: Option<u64>,

@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
+use pinfold_plumbing::url::Url;
+
 use super::serde_as_text;
 use crate::text::visible;
 
@@ -97,6 +99,34 @@ impl fmt::Display for Host {
 }
 
 serde_as_text!(Host);
+
+/// Where an `http` or `https` URL leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WebServer {
+    pub host: Host,
+    pub port: u16,
+    pub has_tls: bool,
+}
+
+impl WebServer {
+    /// `None` for any other scheme, a bad host or port, or a URL with a user name or password.
+    pub fn of(url: Url<'_>) -> Option<Self> {
+        let has_tls = match url.scheme?.to_ascii_lowercase().as_str() {
+            "https" => true,
+            "http" => false,
+            _ => return None,
+        };
+        if url.user_info.is_some() {
+            return None;
+        }
+        let port = match url.port {
+            None | Some("") if has_tls => 443,
+            None | Some("") => 80,
+            Some(port) => port.parse().ok()?,
+        };
+        Some(Self { host: url.host.parse().ok()?, port, has_tls })
+    }
+}
 
 /// `HOST`, `*.DOMAIN` or `*`, with an optional `:PORT` or `:*`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,5 +1,7 @@
 //! HTTP clients, and what leaves the machine. Whether a host may be reached is the gate's question.
 
+use pinfold_plumbing::url::Url;
+
 use super::steps::harm;
 use super::{sql, verbs};
 use crate::files::Access;
@@ -41,15 +43,6 @@ pub fn downloads(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
     }
 }
 
-/// The host and port, and the rest of a URL.
-fn split_url(url: &str) -> (&str, &str, &str) {
-    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-    let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    let authority = authority.rsplit('@').next().unwrap_or(authority);
-    let (host, port) = authority.rsplit_once(':').unwrap_or((authority, ""));
-    (host, port, path)
-}
-
 /// Judges a request, given the arguments that make up its body.
 pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
     let mut urls: Vec<_> = call.operands().iter().cloned().chain(call.values("--url")).collect();
@@ -69,7 +62,7 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
     };
     let is_api_client = !is_httpie && !matches!(call.name, "curl" | "wget");
     let is_local = |url: &Arg| {
-        let (host, ..) = split_url(&url.text);
+        let host = Url::split(&url.text).host;
         matches!(host, "" | "localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]") && !is_api_client
             || host.ends_with(".localhost")
     };
@@ -90,7 +83,7 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
         super::steps::read(shell, call, &files, Access::Open);
     } else {
         sends(shell, call, &files);
-        let in_query = urls.iter().any(|url| split_url(&url.text).2.contains(SECRET));
+        let in_query = urls.iter().any(|url| Url::split(&url.text).rest.contains(SECRET));
         if in_query || bodies.iter().chain(&fields).any(|body| body.text.contains(SECRET)) {
             shell.harm("floor.credential-upload");
         }
@@ -102,13 +95,14 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
     }
     let body: String = bodies.iter().map(|body| body.text.as_str()).collect();
     let is_store =
-        urls.iter().any(|url| STORE_PORTS.has(split_url(&url.text).1)) || call.has("--unix-socket");
+        urls.iter().any(|url| STORE_PORTS.has(Url::split(&url.text).port.unwrap_or_default()))
+            || call.has("--unix-socket");
     if is_store && !body.starts_with(['{', '[', '@']) && !body.is_empty() {
         sql::statements(shell, call, bodies);
     }
     let path: String = urls
         .iter()
-        .map(|url| if is_api_client { &url.text } else { split_url(&url.text).2 })
+        .map(|url| if is_api_client { &url.text } else { Url::split(&url.text).rest })
         .collect();
     let deployment = shell.deployment_of(&urls);
     let id = match method.as_str() {

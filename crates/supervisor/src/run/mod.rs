@@ -56,5 +56,5 @@ fn run_in(
 
 /// An id for a run, or for anything else that is listed beside runs.
 pub fn new_id() -> Result<String, RunError> {
-    pinfold_plumbing::random::<6>().map(hex::encode).map_err(RunError::system("name the run"))
+    pinfold_plumbing::token::new::<6>().map_err(RunError::system("name the run"))
 }

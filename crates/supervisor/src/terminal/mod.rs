@@ -2,7 +2,6 @@
 
 mod paint;
 mod screen;
-mod sequences;
 
 use std::fs::File;
 use std::io;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Write;
 
+use pinfold_plumbing::escapes::{Piece, Splitter};
 use rustix::termios::Winsize;
 
 use super::paint::paint;
-use super::sequences::{Piece, Splitter};
 
 /// Private modes that are off in a shell: cursor keys, reverse video, mouse, focus, paste, held updates, reports.
 const OFF_BY_DEFAULT: [u16; 15] =

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit as inflate;
+use pinfold_plumbing::git_delta;
 use sha2::Digest;
 
 use super::{take_number, take_offset, take_until};
@@ -97,31 +98,6 @@ fn locate(index: &File, id: &[u8], budget: &mut usize) -> Option<u64> {
         }
     }
     None
-}
-
-fn apply_delta(base: &[u8], mut delta: &[u8]) -> Option<Vec<u8>> {
-    take_size(&mut delta)?;
-    let size = take_size(&mut delta).filter(|size| *size <= MAX_OBJECT)?;
-    let mut result = Vec::with_capacity(size);
-    while let Some(&operation) = delta.split_off_first() {
-        let mut field = |bits: std::ops::Range<u8>| {
-            let mut present = bits.enumerate().filter(|(_, bit)| operation >> bit & 1 == 1);
-            present.try_fold(0, |sum, (n, _)| {
-                Some(sum | usize::from(*delta.split_off_first()?) << (8 * n))
-            })
-        };
-        result.extend(if operation & 0x80 == 0 {
-            delta.split_off(..usize::from(operation))?
-        } else {
-            let offset = field(0..4)?;
-            let len = field(4..7)?;
-            base.get(offset..offset + if len == 0 { 0x10000 } else { len })?
-        });
-        if result.len() > size {
-            return None;
-        }
-    }
-    Some(result)
 }
 
 impl<'a> Objects<'a> {
@@ -235,7 +211,9 @@ impl<'a> Objects<'a> {
             }
         };
         for (offset, delta) in deltas.into_iter().rev() {
-            bytes = self.keep(pack, offset, (kind, apply_delta(&bytes, &delta)?.into())).1;
+            bytes = self
+                .keep(pack, offset, (kind, git_delta::apply(&bytes, &delta, MAX_OBJECT)?.into()))
+                .1;
             self.spend(bytes.len())?;
         }
         Some((kind, bytes))

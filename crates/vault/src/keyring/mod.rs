@@ -4,7 +4,6 @@
 //! service, and otherwise holds a short-lived copy, since it answers in microseconds and D-Bus in
 //! milliseconds. A keyring that fails is only a cache miss.
 
-pub mod dbus;
 mod kernel;
 mod secret_service;
 

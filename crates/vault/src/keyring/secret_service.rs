@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::dbus::{Bus, Reader, Writer};
+use pinfold_plumbing::dbus::{Bus, Reader, Writer};
+use zeroize::Zeroizing;
+
 use crate::Asking;
 use crate::cipher::Key;
-use zeroize::Zeroizing;
 
 const SERVICE: &str = "/org/freedesktop/secrets";
 /// The path that stands for "no such object" and "no prompt needed".

@@ -11,8 +11,8 @@ pub use known::known_hosts;
 pub use names::{is_secret_name, may_hold_secrets};
 pub use text::{holds_private_key, looks_random, redact, redact_named};
 pub(crate) use text::{merged, replace, unmistakable, words};
+pub(crate) use url::is_local;
 pub use url::{Url, urls};
-pub(crate) use url::{is_local, percent_decode};
 
 use crate::{is_stand_in, stand_in};
 

@@ -44,10 +44,7 @@ impl<'a> Url<'a> {
     }
 
     pub fn host(&self) -> &'a str {
-        match self.authority.rsplit_once(':') {
-            Some((host, port)) if !port.ends_with(']') => host,
-            _ => self.authority,
-        }
+        pinfold_plumbing::url::Url::split(self.authority).host
     }
 
     /// The user name before a password.
@@ -58,7 +55,11 @@ impl<'a> Url<'a> {
 
     /// The credential as a client would send it.
     pub fn decoded_credential(&self) -> Option<Zeroizing<Vec<u8>>> {
-        Some(percent_decode(self.text.get(self.credential.clone()?)?))
+        let written = self.text.get(self.credential.clone()?)?;
+        // It never grows, and so leaves no copy behind.
+        let mut decoded = Zeroizing::new(Vec::with_capacity(written.len()));
+        decoded.extend(percent_encoding::percent_decode_str(written));
+        Some(decoded)
     }
 }
 
@@ -92,17 +93,4 @@ pub fn is_local(host: &str) -> bool {
         || host
             .rsplit_once([':', ','])
             .is_some_and(|(host, port)| local(host) && port.parse::<u16>().is_ok())
-}
-
-pub fn percent_decode(text: &str) -> Zeroizing<Vec<u8>> {
-    let mut decoded = Zeroizing::new(Vec::with_capacity(text.len()));
-    let mut rest = text.as_bytes();
-    while let Some((&first, after)) = rest.split_first() {
-        let mut byte = [first];
-        let escape = after.split_at_checked(2).filter(|_| first == b'%');
-        let escape = escape.filter(|(digits, _)| hex::decode_to_slice(digits, &mut byte).is_ok());
-        rest = escape.map_or(after, |(_, after)| after);
-        decoded.extend(byte);
-    }
-    decoded
 }

@@ -27,11 +27,13 @@ impl Default for Writer {
 }
 
 impl Writer {
+    /// An empty body.
     pub fn new() -> Self {
         // Room enough that no copy of the key is left behind by growing.
         Self(Zeroizing::new(Vec::with_capacity(1024)))
     }
 
+    /// Pads to a multiple of `to`.
     pub fn align(&mut self, to: usize) -> &mut Self {
         let length = self.0.len().next_multiple_of(to);
         self.0.resize(length, 0);
@@ -43,10 +45,12 @@ impl Writer {
         self
     }
 
+    /// An unsigned number of 32 bits.
     pub fn number(&mut self, number: usize) -> &mut Self {
         self.align(4).raw(&(number as u32).to_le_bytes())
     }
 
+    /// An array of bytes.
     pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.number(bytes.len()).raw(bytes)
     }
@@ -61,6 +65,7 @@ impl Writer {
         self.raw(&[signature.len() as u8]).raw(signature.as_bytes()).raw(&[0])
     }
 
+    /// An array of whatever `items` writes.
     pub fn array(&mut self, alignment: usize, items: impl FnOnce(&mut Self)) -> &mut Self {
         let length_at = self.number(0).0.len() - 4;
         let start = self.align(alignment).0.len();
@@ -78,6 +83,7 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// Skips the padding to a multiple of `to`.
     pub fn align(&mut self, to: usize) -> &mut Self {
         self.at = self.at.next_multiple_of(to);
         self
@@ -93,12 +99,14 @@ impl Reader {
         self.raw(1)?.first().copied()
     }
 
+    /// An unsigned number of 32 bits.
     pub fn number(&mut self) -> Option<usize> {
         let bytes = self.align(4).raw(4)?.try_into().ok()?;
         let little = self.message.first() == Some(&b'l');
         Some(if little { u32::from_le_bytes(bytes) } else { u32::from_be_bytes(bytes) } as usize)
     }
 
+    /// An array of bytes.
     pub fn bytes(&mut self) -> Option<&[u8]> {
         let length = self.number()?;
         self.raw(length)
@@ -109,16 +117,19 @@ impl Reader {
         String::from_utf8(text.into()).ok()
     }
 
+    /// A string or an object path.
     pub fn text(&mut self) -> Option<String> {
         let length = self.number()?;
         self.terminated(length)
     }
 
+    /// A signature, as begins a variant.
     pub fn signature(&mut self) -> Option<String> {
         let length = self.byte()?;
         self.terminated(length.into())
     }
 
+    /// An array of strings or object paths.
     pub fn texts(&mut self) -> Option<Vec<String>> {
         let end = self.number()?.checked_add(self.at)?;
         let mut texts = Vec::new();

@@ -18,12 +18,14 @@ pub use wire::{Reader, Writer};
 /// Long enough for the bus to start the service.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A connection to the session bus. Every failure is `None`, since callers do without the bus.
 pub struct Bus {
     stream: UnixStream,
     serial: usize,
 }
 
 impl Bus {
+    /// Connects, if the bus is this user's.
     pub fn session() -> Option<Self> {
         Self::session_within(TIMEOUT)
     }
@@ -84,6 +86,7 @@ impl Bus {
         self.call_bus("AddMatch", "s", Writer::new().text(&rule)).map(drop)
     }
 
+    /// The body of the next signal from the object at `path`.
     pub fn next_signal(&mut self, path: &str, timeout: Duration) -> Option<Reader> {
         self.stream.set_read_timeout(Some(timeout)).ok()?;
         let signal = self.wait(|it| it.kind == SIGNAL && it.path.as_deref() == Some(path));
@@ -97,15 +100,11 @@ impl Bus {
 }
 
 fn connect(address: &str) -> Option<UnixStream> {
+    let decoded = |text| Vec::from_iter(percent_encoding::percent_decode_str(text));
     let mut keys = address.strip_prefix("unix:")?.split(',');
     let address = keys.find_map(|key| match key.split_once('=')? {
-        ("path", path) => {
-            SocketAddr::from_pathname(OsStr::from_bytes(&crate::recognise::percent_decode(path)))
-                .ok()
-        }
-        ("abstract", name) => {
-            SocketAddr::from_abstract_name(&*crate::recognise::percent_decode(name)).ok()
-        }
+        ("path", path) => SocketAddr::from_pathname(OsStr::from_bytes(&decoded(path))).ok(),
+        ("abstract", name) => SocketAddr::from_abstract_name(decoded(name)).ok(),
         _ => None,
     })?;
     UnixStream::connect_addr(&address).ok()

@@ -12,9 +12,10 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use pinfold_plumbing::handle_path;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, Stat};
 use rustix::io::Errno;
+
+use crate::handle_path;
 
 const QUIETLY: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW);
 const LIST: OFlags = QUIETLY.union(OFlags::DIRECTORY);
@@ -27,7 +28,8 @@ pub fn draft_of(name: &OsStr) -> OsString {
     format!("{DRAFT}{:.16}", blake3::hash(name.as_bytes()).to_hex()).into()
 }
 
-pub(crate) fn is_draft(name: &OsStr) -> bool {
+/// Whether [`draft_of`] could have given this name.
+pub fn is_draft(name: &OsStr) -> bool {
     let digits = name.as_bytes().strip_prefix(DRAFT.as_bytes());
     digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
 }
@@ -53,12 +55,13 @@ impl AsFd for Dir {
     }
 }
 
+/// What kind of file it is.
 pub fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
 
 /// About how much a copy of a file takes. Its holes take nothing.
-pub(crate) fn weight(stat: &Stat) -> u64 {
+pub fn weight(stat: &Stat) -> u64 {
     (stat.st_size as u64).min(stat.st_blocks as u64 * 512 + (256 << 10))
 }
 
@@ -67,11 +70,13 @@ pub fn is_absent(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
 }
 
-pub(crate) fn is_out_of_room(error: &io::Error) -> bool {
+/// Whether an error says that the disk or the quota is full.
+pub fn is_out_of_room(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 impl Dir {
+    /// Opens the directory at `path`.
     pub fn open(path: &Path) -> io::Result<Self> {
         let open = |path: &Path| {
             let fd = fs::openat2(CWD, path, LIST, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
@@ -96,6 +101,7 @@ impl Dir {
         Ok((Self::open(parent)?, name))
     }
 
+    /// Opens a directory in this one.
     pub fn child(&self, name: &OsStr) -> io::Result<Self> {
         match fs::openat(self, name, LIST, Mode::empty()) {
             Err(Errno::ACCESS) => {
@@ -143,6 +149,7 @@ impl Dir {
         if kind(&stat) == FileType::Symlink { Err(Errno::LOOP.into()) } else { Ok((handle, stat)) }
     }
 
+    /// Of the entry itself, even if it is a link.
     pub fn stat(&self, name: &OsStr) -> io::Result<Stat> {
         Ok(fs::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?)
     }
@@ -187,6 +194,7 @@ impl Dir {
         if is_regular { Ok((fd.into(), stat)) } else { Err(Errno::NOENT.into()) }
     }
 
+    /// The whole of a regular file. One of more than `limit` bytes is an error.
     pub fn read(&self, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
         let (file, stat) = self.file(name)?;
         if stat.st_size as u64 > limit {
@@ -197,15 +205,18 @@ impl Dir {
         Ok(bytes)
     }
 
+    /// What a link says.
     pub fn link_target(&self, name: &OsStr) -> io::Result<OsString> {
         Ok(OsString::from_vec(fs::readlinkat(self, name, Vec::new())?.into_bytes()))
     }
 
+    /// Changes the mode of anything but a link.
     pub fn set_mode(&self, name: &OsStr, mode: u32) -> io::Result<()> {
         Ok(fs::chmod(handle_path(&self.handle(name)?.0), Mode::from_raw_mode(mode))?)
     }
 
     /// Puts a new file at `name` in one step, and so never writes through a link of either kind.
+    /// Unlike a [`Draft`](crate::Draft), it does not wait for the disk.
     pub fn put_file(
         &self,
         name: &OsStr,
@@ -220,6 +231,7 @@ impl Dir {
         })
     }
 
+    /// Puts a new link at `name` in one step.
     pub fn put_link(&self, name: &OsStr, target: &OsStr) -> io::Result<()> {
         self.put(name, |draft| Ok(fs::symlinkat(target, self, draft)?))
     }
@@ -277,24 +289,27 @@ impl Dir {
     }
 }
 
+/// [`Dir::read`], by a path.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (dir, name) = Dir::holding(path)?;
     dir.read(name, limit)
 }
 
 /// Opens a regular file only if its permissions allow that as they are. Lending them would race with a live run.
-pub(crate) fn open_as_it_is(path: &Path) -> io::Result<(File, Stat)> {
+pub fn open_as_it_is(path: &Path) -> io::Result<(File, Stat)> {
     let how = QUIETLY | OFlags::NONBLOCK | OFlags::NOCTTY;
     let file = fs::openat2(CWD, path, how, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
     let stat = fs::fstat(&file)?;
     if kind(&stat).is_file() { Ok((file.into(), stat)) } else { Err(Errno::NOENT.into()) }
 }
 
-pub(crate) fn remove(path: &Path) -> io::Result<()> {
+/// [`Dir::remove`], by a path.
+pub fn remove(path: &Path) -> io::Result<()> {
     let (dir, name) = Dir::holding(path)?;
     dir.writable()?.remove(name)
 }
 
+/// [`Dir::stat`], by a path.
 pub fn stat(path: &Path) -> io::Result<Stat> {
     let (dir, name) = Dir::holding(path)?;
     dir.stat(name)
@@ -312,6 +327,7 @@ pub fn is_pinned(pinned: Option<&OwnedFd>, path: &Path) -> bool {
     pinned.and_then(identity).is_some_and(|was| pin(path).as_ref().and_then(identity) == Some(was))
 }
 
+/// Makes a directory, and any that is missing above it.
 pub fn make_directories(path: &Path) -> io::Result<()> {
     let start = path.ancestors().find_map(|start| Some((start, Dir::open(start).ok()?)));
     let (start, dir) = start.ok_or(Errno::NOENT)?;
@@ -322,6 +338,7 @@ pub fn make_directories(path: &Path) -> io::Result<()> {
     path.iter().skip(start.iter().count()).try_fold(dir, make).map(drop)
 }
 
+/// [`Dir::names`], by a path.
 pub fn names(path: &Path) -> io::Result<Vec<OsString>> {
     Dir::open(path)?.names()
 }

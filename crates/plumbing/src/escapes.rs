@@ -4,8 +4,9 @@ const ESC: u8 = 0x1b;
 /// Room for an inline image. A longer sequence is dropped.
 const LONGEST_SEQUENCE: usize = 4 << 20;
 
+/// A stretch of output.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Piece<'a> {
+pub enum Piece<'a> {
     /// Whole UTF-8 characters, and control characters that start no sequence.
     Text(&'a [u8]),
     /// From its `ESC` to its end.
@@ -28,22 +29,42 @@ enum Within {
     StringEscape,
 }
 
+/// Reads output as a terminal does.
 #[derive(Default)]
-pub(super) struct Splitter {
+pub struct Splitter {
     within: Within,
     held: Vec<u8>,
+    line_feed_cancels: bool,
+}
+
+/// The length of the text at the start of `bytes` that needs no state: whole characters, but no `ESC` or C1 control.
+#[inline]
+fn text_length(bytes: &[u8]) -> usize {
+    let mut rest = bytes;
+    loop {
+        let simple = rest.iter().position(|byte| *byte == ESC || *byte >= 0xc0);
+        rest = match rest.split_at(simple.unwrap_or(rest.len())).1 {
+            [0xc2, 0xa0..=0xbf, rest @ ..]
+            | [0xc3..=0xdf, 0x80..=0xbf, rest @ ..]
+            | [0xe0..=0xef, 0x80..=0xbf, 0x80..=0xbf, rest @ ..]
+            | [0xf0..=0xff, 0x80..=0xbf, 0x80..=0xbf, 0x80..=0xbf, rest @ ..] => rest,
+            rest => return bytes.len() - rest.len(),
+        };
+    }
 }
 
 impl Splitter {
+    /// One that drops a sequence which a line feed interrupts, so that a stray escape cannot hide all that follows.
+    pub fn by_lines() -> Self {
+        Self { line_feed_cancels: true, ..Self::default() }
+    }
+
     /// Whatever is incomplete at the end of `bytes` is held back, so the terminal is never left in mid-sequence.
     pub fn split(&mut self, mut bytes: &[u8], mut take: impl FnMut(Piece<'_>)) {
         while let Some((&byte, rest)) = bytes.split_first() {
-            if self.within == Within::Text && byte != ESC && byte < 0xc0 {
-                let end = bytes
-                    .iter()
-                    .position(|byte| *byte == ESC || *byte >= 0xc0)
-                    .unwrap_or(bytes.len());
-                let (text, rest) = bytes.split_at(end);
+            let length = if self.within == Within::Text { text_length(bytes) } else { 0 };
+            if length > 0 {
+                let (text, rest) = bytes.split_at(length);
                 take(Piece::Text(text));
                 bytes = rest;
             } else if self.step(byte, &mut take) {
@@ -68,6 +89,7 @@ impl Splitter {
                 take(Piece::Text("\u{fffd}".as_bytes()));
                 return self.restart(Within::Text, false);
             }
+            (_, b'\n') if self.line_feed_cancels => return self.restart(Within::Text, false),
             (Within::StringEscape, b'\\') | (Within::Command, 0x07) => Within::Text,
             (Within::StringEscape, _) => {
                 // tmux passes a string with doubled escapes on to the terminal outside it.
