@@ -39,9 +39,6 @@ pub enum Error {
     /// A live sandbox is gone.
     #[error("the sandbox has ended: it was closed, or `pinfold` has printed why on standard error")]
     Ended,
-    /// A call of a live sandbox was not sent.
-    #[error("the call is larger than 10 MB; send it in parts")]
-    TooLarge,
     /// The `pinfold` binary could not be started.
     #[error("cannot start the `pinfold` program: {0}; check that it is installed")]
     Sandbox(#[from] io::Error),

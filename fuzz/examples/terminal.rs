@@ -8,8 +8,6 @@ mod paint;
 mod plain;
 #[path = "../../crates/supervisor/src/terminal/screen.rs"]
 mod screen;
-#[path = "../../crates/supervisor/src/terminal/sequences.rs"]
-mod sequences;
 
 use pinfold_fuzz::{choose, in_time, piece_size};
 use pinfold_policy::text::{visible, visible_lines};

@@ -53,6 +53,7 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status: int, body: str) -> None:
         self.send_response(status)
         self.send_header("mcp-session-id", "one")
+        self.send_header("content-type", "text/event-stream" if body.startswith("event:") else "application/json")
         self.end_headers()
         self.wfile.write(body.encode())
 

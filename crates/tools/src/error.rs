@@ -6,7 +6,9 @@ use pinfold_policy::text::{UnknownWord, visible};
 use pinfold_policy::{Origin, Refusal};
 use pinfold_supervisor::RunError;
 
+/// Why serving could not start, or ended.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum SetupError {
     #[error("{0}{or}", or = if matches!(.0, RunError::Workspace { .. }) { ", or name one with --workspace" } else { "" })]
     Run(#[from] RunError),
@@ -31,6 +33,7 @@ pub enum SetupError {
 }
 
 impl SetupError {
+    /// What the program exits with.
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::Ended(status) => *status,
@@ -46,6 +49,7 @@ impl SetupError {
 
 /// The text is for the model.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum ToolError {
     #[error(transparent)]
     Unknown(#[from] UnknownWord),

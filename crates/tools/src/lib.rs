@@ -2,6 +2,8 @@
 //!
 //! Every call is decided and recorded out here, in the supervisor, and carried out by a [`worker`] in a live sandbox.
 
+#![warn(missing_docs)]
+
 mod error;
 mod gateway;
 mod jobs;
@@ -16,7 +18,6 @@ use pinfold_plumbing::lock;
 
 pub use error::{SetupError, ToolError};
 pub use gateway::{Upstream, Wrapped, wrap};
-pub use mcp::frame::LARGEST_FRAME;
 pub use mcp::{Front, Listener, serve};
 pub use toolbox::{Arguments, Definition, Image, Reply, Toolbox, with_toolbox};
 pub use worker_pool::Cancel;

@@ -195,6 +195,7 @@ struct Watched {
 }
 
 impl Cancel {
+    /// Calls the work off, and hangs up on its worker.
     pub fn cancel(&self) {
         let mut watched = lock(&self.0.0);
         watched.is_cancelled = true;
@@ -202,14 +203,17 @@ impl Cancel {
         self.0.1.notify_all();
     }
 
+    /// Whether the work has been called off.
     pub fn is_cancelled(&self) -> bool {
         lock(&self.0.0).is_cancelled
     }
 
+    /// Fails if the work has been called off.
     pub fn check(&self) -> Result<(), ToolError> {
         if self.is_cancelled() { Err(ToolError::Cancelled) } else { Ok(()) }
     }
 
+    /// Waits, and fails as soon as the work is called off.
     pub fn sleep(&self, time: Duration) -> Result<(), ToolError> {
         drop(self.0.1.wait_timeout_while(lock(&self.0.0), time, |watched| !watched.is_cancelled));
         self.check()

@@ -3,7 +3,7 @@
 #[allow(dead_code)]
 #[path = "../../../crates/sandbox/src/channel.rs"]
 mod channel;
-#[path = "../../../crates/vault/src/keyring/dbus/wire.rs"]
+#[path = "../../../crates/plumbing/src/dbus/wire.rs"]
 mod dbus;
 #[allow(dead_code)]
 #[path = "../../../crates/tools/src/jobs.rs"]

@@ -1,16 +1,16 @@
 //! MCP's lines and frames. What is passed on reads as what was judged.
 
 #[allow(dead_code)]
-#[path = "../../../crates/tools/src/mcp/frame.rs"]
+#[path = "../../../crates/mcp/src/frame.rs"]
 mod frame;
 #[allow(dead_code)]
-#[path = "../../../crates/tools/src/mcp/headers.rs"]
+#[path = "../../../crates/mcp/src/headers.rs"]
 mod headers;
 #[allow(dead_code)]
-#[path = "../../../crates/tools/src/mcp/json.rs"]
+#[path = "../../../crates/mcp/src/json.rs"]
 mod json;
 #[allow(dead_code)]
-#[path = "../../../crates/tools/src/mcp/lines.rs"]
+#[path = "../../../crates/mcp/src/lines.rs"]
 mod lines;
 
 use frame::{Frame, trailing_id};

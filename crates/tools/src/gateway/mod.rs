@@ -18,8 +18,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::Uri;
+use pinfold_plumbing::url::Url;
 use pinfold_policy::text::shell_word;
-use pinfold_policy::{Action, Dirs, HostPattern, Network, Request};
+use pinfold_policy::{Action, Dirs, HostPattern, Network, Request, WebServer};
 use pinfold_supervisor::workspaces::migrate_approvals;
 use pinfold_supervisor::{Asking, Live, Location, Options, RunError};
 
@@ -37,11 +38,20 @@ const LOG_BYTES: u64 = 1 << 20;
 /// The server to wrap.
 #[derive(Clone)]
 pub enum Upstream {
+    /// A program and its arguments, spoken to over pipes.
     Command(Vec<OsString>),
-    Url { url: Uri, headers: Headers },
+    /// A server that speaks streamable HTTP.
+    Url {
+        /// Its endpoint.
+        url: Uri,
+        /// Sent with every request.
+        headers: Headers,
+    },
 }
 
+/// A server, and how the gateway runs it.
 pub struct Wrapped {
+    /// Where it is.
     pub upstream: Upstream,
     /// By default it is taken from the command or the URL.
     pub name: Option<String>,
@@ -121,11 +131,8 @@ impl Upstream {
 }
 
 fn address(url: &Uri) -> Option<HostPattern> {
-    let host = url.authority().filter(|it| !it.as_str().contains('@'))?.host().parse().ok()?;
-    Some(HostPattern::exactly(
-        host,
-        url.port_u16().unwrap_or(if url.scheme_str() == Some("http") { 80 } else { 443 }),
-    ))
+    let server = WebServer::of(Url::split(&url.to_string()))?;
+    Some(HostPattern::exactly(server.host, server.port))
 }
 
 /// Serves until the client leaves. The process must be the `pinfold` binary, and must not have started a thread.

@@ -1,16 +1,13 @@
 //! The Model Context Protocol. A front carries frames between clients and a service, which is either Pinfold's own
 //! server or the gateway.
 
-pub mod frame;
-pub mod headers;
 mod http;
-pub mod json;
-pub mod lines;
 mod server;
 mod stdio;
 
 use frame::Frame;
 pub use http::Listener;
+pub use pinfold_mcp::{frame, headers, json, lines};
 use pinfold_supervisor::JUDGING_STACK;
 pub use server::serve;
 use tokio::sync::mpsc;
@@ -22,7 +19,9 @@ const QUEUED_FRAMES: usize = 64;
 
 /// Where clients reach a service.
 pub enum Front {
+    /// One client, on standard input and output.
     Stdio,
+    /// Any number of clients, each with the token.
     Http(Listener),
 }
 

@@ -33,6 +33,7 @@ struct Server {
     turns: Arc<Semaphore>,
 }
 
+/// Offers the tools over MCP, until the client leaves or the sandbox ends.
 pub fn serve(toolbox: Toolbox, front: Front) -> Result<(), SetupError> {
     toolbox.check_tool_names()?;
     let toolbox = Arc::new(toolbox);

@@ -18,43 +18,56 @@ const LONGEST_DESCRIPTION: usize = 2000;
 const LONGEST_SCHEMA: usize = 8000;
 const MOST: Limits = Limits { fuel: 1_000_000_000_000, memory_mb: 1024, seconds: 600 };
 
+/// What a package says of itself.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     /// Of this format.
     pub version: u32,
+    /// The name that it is installed under.
     pub name: String,
+    /// The author's words, so untrusted.
     #[serde(default)]
     pub description: String,
     /// From the manifest's directory.
     pub module: String,
+    /// What it offers.
     pub tools: Vec<ToolEntry>,
+    /// What it asks for.
     #[serde(default)]
     pub grants: Grants,
+    /// What one call may use.
     #[serde(default)]
     pub limits: Limits,
 }
 
+/// One tool of a package.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ToolEntry {
     /// That of the function which the module exports.
     pub name: String,
+    /// For the model.
     pub description: String,
     /// A JSON Schema for each argument.
     #[serde(default)]
     pub arguments: Map<String, Value>,
+    /// The names of the arguments that must be given.
     #[serde(default)]
     pub required: Vec<String>,
 }
 
+/// All that a package may reach.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grants {
     /// Patterns for paths in the workspace.
     pub read: Vec<Pattern>,
+    /// Patterns for paths in the workspace that it may change.
     pub write: Vec<Pattern>,
+    /// Where it may send requests.
     pub hosts: Vec<HostPattern>,
+    /// The names of the vault's secrets that its requests may use.
     pub secrets: Vec<String>,
 }
 
@@ -64,7 +77,9 @@ pub struct Grants {
 pub struct Limits {
     /// About one unit for each instruction.
     pub fuel: u64,
+    /// The size of the module's memory.
     pub memory_mb: u64,
+    /// By the clock.
     pub seconds: u64,
 }
 
@@ -176,6 +191,7 @@ impl Manifest {
 }
 
 impl Grants {
+    /// The kinds of request that these grants allow.
     pub fn actions(&self) -> Vec<Action> {
         let asked = [
             (Action::FsRead, self.read.len()),
@@ -185,6 +201,7 @@ impl Grants {
         asked.into_iter().filter(|(_, count)| *count > 0).map(|(action, _)| action).collect()
     }
 
+    /// Whether the package may send a request there.
     pub fn reaches(&self, host: &Host, port: u16) -> bool {
         self.hosts.iter().any(|pattern| pattern.allows(host, port))
     }

@@ -15,7 +15,9 @@ use pinfold_policy::text::{visible, visible_path};
 pub use store::{Package, PackageStore};
 pub(crate) use tool::{call, definitions};
 
+/// Why a package cannot be added, read or removed.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum PackageError {
     #[error(transparent)]
     File(#[from] FileError),

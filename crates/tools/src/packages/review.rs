@@ -14,6 +14,7 @@ fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 impl Package {
+    /// The SHA-256 of its WebAssembly module.
     pub fn module_hash(&self) -> String {
         sha256(&self.module)
     }
@@ -43,6 +44,7 @@ impl PackageStore {
         Warden::new(Arc::default(), ledger.clone(), options)
     }
 
+    /// Whether a person has reviewed the package as it is now.
     pub fn is_enabled(
         &self,
         package: &Package,

@@ -13,22 +13,27 @@ use crate::worker::wasm;
 
 const MODULE: &str = "module.wasm";
 
+/// A manifest and its WebAssembly module.
 pub struct Package {
+    /// Parsed and checked.
     pub manifest: Manifest,
     /// The manifest as it was written.
     pub(super) text: String,
     pub(super) module: Vec<u8>,
 }
 
+/// The installed packages.
 pub struct PackageStore {
     pub(super) directory: PathBuf,
 }
 
 impl PackageStore {
+    /// Those in the user's data directory.
     pub fn of_user(dirs: &Dirs) -> Self {
         Self { directory: dirs.data.join("packages") }
     }
 
+    /// Sorted.
     pub fn names(&self) -> Vec<String> {
         let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
         let mut names =
@@ -38,6 +43,7 @@ impl PackageStore {
         names
     }
 
+    /// Reads an installed package.
     pub fn get(&self, name: &str) -> Result<Package, PackageError> {
         let found = is_name(name, '-')
             .then(|| source::from_directory(&self.directory.join(name), Some(MODULE)));
@@ -74,6 +80,7 @@ impl PackageStore {
         if is_there { Ok(()) } else { Err(PackageError::Unknown(name.into())) }
     }
 
+    /// Removes a package in one step.
     pub fn remove(&self, name: &str) -> Result<(), PackageError> {
         self.must_have(name)?;
         let place = self.directory.join(name);

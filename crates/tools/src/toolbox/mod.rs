@@ -33,30 +33,42 @@ const ROUTED: [&str; 8] = ["read", "write", "edit", "delete", "grep", "find", "l
 /// Two streams, each of which may have grown threefold in becoming UTF-8, and the notes about them.
 const LONGEST_REPLY: usize = 7 * SHOWN_BYTES;
 
+/// Of a tool's call, by name.
 pub type Arguments = Map<String, Value>;
 
+/// A tool as a model is told of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Definition {
+    /// To call it by.
     pub name: String,
+    /// What it does.
     pub description: String,
     /// The JSON Schema of its arguments.
     pub schema: Map<String, Value>,
+    /// Whether it changes nothing.
     #[serde(default)]
     pub read_only: bool,
 }
 
+/// What a tool has to say.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reply {
+    /// Its output, or why it failed.
     pub text: String,
+    /// An image that was read.
     pub image: Option<Image>,
     /// A command's exit status as a shell gives it, with 124 for a time-out.
     pub status: Option<u8>,
+    /// Whether it failed or was refused.
     pub is_error: bool,
 }
 
+/// An image for the model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Image {
+    /// Such as `image/png`.
     pub media_type: String,
+    /// Its bytes.
     pub base64: String,
 }
 
@@ -80,6 +92,7 @@ impl From<ToolError> for Reply {
     }
 }
 
+/// The guarded tools of one live sandbox.
 pub struct Toolbox {
     pub(crate) worker_pool: WorkerPool,
 
@@ -117,6 +130,7 @@ fn parse_arguments<T: DeserializeOwned>(mut arguments: Arguments) -> Result<T, T
 }
 
 impl Toolbox {
+    /// The run that the tools work in.
     pub fn live(&self) -> &Live {
         &self.worker_pool.live
     }

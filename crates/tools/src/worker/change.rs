@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use memchr::memmem;
+use pinfold_plumbing::Draft;
 use pinfold_policy::text::{counted, size, visible_path};
 use rustix::fs::{
     Access, AtFlags, Gid, Mode, OFlags, RenameFlags, Stat, StatxAttributes, StatxFlags,
@@ -107,32 +108,16 @@ impl<'a> Target<'a> {
         if self.old.as_ref().is_some_and(|(file, _)| is_mount_point(file)) {
             return self.overwrite(content);
         }
-        let draft = format!(".pinfold-{}", pinfold_ledger::Bytes::<8>::random()?);
-        let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mode = Mode::from_raw_mode(if self.old.is_some() { 0o600 } else { 0o666 });
-        let file = File::from(rustix::fs::openat(&self.directory, &draft, how, mode)?);
-        self.put(file, &draft, content).inspect_err(|_| {
-            let _ = rustix::fs::unlinkat(&self.directory, &draft, AtFlags::empty());
-        })
-    }
-
-    fn put(&self, mut file: File, draft: &str, content: &[u8]) -> io::Result<()> {
-        let Self { directory, name, old } = self;
-        file.write_all(content)?;
-        if let Some((_, old)) = old {
+        let mode = if self.old.is_some() { 0o600 } else { 0o666 };
+        let mut draft = Draft::under_random_name(self.directory.try_clone()?, self.name, mode)?;
+        draft.file.write_all(content)?;
+        if let Some((_, old)) = &self.old {
             // A group that the sandbox does not know cannot be named.
-            let _ = rustix::fs::fchown(&file, None, Some(Gid::from_raw(old.st_gid)));
-            rustix::fs::fchmod(&file, Mode::from_raw_mode(old.st_mode & 0o777))?;
+            let _ = rustix::fs::fchown(&draft.file, None, Some(Gid::from_raw(old.st_gid)));
+            rustix::fs::fchmod(&draft.file, Mode::from_raw_mode(old.st_mode & 0o777))?;
         }
-        file.sync_all()?;
-        self.check_unchanged()?;
-        let flags = if old.is_some() { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
-        match rustix::fs::renameat_with(directory, draft, directory, *name, flags) {
-            // NFS takes no flags.
-            Err(Errno::INVAL) => rustix::fs::renameat(directory, draft, directory, *name)?,
-            renamed => renamed?,
-        }
-        Ok(rustix::fs::fsync(directory)?)
+        let flags = if self.old.is_some() { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
+        draft.put_in_place_if(flags, || self.check_unchanged())
     }
 
     /// Nothing can be renamed over a file that is mounted by itself, such as a masked `.env`.

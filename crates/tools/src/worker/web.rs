@@ -85,7 +85,7 @@ async fn in_time<T>(
     tokio::time::timeout(job.limit, work).await.map_err(late)?
 }
 
-pub async fn send(client: &Client, job: &Http) -> Result<Response<Incoming>, Failure> {
+async fn send(client: &Client, job: &Http) -> Result<Response<Incoming>, Failure> {
     let request = job.request().map_err(told)?.map(|()| Full::from(job.body.clone()));
     client.send(request).await.map_err(told)
 }
@@ -112,10 +112,7 @@ fn redirect(job: &mut Http, status: u16, location: &str) -> Result<(), Failure> 
 }
 
 /// Up to `limit` bytes of the body, and whether that is all.
-pub async fn body(
-    mut response: Response<Incoming>,
-    limit: usize,
-) -> Result<(Vec<u8>, bool), Failure> {
+async fn body(mut response: Response<Incoming>, limit: usize) -> Result<(Vec<u8>, bool), Failure> {
     let mut bytes = Vec::new();
     while let Some(frame) = response.frame().await {
         bytes.extend(frame.map_err(told)?.into_data().unwrap_or_default());
@@ -127,7 +124,7 @@ pub async fn body(
     Ok((bytes, true))
 }
 
-pub fn content_type(response: &Response<Incoming>) -> &str {
+fn content_type(response: &Response<Incoming>) -> &str {
     response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 

@@ -7,7 +7,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
-use pinfold_ledger::Bytes;
+use pinfold_plumbing::token;
 use serde_json::json;
 
 use super::Connect;
@@ -121,7 +121,7 @@ impl Endpoint {
     }
 
     async fn initialize(&self, request: Request) -> Response {
-        let Ok(id) = Bytes::<16>::random().map(|id| id.to_string()) else {
+        let Ok(id) = token::new::<16>() else {
             return reply::empty(StatusCode::INTERNAL_SERVER_ERROR);
         };
         let session = Session::open((self.connect)(), false);

@@ -16,9 +16,9 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{StatusCode, http};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use pinfold_ledger::Bytes;
+use pinfold_plumbing::token;
+use pinfold_plumbing::url::Url;
 use pinfold_supervisor::say;
-use sha2::{Digest, Sha256};
 
 use super::Peer;
 use crate::error::SetupError;
@@ -29,6 +29,7 @@ const SHORTEST_TOKEN: usize = 16;
 
 type Connect = Box<dyn Fn() -> Peer + Send + Sync>;
 
+/// A port on the loopback, on which clients are served over HTTP.
 pub struct Listener {
     socket: TcpListener,
 }
@@ -56,12 +57,11 @@ impl Listener {
         let url = format!("http://{}{PATH}", self.socket.local_addr()?);
         let token = std::env::var(TOKEN_VARIABLE).inspect(|_| say(format!("serving {url}")));
         let token = token.or_else(|_| {
-            let token = Bytes::<24>::random()?.to_string();
+            let token = token::new::<24>()?;
             say(format!("serving {url}/{token}"));
             io::Result::Ok(token)
         })?;
-        // Tokens are compared by their hashes, so that timing says nothing about them.
-        let token = Sha256::digest(token);
+        let digest: Arc<str> = token::digest(&token).into();
         let endpoint = Arc::new(Endpoint::new(connect));
         self.socket.set_nonblocking(true)?;
         let socket = tokio::net::TcpListener::from_std(self.socket)?;
@@ -73,11 +73,13 @@ impl Listener {
                 };
                 let _ = stream.set_nodelay(true);
                 let endpoint = endpoint.clone();
+                let digest = digest.clone();
                 let service = service_fn(move |request: http::Request<_>| {
                     let endpoint = endpoint.clone();
                     let (head, body) = request.into_parts();
+                    let objection = objection(&head, &digest);
                     async move {
-                        http::Result::Ok(match objection(&head, &token) {
+                        http::Result::Ok(match objection {
                             Some((status, why)) => reply::refusal(status, why),
                             None => endpoint.respond(head, body).await,
                         })
@@ -96,22 +98,17 @@ impl Listener {
 }
 
 /// A web page can reach the loopback, but not under one of these names unless it is served from there.
-fn objection(head: &Parts, token: &[u8]) -> Option<(StatusCode, &'static str)> {
+fn objection(head: &Parts, digest: &str) -> Option<(StatusCode, &'static str)> {
     let header = |name| head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let is_loopback = |address: &str| {
-        let uri = address.parse::<http::Uri>().unwrap_or_default();
-        matches!(uri.host(), Some("127.0.0.1" | "localhost" | "[::1]"))
-    };
+    let is_loopback = |address: &str| Url::split(address).is_loopback();
     // Some clients can be given nothing but a URL.
     let in_path = head.uri.path().strip_prefix(PATH).map(|rest| rest.trim_matches('/'));
-    let bearer = header(AUTHORIZATION).and_then(|value| value.split_once(' '));
-    let shown =
-        bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token);
+    let shown = header(AUTHORIZATION).and_then(token::bearer);
     if !header(HOST).is_some_and(is_loopback) || !header(ORIGIN).is_none_or(is_loopback) {
         Some((StatusCode::FORBIDDEN, "Host and Origin must name this machine's loopback"))
     } else if in_path.is_none() {
         Some((StatusCode::NOT_FOUND, "the endpoint is /mcp"))
-    } else if shown.or(in_path).is_none_or(|shown| *Sha256::digest(shown) != *token) {
+    } else if shown.or(in_path).is_none_or(|shown| token::digest(shown) != digest) {
         Some((
             StatusCode::UNAUTHORIZED,
             "send the token as `Authorization: Bearer TOKEN`, or use /mcp/TOKEN",

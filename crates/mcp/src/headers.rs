@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::frame::{Request, VERSION_KEY};
 use super::json::{Object, Raw};
 
+/// Names the version of the protocol.
 pub const VERSION: &str = "mcp-protocol-version";
+/// Names the session that the handshake began.
 pub const SESSION: &str = "mcp-session-id";
 const ENCODED: (&str, &str) = ("=?base64?", "?=");
 
@@ -77,6 +79,7 @@ fn collect(schema: &Value, path: &[String], found: &mut Vec<(String, Vec<String>
     }
 }
 
+/// A value as a header can hold it: in base64 unless it is plain ASCII.
 pub fn encode(value: &str) -> String {
     let is_plain = value.bytes().all(|byte| (b' '..=b'~').contains(&byte))
         && value.trim() == value
@@ -88,6 +91,7 @@ pub fn encode(value: &str) -> String {
     }
 }
 
+/// The reverse of [`encode`].
 pub fn decode(value: &str) -> Option<String> {
     wrapped(value).map_or(Some(value.into()), |inner| {
         String::from_utf8(BASE64_STANDARD.decode(inner).ok()?).ok()

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+/// A value as it was written.
 pub type Raw = Box<RawValue>;
 
 /// For values whose maps all have text keys, which cannot fail.
@@ -30,22 +31,27 @@ impl Object {
         json.and_then(|json| Self::parse(json)).unwrap_or_default()
     }
 
+    /// In their order.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(key, _)| key.as_str())
     }
 
+    /// A member, unparsed.
     pub fn raw(&self, name: &str) -> Option<&Raw> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
+    /// A member, if it is there and of this type.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.raw(name)?.get()).ok()
     }
 
+    /// A member that is an object, or else an empty one.
     pub fn child(&self, name: &str) -> Self {
         Self::of(self.raw(name))
     }
 
+    /// Sets a member, in its old place if it has one.
     #[must_use]
     pub fn with(mut self, name: &str, value: &impl Serialize) -> Self {
         match self.0.iter_mut().find(|(key, _)| key == name) {
@@ -55,6 +61,7 @@ impl Object {
         self
     }
 
+    /// Removes a member.
     pub fn take(&mut self, name: &str) -> Option<Raw> {
         let place = self.0.iter().position(|(key, _)| key == name)?;
         Some(self.0.remove(place).1)

@@ -6,45 +6,77 @@ use serde_json::json;
 
 use super::json::{Object, Raw, raw};
 
+/// In bytes.
 pub const LARGEST_FRAME: usize = 10 << 20;
 
+/// The frame is not JSON.
 pub const PARSE_ERROR: i64 = -32700;
+/// The frame is JSON, but no request.
 pub const INVALID_REQUEST: i64 = -32600;
+/// The server has no such method.
 pub const METHOD_NOT_FOUND: i64 = -32601;
+/// The method cannot take these parameters.
 pub const INVALID_PARAMS: i64 = -32602;
+/// Any other failure.
 pub const INTERNAL_ERROR: i64 = -32603;
 
+/// The sender no longer wants an answer.
 pub const CANCELLED: &str = "notifications/cancelled";
+/// The client's last word of the handshake.
 pub const INITIALIZED: &str = "notifications/initialized";
+/// A request is still being worked on.
 pub const PROGRESS: &str = "notifications/progress";
+/// The client should list the tools again.
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 /// A request that is answered only when it is over.
 pub const LISTEN: &str = "subscriptions/listen";
 
 /// Keys of `_meta` in the stateless generation of the protocol, which has no handshake.
 pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+/// Holds what the client can do.
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+/// Holds the id of the [`LISTEN`] request that a notification belongs to.
 pub const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 
 /// Of a request, or a progress token.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Id {
+    /// Written as an integer.
     Number(i64),
+    /// Written as a string.
     Text(String),
 }
 
+/// One message, in either direction.
 #[derive(Clone, Debug)]
 pub enum Frame {
+    /// It is to be answered.
     Request(Request),
-    Notification { method: String, params: Option<Raw> },
-    Response { id: Option<Id>, outcome: Outcome },
+    /// It gets no answer.
+    Notification {
+        /// Starts with `notifications/`.
+        method: String,
+        /// An object.
+        params: Option<Raw>,
+    },
+    /// The answer to a request.
+    Response {
+        /// `None` if the request could not be read.
+        id: Option<Id>,
+        /// As it was written.
+        outcome: Outcome,
+    },
 }
 
+/// A call of a method.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// Its answer repeats this.
     pub id: Id,
+    /// Such as `tools/call`.
     pub method: String,
+    /// An object.
     pub params: Option<Raw>,
 }
 
@@ -55,6 +87,7 @@ pub type Outcome = Result<Raw, Raw>;
 #[derive(Debug, thiserror::Error)]
 #[error("{why}")]
 pub struct Malformed {
+    /// If that much could be read.
     pub id: Option<Id>,
     code: i64,
     why: String,
@@ -67,26 +100,31 @@ impl Malformed {
         Self { id: leading_id(start), code: INVALID_REQUEST, why }
     }
 
+    /// The error to send back.
     pub fn answer(self) -> Frame {
         Frame::Response { id: self.id, outcome: Err(error(self.code, self.why)) }
     }
 }
 
+/// An error object.
 pub fn error(code: i64, message: impl ToString) -> Raw {
     raw(&json!({ "code": code, "message": message.to_string() }))
 }
 
 impl Request {
+    /// Empty if there are none.
     pub fn params(&self) -> Object {
         Object::of(self.params.as_ref())
     }
 
+    /// The `_meta` of its parameters.
     pub fn meta(&self) -> Object {
         self.params().child("_meta")
     }
 }
 
 impl Frame {
+    /// Refuses whatever two readers could read differently.
     pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
         let malformed = |id, code, why: &str| Malformed { id, code, why: why.into() };
         let mut envelope: Object = serde_json::from_slice(bytes).map_err(|error| match () {
@@ -132,10 +170,12 @@ impl Frame {
         Err(malformed(id, INVALID_REQUEST, why))
     }
 
+    /// The response to the request `id`.
     pub fn answer(id: Id, outcome: Outcome) -> Self {
         Self::Response { id: Some(id), outcome }
     }
 
+    /// The notification that calls off the request `id`.
     pub fn cancellation(id: &Id) -> Self {
         Self::Notification {
             method: CANCELLED.into(),

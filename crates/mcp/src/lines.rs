@@ -7,12 +7,14 @@ use super::frame::{Id, LARGEST_FRAME, trailing_id};
 /// As much of a line's end as can hold an id.
 const TAIL_BYTES: usize = 256;
 
+/// Reads lines of up to [`LARGEST_FRAME`] bytes.
 pub struct Lines<R> {
     reader: BufReader<R>,
     line: Vec<u8>,
     is_whole: bool,
 }
 
+/// What was read.
 pub enum Line<'a> {
     /// Not blank, and without white space or a byte-order mark around it.
     Whole(&'a [u8]),
@@ -21,6 +23,7 @@ pub enum Line<'a> {
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
+    /// It buffers the reader itself.
     pub fn new(reader: R) -> Self {
         Self {
             reader: BufReader::with_capacity(64 << 10, reader),
