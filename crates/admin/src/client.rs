@@ -10,6 +10,7 @@ pub fn is_installed() -> bool {
     std::path::Path::new(SOCKET).exists()
 }
 
+/// Makes one call, on behalf of `run` if it comes from inside one.
 pub fn call(call: &Call, run: Option<&str>) -> Result<Reply, Error> {
     let stream = UnixStream::connect(SOCKET).map_err(|error| match error.kind() {
         ErrorKind::NotFound | ErrorKind::ConnectionRefused => Error::NoDaemon,

@@ -8,7 +8,9 @@ use pinfold_policy::{Explanation, Refusal, RuleId};
 
 use crate::Role;
 
+/// Why a call was refused, or failed.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum Error {
     #[error(transparent)]
     Unknown(#[from] UnknownWord),

@@ -2,17 +2,18 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
-use pinfold_ledger::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Error, Invocation, Risk, Role};
+use crate::plan::{Plan, Planned, Step};
+use crate::{Error, Fact, Invocation, Report, Risk, Role, Status};
 
 const VERSION: u32 = 1;
 const LARGEST_CALL: u64 = 64 << 10;
 const LARGEST_REPLY: u64 = 64 << 20;
 
+/// What a client asks of the daemon.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Call {
@@ -20,60 +21,88 @@ pub enum Call {
     Preview(Invocation),
     /// Runs a read, or an approved change. With no `id`, a change that lacks approval is previewed instead.
     Run {
+        /// What to run.
         invocation: Invocation,
+        /// Of the preview that was approved.
         id: Option<String>,
     },
+    /// Looks up a preview or a change.
     Show {
+        /// Of the preview or the change.
         id: String,
     },
+    /// Lists the previews that wait for an answer.
     Pending,
+    /// Lists past changes.
     History(History),
     /// `state` is that of the preview which the person read.
     Approve {
+        /// Of the preview.
         id: String,
+        /// See [`Preview::state`].
         state: String,
+        /// The approver's own.
         password: Option<String>,
     },
+    /// Refuses a preview.
     Deny {
+        /// Of the preview.
         id: String,
     },
     /// Keeps a change that would otherwise revert.
     Confirm {
+        /// Of the change.
         id: String,
     },
 }
 
+/// Which changes to list.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct History {
     /// An action, or the start of some, such as `service`.
     pub action: Option<String>,
+    /// Only those in this state.
     pub status: Option<Status>,
+    /// No more than this many.
     pub limit: Option<usize>,
 }
 
+/// The daemon's answer to a [`Call`].
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "reply", rename_all = "snake_case")]
 pub enum Reply {
     /// What a read printed.
     Output {
+        /// From the machine, so untrusted.
         output: String,
     },
     /// The preview of something that needs no approval: a read, or a change that has nothing to do.
     Harmless(Preview),
+    /// A change that has been put up for approval.
     Pending(Pending),
+    /// What became of a change.
     Ran(Report),
+    /// The answer to [`Call::Pending`].
     Waiting {
+        /// The previews that wait.
         pending: Vec<Pending>,
     },
+    /// The answer to [`Call::History`].
     History {
+        /// The changes that match.
         jobs: Vec<Report>,
     },
+    /// An approval or a denial was stored.
     Answered {
+        /// Of the preview.
         id: String,
     },
+    /// The call was refused, or failed.
     Refused {
+        /// A stable id of the cause.
         rule: String,
+        /// The cause, for people.
         reason: String,
     },
 }
@@ -94,16 +123,20 @@ impl From<Error> for Reply {
 /// What an action would do to the machine as it is now. Its text comes from the machine, so it is untrusted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
+    /// The action and its parameters.
     #[serde(flatten)]
     pub invocation: Invocation,
+    /// With these parameters.
     pub risk: Risk,
     /// Of whoever asks, and of whoever approves.
     pub role: Role,
+    /// What is so now.
     pub facts: Vec<Fact>,
     /// Commands and diffs, in order.
     pub steps: Vec<String>,
     /// Empty if there is no way back.
     pub undo: Vec<String>,
+    /// What the approver should know first.
     pub warnings: Vec<String>,
     /// The change reverts unless it is confirmed within this time.
     pub confirm_seconds: Option<u64>,
@@ -111,60 +144,22 @@ pub struct Preview {
     pub state: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fact {
-    pub label: String,
-    pub text: String,
-}
-
 /// A preview that has been put up for approval.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Pending {
+    /// To answer it by.
     pub id: String,
+    /// Who asked.
     pub user: String,
+    /// Of the user who asked.
     pub uid: u32,
     /// Whether it still waits for an answer.
     pub open: bool,
+    /// Whether the answer was yes.
     pub approved: bool,
+    /// What the approver is shown.
     #[serde(flatten)]
     pub preview: Preview,
-}
-
-/// What became of a change.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Report {
-    pub id: String,
-    pub action: String,
-    /// The action with its parameters.
-    pub summary: String,
-    pub user: String,
-    pub started: Timestamp,
-    pub status: Status,
-    /// Why it failed, or what it printed.
-    pub message: String,
-    pub can_undo: bool,
-    pub reverts_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    #[default]
-    Running,
-    Succeeded,
-    /// Done, and about to revert.
-    Unconfirmed,
-    /// Failed, with nothing to take back or no way to.
-    Failed,
-    /// Failed, and was taken back.
-    RolledBack,
-    /// Was not confirmed in time, and was taken back.
-    Reverted,
-    /// Taking it back failed too.
-    Incomplete,
-    /// The daemon died while it ran.
-    Interrupted,
-    Undone,
 }
 
 /// The version is read first, so that a newer peer is told so rather than that it is malformed.
@@ -212,7 +207,7 @@ impl Call {
         mut stream: impl Read + Write,
         run: Option<&str>,
     ) -> Result<Reply, Error> {
-        // A caller who is turned away at the door still has a reply to read.
+        // A caller who is refused before its call is read still has a reply to read.
         let sent = send(&mut stream, run.map(str::to_owned), self);
         let reply = receive(stream, LARGEST_REPLY).map(|envelope| envelope.body);
         reply.or_else(|error| sent.map_err(Error::Connection).and(Err(error)))
@@ -238,6 +233,25 @@ impl Pending {
 }
 
 impl Preview {
+    pub(crate) fn of(
+        invocation: &Invocation,
+        plan: &Plan,
+        role: Role,
+        confirm_seconds: u64,
+    ) -> Planned<Self> {
+        Ok(Self {
+            invocation: invocation.clone(),
+            risk: plan.work.risk,
+            role,
+            facts: plan.facts.clone(),
+            steps: plan.work.steps.iter().map(Step::in_full).collect::<Planned<_>>()?,
+            undo: plan.work.undo.iter().map(Step::as_undoing).collect(),
+            warnings: plan.warnings.clone(),
+            confirm_seconds: plan.work.is_provisional.then_some(confirm_seconds),
+            state: plan.state(),
+        })
+    }
+
     fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         self.facts
             .iter_mut()
@@ -264,6 +278,7 @@ impl Reply {
         }
     }
 
+    /// Writes it as one line.
     pub fn send(&self, stream: impl Write) -> io::Result<()> {
         send(stream, None, self)
     }

@@ -10,8 +10,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", try_from = "String")]
 pub enum Role {
+    /// May read.
     Observer,
+    /// May make changes of medium risk.
     Dev,
+    /// May make any change.
     Admin,
     /// Automation and root. No action needs it unless the settings say so.
     Boot,
@@ -54,17 +57,20 @@ impl fmt::Display for Role {
     }
 }
 
+/// How much harm an action can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Risk {
     /// Changes nothing.
     Read,
+    /// Any other change.
     Medium,
     /// Can give away access, cut it off, or lose data.
     High,
 }
 
 impl Risk {
+    /// The role that it needs, unless the settings say otherwise.
     pub fn least_role(self) -> Role {
         match self {
             Self::Read => Role::Observer,

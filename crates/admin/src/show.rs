@@ -76,6 +76,7 @@ impl std::str::FromStr for Status {
 }
 
 impl Report {
+    /// Whether the change is in force, if only until it reverts.
     pub fn took_effect(&self) -> bool {
         matches!(self.status, Status::Succeeded | Status::Unconfirmed)
     }

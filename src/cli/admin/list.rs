@@ -27,7 +27,7 @@ pub fn main(Args { word, json, markdown }: Args) -> Outcome {
         return Err("no action mentions that; `pinfold admin list` shows them all".into());
     }
     if markdown {
-        out.write_all(catalogue::reference().as_bytes())?;
+        out.write_all(pinfold_admin::reference().as_bytes())?;
     }
     for action in actions.into_iter().filter(|_| !markdown) {
         if json {

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use super::definition::{Family, action, family, protected, read};
 use super::parameter::{ACCOUNT, Kind, PATH, Parameter, optional, preset, required};
-use super::{Family, action, family, protected, read};
 use crate::Risk::{High, Medium};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::machine::accounts::{self, Group, User};
 use crate::plan::{Plan, Planned, Step, lines};
 use crate::{Error, Role};

@@ -1,6 +1,6 @@
 //! apt's own simulation as the preview of a change, and the way back from it.
 
-use super::protected;
+use super::definition::protected;
 use crate::plan::{Plan, Planned, Step};
 
 /// Without these the machine does not boot, or nobody can log in to it.

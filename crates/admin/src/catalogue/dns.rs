@@ -1,10 +1,10 @@
 //! Name resolution: systemd-resolved and /etc/hosts.
 
+use super::definition::{Family, action, family, protected, read};
 use super::network::INTERFACE;
 use super::parameter::{ADDRESS, HOST, Parameter, required};
-use super::{Family, action, family, protected, read};
 use crate::Risk::{High, Medium};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::plan::{Plan, Planned, lines};
 
 const NAME: Parameter = required("name", HOST);

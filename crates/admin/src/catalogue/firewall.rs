@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::definition::{Family, action, family, protected, read};
 use super::parameter::{ADDRESS, Kind, LABEL, PORT, PREFIX, Parameter, optional, preset, required};
-use super::{Family, action, family, protected, read};
 use crate::Risk::{High, Medium};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::plan::{Plan, Planned};
 
 const TARGET: Parameter = required("port", PORT);

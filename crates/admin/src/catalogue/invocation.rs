@@ -10,9 +10,11 @@ use serde_json::{Map, Value};
 
 use super::{Action, FAMILIES, Family, actions, undo};
 use crate::Error;
-use crate::daemon::Locks;
-use crate::daemon::job::Job;
+use crate::job::Job;
+use crate::locks::Locks;
+use crate::plan::{Plan, Planned, Work};
 
+/// An action with parameters that have been checked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Written", into = "Written")]
 pub struct Invocation {
@@ -69,6 +71,7 @@ fn find(name: &str) -> Result<(&'static Family, &'static Action), Error> {
 }
 
 impl Invocation {
+    /// Checks the action's name and each parameter.
     pub fn new(action: &str, given: &Map<String, Value>) -> Result<Self, Error> {
         let (family, action) = find(action)?;
         let names: Vec<_> = action.parameters.iter().map(|parameter| parameter.name).collect();
@@ -110,6 +113,7 @@ impl Invocation {
         Self::new(action, &given)
     }
 
+    /// Its entry in the catalogue.
     pub fn action(&self) -> &'static Action {
         self.action
     }
@@ -119,16 +123,26 @@ impl Invocation {
         format!("admin.{}", self.action.name)
     }
 
+    /// What the policy decides, and a person approves.
     pub fn request(&self) -> Request {
         Request::new(pinfold_policy::Action::Admin, self.to_string())
     }
 
-    pub(crate) fn family(&self) -> &'static Family {
-        self.family
-    }
-
-    pub(crate) fn values(&self) -> &BTreeMap<&'static str, Vec<String>> {
-        &self.values
+    /// Works out what it would do to the machine as it is now.
+    pub(crate) fn plan(&self) -> Planned<Plan> {
+        let work = Work {
+            subject: self.action.name.into(),
+            risk: self.action.risk,
+            locks: self.family.locks,
+            seconds_allowed: self.family.seconds_allowed,
+            is_provisional: self.action.is_provisional,
+            probes: Vec::new(),
+            steps: Vec::new(),
+            undo: Vec::new(),
+            undoes: None,
+            is_best_effort: false,
+        };
+        Plan::make(work, self.values.clone(), |plan| self.action.plan(plan))
     }
 
     pub(crate) fn locks(&self) -> Result<Locks, Error> {

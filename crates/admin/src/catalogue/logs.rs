@@ -1,13 +1,13 @@
 //! The journal, log rotation and remote syslog.
 
+use super::definition::{Family, action, family, read};
 use super::parameter::{
     Kind, LABEL, LINES, MEGABYTES, PORT, Parameter, YES_NO, made_of, optional, plain_path, preset,
     required, text,
 };
 use super::services::UNIT_NAME;
-use super::{Family, action, family, read};
 use crate::Risk::{High, Medium};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::plan::{Plan, Planned};
 
 const NAME: Parameter = required("name", LABEL);

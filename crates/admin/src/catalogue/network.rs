@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
+use super::definition::{Family, action, family, protected, read};
 use super::parameter::{ADDRESS, Kind, PREFIX, Parameter, made_of, optional, required, text};
-use super::{Family, action, family, protected, read};
 use crate::Risk::High;
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::plan::{Plan, Planned, lines};
 
 pub const INTERFACE: Parameter = required(

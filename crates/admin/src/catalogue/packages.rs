@@ -1,10 +1,10 @@
 //! Debian packages.
 
 use super::apt::{self, Removal};
+use super::definition::{Family, action, family, read};
 use super::parameter::{Kind, PATH, Parameter, YES_NO, made_of, optional, preset, required, text};
-use super::{Family, action, family, read};
 use crate::Risk::{High, Medium};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::machine::command;
 use crate::plan::{Plan, Planned};
 

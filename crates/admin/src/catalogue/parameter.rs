@@ -8,8 +8,10 @@ use crate::Error;
 
 const LONGEST_VALUE: usize = 4096;
 
+/// A value that an action takes.
 #[derive(Debug)]
 pub struct Parameter {
+    /// As a caller writes it.
     pub name: &'static str,
     kind: Kind,
     is_required: bool,
@@ -203,7 +205,7 @@ impl Parameter {
         text.map(|text| self.kind.read(self.name, &text)).transpose()
     }
 
-    pub(super) fn shape(&self) -> Option<Shape> {
+    pub(crate) fn shape(&self) -> Option<Shape> {
         match self.kind {
             Kind::Text(shape) | Kind::List(shape) => Some(shape),
             Kind::Number(..) | Kind::OneOf(_) => None,

@@ -1,9 +1,9 @@
 //! systemd's units.
 
+use super::definition::{Family, action, family, protected, read};
 use super::parameter::{Kind, LINES, MEGABYTES, Parameter, made_of, optional, required, text};
-use super::{Family, action, family, protected, read};
 use crate::Risk::{High, Medium, Read};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::plan::{Plan, Planned, lines};
 
 /// Stopping one cuts off the administrator, the record or this daemon.

@@ -1,10 +1,10 @@
 //! Users' authorized keys, and the SSH server's options.
 
 use super::accounts::{USER, user};
+use super::definition::{Family, action, family, protected, read};
 use super::parameter::{ACCOUNT, Kind, PORT, Parameter, YES_NO, made_of, required, text};
-use super::{Family, action, family, protected, read};
 use crate::Risk::{High, Read};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::machine::files::{self, Access};
 use crate::plan::{Plan, Planned, lines};
 

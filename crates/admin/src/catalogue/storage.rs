@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use super::definition::{Family, action, family, protected, read};
 use super::parameter::{
     Kind, MEGABYTES, PATH, Parameter, YES_NO, made_of, optional, preset, required, text,
 };
-use super::{Family, action, family, protected, read};
 use crate::Risk::{High, Medium};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::machine::files::{self, Access};
 use crate::plan::{Plan, Planned, lines};
 

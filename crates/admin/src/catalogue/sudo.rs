@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::accounts::{USER, user};
+use super::definition::{Family, action, family, protected, read};
 use super::parameter::{COMMAND, LABEL, Parameter, YES_NO, preset, required};
-use super::{Family, action, family, protected, read};
 use crate::Risk::High;
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::machine::files::{self, Access};
 use crate::plan::{Plan, Planned};
 

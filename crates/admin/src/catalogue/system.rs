@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use super::definition::{Family, action, family, protected, read};
+use super::dns;
 use super::parameter::{HOST, Kind, Parameter, YES_NO, made_of, preset, required, text};
 use super::services::is_critical;
-use super::{Family, action, dns, family, protected, read};
 use crate::Risk::{High, Medium, Read};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::plan::{Plan, Planned, lines};
 
 const ZONE: Kind = text("ZONE", "a time zone, such as Europe/Paris or UTC", |text| {

@@ -1,9 +1,10 @@
 //! Scheduled jobs, as systemd timers.
 
+use super::definition::{Family, action, family, read};
 use super::parameter::{ACCOUNT, COMMAND, Kind, LABEL, Parameter, made_of, required, text};
-use super::{Family, accounts, action, family, read, sudo};
+use super::{accounts, sudo};
 use crate::Risk::{High, Medium};
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::plan::{Plan, Planned};
 
 const NAME: Parameter = required("name", LABEL);

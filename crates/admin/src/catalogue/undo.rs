@@ -1,11 +1,12 @@
 //! Taking a job back is a change like any other: previewed, approved and recorded.
 
+use super::apt;
+use super::definition::{Family, action, family};
 use super::parameter::{Parameter, required, text};
-use super::{Family, action, apt, family};
 use crate::Risk::Medium;
 use crate::Status;
-use crate::daemon::Locks;
-use crate::daemon::job::Job;
+use crate::job::Job;
+use crate::locks::Locks;
 use crate::machine::files;
 use crate::plan::{Plan, Planned, Step, Work, digest};
 

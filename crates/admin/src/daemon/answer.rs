@@ -12,6 +12,7 @@ use crate::{Error, Reply};
 /// The daemon runs its own binary with this argument and a user's name, and the password on stdin, so that PAM's
 /// modules never enter its memory. Exit status 0 means yes.
 pub const CHECK_PASSWORD: &str = "check-password";
+/// The file in `/etc/pam.d` by which an approver's password is checked.
 pub const PAM_SERVICE: &str = "pinfold-admin";
 
 impl Daemon {

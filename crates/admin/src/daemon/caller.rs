@@ -63,3 +63,8 @@ impl Caller {
         })
     }
 }
+
+pub fn require_root() -> Result<(), Error> {
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root { Ok(()) } else { Err(Error::Proof("only root can do this; use sudo")) }
+}

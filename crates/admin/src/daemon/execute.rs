@@ -9,12 +9,12 @@ use pinfold_policy::Dirs;
 use pinfold_warden::Permit;
 use serde_json::json;
 
-use super::job::{self, Job};
 use super::request::Proposal;
 use super::{Caller, Daemon, Settings, complain, lock};
+use crate::job::{self, Job};
 use crate::machine::command::last_lines;
 use crate::machine::files::{self, Access};
-use crate::plan::{Plan, Step, digest};
+use crate::plan::{Step, digest};
 use crate::{Error, Invocation, Preview, Reply, Risk, STATE, Status};
 
 /// However short the time for an action is set, there is this long to take it back.
@@ -76,7 +76,9 @@ impl Daemon {
         }
         let id = allowed.approvals().first().ok_or(Error::Proof("a change needs an approval"))?;
         let _busy = delay_stopping()?;
-        let mut job = Job::begin(id, &preview.invocation, caller, work)?;
+        let action = preview.invocation.action().name;
+        let summary = preview.invocation.to_string();
+        let mut job = Job::begin(id, action, summary, &caller.user, caller.run.clone(), work)?;
 
         let steps = &job.work.steps;
         let seconds = job.work.seconds_allowed;
@@ -223,8 +225,7 @@ impl Daemon {
 
 /// The machine is as it was if planning the same action again gives the same plan.
 fn roll_back(job: &Job, preview: &Preview, taken: usize, error: &Error) -> (Status, String) {
-    let is_as_before =
-        || Plan::of(&preview.invocation).is_ok_and(|plan| plan.state() == preview.state);
+    let is_as_before = || preview.invocation.plan().is_ok_and(|plan| plan.state() == preview.state);
     if job.work.undo.is_empty() || (taken == 0 && is_as_before()) {
         return (Status::Failed, error.to_string());
     }

@@ -13,7 +13,7 @@ const BINARY: &str = "/usr/local/sbin/pinfold-admind";
 
 /// Copies this binary and the given files into place, and starts the daemon. Run again, it upgrades.
 pub fn install(packaged: &[(&str, &str)]) -> Result<(), Error> {
-    super::must_be_root()?;
+    super::caller::require_root()?;
     if !Path::new("/run/systemd/system").is_dir() {
         return Err(Error::Unfit(
             "the admin daemon needs systemd, which is not running here".into(),

@@ -4,8 +4,6 @@ mod answer;
 mod caller;
 mod execute;
 mod install;
-pub(crate) mod job;
-mod locks;
 mod request;
 mod settings;
 
@@ -22,14 +20,14 @@ use std::time::Duration;
 pub use answer::{CHECK_PASSWORD, PAM_SERVICE};
 use caller::Caller;
 pub use install::install;
-use job::Job;
-pub(crate) use locks::Locks;
 use pinfold_ledger::{Event, Kind, Ledger, clipped};
 use pinfold_plumbing::lock;
 use pinfold_policy::Dirs;
 use serde_json::json;
 use settings::Settings;
 
+use crate::job::{self, Job};
+use crate::locks::{self, Locks};
 use crate::{Call, Error, History, Reply, SOCKET, STATE};
 
 const MOST_CALLS_OF_ONE_USER: usize = 16;
@@ -48,14 +46,9 @@ fn complain(error: impl std::fmt::Display) {
     let _ = io::Write::write_all(&mut io::stderr(), format!("{error}\n").as_bytes());
 }
 
-fn must_be_root() -> Result<(), Error> {
-    let is_root = rustix::process::geteuid().is_root();
-    if is_root { Ok(()) } else { Err(Error::Proof("only root can do this; use sudo")) }
-}
-
 /// Serves calls for good.
 pub fn serve() -> Result<(), Error> {
-    must_be_root()?;
+    caller::require_root()?;
     Dirs::create(&job::directory()).map_err(Error::at(STATE))?;
     let only_one = File::open(STATE).map_err(Error::at(STATE))?;
     only_one.try_lock().map_err(|_| Error::Unfit("another pinfold-admind is running".into()))?;
@@ -118,7 +111,7 @@ impl Daemon {
         stream.set_write_timeout(Some(TIMEOUT))?;
         let calls =
             *lock(&self.calls_by_uid).entry(uid).and_modify(|calls| *calls += 1).or_insert(1);
-        let seat = CallSlot(self, uid);
+        let slot = CallSlot(self, uid);
         if calls > MOST_CALLS_OF_ONE_USER {
             let why = format!(
                 "{MOST_CALLS_OF_ONE_USER} calls of yours are in progress; wait for one to end"
@@ -126,12 +119,12 @@ impl Daemon {
             let _ = Reply::from(Error::Unfit(why)).send(&stream);
             return Ok(());
         }
-        let attend = move || {
+        let respond = move || {
             let reply = self.reply(&stream);
             let _ = reply.send(&stream);
-            drop(seat);
+            drop(slot);
         };
-        std::thread::Builder::new().spawn(attend).map(drop)
+        std::thread::Builder::new().spawn(respond).map(drop)
     }
 
     fn reply(&'static self, stream: &UnixStream) -> Reply {

@@ -21,12 +21,12 @@ impl Proposal {
         let settings = Settings::load()?;
         let action = invocation.action();
         caller.needs(settings.role_for(action.name, action.risk), action.name)?;
-        let plan = Plan::of(invocation)?;
+        let plan = invocation.plan()?;
         let risk = plan.work.risk;
         let role =
             settings.role_for(action.name, risk).max(settings.role_for(&plan.work.subject, risk));
         caller.needs(role, invocation)?;
-        let preview = plan.preview(role, settings.confirm_seconds())?;
+        let preview = Preview::of(invocation, &plan, role, settings.confirm_seconds())?;
         Ok(Self { settings, plan, preview })
     }
 

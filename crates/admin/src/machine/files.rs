@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::Draft;
 use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -99,16 +100,10 @@ pub fn write(path: &Path, content: &[u8], access: Access) -> Result<(), Error> {
     let replace = |directory: OwnedFd, name: &OsStr| {
         let temporary = draft_of(name);
         let _ = rustix::fs::unlinkat(&directory, &temporary, AtFlags::empty());
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-        let mut file = fs::File::from(open(&directory, &temporary, flags)?);
-        let written = (file.write_all(content))
-            .and_then(|()| access.give(&file))
-            .and_then(|()| file.sync_all())
-            .and_then(|()| Ok(rustix::fs::renameat(&directory, &temporary, &directory, name)?));
-        if written.is_err() {
-            let _ = rustix::fs::unlinkat(&directory, &temporary, AtFlags::empty());
-        }
-        written.and_then(|()| Ok(rustix::fs::fsync(&directory)?))
+        let mut draft = Draft::named(directory, name, temporary.as_ref(), 0)?;
+        draft.file.write_all(content)?;
+        access.give(&draft.file)?;
+        draft.put_in_place()
     };
     beside(path, replace).map_err(Error::at(path))
 }

@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 pub use step::Step;
 
-use crate::daemon::Locks;
+use crate::locks::Locks;
 use crate::machine::command::{self, Finished};
 use crate::machine::files::{self, Access, File};
-use crate::{Error, Fact, Invocation, Preview, Risk, Role};
+use crate::{Error, Risk};
 
 const LOOKING_TIME: Duration = Duration::from_secs(120);
 
@@ -50,12 +50,20 @@ pub struct Work {
     pub is_best_effort: bool,
 }
 
+/// Something about the machine that a preview shows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fact {
+    /// What it is about.
+    pub label: String,
+    /// From the machine, so untrusted.
+    pub text: String,
+}
+
 pub struct Plan {
     pub work: Work,
-    invocation: Invocation,
+    pub facts: Vec<Fact>,
+    pub warnings: Vec<String>,
     values: BTreeMap<&'static str, Vec<String>>,
-    facts: Vec<Fact>,
-    warnings: Vec<String>,
     new_directories: Vec<PathBuf>,
 }
 
@@ -64,26 +72,20 @@ pub fn digest(value: &impl Serialize) -> String {
 }
 
 impl Plan {
-    pub fn of(invocation: &Invocation) -> Planned<Self> {
-        let family = invocation.family();
-        let action = invocation.action();
-        let work = Work {
-            subject: action.name.into(),
-            risk: action.risk,
-            locks: family.locks,
-            seconds_allowed: family.seconds_allowed,
-            is_provisional: action.is_provisional,
-            probes: Vec::new(),
-            steps: Vec::new(),
-            undo: Vec::new(),
-            undoes: None,
-            is_best_effort: false,
+    /// Has `fill` add to `work`, given the parameters' values.
+    pub fn make(
+        work: Work,
+        values: BTreeMap<&'static str, Vec<String>>,
+        fill: impl FnOnce(&mut Self) -> Planned,
+    ) -> Planned<Self> {
+        let mut plan = Self {
+            work,
+            values,
+            facts: Vec::new(),
+            warnings: Vec::new(),
+            new_directories: Vec::new(),
         };
-        let (facts, warnings, new_directories) = Default::default();
-        let values = invocation.values().clone();
-        let mut plan =
-            Self { work, invocation: invocation.clone(), values, facts, warnings, new_directories };
-        action.plan(&mut plan)?;
+        fill(&mut plan)?;
 
         let directories = plan.new_directories.drain(..).rev();
         plan.work.undo.extend(directories.map(|path| Step::RemoveEmptyDirectory { path }));
@@ -98,20 +100,6 @@ impl Plan {
     /// Equal for two plans only if they saw the same and would do the same.
     pub fn state(&self) -> String {
         digest(&(&self.work, &self.facts))
-    }
-
-    pub fn preview(&self, role: Role, confirm_seconds: u64) -> Planned<Preview> {
-        Ok(Preview {
-            invocation: self.invocation.clone(),
-            risk: self.work.risk,
-            role,
-            facts: self.facts.clone(),
-            steps: self.work.steps.iter().map(Step::in_full).collect::<Planned<_>>()?,
-            undo: self.work.undo.iter().map(Step::as_undoing).collect(),
-            warnings: self.warnings.clone(),
-            confirm_seconds: self.work.is_provisional.then_some(confirm_seconds),
-            state: self.state(),
-        })
     }
 }
 
@@ -176,7 +164,7 @@ impl Plan {
         Self::look_at(&self.argv(template), None)
     }
 
-    /// What a command that changes nothing prints. It must succeed.
+    /// What a command that changes nothing prints, or an error if it fails.
     pub fn look(&self, template: &'static str) -> Planned<String> {
         Ok(self.try_look(template)?.output()?.trim_end().into())
     }

@@ -2,9 +2,8 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use pinfold_plumbing::lock;
 use serde::{Deserialize, Serialize};
-
-use super::lock;
 
 /// A set of parts of the machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use pinfold_ledger::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Work;
-use crate::{Error, Report, STATE, Status};
+use crate::{Error, STATE};
 
 const VERSION: u32 = 1;
 const MOST_KEPT: usize = 2000;
@@ -44,6 +44,54 @@ pub struct Progress {
     pub is_unrecorded: bool,
 }
 
+/// What became of a change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    /// That of the approval which it used.
+    pub id: String,
+    /// The action's name.
+    pub action: String,
+    /// The action with its parameters.
+    pub summary: String,
+    /// Who asked for it.
+    pub user: String,
+    /// When it began to run.
+    pub started: Timestamp,
+    /// How far it got.
+    pub status: Status,
+    /// Why it failed, or what it printed.
+    pub message: String,
+    /// Whether it can still be taken back.
+    pub can_undo: bool,
+    /// When it is taken back, unless it is confirmed.
+    pub reverts_at: Option<Timestamp>,
+}
+
+/// The state of a change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    /// Under way.
+    #[default]
+    Running,
+    /// Done.
+    Succeeded,
+    /// Done, and about to revert.
+    Unconfirmed,
+    /// Failed, with nothing to take back or no way to.
+    Failed,
+    /// Failed, and was taken back.
+    RolledBack,
+    /// Was not confirmed in time, and was taken back.
+    Reverted,
+    /// Taking it back failed too.
+    Incomplete,
+    /// The daemon died while it ran.
+    Interrupted,
+    /// Was taken back on request.
+    Undone,
+}
+
 pub fn directory() -> PathBuf {
     Path::new(STATE).join("jobs")
 }
@@ -52,17 +100,19 @@ impl Job {
     /// Fails if the job has begun before, so that not even a ledger restored from a backup can run it twice.
     pub fn begin(
         id: &str,
-        invocation: &crate::Invocation,
-        caller: &super::Caller,
+        action: &str,
+        summary: String,
+        user: &str,
+        run: Option<String>,
         work: Work,
     ) -> Result<Self, Error> {
         let job = Self {
             version: VERSION,
             id: id.into(),
-            action: invocation.action().name.into(),
-            summary: invocation.to_string(),
-            user: caller.user.clone(),
-            run: caller.run.clone(),
+            action: action.into(),
+            summary,
+            user: user.into(),
+            run,
             started: Timestamp::now(),
             work,
             progress: Progress::default(),

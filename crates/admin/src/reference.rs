@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Action, FAMILIES, Parameter, actions};
+use crate::catalogue::{Action, FAMILIES, Parameter, actions};
 
 const NOT_COVERED: &str = "rpm-ostree, dnf and firewalld; Flatpak and snap; containers, Toolbox, Distrobox and \
 Multipass; LVM; auditd; AppArmor; account lock-out (pam_faillock); certbot; netplan, NetworkManager and Wi-Fi; \
@@ -19,6 +19,7 @@ fn row(action: &Action) -> String {
     format!("| `{usage}` | {} | {}.{notes} |\n", action.risk.least_role(), action.summary)
 }
 
+/// The catalogue as a page of Markdown.
 pub fn reference() -> String {
     let tested = actions().filter(|action| action.is_tested).count();
     let mut page = format!(
