@@ -1,20 +1,18 @@
 //! A saved login, and connecting with it.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use pinfold_policy::Dirs;
-use pinfold_policy::text::{shell_word, visible_path};
+use pinfold_policy::text::visible_path;
 use pinfold_supervisor::say;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::calls::Args;
-use crate::wire::{Endpoint, Incoming, PROTOCOL, Peer, client};
+use crate::private_file::read_private;
+use crate::wire::{Description, Endpoint, Greeting, Incoming, PROTOCOL, Peer, client};
 use crate::{Code, Result};
 
 const FORMAT: u32 = 1;
@@ -27,10 +25,13 @@ pub enum Saved {
     Device,
 }
 
+/// What a client needs to connect to a hub.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Login {
     version: u32,
+    /// Its URL.
     pub hub: String,
+    /// Empty until a password has been traded for one.
     pub token: String,
     /// Authorities to trust besides the system's, as PEM.
     pub authorities: Option<String>,
@@ -51,22 +52,6 @@ pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // A thread may still wait on a pipe.
     runtime.shutdown_background();
     outcome
-}
-
-/// Reads a file that holds a credential, unless others can read it too.
-pub fn read_private(path: &Path) -> Result<String> {
-    let unreadable = || Code::Invalid.cannot(format!("read {}", visible_path(path)));
-    let file = File::open(path).map_err(unreadable())?;
-    let metadata = file.metadata()?;
-    if metadata.is_file() && metadata.permissions().mode() & 0o077 != 0 {
-        return Err(Code::Invalid.because(format!(
-            "others can read the token in {}, so it is not used. If they may have, replace it; if not, run: chmod 600 {}",
-            visible_path(path),
-            shell_word(&path.to_string_lossy()),
-        )));
-    }
-    let text = io::read_to_string(io::Read::take(file, 1 << 20)).map_err(unreadable())?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
 impl Saved {
@@ -98,9 +83,7 @@ impl Saved {
 
     pub fn save(self, login: &Login) -> Result<()> {
         Dirs::create(&directory()?)?;
-        let line = serde_json::to_string(login)?
-            + "
-";
+        let line = serde_json::to_string(login)? + "\n";
         Ok(pinfold_plumbing::replace_file(&self.path()?, line.as_bytes(), None)?)
     }
 
@@ -110,6 +93,7 @@ impl Saved {
 }
 
 impl Login {
+    /// Fails if `hub` is no URL that a credential may be sent to.
     pub fn new(hub: &str, token: String, authorities: Option<String>) -> Result<Self> {
         Ok(Self { version: FORMAT, hub: Endpoint::parse(hub)?.to_string(), token, authorities })
     }
@@ -117,34 +101,26 @@ impl Login {
     /// Logs in with `greeting`, and gives the connection and who the hub says that this is.
     pub async fn connect(
         &self,
-        greeting: Value,
+        greeting: Greeting,
         mut on_call: impl FnMut(Rc<Peer>, Incoming) + 'static,
-    ) -> Result<(Rc<Peer>, Args)> {
+    ) -> Result<(Rc<Peer>, Description)> {
         let client = client(self.authorities.as_deref())?;
-        let (peer, line) = Endpoint::parse(&self.hub)?.websocket(&client).await?;
+        let (peer, driver) = Endpoint::parse(&self.hub)?.websocket(&client).await?;
         let own = Rc::clone(&peer);
-        tokio::task::spawn_local(line.run(move |call| on_call(Rc::clone(&own), call)));
-        let mut greeting = Args::of(greeting).0;
-        greeting.extend([
-            ("protocol".into(), PROTOCOL.into()),
-            ("token".into(), self.token.clone().into()),
-        ]);
-        let call = if greeting.get("code").is_some_and(Value::is_string) {
-            "sys.setup"
-        } else {
-            "sys.connect"
-        };
+        tokio::task::spawn_local(driver.run(move |call| on_call(Rc::clone(&own), call)));
+        let greeting = Greeting { protocol: PROTOCOL, token: Some(self.token.clone()), ..greeting };
+        let call = if greeting.code.is_some() { "sys.setup" } else { "sys.connect" };
         let who =
-            peer.call(call, greeting.into()).await.map_err(|why| peer.ending().unwrap_or(why))?;
-        Ok((peer, Args::of(who)))
+            peer.call(call, json!(greeting)).await.map_err(|why| peer.ending().unwrap_or(why))?;
+        Ok((peer, serde_json::from_value(who)?))
     }
 
     /// Does `work` on one connection after another, until it is done or the hub turns this login away.
     pub async fn stay_connected(
         &self,
-        greeting: Value,
+        greeting: Greeting,
         on_call: impl Fn(Rc<Peer>, Incoming) + Clone + 'static,
-        work: impl AsyncFn(&Peer, &Args) -> Result<()>,
+        work: impl AsyncFn(&Peer, &Description) -> Result<()>,
     ) -> Result<()> {
         let mut pause = Duration::ZERO;
         let mut said = None;
@@ -166,14 +142,15 @@ impl Login {
                 return Err(why);
             }
             if started.elapsed() > LONGEST_PAUSE {
-                (pause, said) = (Duration::ZERO, None);
+                pause = Duration::ZERO;
+                said = None;
             }
             if said.replace(why.clone()) != Some(why.clone()) {
                 say(format!("{why}; trying again"));
             }
             // At random, so that a hub that restarts does not meet all of its devices at once.
             pause = (pause * 2).clamp(Duration::from_millis(200), LONGEST_PAUSE);
-            let [chance] = pinfold_ledger::Bytes::random()?.0;
+            let [chance] = pinfold_plumbing::random()?;
             tokio::time::sleep(pause.mul_f32(0.5 + f32::from(chance) / 512.0)).await;
         }
     }

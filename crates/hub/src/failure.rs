@@ -5,16 +5,24 @@ use std::fmt::Display;
 use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 
+/// What every call and step of the hub returns.
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
+/// The kind of a [`Failure`], by which a client decides what to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
+    /// The call or its arguments are wrong.
     Invalid,
+    /// A limit on size or number was passed.
     TooLarge,
+    /// The caller is not recognised.
     BadCredentials,
+    /// The caller may not do this.
     Forbidden,
+    /// What the call names does not exist.
     NotFound,
+    /// The call does not fit the present state.
     Conflict,
     /// Too many calls or attempts.
     Busy,
@@ -28,14 +36,18 @@ pub enum Code {
     Unavailable,
 }
 
+/// Why a call or a step failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
+    /// For a program.
     pub code: Code,
+    /// For a person.
     pub message: String,
 }
 
 impl Code {
+    /// A failure of this kind.
     pub fn because(self, message: impl Display) -> Failure {
         Failure { code: self, message: message.to_string() }
     }
@@ -45,6 +57,7 @@ impl Code {
         move |cause| self.because(format_args!("cannot {attempt}: {cause}"))
     }
 
+    /// What HTTP answers with.
     pub fn status(self) -> StatusCode {
         match self {
             Self::Invalid => StatusCode::BAD_REQUEST,
@@ -67,6 +80,7 @@ impl Failure {
         Code::BadCredentials.because("the hub does not accept these credentials")
     }
 
+    /// For a call that was sent and never answered.
     pub fn outcome_unknown(why: impl Display) -> Self {
         Code::OutcomeUnknown.because(format_args!(
             "the outcome is unknown: {why}. The call may have run, and is not sent again"

@@ -8,15 +8,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use pinfold_policy::Role;
 use pinfold_supervisor::say;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::calls::Args;
-use crate::calls::chat::{Button, Prompt};
-use crate::client::{Login, read_private};
-use crate::wire::{Endpoint, MESSAGE_BYTES, Peer, client, parse};
+use crate::calls::chat::{Button, PressReply, Prompt};
+use crate::client::Login;
+use crate::private_file::read_private;
+use crate::wire::{Description, Endpoint, Greeting, MESSAGE_BYTES, Peer, client, parse};
 use crate::{Code, Result};
 
 const ADAPTER: &str = "telegram";
@@ -61,15 +62,20 @@ pub async fn serve(options: Options, login: Login) -> Result<()> {
     if token.is_empty() || !token.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c)) {
         return Err(Code::Invalid.because("the file must hold the bot's token and nothing else"));
     }
-    let (offset, turns) = Default::default();
-    let bot =
-        Bot { api: Endpoint::parse(&options.api)?, client: client(None)?, token, offset, turns };
-    let me = Args::of(bot.call("getMe", json!({})).await?);
-    let work = async |hub: &Peer, _: &Args| {
-        say(format!("@{} is serving {}", me.text("username"), login.hub));
-        tokio::try_join!(bot.listen(hub), bot.speak(hub)).map(drop)
+    let bot = Bot {
+        api: Endpoint::parse(&options.api)?,
+        client: client(None)?,
+        token,
+        offset: Cell::new(0),
+        turns: RefCell::default(),
     };
-    login.stay_connected(json!({ "role": "service" }), |_, _| {}, work).await
+    let me = bot.call("getMe", json!({})).await?;
+    let name = me.get("username").and_then(Value::as_str).unwrap_or_default();
+    let work = async |hub: &Peer, _: &Description| {
+        say(format!("@{name} is serving {}", login.hub));
+        tokio::try_join!(bot.receive_updates(hub), bot.send_prompts(hub)).map(drop)
+    };
+    login.stay_connected(Greeting::in_role(Role::Service), |_, _| {}, work).await
 }
 
 fn keyboard(buttons: &[Button]) -> Value {
@@ -106,7 +112,7 @@ impl Bot {
     }
 
     async fn post(&self, method: &str, parameters: &Value) -> Result<Reply> {
-        let head = self.api.request("POST", Some(&format!("/bot{}/{method}", self.token)));
+        let head = self.api.request("POST", &format!("/bot{}/{method}", self.token));
         let request =
             head.header("content-type", "application/json").body(parameters.to_string().into())?;
         parse(
@@ -133,18 +139,17 @@ impl Bot {
             sleep_until(turn).await;
         }
         // A preview would have Telegram fetch an address that the agent chose.
-        let mut parameters = Args::of(json!({
+        let mut parameters = json!({
             "chat_id": chat, "text": text, "reply_markup": keyboard(buttons), "link_preview_options": { "is_disabled": true },
-        }));
-        parameters.0.extend(message.map(|id| ("message_id".into(), id.parse::<i64>().ok().into())));
-        self.call(
-            if message.is_some() { "editMessageText" } else { "sendMessage" },
-            parameters.0.into(),
-        )
-        .await
+        });
+        if let (Some(id), Value::Object(fields)) = (message, &mut parameters) {
+            fields.insert("message_id".into(), id.parse::<i64>().ok().into());
+        }
+        let method = if message.is_some() { "editMessageText" } else { "sendMessage" };
+        self.call(method, parameters).await
     }
 
-    async fn speak(&self, hub: &Peer) -> Result<()> {
+    async fn send_prompts(&self, hub: &Peer) -> Result<()> {
         loop {
             let prompts: Vec<Prompt> = serde_json::from_value(
                 hub.call("adapter.outbox", json!({ "adapter": ADAPTER })).await?,
@@ -173,7 +178,7 @@ impl Bot {
         }
     }
 
-    async fn listen(&self, hub: &Peer) -> Result<()> {
+    async fn receive_updates(&self, hub: &Peer) -> Result<()> {
         loop {
             let wanted = json!({ "offset": self.offset.get(), "timeout": POLL_SECONDS, "allowed_updates": ["message", "callback_query"] });
             let updates: Vec<Value> =
@@ -203,7 +208,7 @@ impl Bot {
             }
         } else if let Some(actor) = at("/callback_query/from/id").as_i64() {
             let press = json!({ "adapter": ADAPTER, "actor": actor.to_string(), "button": at("/callback_query/data") });
-            let mut reply = match hub.call("adapter.answer", press).await {
+            let reply = match hub.call("adapter.answer", press).await {
                 Err(why)
                     if matches!(
                         why.code,
@@ -212,15 +217,14 @@ impl Bot {
                 {
                     return Err(why);
                 }
-                outcome => {
-                    Args::of(outcome.unwrap_or_else(|why| json!({ "message": why.message })))
-                }
+                Err(why) => PressReply { message: why.message, buttons: None },
+                Ok(reply) => serde_json::from_value(reply)?,
             };
-            if let Some(buttons) = reply.take::<Option<Vec<Button>>>("buttons")? {
+            if let Some(buttons) = reply.buttons {
                 let message = at("/callback_query/message/message_id");
                 self.call("editMessageReplyMarkup", json!({ "chat_id": actor, "message_id": message, "reply_markup": keyboard(&buttons) })).await?;
             }
-            let text = format!("{:.190}", reply.text("message"));
+            let text = format!("{:.190}", reply.message);
             self.call(
                 "answerCallbackQuery",
                 json!({ "callback_query_id": at("/callback_query/id"), "text": text }),

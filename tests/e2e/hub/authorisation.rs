@@ -159,7 +159,7 @@ fn every_call_by_every_principal(world: &World, hub: &Hub, _: Option<&str>) {
     bob.run("device join bobs").ok();
     bob.run("run -- curl -s http://bobs.test/");
     let bobs = text(&the_ask(&bob), "id");
-    wait_until("the couriers have left", || world.processes_with("device sync") == 0);
+    wait_until("the sync processes have left", || world.processes_with("device sync") == 0);
     bob.run(&format!("hub deny {bobs}")).ok();
     let tokens = [
         alice.line("token create alices"),
@@ -221,7 +221,9 @@ fn every_call_by_every_principal(world: &World, hub: &Hub, _: Option<&str>) {
                     Err(why) => assert!(
                         place > 0
                             && ![Code::Forbidden, Code::Offline].contains(&why.code)
-                            && !why.message.contains("PostgreSQL"),
+                            && !why.message.contains("PostgreSQL")
+                            && !why.message.contains("cannot read the arguments")
+                            && !why.message.contains("a stored row"),
                         "{context}"
                     ),
                 }

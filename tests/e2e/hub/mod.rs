@@ -7,6 +7,7 @@ mod devices;
 mod failures;
 mod identity;
 mod keeping;
+mod postgres_tls;
 mod sealing;
 mod wire;
 
@@ -68,6 +69,7 @@ fn saved_token(machine: &Machine, file: &str) -> String {
 async fn connect(hub: &Hub<'_>, token: &str, greeting: Value) -> pinfold_hub::Result<Rc<Peer>> {
     let echo =
         |hub: Rc<Peer>, call: pinfold_hub::Incoming| hub.answer(call.id, Ok(json!(call.args)));
+    let greeting = serde_json::from_value(greeting)?;
     Ok(Login::new(&hub.url, token.into(), None)?.connect(greeting, echo).await?.0)
 }
 

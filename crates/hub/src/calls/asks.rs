@@ -4,10 +4,11 @@ use pinfold_ledger::{Choice, Timestamp};
 use pinfold_policy::Tier;
 use pinfold_policy::text::{visible, visible_lines};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{Args, Call, done};
-use crate::store::{Row, now, sql};
+use super::arguments::{Approval, Ask, OpenAsks};
+use super::{Call, done};
+use crate::store::{Json, now, sql};
 use crate::{Code, Result};
 
 pub const MOST_ASKS: usize = 100;
@@ -19,7 +20,7 @@ pub const WAITING: &str = "closed_at IS NULL AND choice IS NULL AND expires_at >
 #[derive(Serialize, Deserialize)]
 pub struct Reported {
     pub listing: Listing,
-    pub preview: Shown,
+    pub preview: Preview,
     /// Of all that the person is shown. An answer goes back with it.
     pub fingerprint: String,
 }
@@ -39,7 +40,7 @@ pub struct Listing {
 
 /// A preview. It comes from another machine, so all of it is untrusted.
 #[derive(Serialize, Deserialize)]
-pub struct Shown {
+pub struct Preview {
     headline: String,
     pub target: String,
     tier: Tier,
@@ -66,7 +67,33 @@ pub struct Answer {
     pub via: String,
 }
 
-impl Shown {
+/// A row of `asks` that has been answered.
+#[derive(Deserialize)]
+struct Answered {
+    id: String,
+    fingerprint: String,
+    choice: Json<Choice>,
+    approver: String,
+    approver_uid: u32,
+    via: String,
+}
+
+/// A row of `asks` that waits.
+#[derive(Deserialize)]
+struct Waiting {
+    device: String,
+    listing: Json<Map<String, Value>>,
+    preview: Json<Value>,
+}
+
+/// What became of an ask that no longer waits.
+#[derive(Deserialize)]
+pub struct Outcome {
+    choice: Option<Json<Choice>>,
+    approver: Option<String>,
+}
+
+impl Preview {
     /// As plain text. Every line that the agent chose stands behind a bar.
     pub fn text(&self, id: &str) -> String {
         let quoted = |text: &str| {
@@ -92,8 +119,9 @@ impl Shown {
 }
 
 /// Takes the whole list of a device's open asks, and returns the answers that wait for it.
-pub async fn sync(mut call: Call) -> Result<Value> {
-    let asks: Vec<Reported> = call.args.take("asks")?;
+pub async fn sync(call: Call) -> Result<Value> {
+    let OpenAsks { asks } = call.args.read()?;
+    let asks: Vec<Reported> = serde_json::from_value(asks)?;
     let device = call.who.device.as_deref().unwrap_or_default();
     let owner = call.uid();
     let mut rows = Vec::new();
@@ -146,18 +174,17 @@ pub async fn answers(call: Call) -> Result<Value> {
 
 /// Each answer is given until the device stops reporting its ask.
 async fn given(call: &Call) -> Result<Vec<Answer>> {
-    let answer = |row: &Row| {
-        Ok(Answer {
-            id: row.text("id").split('@').next().unwrap_or_default().into(),
-            fingerprint: row.text("fingerprint").into(),
-            choice: row.parsed("choice")?,
-            user: row.text("approver").into(),
-            uid: row.uid("approver_uid"),
-            via: row.text("via").into(),
-        })
-    };
     let given = "SELECT * FROM asks WHERE device = $1 AND closed_at IS NULL AND choice IS NOT NULL";
-    sql!(call.hub.store, given, call.who.device.as_deref())?.iter().map(answer).collect()
+    let given: Vec<Answered> = sql!(call.hub.store, given, call.who.device.as_deref())?.all()?;
+    let answers = given.into_iter().map(|ask| Answer {
+        id: ask.id.split('@').next().unwrap_or_default().into(),
+        fingerprint: ask.fingerprint,
+        choice: ask.choice.0,
+        user: ask.approver,
+        uid: ask.approver_uid,
+        via: ask.via,
+    });
+    Ok(answers.collect())
 }
 
 pub async fn pending(call: Call) -> Result<Value> {
@@ -165,28 +192,25 @@ pub async fn pending(call: Call) -> Result<Value> {
     let waiting = format!(
         "SELECT * FROM asks WHERE {WAITING} AND owner BETWEEN $2 AND $3 ORDER BY created_at, id LIMIT 100"
     );
-    let listed = |row: &Row| {
-        let mut ask = Args::of(row.parsed("listing")?).0;
-        ask.extend([
-            ("machine".into(), row.text("device").into()),
-            ("preview".into(), row.parsed("preview")?),
-        ]);
-        Ok(Value::Object(ask))
+    let listed = |Waiting { device, listing: Json(mut ask), preview }| {
+        ask.insert("machine".into(), device.into());
+        ask.insert("preview".into(), preview.0);
+        Value::Object(ask)
     };
-    sql!(call.hub.store, &waiting, now(), low, high)?.iter().map(listed).collect()
+    Ok(sql!(call.hub.store, &waiting, now(), low, high)?.all()?.into_iter().map(listed).collect())
 }
 
-pub async fn approve(mut call: Call) -> Result<Value> {
-    let choice = call.args.take::<Option<Choice>>("choice")?.unwrap_or(Choice::Once);
-    answer(call, choice).await
+pub async fn approve(call: Call) -> Result<Value> {
+    let Approval { id, choice, confirmation } = call.args.read()?;
+    answer(&call, &id, choice.unwrap_or(Choice::Once), confirmation).await
 }
 
 pub async fn deny(call: Call) -> Result<Value> {
-    answer(call, Choice::Deny).await
+    let Ask { id } = call.args.read()?;
+    answer(&call, &id, Choice::Deny, None).await
 }
 
-async fn answer(call: Call, choice: Choice) -> Result<Value> {
-    let id = call.args.text("id");
+async fn answer(call: &Call, id: &str, choice: Choice, typed: Option<String>) -> Result<Value> {
     let approver = &call.who.principal.name;
     let db = call.hub.store.begin().await?;
     // Of all who answer, on whichever hub, this finds the ask waiting for one.
@@ -202,26 +226,25 @@ async fn answer(call: Call, choice: Choice) -> Result<Value> {
         call.uid(),
         &*call.via,
     )?;
-    let Some(ask) = answered.first() else {
-        let ask = sql!(db, "SELECT * FROM asks WHERE id = $1", id)?
-            .pop()
-            .ok_or_else(|| call.missing())?;
-        return Err(Code::Conflict.because(format!("{id} is no longer open: {}", fate(&ask))));
+    let Some(Json::<Preview>(preview)) = answered.value()? else {
+        let found = sql!(db, "SELECT * FROM asks WHERE id = $1", id)?;
+        let outcome: Outcome = found.first()?.ok_or_else(|| call.missing())?;
+        return Err(Code::Conflict.because(format!("{id} is no longer open: {}", outcome.text())));
     };
-    let shown: Shown = ask.parsed("preview")?;
-    if choice != Choice::Deny && !shown.choices.contains(&choice) {
-        return Err(Code::Conflict.because(format!("{id} cannot be approved {}", choice.label())));
-    }
-    match shown.confirmation.filter(|_| choice != Choice::Deny) {
-        Some(word) if word != call.args.text("confirmation") => {
-            Err(Code::Invalid.because(format!("type {word} to approve this")))
+    if choice != Choice::Deny {
+        if !preview.choices.contains(&choice) {
+            return Err(
+                Code::Conflict.because(format!("{id} cannot be approved {}", choice.label()))
+            );
         }
-        _ => call
-            .hub
-            .commit_asks(db)
-            .await
-            .and_then(|()| done(format!("{id}: {}", verdict(choice, approver)))),
+        if let Some(word) = preview.confirmation
+            && word != typed.unwrap_or_default()
+        {
+            return Err(Code::Invalid.because(format!("type {word} to approve this")));
+        }
     }
+    call.hub.commit_asks(db).await?;
+    done(format!("{id}: {}", verdict(choice, approver)))
 }
 
 fn verdict(choice: Choice, approver: &str) -> String {
@@ -231,8 +254,11 @@ fn verdict(choice: Choice, approver: &str) -> String {
     }
 }
 
-/// What became of an ask that no longer waits.
-pub fn fate(ask: &Row) -> String {
-    let answered = ask.parsed("choice").map(|choice| verdict(choice, ask.text("approver")));
-    answered.unwrap_or_else(|_| "answered on its machine, or expired".into())
+impl Outcome {
+    pub fn text(&self) -> String {
+        match (&self.choice, &self.approver) {
+            (Some(choice), Some(approver)) => verdict(choice.0, approver),
+            _ => "answered on its machine, or expired".into(),
+        }
+    }
 }

@@ -1,15 +1,17 @@
 //! Chat, whatever the adapter: linking an account, the prompts to show, and pressed buttons.
 
-use pinfold_ledger::{Bytes, Choice};
+use pinfold_ledger::Choice;
+use pinfold_plumbing::token::{self, digest};
 use pinfold_policy::text::visible;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::asks::{Shown, WAITING, fate};
-use super::{Args, Call, Caller, done};
+use super::arguments::{Actor, Adapter, ChatMessage, LinkCode, Press, SentPrompt};
+use super::asks::{self, Outcome, Preview, WAITING};
+use super::{Args, Call, Caller, done, table};
 use crate::identity::{Identity, code_digest, new_code, throttle};
-use crate::server::Hub;
-use crate::store::{Row, now, sql};
+use crate::state::Hub;
+use crate::store::{Json, Row, now, sql};
 use crate::{Code, Failure, Result};
 
 const CODE_LIFE: i64 = 10 * 60_000;
@@ -34,22 +36,59 @@ pub struct Button {
     pub data: String,
 }
 
-async fn linked(call: &Call) -> Result<Option<u32>> {
-    let link = "SELECT owner FROM links WHERE adapter = $1 AND actor = $2";
-    let found = sql!(call.hub.store, link, call.args.text("adapter"), call.args.text("actor"))?;
-    Ok(found.first().map(|link| link.uid("owner")))
+/// What to tell someone who has pressed a button.
+#[derive(Serialize, Deserialize)]
+pub struct PressReply {
+    pub message: String,
+    /// To take the place of the prompt's own.
+    pub buttons: Option<Vec<Button>>,
+}
+
+/// A row of `codes`: the chat account that was sent one.
+#[derive(Deserialize)]
+struct Account {
+    adapter: String,
+    actor: String,
+    label: String,
+}
+
+/// An ask that has no prompt in one chat yet.
+#[derive(Deserialize)]
+struct Unshown {
+    id: String,
+    actor: String,
+}
+
+/// A prompt that is to be sent or replaced.
+#[derive(Deserialize)]
+struct Due {
+    prompt: String,
+    actor: String,
+    message: Option<String>,
+    is_waiting: bool,
+}
+
+/// The ask of a prompt.
+#[derive(Deserialize)]
+struct Prompted {
+    ask: String,
+    preview: Json<Preview>,
+}
+
+async fn linked(hub: &Hub, adapter: &str, actor: &str) -> Result<Option<u32>> {
+    sql!(hub.store, "SELECT owner FROM links WHERE adapter = $1 AND actor = $2", adapter, actor)?
+        .value()
 }
 
 /// The reply to a message, if it gets one. Nothing that is written in a chat is ever acted on.
 pub async fn inbound(call: Call) -> Result<Value> {
     let store = &call.hub.store;
-    let adapter = call.args.text("adapter");
-    let actor = call.args.text("actor");
-    let limits = [(format!("chat {}", crate::identity::digest(&format!("{adapter} {actor}"))), 5)];
-    if !call.args.flag("direct") || throttle::spend(store, &limits).await.is_err() {
+    let ChatMessage { adapter, actor, label, direct } = call.args.read()?;
+    let limits = [(format!("chat {}", digest(&format!("{adapter} {actor}"))), 5)];
+    if direct != Some(true) || throttle::spend(store, &limits).await.is_err() {
         return Ok(Value::Null);
     }
-    if let Some(uid) = linked(&call).await? {
+    if let Some(uid) = linked(call.hub, &adapter, &actor).await? {
         let name = &Identity::by_uid(store, uid).await?.principal.name;
         return Ok(format!(
             "This chat is linked to {name}. Requests that need approval appear here."
@@ -58,14 +97,14 @@ pub async fn inbound(call: Call) -> Result<Value> {
     }
     let code = new_code(2)?;
     let db = store.begin().await?;
-    sql!(db, "DELETE FROM codes WHERE adapter = $1 AND actor = $2", adapter, actor)?;
+    sql!(db, "DELETE FROM codes WHERE adapter = $1 AND actor = $2", &adapter, &actor)?;
     sql!(
         db,
         "INSERT INTO codes VALUES ($1, $2, $3, $4, $5)",
         code_digest(&code),
         adapter,
         actor,
-        call.args.text("label"),
+        label.unwrap_or_default(),
         now() + CODE_LIFE
     )?;
     db.commit().await?;
@@ -73,6 +112,7 @@ pub async fn inbound(call: Call) -> Result<Value> {
 }
 
 pub async fn link(call: Call) -> Result<Value> {
+    let LinkCode { code } = call.args.read()?;
     let limits = [(format!("link {}", call.uid()), 5)];
     throttle::spend(&call.hub.store, &limits).await?;
     let db = call.hub.store.begin().await?;
@@ -82,11 +122,8 @@ pub async fn link(call: Call) -> Result<Value> {
         Code::NotFound
             .because("this code is unknown, used or expired; write to the bot for a new one")
     };
-    let code =
-        sql!(db, spend, code_digest(call.args.text("code")), now())?.pop().ok_or_else(stale)?;
-    let adapter = code.text("adapter");
-    let actor = code.text("actor");
-    let label = code.text("label");
+    let Account { adapter, actor, label } =
+        &sql!(db, spend, code_digest(&code), now())?.first()?.ok_or_else(stale)?;
     sql!(
         db,
         "INSERT INTO links VALUES ($1, $2, $3, $4, $5)",
@@ -117,8 +154,7 @@ pub async fn links(call: Call) -> Result<Value> {
 }
 
 pub async fn unlink(call: Call) -> Result<Value> {
-    let adapter = call.args.text("adapter");
-    let actor = call.args.text("actor");
+    let Actor { adapter, actor } = &call.args.read()?;
     let db = call.hub.store.begin().await?;
     let removed = sql!(
         db,
@@ -126,7 +162,7 @@ pub async fn unlink(call: Call) -> Result<Value> {
         adapter,
         actor
     )?;
-    removed.first().ok_or_else(|| call.missing())?;
+    call.require(&removed)?;
     sql!(db, "DELETE FROM prompts WHERE adapter = $1 AND actor = $2", adapter, actor)?;
     db.commit().await?;
     done("unlinked")
@@ -134,8 +170,8 @@ pub async fn unlink(call: Call) -> Result<Value> {
 
 /// Waits a while for prompts. Each is given until `adapter.sent` has been called for it.
 pub async fn outbox(call: Call) -> Result<Value> {
-    let due =
-        call.hub.asks.until_some(async || due(call.hub, call.args.text("adapter")).await).await?;
+    let Adapter { adapter } = call.args.read()?;
+    let due = call.hub.asks.until_some(async || due(call.hub, &adapter).await).await?;
     Ok(json!(due.iter().map(prompt).collect::<Result<Vec<_>>>()?))
 }
 
@@ -144,16 +180,9 @@ async fn due(hub: &Hub, adapter: &str) -> Result<Vec<Row>> {
         "SELECT id, actor FROM asks JOIN links ON links.owner = asks.owner WHERE {WAITING} AND adapter = $2 AND NOT EXISTS \
          (SELECT 1 FROM prompts WHERE ask = asks.id AND prompts.adapter = $2 AND prompts.actor = links.actor)"
     );
-    for ask in sql!(hub.store, &unshown, now(), adapter)? {
+    for Unshown { id, actor } in sql!(hub.store, &unshown, now(), adapter)?.all()? {
         let add = "INSERT INTO prompts VALUES ($1, $2, $3, $4, NULL, 0) ON CONFLICT DO NOTHING";
-        sql!(
-            hub.store,
-            add,
-            Bytes::<16>::random()?.to_string(),
-            ask.text("id"),
-            adapter,
-            ask.text("actor")
-        )?;
+        sql!(hub.store, add, token::new::<16>()?, id, adapter, actor)?;
     }
     // One for each chat at a time, so that a busy one does not hold up the others.
     let due = format!(
@@ -161,22 +190,23 @@ async fn due(hub: &Hub, adapter: &str) -> Result<Vec<Row>> {
          row_number() OVER (PARTITION BY actor ORDER BY created_at, ask) AS turn FROM prompts JOIN asks ON asks.id = ask \
          WHERE adapter = $2 AND is_done = 0 AND (message IS NULL) = ({WAITING})) AS due WHERE turn = 1 LIMIT 25"
     );
-    sql!(hub.store, &due, now(), adapter)
+    Ok(sql!(hub.store, &due, now(), adapter)?.0)
 }
 
-/// The text of a prompt and the choices that it offers. What cannot be shown whole cannot be approved in a chat.
-fn shown(ask: &Row) -> Result<(String, Shown)> {
-    let mut shown: Shown = ask.parsed("preview")?;
-    let mut text = shown.text(ask.text("ask"));
-    if text.encode_utf16().count() > LONGEST_TEXT {
+impl Prompted {
+    /// Its text and the choices that it offers. What cannot be shown whole cannot be approved in a chat.
+    fn shown(&self) -> (String, Vec<Choice>) {
+        let Self { ask, preview: Json(preview) } = self;
+        let mut text = preview.text(ask);
+        if text.encode_utf16().count() <= LONGEST_TEXT {
+            return (text, preview.choices.clone());
+        }
         text.truncate(text.floor_char_boundary(LONGEST_TEXT / 4));
         text += &format!(
-            "…\n\nThis is too long to approve here. Use the console, or: pinfold hub approve {}",
-            ask.text("ask")
+            "…\n\nThis is too long to approve here. Use the console, or: pinfold hub approve {ask}"
         );
-        shown.choices = vec![Choice::Deny];
+        (text, vec![Choice::Deny])
     }
-    Ok((text, shown))
 }
 
 fn button(prompt: &str, choice: Choice, confirmed: Option<&str>) -> Button {
@@ -194,30 +224,28 @@ fn button(prompt: &str, choice: Choice, confirmed: Option<&str>) -> Button {
 }
 
 fn prompt(row: &Row) -> Result<Prompt> {
-    let prompt = row.text("prompt");
-    let (mut text, mut shown) = shown(row)?;
-    if row.int("is_waiting") == 0 {
-        text += &format!("\n\nThis was {}.", fate(row));
-        shown.choices.clear();
+    let Due { prompt, actor, message, is_waiting } = row.read()?;
+    let (mut text, mut choices) = row.read::<Prompted>()?.shown();
+    if !is_waiting {
+        text += &format!("\n\nThis was {}.", row.read::<Outcome>()?.text());
+        choices.clear();
     }
-    let buttons =
-        shown.choices.iter().take(4).map(|choice| button(prompt, *choice, None)).collect();
-    let message = row.maybe_text("message").map(Into::into);
-    Ok(Prompt { prompt: prompt.into(), actor: row.text("actor").into(), message, text, buttons })
+    let buttons = choices.iter().take(4).map(|choice| button(&prompt, *choice, None)).collect();
+    Ok(Prompt { prompt, actor, message, text, buttons })
 }
 
 /// With a message's id, the prompt has been sent. Without, nothing more is to be done for it.
 pub async fn sent(call: Call) -> Result<Value> {
-    let message = call.args.maybe("message");
+    let SentPrompt { prompt, message } = call.args.read()?;
     let note = "UPDATE prompts SET message = $2, is_done = $3 WHERE id = $1";
-    sql!(call.hub.store, note, call.args.text("prompt"), message, message.is_none())
-        .map(|_| Value::Null)
+    sql!(call.hub.store, note, prompt, message.as_deref(), message.is_none())?;
+    Ok(Value::Null)
 }
 
 /// Answers as the linked person, through the same decision as any call of theirs. A dangerous request takes a second press.
 pub async fn answer(call: Call) -> Result<Value> {
-    let adapter = call.args.text("adapter");
-    let mut words = call.args.text("button").split(' ');
+    let Press { adapter, actor, button: pressed } = call.args.read()?;
+    let mut words = pressed.split(' ');
     let prompt = words.next().unwrap_or_default();
     let choice = words.next();
     let confirmed = words.next();
@@ -226,30 +254,31 @@ pub async fn answer(call: Call) -> Result<Value> {
         call.hub.store,
         "SELECT ask, preview FROM prompts JOIN asks ON asks.id = ask WHERE prompts.id = $1 AND adapter = $2 AND actor = $3",
         prompt,
-        adapter,
-        call.args.text("actor"),
+        &adapter,
+        &actor,
     )?;
     let not_yours = || -> Failure {
         Code::NotFound.because("This button is not for you, or its request is gone.")
     };
-    let (ask, uid) = found.first().zip(linked(&call).await?).ok_or_else(not_yours)?;
-    let (_, shown) = shown(ask)?;
-    if !shown.choices.contains(&choice) {
+    let prompted: Prompted = found.first()?.ok_or_else(not_yours)?;
+    let uid = linked(call.hub, &adapter, &actor).await?.ok_or_else(not_yours)?;
+    let (_, choices) = prompted.shown();
+    let confirmation = prompted.preview.0.confirmation;
+    if !choices.contains(&choice) {
         return Err(not_yours());
     }
-    if shown.confirmation.is_some() && choice != Choice::Deny && confirmed != Some(CONFIRMED) {
+    if confirmation.is_some() && choice != Choice::Deny && confirmed != Some(CONFIRMED) {
         // Deny takes the first place, so that a double tap cannot confirm.
-        let buttons = [button(prompt, Choice::Deny, None), button(prompt, choice, Some(CONFIRMED))];
-        return Ok(
-            json!({ "message": "This is dangerous. Press again to confirm.", "buttons": buttons }),
-        );
+        let buttons =
+            vec![button(prompt, Choice::Deny, None), button(prompt, choice, Some(CONFIRMED))];
+        let message = "This is dangerous. Press again to confirm.".into();
+        return Ok(json!(PressReply { message, buttons: Some(buttons) }));
     }
     let person = Caller {
         hub: call.hub,
         who: Identity::by_uid(&call.hub.store, uid).await?,
         via: adapter.into(),
     };
-    let args =
-        json!({ "id": ask.text("ask"), "choice": choice, "confirmation": shown.confirmation });
-    person.call("proc.approve", Args::of(args)).await
+    let args = json!({ "id": prompted.ask, "choice": choice, "confirmation": confirmation });
+    person.perform(table::find("proc.approve")?, Args::of(args), asks::approve).await
 }

@@ -1,13 +1,16 @@
 //! The hub's copies of ledgers: taking them in part by part, verifying and exporting them.
 
-use pinfold_ledger::{Break, Bytes, Entry, Event, Header, Kind, Place, PublicKey};
+use pinfold_ledger::{Break, Entry, Event, Header, Kind, Place, PublicKey};
+use pinfold_plumbing::token;
 use pinfold_policy::text::counted;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Call;
-use crate::server::Hub;
-use crate::store::{Cell, Row, Store, now, sql};
+use super::arguments::{Ledger, LedgerPage, LedgerPart};
+use crate::state::Hub;
+use crate::store::tables::Chain;
+use crate::store::{Cell, Json, Store, now, sql};
 use crate::{Code, Failure, Result};
 
 pub const PART_EVENTS: usize = 256;
@@ -33,6 +36,13 @@ pub struct Source<'a> {
     pub owner: u32,
 }
 
+/// A row of `events`.
+#[derive(Deserialize)]
+struct Stored {
+    seq: u64,
+    entry: String,
+}
+
 fn broken(fault: Break) -> Failure {
     Code::Invalid.because(format!("the chain is broken: {fault}"))
 }
@@ -45,10 +55,7 @@ impl<'a> Source<'a> {
     pub async fn tip(self, store: &Store) -> Result<Option<Place>> {
         let current =
             "SELECT tip FROM chains WHERE machine = $1 AND owner = $2 AND ended_at IS NULL";
-        sql!(store, current, self.machine, self.owner)?
-            .first()
-            .map(|chain| chain.parsed("tip"))
-            .transpose()
+        Ok(sql!(store, current, self.machine, self.owner)?.value()?.map(|Json(tip)| tip))
     }
 
     /// Stores a part that continues the copy, and returns the new tip once that is committed. Nothing is ever replaced.
@@ -89,12 +96,11 @@ impl<'a> Source<'a> {
             let end = "UPDATE chains SET ended_at = $3 WHERE machine = $1 AND owner = $2 AND ended_at IS NULL AND tip = $4 RETURNING id";
             if let Some(old) =
                 sql!(db, end, self.machine, self.owner, now(), part.tip.map(json).transpose()?)?
-                    .first()
+                    .value::<String>()?
             {
                 let summary = format!(
-                    "the ledger of {} no longer continues the copy {}, which is kept",
+                    "the ledger of {} no longer continues the copy {old}, which is kept",
                     self.machine,
-                    old.text("id")
                 );
                 hub.record(Event::new(Kind::Admin, "ledger.diverged", summary).verdict("failed"))
                     .await?;
@@ -102,7 +108,7 @@ impl<'a> Source<'a> {
             sql!(
                 db,
                 "INSERT INTO chains VALUES ($1, $2, $3, $4, $5, $5, 0, NULL, $6, $6, NULL) ON CONFLICT DO NOTHING",
-                Bytes::<8>::random()?.to_string(),
+                token::new::<8>()?,
                 self.machine,
                 self.owner,
                 header.head.key.to_string(),
@@ -114,7 +120,7 @@ impl<'a> Source<'a> {
         let moved = sql!(
             db,
             "UPDATE chains SET tip = $4, events = events + $5, header = COALESCE($6, header), updated_at = $7 \
-             WHERE machine = $1 AND owner = $2 AND ended_at IS NULL AND tip = $3 RETURNING id, key",
+             WHERE machine = $1 AND owner = $2 AND ended_at IS NULL AND tip = $3 RETURNING *",
             self.machine,
             self.owner,
             json(part.after)?,
@@ -123,14 +129,14 @@ impl<'a> Source<'a> {
             signed.as_deref(),
             now(),
         )?;
-        let chain = moved
-            .first()
+        let chain: Chain = moved
+            .first()?
             .ok_or_else(|| Code::Conflict.because("this part does not continue the copy"))?;
         if signed.is_some() {
-            header.vouches_for(tip, PublicKey::parse(chain.text("key"))?).map_err(broken)?;
+            header.vouches_for(tip, PublicKey::parse(&chain.key)?).map_err(broken)?;
         }
         for cell in rows.iter_mut().filter_map(|row| row.first_mut()) {
-            *cell = chain.text("id").into();
+            *cell = chain.id.as_str().into();
         }
         db.many("INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)", &rows)
             .await?;
@@ -144,15 +150,10 @@ pub async fn tip(call: Call) -> Result<Value> {
     Ok(json!(Source::of(&call).tip(&call.hub.store).await?))
 }
 
-pub async fn push(mut call: Call) -> Result<Value> {
-    let part = call.args.take("part")?;
+pub async fn push(call: Call) -> Result<Value> {
+    let LedgerPart { part } = call.args.read()?;
+    let part = serde_json::from_value(part)?;
     Ok(json!(Source::of(&call).keep(call.hub, part).await?))
-}
-
-/// A copy by its id, or the newest of a machine. An id comes first, so that no device's name can hide one.
-pub async fn find(store: &Store, name: &str) -> Result<Option<Row>> {
-    let newest = "SELECT * FROM chains WHERE id = $1 OR machine = $1 ORDER BY id = $1 DESC, created_at DESC LIMIT 1";
-    Ok(sql!(store, newest, name)?.pop())
 }
 
 pub async fn list(call: Call) -> Result<Value> {
@@ -168,31 +169,31 @@ pub async fn list(call: Call) -> Result<Value> {
 }
 
 /// A copy, and the newest signed head that it has reached.
-async fn signed(call: &Call) -> Result<(Row, Header)> {
-    let chain =
-        find(&call.hub.store, call.args.text("ledger")).await?.ok_or_else(|| call.missing())?;
+async fn signed(call: &Call, name: &str) -> Result<(Chain, Header)> {
+    let chain = Chain::find(&call.hub.store, name).await?.ok_or_else(|| call.missing())?;
     let early = || Code::Conflict.because("the first copy of this ledger is still arriving");
-    let header = Header::parse(chain.maybe_text("header").ok_or_else(early)?.as_bytes())?;
+    let header = Header::parse(chain.header.as_ref().ok_or_else(early)?.as_bytes())?;
     Ok((chain, header))
 }
 
 /// The next entries after `after`, within the bounds of a part.
-async fn entries(store: &Store, chain: &Row, after: u64) -> Result<Vec<Row>> {
+async fn entries(store: &Store, chain: &Chain, after: u64) -> Result<Vec<Stored>> {
     sql!(
         store,
         "SELECT seq, entry FROM (SELECT seq, entry, sum(length(entry)) OVER (ORDER BY seq) - length(entry) AS earlier \
          FROM (SELECT seq, entry FROM events WHERE chain = $1 AND seq > $2 ORDER BY seq LIMIT $3) AS part) AS sized \
          WHERE earlier < CAST($4 AS BIGINT) ORDER BY seq",
-        chain.text("id"),
+        &chain.id,
         after,
         PART_EVENTS,
         PART_BYTES,
-    )
+    )?.all()
 }
 
 pub async fn verify(call: Call) -> Result<Value> {
-    let (chain, header) = signed(&call).await?;
-    let start: Place = chain.parsed("start")?;
+    let Ledger { ledger } = call.args.read()?;
+    let (chain, header) = signed(&call, &ledger).await?;
+    let start = chain.start.0;
     let end = header.end().seq;
     let mut place = start;
     while place.seq < end {
@@ -200,14 +201,14 @@ pub async fn verify(call: Call) -> Result<Value> {
         if rows.is_empty() {
             return Err(broken(Break::Cut { seq: place.seq + 1, until: end }));
         }
-        for row in rows.iter().take_while(|row| row.int("seq").cast_unsigned() <= end) {
-            let entry =
-                row.parsed("entry").map_err(|_| broken(Break::Edited { seq: place.seq + 1 }))?;
+        for row in rows.iter().take_while(|row| row.seq <= end) {
+            let entry = serde_json::from_str(&row.entry)
+                .map_err(|_| broken(Break::Edited { seq: place.seq + 1 }))?;
             place = place.then(&entry).map_err(broken)?;
         }
         tokio::task::yield_now().await;
     }
-    header.vouches_for(place, PublicKey::parse(chain.text("key"))?).map_err(broken)?;
+    header.vouches_for(place, PublicKey::parse(&chain.key)?).map_err(broken)?;
     if start.seq > header.start().seq {
         return Err(broken(Break::Removed { seq: header.start().seq + 1, until: start.seq }));
     }
@@ -219,12 +220,12 @@ pub async fn verify(call: Call) -> Result<Value> {
 
 /// One page of an export. The first also has the header, and says where the export ends.
 pub async fn export(call: Call) -> Result<Value> {
-    let (chain, header) = signed(&call).await?;
-    let start: Place = chain.parsed("start")?;
-    let rows =
-        entries(&call.hub.store, &chain, call.args.number("after").unwrap_or(start.seq)).await?;
-    let lines: Vec<_> = rows.iter().map(|row| json!([row.int("seq"), row.text("entry")])).collect();
+    let LedgerPage { ledger, after } = call.args.read()?;
+    let (chain, header) = signed(&call, &ledger).await?;
+    let start = chain.start.0;
+    let rows = entries(&call.hub.store, &chain, after.unwrap_or(start.seq)).await?;
+    let lines: Vec<_> = rows.iter().map(|row| json!([row.seq, row.entry])).collect();
     let last = header.end().seq;
     let header = serde_json::to_string(&header.for_copy(start))?;
-    Ok(json!({ "id": chain.text("id"), "header": header, "last": last, "lines": lines }))
+    Ok(json!({ "id": chain.id, "header": header, "last": last, "lines": lines }))
 }

@@ -1,62 +1,34 @@
 //! The register of devices, and handing a call to one.
 
-use std::rc::Rc;
+use pinfold_policy::Role;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use pinfold_policy::{Capability, Role};
-use serde_json::{Value, json};
-
+use super::arguments::{Device, DeviceGroups};
 use super::objects::users_of_device;
-use super::table::Spec;
-use super::{Call, HUB, accounts, config, done, tokens};
-use crate::identity::{NewToken, capabilities};
-use crate::server::{Hub, Scope, live_since};
-use crate::store::{Row, Store, now, sql};
+use super::table::{Spec, check_name};
+use super::{Call, HUB, accounts, done, tokens};
+use crate::identity::NewToken;
+use crate::state::Scope;
+use crate::store::tables::live_since;
+use crate::store::{now, sql, words};
 use crate::{Code, Result};
 
 /// The names of the hubs' own ledgers start with this.
 pub const HUB_MARK: &str = "hub-";
 
-pub struct Device {
-    pub owner: u32,
-    pub groups: Vec<String>,
-    pub implements: Vec<Capability>,
-    /// The live hub that it is attached to, and its session there.
-    pub attached: Option<(String, i64)>,
-    /// The layers by which the hub tightens its policy.
-    pub policies: Vec<String>,
-}
-
-impl Device {
-    pub async fn load(store: &Store, name: &str) -> Result<Option<Rc<Self>>> {
-        let found = sql!(
-            store,
-            "SELECT devices.*, hubs.id AS live FROM devices \
-             LEFT JOIN hubs ON hubs.id = hub AND hubs.seen_at > $2 WHERE name = $1",
-            name,
-            live_since(),
-        )?;
-        let Some(row) = found.first() else { return Ok(None) };
-        Ok(Some(Rc::new(Self {
-            owner: row.uid("owner"),
-            groups: row.words("groups"),
-            implements: capabilities(row.words("implements"))?,
-            attached: row.maybe_text("live").map(|hub| (hub.into(), row.int("session"))),
-            policies: config::policies(store, row.uid("owner")).await?,
-        })))
-    }
-}
-
-/// A device that is attached here is known without asking the database.
-pub async fn find(hub: &Hub, name: &str) -> Result<Option<Rc<Device>>> {
-    match hub.attached(name) {
-        Some((_, device)) => Ok(Some(device)),
-        None => Box::pin(Device::load(&hub.store, name)).await,
-    }
+/// Who may use a device.
+#[derive(Deserialize)]
+struct Sharing {
+    owner: u32,
+    #[serde(deserialize_with = "words")]
+    groups: Vec<String>,
 }
 
 pub async fn route(spec: &Spec, mut call: Call) -> Result<Value> {
-    let name: String = call.args.take("target")?;
-    let device = find(call.hub, &name).await?.ok_or_else(|| call.missing())?;
+    let name = call.args.required("target")?.to_owned();
+    call.args.0.remove("target");
+    let device = call.hub.device(&name).await?.ok_or_else(|| call.missing())?;
     let offline = || Code::Offline.because(format!("{name} is offline, so the call did not run"));
     let (hub, _) = device.attached.as_ref().ok_or_else(offline)?;
     if !device.implements.iter().any(|offered| offered.covers(&spec.name)) {
@@ -64,20 +36,24 @@ pub async fn route(spec: &Spec, mut call: Call) -> Result<Value> {
     }
     let principal = &call.who.principal;
     let by = json!({ "user": principal.name, "role": principal.role, "token": call.who.token });
-    let mut order = json!({ "by": by, "policies": device.policies });
-    order.as_object_mut().map(|order| order.insert("arguments".into(), call.args.0.into()));
-    call.hub.send(hub, name, &spec.name, order).await
+    let routed = Map::from_iter([
+        ("by".into(), by),
+        ("policies".into(), json!(device.policies)),
+        ("arguments".into(), call.args.0.into()),
+    ]);
+    call.hub.send(hub, name, &spec.name, routed.into()).await
 }
 
 /// Adding a device again gives it a new token in place of its others, as when the machine is set up anew.
 pub async fn add(call: Call) -> Result<Value> {
-    let name = call.args.new_name("device")?;
+    let Device { device: name } = &call.args.read()?;
+    check_name(name)?;
     if name == HUB || name.starts_with(HUB_MARK) {
         return Err(
             Code::Invalid.because(format!("names like {name} are the hub's own; choose another"))
         );
     }
-    let kept = tokens::narrowed(&call)?;
+    let kept = tokens::narrowed(&call, Vec::new())?;
     let (low, high) = call.scope();
     let db = call.hub.store.begin().await?;
     let added = sql!(
@@ -90,20 +66,14 @@ pub async fn add(call: Call) -> Result<Value> {
         low,
         high,
     )?;
-    let owner = added
-        .first()
-        .ok_or_else(|| Code::Conflict.because(format!("{name} is taken")))?
-        .uid("owner");
+    let owner = added.value()?.ok_or_else(|| Code::Conflict.because(format!("{name} is taken")))?;
     sql!(db, "DELETE FROM tokens WHERE owner = $1 AND device = $2", owner, name)?;
-    let role = Role::Driver;
-    let device = Some(name);
-    let capabilities = kept.as_deref();
     let new = NewToken {
         owner,
-        role,
+        role: Role::Driver,
         label: "device",
-        capabilities,
-        device,
+        capabilities: kept.as_deref(),
+        device: Some(name),
         is_login: false,
         expires_at: None,
     };
@@ -114,7 +84,7 @@ pub async fn add(call: Call) -> Result<Value> {
 
 pub async fn list(call: Call) -> Result<Value> {
     let (low, high) = call.scope();
-    let mut devices = sql!(
+    let devices = sql!(
         call.hub.store,
         "SELECT devices.name, owner, users.name AS \"user\", devices.groups, implements, platform, version, \
          devices.seen_at, hubs.id IS NOT NULL AS is_online FROM devices JOIN users ON uid = owner \
@@ -124,27 +94,34 @@ pub async fn list(call: Call) -> Result<Value> {
         high,
         live_since(),
     )?;
-    devices.retain(|row: &Row| call.holds(&users_of_device(row.uid("owner"), row.words("groups"))));
-    devices.truncate(9000);
-    Ok(devices.into())
+    let mut usable = Vec::new();
+    for row in devices.0 {
+        let Sharing { owner, groups } = row.read()?;
+        if call.holds(&users_of_device(owner, groups)) {
+            usable.push(row);
+        }
+    }
+    usable.truncate(9000);
+    Ok(usable.into())
 }
 
 pub async fn share(call: Call) -> Result<Value> {
-    let name = call.args.text("device");
+    let DeviceGroups { device, groups } = call.args.read()?;
+    let name = &device;
     let db = call.hub.store.begin_alone().await?;
-    let groups = accounts::existing_groups(&db, call.args.words("groups")).await?;
+    let groups = accounts::existing_groups(&db, groups.0).await?;
     let shared =
         sql!(db, "UPDATE devices SET groups = $2 WHERE name = $1 RETURNING name", name, &groups)?;
-    shared.first().ok_or_else(|| call.missing())?;
+    call.require(&shared)?;
     call.hub.commit(db, Scope::Device(name.into())).await?;
     done(format!("{name} is shared with {}", if groups.is_empty() { "no group" } else { &groups }))
 }
 
 pub async fn remove(call: Call) -> Result<Value> {
-    let name = call.args.text("device");
+    let Device { device: name } = &call.args.read()?;
     let db = call.hub.store.begin().await?;
     let removed = sql!(db, "DELETE FROM devices WHERE name = $1 RETURNING owner", name)?;
-    let owner = removed.first().ok_or_else(|| call.missing())?.uid("owner");
+    let owner: u32 = removed.value()?.ok_or_else(|| call.missing())?;
     sql!(db, "DELETE FROM tokens WHERE owner = $1 AND device = $2", owner, name)?;
     sql!(db, "DELETE FROM asks WHERE device = $1", name)?;
     call.hub.commit(db, Scope::Device(name.into())).await?;

@@ -1,9 +1,11 @@
 //! Searching the copied events, and the runs that they tell of.
 
-use pinfold_ledger::{Kind, Timestamp, parse_time};
+use pinfold_ledger::{Entry, Kind, Timestamp, parse_time};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Args, Call};
+use super::Call;
+use super::arguments::{EventSearch, Runs};
 use crate::store::{Cell, Row};
 use crate::{Code, Result};
 
@@ -42,24 +44,43 @@ fn time(text: &str) -> Result<i64> {
     parse_time(text).map(Timestamp::as_millisecond).map_err(|why| Code::Invalid.because(why))
 }
 
-fn cursor(row: &Row) -> String {
-    format!("{}_{}_{}", row.int("time"), row.text("chain"), row.int("seq"))
+/// Where an event stands in a listing.
+#[derive(Deserialize)]
+struct Position {
+    time: i64,
+    chain: String,
+    seq: i64,
+}
+
+#[derive(Deserialize)]
+struct Found {
+    machine: String,
+    entry: String,
+}
+
+fn cursor(row: &Row) -> Result<String> {
+    let Position { time, chain, seq } = row.read()?;
+    Ok(format!("{time}_{chain}_{seq}"))
 }
 
 /// The caller's newest events that match, and the cursor from which to look for more, if there may be any.
-async fn matching(call: &Call, filter: &Args, limit: u64) -> Result<(Vec<Value>, Option<String>)> {
+async fn matching(
+    call: &Call,
+    filter: &EventSearch,
+    limit: u64,
+) -> Result<(Vec<Value>, Option<String>)> {
     let mut all = Conditions::default();
     let (low, high) = call.scope();
     // Written so that the partial indexes apply.
     all.and("owner > 0 AND owner = #", (low == high).then_some(low))
-        .and("run = #", filter.maybe("run"));
-    all.and("time >= #", filter.maybe("since").map(time).transpose()?);
-    all.and("chain IN (SELECT id FROM chains WHERE machine = #)", filter.maybe("machine"));
-    let kind = filter.maybe("kind").map(str::parse::<Kind>).transpose()?;
-    if let Some(kind) = kind.filter(|kind| *kind == Kind::Start || filter.maybe("run").is_some()) {
+        .and("run = #", filter.run.as_deref());
+    all.and("time >= #", filter.since.as_deref().map(time).transpose()?);
+    all.and("chain IN (SELECT id FROM chains WHERE machine = #)", filter.machine.as_deref());
+    let kind = filter.kind.as_deref().map(str::parse::<Kind>).transpose()?;
+    if let Some(kind) = kind.filter(|kind| *kind == Kind::Start || filter.run.is_some()) {
         all.sql += &format!(" AND kind = '{}'", kind.as_str());
     }
-    if let Some(before) = filter.maybe("before") {
+    if let Some(before) = filter.before.as_deref() {
         let mut parts = before.split('_');
         let time = parts.next();
         let chain = parts.next();
@@ -80,14 +101,14 @@ async fn matching(call: &Call, filter: &Args, limit: u64) -> Result<(Vec<Value>,
     let shared_values = all.values.len();
 
     let escaped = |text: &str| text.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-    all.and("kind = #", kind.map(Kind::as_str)).and("verdict = #", filter.maybe("verdict"));
+    all.and("kind = #", kind.map(Kind::as_str)).and("verdict = #", filter.verdict.as_deref());
     all.and(
         "action || '.' LIKE # ESCAPE '!'",
-        filter.maybe("action").map(|it| format!("{}.%", escaped(it))),
+        filter.action.as_deref().map(|it| format!("{}.%", escaped(it))),
     );
     all.and(
         "lower(summary) LIKE # ESCAPE '!'",
-        filter.maybe("text").map(|it| format!("%{}%", escaped(&it.to_ascii_lowercase()))),
+        filter.text.as_deref().map(|it| format!("%{}%", escaped(&it.to_ascii_lowercase()))),
     );
     let order = "ORDER BY time DESC, chain DESC, seq DESC";
     let store = &call.hub.store;
@@ -97,7 +118,7 @@ async fn matching(call: &Call, filter: &Args, limit: u64) -> Result<(Vec<Value>,
          (SELECT * FROM events WHERE TRUE {indexed} {order} LIMIT {window}) AS recent WHERE TRUE {} {order} LIMIT {limit}",
         all.sql
     );
-    let rows = store.rows(&statement, &all.values).await?;
+    let rows = store.rows(&statement, &all.values).await?.0;
     let next = if rows.len() as u64 == limit {
         rows.last().map(cursor)
     } else {
@@ -108,46 +129,51 @@ async fn matching(call: &Call, filter: &Args, limit: u64) -> Result<(Vec<Value>,
         store
             .rows(&edge, all.values.get(..shared_values).unwrap_or_default())
             .await?
+            .0
             .first()
             .map(cursor)
     };
-    Ok((rows.iter().map(listed).collect::<Result<_>>()?, next))
+    Ok((rows.iter().map(listed).collect::<Result<_>>()?, next.transpose()?))
 }
 
 fn listed(row: &Row) -> Result<Value> {
-    let mut entry: pinfold_ledger::Entry = row.parsed("entry")?;
-    if row.text("entry").len() > LISTED_BYTES {
+    let Found { machine, entry: text } = row.read()?;
+    let mut entry: Entry = serde_json::from_str(&text)?;
+    if text.len() > LISTED_BYTES {
         entry.detail = None;
         entry.summary.truncate(entry.summary.floor_char_boundary(LISTED_BYTES / 2));
     }
-    let mut event = Args::of(serde_json::to_value(entry)?).0;
-    event.extend([
-        ("machine".into(), row.text("machine").into()),
-        ("cursor".into(), cursor(row).into()),
-    ]);
-    Ok(event.into())
+    let mut event = serde_json::to_value(entry)?;
+    if let Value::Object(fields) = &mut event {
+        fields.insert("machine".into(), machine.into());
+        fields.insert("cursor".into(), cursor(row)?.into());
+    }
+    Ok(event)
 }
 
 pub async fn search(call: Call) -> Result<Value> {
-    let limit = call.args.number("limit").unwrap_or(EVENTS_PER_PAGE).clamp(1, MOST_EVENTS);
-    let (events, next) = matching(&call, &call.args, limit).await?;
+    let filter: EventSearch = call.args.read()?;
+    let limit = filter.limit.unwrap_or(EVENTS_PER_PAGE).clamp(1, MOST_EVENTS);
+    let (events, next) = matching(&call, &filter, limit).await?;
     Ok(json!({ "list": events, "next": next }))
 }
 
 pub async fn runs(call: Call) -> Result<Value> {
-    let filter = json!({ "kind": "start", "run": call.args.maybe("run"), "before": call.args.maybe("before") });
-    let (starts, next) = matching(&call, &Args::of(filter), RUNS_PER_PAGE).await?;
+    let Runs { run, before } = call.args.read()?;
+    let filter = EventSearch { kind: Some("start".into()), run, before, ..EventSearch::default() };
+    let (starts, next) = matching(&call, &filter, RUNS_PER_PAGE).await?;
     let mut runs = Vec::new();
     for start in starts {
-        let of = |name: &str| start.get(name).cloned();
-        let within = |name: &str, value: &str| {
-            Args::of(json!({ "run": of("run"), "machine": of("machine"), name: value }))
-        };
-        let end = matching(&call, &within("kind", "end"), 1).await?.0.pop();
-        let refused = matching(&call, &within("verdict", "deny"), MOST_REFUSALS).await?.0.len();
+        let of = |name: &str| start.get(name).and_then(Value::as_str).map(str::to_owned);
+        let in_run =
+            || EventSearch { run: of("run"), machine: of("machine"), ..EventSearch::default() };
+        let ends = EventSearch { kind: Some("end".into()), ..in_run() };
+        let end = matching(&call, &ends, 1).await?.0.pop();
+        let refusals = EventSearch { verdict: Some("deny".into()), ..in_run() };
+        let refused = matching(&call, &refusals, MOST_REFUSALS).await?.0.len();
         let verdict = end.as_ref().and_then(|end| end.get("verdict"));
         runs.push(json!({
-            "run": of("run"), "machine": of("machine"), "time": of("time"), "summary": of("summary"),
+            "run": of("run"), "machine": of("machine"), "time": start.get("time"), "summary": of("summary"),
             "verdict": verdict, "refused": refused, "start": start, "end": end,
         }));
         tokio::task::yield_now().await;

@@ -6,12 +6,17 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use pinfold_policy::Pattern;
+use serde::Deserialize;
+use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
+use super::arguments::{Directory, File, FileContent, FileEdit, FileLines, FileMode, FileSearch};
 use super::objects::readers_of_file;
+use super::paths::{VIEW_TOPS, home_of, is_in_view, resolve};
 use super::{Call, accounts, done, views};
-use crate::identity::{Identity, USERS_GROUP};
-use crate::store::{Connection, Row, now, sql};
+use crate::identity::USERS_GROUP;
+use crate::store::tables::uid_of;
+use crate::store::{Connection, Rows, now, sql};
 use crate::{Code, Result};
 
 const LARGEST_FILE: usize = 4 << 20;
@@ -20,32 +25,19 @@ const FILES_A_USER: i64 = 10_000;
 const NEW_MODE: i64 = 0o600;
 const MOST_LINES: usize = 1000;
 
-/// An absolute path with no `.` or `..`. A relative one starts in the caller's home.
-pub fn resolve(who: &Identity, path: &str) -> Result<String> {
-    let mut parts =
-        if path.starts_with('/') { Vec::new() } else { vec!["home", &who.principal.name] };
-    for part in path.strip_prefix("~/").unwrap_or(if path == "~" { "" } else { path }).split('/') {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            name => parts.push(name),
-        }
-    }
-    if path.len() > 1024 || path.contains(char::is_control) {
-        return Err(
-            Code::Invalid.because("a path has at most 1,024 bytes, and no control character")
-        );
-    }
-    Ok(format!("/{}", parts.join("/")))
+#[derive(Deserialize)]
+struct Listed {
+    path: String,
+    user_name: String,
+    team: String,
+    mode: i64,
+    size: i64,
 }
 
-/// The user in whose home a path lies.
-pub fn home_of(path: &str) -> Option<&str> {
-    Some(path.strip_prefix("/home/")?.split_once('/')?.0)
-}
-
-fn path(call: &Call) -> Result<String> {
-    resolve(&call.who, call.args.text("path"))
+#[derive(Deserialize)]
+struct Usage {
+    files: i64,
+    bytes: i64,
 }
 
 fn text(text: impl Into<String>) -> Result<Value> {
@@ -59,35 +51,37 @@ fn lines(lines: impl IntoIterator<Item = String>) -> Result<Value> {
 }
 
 async fn content(call: &Call, path: &str) -> Result<String> {
-    if views::holds(path) {
+    if is_in_view(path) {
         return views::under(call, path).await?.remove(path).ok_or_else(|| call.missing());
     }
     let file = sql!(call.hub.store, "SELECT content FROM files WHERE path = $1", path)?;
-    Ok(String::from_utf8_lossy(file.first().ok_or_else(|| call.missing())?.blob("content")).into())
+    let content: ByteBuf = file.value()?.ok_or_else(|| call.missing())?;
+    Ok(String::from_utf8_lossy(&content).into())
 }
 
 pub async fn read(call: Call) -> Result<Value> {
-    let whole = content(&call, &path(&call)?).await?;
-    let number = |name| call.args.number(name).and_then(|number| usize::try_from(number).ok());
-    let wanted = whole.split_inclusive('\n').skip(number("offset").unwrap_or(1).saturating_sub(1));
-    text(wanted.take(number("limit").unwrap_or(usize::MAX)).collect::<String>())
+    let FileLines { path, offset, limit } = call.args.read()?;
+    let whole = content(&call, &resolve(&call.who, &path)?).await?;
+    let wanted = whole.split_inclusive('\n').skip(offset.unwrap_or(1).saturating_sub(1));
+    text(wanted.take(limit.unwrap_or(usize::MAX)).collect::<String>())
 }
 
 pub async fn write(call: Call) -> Result<Value> {
-    let path = path(&call)?;
-    let content = call.args.text("content");
-    if views::holds(&path) {
+    let FileContent { path, content } = call.args.read()?;
+    let path = resolve(&call.who, &path)?;
+    if is_in_view(&path) {
         return Err(Code::Forbidden.because(format!("{path} is a read-only view")));
     }
     let owner = match home_of(&path) {
-        Some(name) => accounts::uid_of(&call.hub.store, name).await?,
+        Some(name) => uid_of(&call.hub.store, name).await?,
         None => None,
     };
     let db = call.hub.store.begin().await?;
     let mut clashes =
-        sql!(db, "SELECT 1 FROM files WHERE path > $1 || '/' AND path < $1 || '0' LIMIT 1", &path)?;
+        sql!(db, "SELECT 1 FROM files WHERE path > $1 || '/' AND path < $1 || '0' LIMIT 1", &path)?
+            .0;
     for above in Path::new(&path).ancestors().skip(1) {
-        clashes.extend(sql!(db, "SELECT 1 FROM files WHERE path = $1", above.to_str())?);
+        clashes.extend(sql!(db, "SELECT 1 FROM files WHERE path = $1", above.to_str())?.0);
     }
     if !clashes.is_empty()
         || ["/", "/home"].contains(&&*path)
@@ -104,7 +98,7 @@ pub async fn write(call: Call) -> Result<Value> {
         USERS_GROUP,
         content.len(),
         now(),
-        bounded(content)?,
+        bounded(&content)?,
         NEW_MODE,
     )?;
     commit_within_quota(db, &stored).await?;
@@ -119,13 +113,13 @@ fn bounded(content: &str) -> Result<Vec<u8>> {
     Ok(content.into())
 }
 
-async fn commit_within_quota(db: Connection<'_>, stored: &[Row]) -> Result<()> {
+async fn commit_within_quota(db: Connection<'_>, stored: &Rows) -> Result<()> {
     let changed = || Code::Conflict.because("the file changed meanwhile; read it again");
     let usage =
         "SELECT count(*) AS files, CAST(sum(size) AS BIGINT) AS bytes FROM files WHERE owner = $1";
-    let used = sql!(db, usage, stored.first().ok_or_else(changed)?.uid("owner"))?;
-    if used.iter().any(|used| used.int("files") > FILES_A_USER || used.int("bytes") > BYTES_A_USER)
-    {
+    let owner: u32 = stored.value()?.ok_or_else(changed)?;
+    let used: Option<Usage> = sql!(db, usage, owner)?.first()?;
+    if used.is_some_and(|used| used.files > FILES_A_USER || used.bytes > BYTES_A_USER) {
         return Err(
             Code::TooLarge.because("a user keeps at most 10,000 files and 256 MB on the hub")
         );
@@ -134,13 +128,13 @@ async fn commit_within_quota(db: Connection<'_>, stored: &[Row]) -> Result<()> {
 }
 
 pub async fn edit(call: Call) -> Result<Value> {
-    let path = path(&call)?;
-    let old = call.args.text("old_string");
+    let FileEdit { path, old_string: old, new_string: new } = &call.args.read()?;
+    let path = resolve(&call.who, path)?;
     let before = content(&call, &path).await?;
     if old.is_empty() || before.matches(old).take(2).count() != 1 {
         return Err(Code::Conflict.because(format!("{path} must hold old_string exactly once")));
     }
-    let after = before.replacen(old, call.args.text("new_string"), 1);
+    let after = before.replacen(old, new, 1);
     let db = call.hub.store.begin().await?;
     let stored = sql!(
         db,
@@ -156,55 +150,56 @@ pub async fn edit(call: Call) -> Result<Value> {
 }
 
 pub async fn delete(call: Call) -> Result<Value> {
-    let path = path(&call)?;
-    sql!(call.hub.store, "DELETE FROM files WHERE path = $1 RETURNING path", &path)?
-        .pop()
-        .ok_or_else(|| call.missing())?;
+    let File { path } = call.args.read()?;
+    let path = resolve(&call.who, &path)?;
+    call.require(&sql!(
+        call.hub.store,
+        "DELETE FROM files WHERE path = $1 RETURNING path",
+        &path
+    )?)?;
     text(format!("Deleted {path}.\n"))
 }
 
 pub async fn chmod(call: Call) -> Result<Value> {
-    let mode = i64::from_str_radix(call.args.text("mode"), 8)
-        .ok()
-        .filter(|mode| (0..=0o777).contains(mode));
+    let FileMode { mode, path, group } = call.args.read()?;
+    let mode = i64::from_str_radix(&mode, 8).ok().filter(|mode| (0..=0o777).contains(mode));
     let mode = mode.ok_or_else(|| Code::Invalid.because("write a mode such as 640"))?;
-    let path = path(&call)?;
+    let path = resolve(&call.who, &path)?;
     let db = call.hub.store.begin_alone().await?;
-    let group = call.args.maybe("group");
-    accounts::existing_groups(&db, group.into_iter().collect()).await?;
+    accounts::existing_groups(&db, group.iter().cloned().collect()).await?;
     let change =
         "UPDATE files SET mode = $2, team = COALESCE($3, team) WHERE path = $1 RETURNING team";
-    let file = sql!(db, change, &path, mode, group)?.pop().ok_or_else(|| call.missing())?;
+    let team: String =
+        sql!(db, change, &path, mode, group)?.value()?.ok_or_else(|| call.missing())?;
     db.commit().await?;
-    done(format!("{path} has the mode {mode:03o} and the group {}", file.text("team")))
+    done(format!("{path} has the mode {mode:03o} and the group {team}"))
 }
 
-/// The call's path with a slash after it, and the files at or under that path which the caller may read.
-async fn readable(call: &Call) -> Result<(String, Vec<Row>)> {
-    let top = path(call)?.trim_end_matches('/').to_owned();
-    let mut files = sql!(
+/// The path with a slash after it, and the files at or under that path which the caller may read.
+async fn readable(call: &Call, path: Option<String>) -> Result<(String, Vec<Listed>)> {
+    let top = resolve(&call.who, &path.unwrap_or_default())?.trim_end_matches('/').to_owned();
+    let rows = sql!(
         call.hub.store,
-        "SELECT path, owner, name, team, mode, size FROM files JOIN users ON uid = owner \
+        "SELECT path, owner, name AS user_name, team, mode, size FROM files JOIN users ON uid = owner \
          WHERE path = $1 OR (path > $1 || '/' AND path < $1 || '0') ORDER BY path",
         &top,
     )?;
-    files.retain(|file| call.holds(&readers_of_file(file)));
+    let mut files = Vec::new();
+    for row in rows.0 {
+        if call.holds(&readers_of_file(row.read()?)) {
+            files.push(row.read()?);
+        }
+    }
     Ok((top + "/", files))
 }
 
 pub async fn list(call: Call) -> Result<Value> {
-    let (top, files) = readable(&call).await?;
+    let Directory { path } = call.args.read()?;
+    let (top, files) = readable(&call, path).await?;
     let viewed = views::under(&call, &top).await?;
-    let describe = |file: &Row| {
-        format!(
-            "  {:03o} {}:{} {} bytes",
-            file.int("mode"),
-            file.text("name"),
-            file.text("team"),
-            file.int("size")
-        )
-    };
-    let stored = files.iter().map(|file| (file.text("path"), describe(file)));
+    let stored = files.iter().map(|Listed { path, user_name, team, mode, size }| {
+        (path.as_str(), format!("  {mode:03o} {user_name}:{team} {size} bytes"))
+    });
     let entries = stored.chain(viewed.keys().map(|path| (path.as_str(), String::new()))).map(
         |(path, facts)| {
             let rest = path.strip_prefix(&top).unwrap_or(path);
@@ -214,16 +209,17 @@ pub async fn list(call: Call) -> Result<Value> {
             }
         },
     );
-    let tops = views::TOPS.iter().filter(|_| top == "/").map(|name| format!("{name}/"));
+    let tops = VIEW_TOPS.iter().filter(|_| top == "/").map(|name| format!("{name}/"));
     lines(entries.chain(tops).collect::<BTreeSet<_>>())
 }
 
 pub async fn find(call: Call) -> Result<Value> {
-    let (top, files) = readable(&call).await?;
-    let pattern = Pattern::from(call.args.text("pattern").replace("**/", "*"));
+    let FileSearch { pattern, path } = call.args.read()?;
+    let (top, files) = readable(&call, path).await?;
+    let pattern = Pattern::from(pattern.replace("**/", "*"));
     let paths = files
         .iter()
-        .map(|file| file.text("path").to_owned())
+        .map(|file| file.path.clone())
         .chain(views::under(&call, &top).await?.into_keys());
     let fits = |path: &String| {
         [path.strip_prefix(&top), path.rsplit('/').next()]
@@ -235,11 +231,11 @@ pub async fn find(call: Call) -> Result<Value> {
 }
 
 pub async fn search(call: Call) -> Result<Value> {
-    let (top, files) = readable(&call).await?;
+    let FileSearch { pattern, path } = call.args.read()?;
+    let (top, files) = readable(&call, path).await?;
     let mut found = Vec::new();
     let mut look = |path: &str, text: &str| {
-        let holding =
-            (1..).zip(text.lines()).filter(|(_, line)| line.contains(call.args.text("pattern")));
+        let holding = (1..).zip(text.lines()).filter(|(_, line)| line.contains(&pattern));
         let room = (MOST_LINES + 1).saturating_sub(found.len());
         found.extend(
             holding
@@ -250,7 +246,7 @@ pub async fn search(call: Call) -> Result<Value> {
     for (path, text) in views::under(&call, &top).await?.iter() {
         look(path, text);
     }
-    for path in files.iter().map(|file| file.text("path")) {
+    for Listed { path, .. } in &files {
         look(path, &content(&call, path).await?);
         tokio::task::yield_now().await;
     }

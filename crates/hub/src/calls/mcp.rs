@@ -1,20 +1,32 @@
 //! Remote MCP servers, which the hub calls with a credential that its user never gets back.
 
+use pinfold_mcp::Client;
+use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::task::spawn_local;
+use tokio::time::timeout;
 
-use super::{Call, accounts, done, oauth};
-use crate::server::outbound::Outbound;
+use super::arguments::{McpCall, McpServer, Name, Whose};
+use super::table::check_name;
+use super::{Call, accounts, done, oauth, outbound};
 use crate::store::sealing::SERVERS;
 use crate::store::sql;
 use crate::wire::{Endpoint, parse};
 use crate::{Code, Result};
 
-const PROTOCOL: &str = "2025-06-18";
+/// A row of `servers`, unsealed.
+#[derive(Deserialize)]
+struct Server {
+    name: String,
+    url: String,
+    oauth: Option<String>,
+    token: Option<String>,
+}
 
 pub async fn add(call: Call) -> Result<Value> {
-    let name = call.args.new_name("name")?;
-    let url = call.args.text("url");
-    oauth::reach(&call, url).await?;
+    let McpServer { name, url, oauth, token } = &call.args.read()?;
+    check_name(name)?;
+    outbound::admit(&call.hub.store, url).await?;
     let seal = call
         .hub
         .sealer
@@ -27,21 +39,22 @@ pub async fn add(call: Call) -> Result<Value> {
         call.uid(),
         name,
         seal("url", Some(url))?,
-        call.args.maybe("oauth"),
-        seal("token", call.args.maybe("token"))?,
+        oauth.as_deref(),
+        seal("token", token.as_deref())?,
     )?;
     done(format!("added the MCP server {name}"))
 }
 
 pub async fn list(call: Call) -> Result<Value> {
+    let Whose { user } = call.args.read()?;
     let own = "SELECT * FROM servers WHERE owner = $1 ORDER BY name";
-    let servers = sql!(call.hub.store, own, accounts::subject(&call).await?)?;
-    let summaries = servers.into_iter().map(|server| {
-        let server = call.hub.sealer.open(&SERVERS, server)?;
+    let rows = sql!(call.hub.store, own, accounts::subject(&call, user.as_deref()).await?)?;
+    let summaries = rows.0.into_iter().map(|row| {
+        let Server { name, url, oauth, token } = call.hub.sealer.open(&SERVERS, row)?;
         // Some services put a key in the query.
-        let url = Endpoint::parse(server.text("url"))?.to_string();
-        let authenticated = server.maybe_text("oauth").or(server.maybe_text("token")).is_some();
-        Ok(json!({ "name": server.text("name"), "url": url, "oauth": server.maybe_text("oauth"), "authenticated": authenticated }))
+        let url = Endpoint::parse(&url)?.to_string();
+        let authenticated = oauth.is_some() || token.is_some();
+        Ok(json!({ "name": name, "url": url, "oauth": oauth, "authenticated": authenticated }))
     });
     summaries.collect()
 }
@@ -51,102 +64,47 @@ pub async fn remove(call: Call) -> Result<Value> {
 }
 
 pub async fn tools(call: Call) -> Result<Value> {
-    let listed = Session::open(&call).await?.request("tools/list", json!({})).await?;
+    let Name { name } = call.args.read()?;
+    let listed = request(&call, &name, "tools/list", json!({})).await?;
     Ok(listed.get("tools").cloned().unwrap_or_default())
 }
 
-pub async fn call(mut call: Call) -> Result<Value> {
-    let arguments = call.args.take::<Option<Value>>("arguments")?.unwrap_or(json!({}));
-    let params = json!({ "name": call.args.text("tool"), "arguments": arguments });
-    Session::open(&call).await?.request("tools/call", params).await
+pub async fn call(call: Call) -> Result<Value> {
+    let McpCall { name, tool, arguments } = call.args.read()?;
+    let params = json!({ "name": tool, "arguments": arguments.unwrap_or(json!({})) });
+    request(&call, &name, "tools/call", params).await
 }
 
-/// Streamable HTTP, for as long as one request takes.
-struct Session {
-    server: Outbound,
-    token: Option<String>,
-    headers: Vec<(&'static str, String)>,
-}
-
-impl Session {
-    async fn open(call: &Call) -> Result<Self> {
-        let name = call.args.new_name("name")?;
-        let found = sql!(
-            call.hub.store,
-            "SELECT * FROM servers WHERE owner = $1 AND name = $2",
-            call.uid(),
-            name
-        )?;
-        let row = found
-            .into_iter()
-            .next()
-            .ok_or_else(|| Code::NotFound.because(format!("you have no MCP server `{name}`")))?;
-        let row = call.hub.sealer.open(&SERVERS, row)?;
-        let token = match row.maybe_text("oauth") {
-            Some(account) => Some(oauth::access_token(call, account).await?),
-            None => row.maybe_text("token").map(Into::into),
-        };
-        let mut headers = vec![
-            ("content-type", "application/json".into()),
-            ("accept", "application/json, text/event-stream".into()),
-        ];
-        headers.extend(token.iter().map(|token| ("authorization", format!("Bearer {token}"))));
-        let mut session =
-            Self { server: oauth::reach(call, row.text("url")).await?, token, headers };
-
-        let client = json!({ "name": "pinfold-hub", "version": env!("CARGO_PKG_VERSION") });
-        let greeting =
-            json!({ "protocolVersion": PROTOCOL, "capabilities": {}, "clientInfo": client });
-        let agreed = session.request("initialize", greeting).await?;
-        let version = agreed.get("protocolVersion").and_then(Value::as_str).unwrap_or(PROTOCOL);
-        session.headers.push(("mcp-protocol-version", version.into()));
-        session.post(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?;
-        Ok(session)
-    }
-
-    async fn post(&mut self, message: Value) -> Result<Option<Value>> {
-        let headers: Vec<_> =
-            self.headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
-        let is_whole =
-            |body: &[u8]| body.trim_ascii_end().len() < body.len() && answer_in(body).is_some();
-        let response = self.server.post(&headers, message.to_string(), is_whole).await?;
-        if !response.status().is_success() {
-            return Err(
-                Code::Unavailable.because(format!("the MCP server answered {}", response.status()))
-            );
+/// One request, in a session of its own. Whatever comes back has the token taken out.
+async fn request(call: &Call, name: &str, method: &str, params: Value) -> Result<Value> {
+    let own = "SELECT * FROM servers WHERE owner = $1 AND name = $2";
+    let row = sql!(call.hub.store, own, call.uid(), name)?.0.pop();
+    let row =
+        row.ok_or_else(|| Code::NotFound.because(format!("you have no MCP server `{name}`")))?;
+    let server: Server = call.hub.sealer.open(&SERVERS, row)?;
+    let token = match &server.oauth {
+        Some(account) => Some(oauth::access_token(call, account).await?),
+        None => server.token,
+    };
+    let remote = outbound::admit(&call.hub.store, &server.url).await?;
+    let (client, connection) = Client::over_http(remote.into_mcp_server(token.as_deref())?);
+    spawn_local(timeout(outbound::TIMEOUT, connection));
+    let answer = match client.initialize("pinfold-hub").await {
+        Ok(()) => client.request(method, &params).await,
+        Err(why) => Err(why),
+    };
+    match answer {
+        Ok(result) => without_token(parse(result.get().as_bytes())?, token),
+        Err(why) => {
+            let why = without_token(why.to_string().into(), token)?;
+            Err(Code::Unavailable.because(format!("the MCP server failed: {why}")))
         }
-        let session = response.headers().get("mcp-session-id").and_then(|id| id.to_str().ok());
-        if let Some(id) =
-            session.filter(|_| self.headers.iter().all(|(name, _)| *name != "mcp-session-id"))
-        {
-            self.headers.push(("mcp-session-id", id.into()));
-        }
-        Ok(answer_in(response.body()))
-    }
-
-    async fn request(&mut self, method: &str, params: Value) -> Result<Value> {
-        let answer = self
-            .post(json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params }))
-            .await?;
-        let mut answer =
-            answer.ok_or_else(|| Code::Unavailable.because("the MCP server gave no answer"))?;
-        if let Some(token) = &self.token {
-            let quoted = json!(token).to_string();
-            answer =
-                parse(answer.to_string().replace(quoted.trim_matches('"'), "[token]").as_bytes())?;
-        }
-        let refused = answer
-            .pointer("/error/message")
-            .map(|why| Code::Unavailable.because(format!("the MCP server refused: {why}")));
-        refused
-            .map_or_else(|| Ok(answer.get_mut("result").map(Value::take).unwrap_or_default()), Err)
     }
 }
 
-/// The answer in a body that is JSON, or a stream of events.
-fn answer_in(body: &[u8]) -> Option<Value> {
-    let events = body.split(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
-    let mut messages =
-        [body].into_iter().chain(events).filter_map(|json| parse::<Value>(json).ok());
-    messages.find(|message| message.get("id").is_some() && message.get("method").is_none())
+/// It is written out anew first, so that no choice of escapes hides the token.
+fn without_token(value: Value, token: Option<String>) -> Result<Value> {
+    let Some(token) = token else { return Ok(value) };
+    let quoted = json!(token).to_string();
+    parse(value.to_string().replace(quoted.trim_matches('"'), "[token]").as_bytes())
 }

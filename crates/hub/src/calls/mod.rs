@@ -2,20 +2,24 @@
 //!
 //! Handlers check no rights. One that lists asks [`Call::scope`] or [`Call::holds`] what to leave out.
 
-mod accounts;
+pub mod accounts;
+mod arguments;
 pub mod asks;
 pub mod chat;
-pub mod config;
+mod config;
 pub mod copies;
 pub mod devices;
+mod dispatch;
 mod events;
 mod files;
 mod mcp;
 mod oauth;
 mod objects;
+mod outbound;
+mod paths;
 pub mod repos;
 pub mod table;
-mod tokens;
+pub mod tokens;
 mod views;
 
 use std::rc::Rc;
@@ -25,15 +29,15 @@ use pinfold_policy::{
     Action, Allowed, Effect, Holders, Need, Refusal, Request, RuleId, Subject, Tier,
 };
 use pinfold_warden::Heading;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use accounts::set_up;
 pub use table::Args;
 use table::Spec;
-pub use tokens::check_known;
 
 use crate::identity::Identity;
-use crate::server::Hub;
+use crate::state::Hub;
+use crate::store::Rows;
 use crate::{Code, Result};
 
 /// The target that means the hub's own files.
@@ -59,39 +63,40 @@ pub struct Call {
 
 /// The device that a call is for, if it is not for the hub.
 fn target<'a>(spec: &Spec, args: &'a Args) -> Option<&'a str> {
-    args.maybe("target").filter(|target| spec.tool.is_some() && *target != HUB)
+    args.optional("target").filter(|target| spec.tool.is_some() && *target != HUB)
 }
 
 impl Caller {
-    pub async fn call(&self, name: &str, args: Args) -> Result<Value> {
-        let spec = table::find(name)?;
+    /// Authorises a call, has `handler` carry it out, and records a failure.
+    async fn perform(
+        &self,
+        spec: &'static Spec,
+        args: Args,
+        handler: impl AsyncFnOnce(Call) -> Result<Value>,
+    ) -> Result<Value> {
         let is_routed = target(spec, &args).is_some();
         let call = self.authorise(spec, args).await?;
         let object = call.allowed.request().target.clone();
-        // Boxed, so that a waiting call does not take the room of the largest handler.
-        let outcome = if is_routed {
-            devices::route(spec, call).await
-        } else {
-            Box::pin(handle(name, call)).await
-        };
+        let outcome = handler(call).await;
         if let Some(failure) = outcome.as_ref().err().filter(|_| is_routed || !spec.reads) {
             let verdict = if failure.code == Code::OutcomeUnknown { "unknown" } else { "failed" };
-            let event = Event::new(Kind::Outcome, name, self.summary(&object)).verdict(verdict);
+            let event =
+                Event::new(Kind::Outcome, &spec.name, self.summary(&object)).verdict(verdict);
             // The caller needs to hear of this failure, whatever becomes of its record.
             let _ = self.hub.record(event.detail(&json!({ "reason": failure.message }))).await;
         }
         outcome
     }
 
-    pub async fn authorise(&self, spec: &'static Spec, args: Args) -> Result<Call> {
+    pub async fn authorise(&self, spec: &'static Spec, mut args: Args) -> Result<Call> {
         let Self { hub, who, via } = self.clone();
-        hub.check_in_touch()?;
+        hub.check_connected()?;
         let (object, holders) = match target(spec, &args) {
             // A device's tools check their own arguments.
             Some(device) => objects::routed_to(hub, device).await?,
             None => {
-                spec.check(&args)?;
-                Box::pin(spec.object.find(self, &args)).await?
+                spec.check(&mut args)?;
+                Box::pin(spec.object.find(hub, &who, &args)).await?
             }
         };
         let is_for_root = spec.object.is_for_root(&args);
@@ -165,86 +170,19 @@ impl Call {
     pub fn missing(&self) -> crate::Failure {
         Code::NotFound.because(format!("{} does not exist", self.allowed.request().target))
     }
+
+    /// Fails as [`missing`](Self::missing) if a statement found no row.
+    fn require(&self, rows: &Rows) -> Result<()> {
+        if rows.is_empty() { Err(self.missing()) } else { Ok(()) }
+    }
+}
+
+/// The result of a call that only changes something.
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub message: String,
 }
 
 fn done(message: impl ToString) -> Result<Value> {
-    Ok(json!({ "message": message.to_string() }))
-}
-
-async fn handle(name: &str, call: Call) -> Result<Value> {
-    match name {
-        "sys.whoami" => Ok(call.who.describe()),
-        "sys.changes" => {
-            Ok(json!({ "seen": call.hub.changes.after(call.args.number("seen")).await }))
-        }
-        "sys.metrics" => Ok(call.hub.metrics().into()),
-        "account.create" => accounts::create(call).await,
-        "account.list" => accounts::list(call).await,
-        "account.groups" => accounts::set_groups(call).await,
-        "account.password" => accounts::set_password(call).await,
-        "account.remove" => accounts::remove(call).await,
-        "group.list" => accounts::list_groups(call).await,
-        "group.set" => accounts::set_group(call).await,
-        "group.remove" => accounts::remove_group(call).await,
-        "sys.token.create" => tokens::create(call).await,
-        "sys.token.list" => tokens::list(call).await,
-        "sys.token.revoke" => tokens::revoke(call).await,
-        "sys.device.add" => devices::add(call).await,
-        "sys.device.list" => devices::list(call).await,
-        "sys.device.share" => devices::share(call).await,
-        "sys.device.remove" => devices::remove(call).await,
-        "fs.read" => files::read(call).await,
-        "fs.write" => files::write(call).await,
-        "fs.edit" => files::edit(call).await,
-        "fs.delete" => files::delete(call).await,
-        "fs.list" => files::list(call).await,
-        "fs.find" => files::find(call).await,
-        "fs.search" => files::search(call).await,
-        "fs.chmod" => files::chmod(call).await,
-        "proc.pending" => asks::pending(call).await,
-        "proc.approve" => asks::approve(call).await,
-        "proc.deny" => asks::deny(call).await,
-        "proc.list" => events::runs(call).await,
-        "ledger.search" => events::search(call).await,
-        "ledger.list" => copies::list(call).await,
-        "ledger.verify" => copies::verify(call).await,
-        "ledger.export" => copies::export(call).await,
-        "device.ledger.tip" => copies::tip(call).await,
-        "device.ledger.push" => copies::push(call).await,
-        "device.asks.sync" => asks::sync(call).await,
-        "device.asks.answers" => asks::answers(call).await,
-        "sys.link.consume" => chat::link(call).await,
-        "sys.link.list" => chat::links(call).await,
-        "sys.link.remove" => chat::unlink(call).await,
-        "adapter.inbound" => chat::inbound(call).await,
-        "adapter.outbox" => chat::outbox(call).await,
-        "adapter.sent" => chat::sent(call).await,
-        "adapter.answer" => chat::answer(call).await,
-        "sys.config.list" => config::list(call).await,
-        "sys.config.get" => config::get(call).await,
-        "sys.config.set" => config::set(call).await,
-        "sys.config.remove" => config::remove(call).await,
-        "sys.oauth.start" => oauth::start(call).await,
-        "sys.oauth.finish" => oauth::finish(call).await,
-        "sys.oauth.list" => oauth::list(call).await,
-        "sys.oauth.forget" => oauth::forget(call).await,
-        "sys.mcp.add" => mcp::add(call).await,
-        "sys.mcp.list" => mcp::list(call).await,
-        "sys.mcp.remove" => mcp::remove(call).await,
-        "sys.mcp.tools" => mcp::tools(call).await,
-        "sys.mcp.call" => mcp::call(call).await,
-        "repo.create" => repos::create(call).await,
-        "repo.list" => repos::list(call).await,
-        "repo.visibility" => repos::set_visibility(call).await,
-        "repo.read" | "repo.push" => repos::refs(call).await,
-        "repo.remove" | "pkg.remove" => repos::remove(call).await,
-        "pkg.add" => repos::add_package(call).await,
-        "pkg.list" => repos::list_packages(call).await,
-        "pkg.show" => repos::show_package(call).await,
-        "pkg.review" | "pkg.disable" => repos::review_package(call).await,
-        _ => {
-            Err(Code::Invalid
-                .because(format!("{name} runs only on a device; give one as its target")))
-        }
-    }
+    Ok(json!(Done { message: message.to_string() }))
 }

@@ -3,10 +3,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, accounts, config, done};
-use crate::server::outbound::{self, Outbound};
+use super::arguments::{Name, NameAndWhose, OauthStart, Whose};
+use super::table::check_name;
+use super::{Call, accounts, done, outbound};
 use crate::store::sealing::OAUTH;
-use crate::store::{Row, now, sql};
+use crate::store::{now, sql};
 use crate::{Code, Result};
 
 /// A token that ends sooner is refreshed before it is used.
@@ -25,16 +26,22 @@ struct Reply {
     expires_in: Option<u32>,
 }
 
-pub async fn reach(call: &Call, url: &str) -> Result<Outbound> {
-    outbound::admit(url, config::allowed_hosts(&call.hub.store).await?).await
+/// A row of `oauth`, unsealed.
+#[derive(Deserialize)]
+struct Account {
+    name: String,
+    token_url: String,
+    client_id: String,
+    device_code: Option<String>,
+    access_token: Option<String>,
+    refresh_token: Option<String>,
+    expires_at: Option<i64>,
 }
 
 async fn post(call: &Call, url: &str, fields: &[(&str, &str)]) -> Result<Reply> {
     let given = fields.iter().filter(|(_, value)| !value.is_empty());
     let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-    let headers =
-        [("content-type", "application/x-www-form-urlencoded"), ("accept", "application/json")];
-    let response = reach(call, url).await?.post(&headers, form, |_| false).await?;
+    let response = outbound::admit(&call.hub.store, url).await?.post_form(form).await?;
     // A parser's error could quote a token.
     let odd = |_| {
         Code::Unavailable
@@ -53,12 +60,11 @@ async fn post(call: &Call, url: &str, fields: &[(&str, &str)]) -> Result<Reply> 
 }
 
 pub async fn start(call: Call) -> Result<Value> {
-    let name = call.args.new_name("name")?;
-    let [client, url, scope] = ["client_id", "token_url", "scope"].map(|name| call.args.text(name));
-    reach(&call, url).await?;
-    let reply =
-        post(&call, call.args.text("device_url"), &[("client_id", client), ("scope", scope)])
-            .await?;
+    let OauthStart { name, client_id, device_url, token_url, scope } = &call.args.read()?;
+    check_name(name)?;
+    let scope = scope.as_deref().unwrap_or_default();
+    outbound::admit(&call.hub.store, token_url).await?;
+    let reply = post(&call, device_url, &[("client_id", client_id), ("scope", scope)]).await?;
     let code = reply
         .device_code
         .ok_or_else(|| Code::Unavailable.because("the provider gave no device code"))?;
@@ -73,8 +79,8 @@ pub async fn start(call: Call) -> Result<Value> {
          client_id = $4, scope = $5, device_code = $6, access_token = NULL, refresh_token = NULL, expires_at = NULL",
         call.uid(),
         name,
-        url,
-        client,
+        token_url,
+        client_id,
         scope,
         seal("device_code", Some(&code))?,
     )?;
@@ -84,13 +90,14 @@ pub async fn start(call: Call) -> Result<Value> {
     ))
 }
 
-async fn account(call: &Call, name: &str) -> Result<Row> {
+async fn account(call: &Call, name: &str) -> Result<Account> {
     let found = sql!(
         call.hub.store,
         "SELECT * FROM oauth WHERE owner = $1 AND name = $2",
         call.uid(),
         name
     )?
+    .0
     .pop();
     let found = found.ok_or_else(|| {
         Code::NotFound.because(format!(
@@ -101,16 +108,17 @@ async fn account(call: &Call, name: &str) -> Result<Row> {
 }
 
 /// Trades a grant for tokens, stores them, and returns the access token.
-async fn redeem(call: &Call, account: &Row, grant_type: &str, field: &str) -> Result<String> {
-    let fields = [
-        ("grant_type", grant_type),
-        (field, account.text(field)),
-        ("client_id", account.text("client_id")),
-    ];
+async fn redeem(
+    call: &Call,
+    account: &Account,
+    grant_type: &str,
+    grant: (&str, &str),
+) -> Result<String> {
+    let fields = [("grant_type", grant_type), grant, ("client_id", &account.client_id)];
     // Before the grant is spent, since this can fail.
-    let row = vec![call.uid().into(), account.text("name").into()];
+    let row = vec![call.uid().into(), account.name.as_str().into()];
     let seal = call.hub.sealer.for_row(&call.hub.store, &OAUTH, row).await?;
-    let reply = post(call, account.text("token_url"), &fields).await?;
+    let reply = post(call, &account.token_url, &fields).await?;
     let token = reply
         .access_token
         .ok_or_else(|| Code::Unavailable.because("the provider gave no token"))?;
@@ -119,8 +127,8 @@ async fn redeem(call: &Call, account: &Row, grant_type: &str, field: &str) -> Re
         "UPDATE oauth SET device_code = NULL, access_token = $4, refresh_token = COALESCE($5, refresh_token), expires_at = $6 \
          WHERE owner = $1 AND name = $2 AND token_url = $3",
         call.uid(),
-        account.text("name"),
-        account.text("token_url"),
+        &account.name,
+        &account.token_url,
         seal("access_token", Some(&token))?,
         seal("refresh_token", reply.refresh_token.as_deref())?,
         reply.expires_in.map(|seconds| now() + i64::from(seconds) * 1000),
@@ -129,20 +137,21 @@ async fn redeem(call: &Call, account: &Row, grant_type: &str, field: &str) -> Re
 }
 
 pub async fn finish(call: Call) -> Result<Value> {
-    let account = account(&call, call.args.text("name")).await?;
-    if account.maybe_text("device_code").is_some() {
-        redeem(&call, &account, "urn:ietf:params:oauth:grant-type:device_code", "device_code")
-            .await?;
+    let Name { name } = call.args.read()?;
+    let account = account(&call, &name).await?;
+    if let Some(code) = &account.device_code {
+        let grant_type = "urn:ietf:params:oauth:grant-type:device_code";
+        redeem(&call, &account, grant_type, ("device_code", code)).await?;
     }
-    done(format!("signed in as {}", account.text("name")))
+    done(format!("signed in as {name}"))
 }
 
 pub async fn access_token(call: &Call, name: &str) -> Result<String> {
     let account = account(call, name).await?;
-    let is_fresh = account.maybe_int("expires_at").is_none_or(|end| end > now() + MARGIN);
-    match (account.maybe_text("access_token"), account.maybe_text("refresh_token")) {
+    let is_fresh = account.expires_at.is_none_or(|end| end > now() + MARGIN);
+    match (&account.access_token, &account.refresh_token) {
         (Some(token), _) if is_fresh => Ok(token.into()),
-        (_, Some(_)) => redeem(call, &account, "refresh_token", "refresh_token").await,
+        (_, Some(token)) => redeem(call, &account, "refresh_token", ("refresh_token", token)).await,
         _ => Err(Code::Conflict.because(format!(
             "{name} is not signed in; use `pinfold hub oauth start`, then `finish`"
         ))),
@@ -150,8 +159,9 @@ pub async fn access_token(call: &Call, name: &str) -> Result<String> {
 }
 
 pub async fn list(call: Call) -> Result<Value> {
+    let Whose { user } = call.args.read()?;
     let summaries = "SELECT name, token_url, scope, access_token IS NOT NULL AS is_signed_in, expires_at FROM oauth WHERE owner = $1 ORDER BY name";
-    Ok(sql!(call.hub.store, summaries, accounts::subject(&call).await?)?.into())
+    Ok(sql!(call.hub.store, summaries, accounts::subject(&call, user.as_deref()).await?)?.into())
 }
 
 pub async fn forget(call: Call) -> Result<Value> {
@@ -159,14 +169,16 @@ pub async fn forget(call: Call) -> Result<Value> {
 }
 
 pub async fn forget_in(table: &str, noun: &str, call: Call) -> Result<Value> {
-    let name = call.args.new_name("name")?;
-    let owner = accounts::subject(&call).await?;
+    let NameAndWhose { name, user } = &call.args.read()?;
+    let owner = accounts::subject(&call, user.as_deref()).await?;
     let gone = sql!(
         call.hub.store,
         &format!("DELETE FROM {table} WHERE owner = $1 AND name = $2 RETURNING name"),
         owner,
         name
     )?;
-    gone.first().ok_or_else(|| Code::NotFound.because(format!("there is no {noun} `{name}`")))?;
+    if gone.is_empty() {
+        return Err(Code::NotFound.because(format!("there is no {noun} `{name}`")));
+    }
     done(format!("forgot the {noun} {name}"))
 }

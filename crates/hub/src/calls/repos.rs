@@ -1,58 +1,53 @@
 //! The register of git repositories, and packages, which are repositories that others read only once reviewed.
 
-use pinfold_ledger::Bytes;
+use pinfold_ledger::Timestamp;
+use pinfold_plumbing::token;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::objects::readers_of_repo;
-use super::{Args, Call, done};
-use crate::identity::digest;
-use crate::server::git::Repository;
-use crate::store::{Row, Store, now, sql};
+use super::arguments::{Name, Review, Visibility};
+use super::objects::{readers_of_repo, repo_path};
+use super::table::check_name;
+use super::{Call, done};
+use crate::state::repository::Repository;
+use crate::store::tables::{PACKAGES, Repo};
+use crate::store::{now, sql};
 use crate::{Code, Result};
 
-/// Where packages are, in place of a user's name.
-pub const PACKAGES: &str = "packages";
 const MANIFEST: &str = "package.yaml";
 
-/// The repository that a call names, directly or as a package.
-pub fn path_in(args: &Args) -> String {
-    let named = args.maybe("repo").map(|path| path.strip_suffix(".git").unwrap_or(path).to_owned());
-    named.unwrap_or_else(|| format!("{PACKAGES}/{}", args.text("name")))
+#[derive(Deserialize)]
+struct Owner {
+    name: String,
 }
 
-pub async fn find(store: &Store, path: &str) -> Result<Option<Row>> {
-    Ok(sql!(store, "SELECT * FROM repos WHERE path = $1", path)?.pop())
+async fn named(call: &Call) -> Result<Repo> {
+    Repo::find(&call.hub.store, &repo_path(&call.args)?).await?.ok_or_else(|| call.missing())
 }
 
-async fn named(call: &Call) -> Result<Row> {
-    find(&call.hub.store, &path_in(&call.args)).await?.ok_or_else(|| call.missing())
-}
-
-pub fn may_read(call: &Call, repo: &Row) -> bool {
-    call.holds(&readers_of_repo(repo))
-}
-
-/// Of every ref, and so of all that a clone can get.
-fn contents(repo: &Row) -> String {
-    digest(&format!("{}\n{}", repo.text("head"), repo.text("refs")))
-}
-
-pub fn is_enabled(repo: &Row) -> bool {
-    repo.maybe_text("reviewed").is_some_and(|reviewed| reviewed == contents(repo))
+/// This hub's copy of the repository that a call names.
+pub async fn open(call: &Call) -> Result<Repository> {
+    let may_read = |repo: &Repo| call.holds(&readers_of_repo(repo));
+    Repository::open(call.hub, &repo_path(&call.args)?, may_read)
+        .await?
+        .ok_or_else(|| call.missing())
 }
 
 async fn insert(call: &Call, under: &str) -> Result<Value> {
-    let name = call.args.new_name("name")?;
-    let path = format!("{under}/{}", name.strip_suffix(".git").unwrap_or(name));
+    let Name { name } = call.args.read()?;
+    check_name(&name)?;
+    let path = format!("{under}/{}", name.strip_suffix(".git").unwrap_or(&name));
     let added = sql!(
         call.hub.store,
         "INSERT INTO repos VALUES ($1, $2, $3, 0, 'refs/heads/main', '', '', NULL, NULL, $4) ON CONFLICT DO NOTHING RETURNING id",
         &path,
-        Bytes::<16>::random()?.to_string(),
+        token::new::<16>()?,
         call.uid(),
         now(),
     )?;
-    added.first().ok_or_else(|| Code::Conflict.because(format!("{path} exists already")))?;
+    if added.is_empty() {
+        return Err(Code::Conflict.because(format!("{path} exists already")));
+    }
     done(format!("made {path}; its address is the hub's, followed by /git/{path}.git"))
 }
 
@@ -65,70 +60,62 @@ pub async fn add_package(call: Call) -> Result<Value> {
 }
 
 /// The repositories that the caller may read: the packages, or the others.
-async fn readable(call: &Call, packages: bool) -> Result<Vec<Value>> {
-    let all = sql!(
-        call.hub.store,
-        "SELECT repos.*, name FROM repos JOIN users ON uid = owner ORDER BY path"
-    )?;
-    let wanted = all
-        .into_iter()
-        .filter(|repo| package_name(repo).is_some() == packages && may_read(call, repo));
-    let listed = wanted.map(|repo| {
-        let updated = pinfold_ledger::Timestamp::from_second(repo.int("updated_at") / 1000).ok();
-        match package_name(&repo) {
-            Some(name) => json!({
-                "name": name, "user": repo.text("name"), "enabled": is_enabled(&repo), "updated_at": updated,
-                "reviewer": repo.maybe_text("reviewer").filter(|_| is_enabled(&repo)),
-            }),
-            None => json!({ "path": repo.text("path"), "public": repo.int("is_public") == 1, "updated_at": updated }),
+async fn readable(call: &Call, packages: bool) -> Result<Value> {
+    let all = "SELECT repos.*, name FROM repos JOIN users ON uid = owner ORDER BY path";
+    let mut listed = Vec::new();
+    for row in sql!(call.hub.store, all)?.0 {
+        let repo: Repo = row.read()?;
+        if repo.package_name().is_some() != packages || !call.holds(&readers_of_repo(&repo)) {
+            continue;
         }
-    });
-    Ok(listed.collect())
-}
-
-fn package_name(repo: &Row) -> Option<&str> {
-    repo.text("path").strip_prefix(PACKAGES)?.strip_prefix('/')
+        let updated = Timestamp::from_second(repo.updated_at / 1000).ok();
+        listed.push(match repo.package_name() {
+            Some(name) => json!({
+                "name": name, "user": row.read::<Owner>()?.name, "enabled": repo.is_enabled(), "updated_at": updated,
+                "reviewer": repo.reviewer.as_ref().filter(|_| repo.is_enabled()),
+            }),
+            None => json!({ "path": repo.path, "public": repo.is_public, "updated_at": updated }),
+        });
+    }
+    Ok(listed.into())
 }
 
 pub async fn list(call: Call) -> Result<Value> {
-    Ok(readable(&call, false).await?.into())
+    readable(&call, false).await
 }
 
 pub async fn list_packages(call: Call) -> Result<Value> {
-    Ok(readable(&call, true).await?.into())
+    readable(&call, true).await
 }
 
 pub async fn refs(call: Call) -> Result<Value> {
-    Ok(named(&call).await?.text("refs").into())
+    Ok(named(&call).await?.refs.into())
 }
 
 pub async fn set_visibility(call: Call) -> Result<Value> {
+    let Visibility { repo: path, visibility } = call.args.read()?;
     let repo = named(&call).await?;
-    let visibility = call.args.text("visibility");
-    if package_name(&repo).is_some() || !["public", "private"].contains(&visibility) {
+    if repo.package_name().is_some() || !["public", "private"].contains(&visibility.as_str()) {
         return Err(Code::Invalid
             .because("a repository is public or private, and a package is shared by its review"));
     }
-    sql!(
-        call.hub.store,
-        "UPDATE repos SET is_public = $2 WHERE id = $1",
-        repo.text("id"),
-        visibility == "public"
-    )?;
-    done(format!("{} is {visibility}", repo.text("path")))
+    let change = "UPDATE repos SET is_public = $2 WHERE id = $1";
+    sql!(call.hub.store, change, repo.id, visibility == "public")?;
+    done(format!("{path} is {visibility}"))
 }
 
 pub async fn remove(call: Call) -> Result<Value> {
     let repo = named(&call).await?;
     let db = call.hub.store.begin().await?;
-    sql!(db, "DELETE FROM repos WHERE id = $1", repo.text("id"))?;
-    sql!(db, "DELETE FROM packs WHERE repo = $1", repo.text("id"))?;
+    sql!(db, "DELETE FROM repos WHERE id = $1", &repo.id)?;
+    sql!(db, "DELETE FROM packs WHERE repo = $1", &repo.id)?;
     db.commit().await?;
-    done(format!("deleted {}", repo.text("path")))
+    done(format!("deleted {}", repo.path))
 }
 
 pub async fn show_package(call: Call) -> Result<Value> {
-    let repository = Repository::open(&call, &path_in(&call.args)).await?;
+    let Name { name } = call.args.read()?;
+    let repository = open(&call).await?;
     let absent = || {
         Code::Conflict.because(format!("nothing with a {MANIFEST} has been pushed to this package"))
     };
@@ -137,30 +124,34 @@ pub async fn show_package(call: Call) -> Result<Value> {
         .await
         .map_err(|_| absent())?;
     let files = repository.output(&["ls-tree", "-r", "--long", "HEAD"]).await?;
-    let repo = &repository.row;
-    let name = call.args.text("name");
+    let refs = &repository.repo.refs;
+    let digest = repository.repo.digest();
     let text = format!(
-        "{manifest}\nFiles:\n{files}\nRefs:\n{}\nTo enable it: pinfold hub package review {name} {}\n",
-        repo.text("refs"),
-        contents(repo)
+        "{manifest}\nFiles:\n{files}\nRefs:\n{refs}\nTo enable it: pinfold hub package review {name} {digest}\n"
     );
-    Ok(json!({ "digest": contents(repo), "content": [{ "type": "text", "text": text }] }))
+    Ok(json!({ "digest": digest, "content": [{ "type": "text", "text": text }] }))
 }
 
-/// With the digest of what was shown, enables a package. Without one, disables it.
 pub async fn review_package(call: Call) -> Result<Value> {
+    let Review { name, digest } = call.args.read()?;
     let repo = named(&call).await?;
-    let reviewed = call.args.maybe("digest");
-    if reviewed.is_some_and(|reviewed| reviewed != contents(&repo)) {
+    if digest != repo.digest() {
         return Err(Code::Conflict.because(
             "the package is not as it was shown; look again with `pinfold hub package show`",
         ));
     }
+    set_reviewed(&call, &repo, Some(digest)).await?;
+    done(format!("{name} is enabled"))
+}
+
+pub async fn disable_package(call: Call) -> Result<Value> {
+    let Name { name } = call.args.read()?;
+    set_reviewed(&call, &named(&call).await?, None).await?;
+    done(format!("{name} is disabled"))
+}
+
+async fn set_reviewed(call: &Call, repo: &Repo, digest: Option<String>) -> Result<()> {
     let review = "UPDATE repos SET reviewed = $2, reviewer = $3 WHERE id = $1";
-    sql!(call.hub.store, review, repo.text("id"), reviewed, &call.who.principal.name)?;
-    done(format!(
-        "{} is {}",
-        call.args.text("name"),
-        if reviewed.is_some() { "enabled" } else { "disabled" }
-    ))
+    sql!(call.hub.store, review, &repo.id, digest, &call.who.principal.name)?;
+    Ok(())
 }

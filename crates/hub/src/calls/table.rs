@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 
 use pinfold_policy::text::{UnknownWord, visible};
-use pinfold_policy::{Role, parse_yaml};
+use pinfold_policy::{Capability, Role, parse_yaml};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::objects::Object;
 use crate::{Code, Result};
 
 const LONGEST_WORD: usize = 4096;
@@ -71,6 +71,42 @@ pub enum Form {
     Json,
 }
 
+/// What a call acts on.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Object {
+    /// Nothing but the caller's own, or a list from which the rest is left out.
+    None,
+    /// The hub's own settings, which are root's.
+    Hub,
+    Account,
+    NewToken,
+    Token,
+    NewDevice,
+    Device,
+    Ask,
+    Chain,
+    Link,
+    SettingToRead,
+    SettingToWrite,
+    FileToRead,
+    FileToWrite,
+    FileToEdit,
+    File,
+    RepoToRead,
+    Repo,
+    Package,
+}
+
+/// A capability that covers no call is misspelt.
+pub fn check_known(granted: &[Capability]) -> Result<()> {
+    let names: Vec<_> = CALLS.iter().map(|spec| spec.name.as_str()).collect();
+    match granted.iter().find(|one| !names.iter().any(|name| one.covers(name))) {
+        Some(unknown) => Err(UnknownWord::new("capability", unknown.as_str(), &names).into()),
+        None => Ok(()),
+    }
+}
+
 pub fn find(name: &str) -> Result<&'static Spec> {
     CALLS.iter().find(|spec| spec.name == name).ok_or_else(|| {
         let names: Vec<_> = CALLS.iter().map(|spec| spec.name.as_str()).collect();
@@ -78,7 +114,7 @@ pub fn find(name: &str) -> Result<&'static Spec> {
     })
 }
 
-/// An argument that is null, or an empty word, is absent.
+/// A call's arguments. One that is null, or an empty word, is absent.
 #[derive(Clone, Default)]
 pub struct Args(pub Map<String, Value>);
 
@@ -87,73 +123,75 @@ impl Args {
         if let Value::Object(map) = object { Self(map) } else { Self::default() }
     }
 
-    pub fn maybe(&self, name: &str) -> Option<&str> {
+    /// All of them, as one of the types in [`arguments`](super::arguments).
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(&self.0).map_err(Code::Invalid.cannot("read the arguments"))
+    }
+
+    /// One word, for code that serves several calls.
+    pub fn optional(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_str().filter(|text| !text.is_empty())
     }
 
-    pub fn text(&self, name: &str) -> &str {
-        self.maybe(name).unwrap_or_default()
+    pub fn required(&self, name: &str) -> Result<&str> {
+        self.optional(name).ok_or_else(|| Code::Invalid.because(format!("this needs `{name}`")))
     }
+}
 
-    pub fn words(&self, name: &str) -> Vec<&str> {
-        self.text(name).split([',', ' ']).filter(|word| !word.is_empty()).collect()
+/// Checks the name of something new, which is then safe in a path, a URL and a list of words.
+pub fn check_name(name: &str) -> Result<()> {
+    let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.');
+    if name.len() <= 63 && name.starts_with(char::is_alphanumeric) && name.bytes().all(is_plain) {
+        return Ok(());
     }
+    Err(Code::Invalid.because(format!(
+        "`{}` cannot be a name; use up to 63 of a-z, 0-9, -, _ and ., starting with a letter or digit",
+        visible(name)
+    )))
+}
 
-    pub fn flag(&self, name: &str) -> bool {
-        self.0.get(name) == Some(&Value::Bool(true))
-    }
-
-    /// A form or a query gives its numbers as text.
-    pub fn number(&self, name: &str) -> Option<u64> {
-        self.0.get(name)?.as_u64().or_else(|| self.text(name).parse().ok())
-    }
-
-    pub fn take<T: serde::de::DeserializeOwned>(&mut self, name: &str) -> Result<T> {
-        serde_json::from_value(self.0.remove(name).unwrap_or_default())
-            .map_err(Code::Invalid.cannot(format_args!("read `{name}`")))
-    }
-
-    /// A name for something new, which is then safe in a path, a URL and a list of words.
-    pub fn new_name(&self, name: &str) -> Result<&str> {
-        let text = self.text(name);
-        let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.');
-        if text.len() <= 63 && text.starts_with(char::is_alphanumeric) && text.bytes().all(is_plain)
-        {
-            return Ok(text);
+impl Form {
+    /// Checks a value and normalises it, or says what it needs to be.
+    fn check(self, value: &mut Value) -> Result<(), &'static str> {
+        if *value == "" && !matches!(self, Self::Text | Self::Json) {
+            *value = Value::Null;
         }
-        Err(Code::Invalid.because(format!(
-            "`{}` cannot be a name; use up to 63 of a-z, 0-9, -, _ and ., starting with a letter or digit",
-            visible(text)
-        )))
+        match (self, &*value) {
+            (Self::Json, _) | (Self::Text, Value::String(_)) | (Self::Flag, Value::Bool(_)) => {
+                Ok(())
+            }
+            (Self::Text, _) => Err("to be given, as text"),
+            (Self::Word | Self::Secret, other) if !other.is_string() => Err("to be given, as text"),
+            (_, Value::Null) => Ok(()),
+            (Self::Flag, _) => Err("to be true or false"),
+            (Self::Number, number) => {
+                // A form or a query gives its numbers as text.
+                let number = number.as_u64().or_else(|| number.as_str()?.parse().ok());
+                *value = number.ok_or("to be a whole number")?.into();
+                Ok(())
+            }
+            (_, Value::String(text)) if text.len() <= LONGEST_WORD && !text.contains('\0') => {
+                Ok(())
+            }
+            _ => Err("to be text of at most 4,096 bytes, with no NUL"),
+        }
     }
 }
 
 impl Spec {
-    pub fn check(&self, args: &Args) -> Result<()> {
+    /// Checks the arguments, and leaves one for each parameter, in the form that [`Args::read`] takes.
+    pub fn check(&self, args: &mut Args) -> Result<()> {
         let known: Vec<_> = self.args.iter().map(|parameter| parameter.name.as_str()).collect();
         if let Some(unknown) = args.0.keys().find(|name| !known.contains(&name.as_str())) {
             return Err(UnknownWord::new("argument", unknown, &known).into());
         }
         for Parameter { name, form, .. } in &self.args {
-            let value = args.0.get(name).unwrap_or(&Value::Null);
-            let is_word = |text: &str| text.len() <= LONGEST_WORD && !text.contains('\0');
-            let wanted = match (form, value) {
-                (Form::Json, _) | (Form::Text, Value::String(_)) | (Form::Flag, Value::Bool(_)) => {
-                    continue;
-                }
-                (Form::Word | Form::Secret, _) if args.maybe(name).is_none() => {
-                    "to be given, as text"
-                }
-                (Form::Text, _) => "to be given, as text",
-                (_, Value::Null) => continue,
-                (Form::Flag, _) => "to be true or false",
-                (Form::Number, _) if args.number(name).is_some() => continue,
-                (Form::Number, _) => "to be a whole number",
-                (_, Value::String(text)) if is_word(text) => continue,
-                _ => "to be text of at most 4,096 bytes, with no NUL",
-            };
-            return Err(Code::Invalid.because(format!("{} needs `{name}` {wanted}", self.name)));
+            form.check(args.0.entry(name).or_insert(Value::Null)).map_err(|wanted| {
+                Code::Invalid.because(format!("{} needs `{name}` {wanted}", self.name))
+            })?;
         }
+        // It has said that the call is for the hub.
+        args.0.remove("target");
         Ok(())
     }
 
@@ -164,7 +202,7 @@ impl Spec {
         };
         let plain = self.args.iter().filter(|parameter| is_plain(parameter.form));
         let kept = plain.filter_map(|Parameter { name, .. }| {
-            let text = args.maybe(name)?;
+            let text = args.optional(name)?;
             // Some services take a key in the query.
             let text = if name.ends_with("url") { text.split('?').next()? } else { text };
             let text = pinfold_ledger::clipped(text);

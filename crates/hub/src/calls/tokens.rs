@@ -1,29 +1,29 @@
 //! Making, listing and revoking tokens.
 
 use pinfold_ledger::parse_age;
-use pinfold_policy::text::UnknownWord;
 use pinfold_policy::{Capability, Role};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::table::CALLS;
-use super::{Call, accounts, devices, done};
+use super::arguments::{Token, TokenRequest};
+use super::table::check_known;
+use super::{Call, accounts, done};
 use crate::identity::{NewToken, capabilities, prefix_of};
-use crate::server::Scope;
+use crate::state::Scope;
 use crate::store::{now, sql};
 use crate::{Code, Result};
 
-/// A capability that covers no call is a slip of the pen.
-pub fn check_known(granted: &[Capability]) -> Result<()> {
-    let names: Vec<_> = CALLS.iter().map(|spec| spec.name.as_str()).collect();
-    match granted.iter().find(|one| !names.iter().any(|name| one.covers(name))) {
-        Some(unknown) => Err(UnknownWord::new("capability", unknown.as_str(), &names).into()),
-        None => Ok(()),
-    }
+/// The result of a call that makes a token.
+#[derive(Serialize, Deserialize)]
+pub struct ShownOnce {
+    pub token: String,
+    prefix: String,
+    message: String,
 }
 
 /// What a new token keeps: what was asked for, and never more than the token that makes it.
-pub fn narrowed(call: &Call) -> Result<Option<Vec<Capability>>> {
-    let asked = capabilities(call.args.words("capabilities"))?;
+pub fn narrowed(call: &Call, asked: Vec<String>) -> Result<Option<Vec<Capability>>> {
+    let asked = capabilities(asked)?;
     let own = &call.who.principal.narrowed;
     check_known(&asked)?;
     let is_kept =
@@ -36,32 +36,32 @@ pub fn narrowed(call: &Call) -> Result<Option<Vec<Capability>>> {
 }
 
 pub async fn create(call: Call) -> Result<Value> {
-    let role = call.args.maybe("role").map_or(Ok(Role::User), str::parse)?;
-    let device = call.args.maybe("device");
+    let TokenRequest { label, role, expires, capabilities, device, user } = call.args.read()?;
+    let role = role.as_deref().map_or(Ok(Role::User), str::parse)?;
+    let device = device.as_deref();
     let owner = match (role, device) {
         (Role::Driver, Some(name)) => {
-            devices::find(call.hub, name).await?.ok_or_else(|| call.missing())?.owner
+            call.hub.device(name).await?.ok_or_else(|| call.missing())?.owner
         }
         (Role::Driver, None) | (_, Some(_)) => {
             return Err(
                 Code::Invalid.because("a driver's token needs a device, and no other takes one")
             );
         }
-        _ => accounts::subject(&call).await?,
+        _ => accounts::subject(&call, user.as_deref()).await?,
     };
     let usual = if matches!(role, Role::User | Role::Agent) { "90d" } else { "never" };
-    let life = Some(call.args.maybe("expires").unwrap_or(usual)).filter(|life| *life != "never");
+    let life = Some(expires.as_deref().unwrap_or(usual)).filter(|life| *life != "never");
     let life = life.map(parse_age).transpose().map_err(Code::Invalid.cannot("read `expires`"))?;
     let expires_at =
         life.map(|life| now().saturating_add(life.as_millis().try_into().unwrap_or(i64::MAX)));
 
-    let label = call.args.text("label");
-    let kept = narrowed(&call)?;
+    let kept = narrowed(&call, capabilities.0)?;
     let db = call.hub.store.begin().await?;
     let new = NewToken {
         owner,
         role,
-        label,
+        label: &label,
         capabilities: kept.as_deref(),
         device,
         is_login: false,
@@ -75,7 +75,7 @@ pub async fn create(call: Call) -> Result<Value> {
 pub fn shown_once(token: &str) -> Value {
     let message =
         format!("this token is shown once; `pinfold token revoke {}` ends it", prefix_of(token));
-    json!({ "token": token, "prefix": prefix_of(token), "message": message })
+    json!(ShownOnce { token: token.into(), prefix: prefix_of(token).into(), message })
 }
 
 pub async fn list(call: Call) -> Result<Value> {
@@ -93,10 +93,11 @@ pub async fn list(call: Call) -> Result<Value> {
 }
 
 pub async fn revoke(call: Call) -> Result<Value> {
-    let prefix = prefix_of(call.args.text("prefix"));
+    let Token { prefix } = call.args.read()?;
+    let prefix = prefix_of(&prefix);
     let db = call.hub.store.begin().await?;
     let revoked = "UPDATE tokens SET revoked_at = COALESCE(revoked_at, $2) WHERE prefix = $1 RETURNING prefix";
-    sql!(db, revoked, prefix, now())?.pop().ok_or_else(|| call.missing())?;
+    call.require(&sql!(db, revoked, prefix, now())?)?;
     call.hub.commit(db, Scope::Token(prefix.into())).await?;
     done(format!("revoked {prefix}"))
 }

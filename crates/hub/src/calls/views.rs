@@ -7,10 +7,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Args, Call};
+use super::{Args, Call, accounts, config, devices, events, repos, table};
 use crate::{Code, Result};
-
-pub const TOPS: [&str; 3] = ["etc", "proc", "sys"];
 
 /// A directory, the call that lists it, the field that names each file, and the field that is its text, if not all are.
 const VIEWS: [(&str, &str, &str, Option<&str>); 6] = [
@@ -22,8 +20,16 @@ const VIEWS: [(&str, &str, &str, Option<&str>); 6] = [
     ("/sys/packages", "pkg.list", "name", None),
 ];
 
-pub fn holds(path: &str) -> bool {
-    path.split('/').nth(1).is_some_and(|top| TOPS.contains(&top))
+async fn list(name: &str, call: Call) -> Result<Value> {
+    match name {
+        "account.list" => accounts::list(call).await,
+        "group.list" => accounts::list_groups(call).await,
+        "proc.list" => events::runs(call).await,
+        "sys.config.list" => config::list(call).await,
+        "sys.device.list" => devices::list(call).await,
+        "pkg.list" => repos::list_packages(call).await,
+        _ => Err(Code::Invalid.because(format!("{name} lists no view"))),
+    }
 }
 
 /// The viewed files at or under a path, with their texts.
@@ -45,7 +51,8 @@ pub async fn under(call: &Call, path: &str) -> Result<BTreeMap<String, String>> 
         {
             args.0.insert("run".into(), run.into());
         }
-        let listed = match call.caller().call(lister, args).await {
+        let handler = async |call| list(lister, call).await;
+        let listed = match call.caller().perform(table::find(lister)?, args, handler).await {
             Err(failure) if failure.code == Code::Forbidden => continue,
             listed => listed?,
         };

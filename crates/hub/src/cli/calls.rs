@@ -2,19 +2,20 @@
 
 use std::process::ExitCode;
 
-use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use pinfold_ledger::{Choice, parse_time};
+use pinfold_policy::Role;
 use pinfold_policy::text::visible;
 use pinfold_supervisor::say;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{input, print};
-use crate::calls::Args;
-use crate::calls::asks::Shown;
+use crate::calls::Done;
+use crate::calls::asks::Preview;
 use crate::calls::table::{CALLS, Form, Parameter, Spec};
 use crate::client::Saved;
-use crate::wire::parse;
+use crate::wire::{Greeting, parse};
 use crate::{Code, Result};
 
 /// As `pinfold run` exits when the failure is not the command's.
@@ -57,9 +58,9 @@ pub struct Any {
     as_agent: bool,
 }
 
-/// The whole command line.
-pub fn command() -> Command {
-    CALLS.iter().fold(super::Cli::command(), |root, spec| {
+/// Adds a command for each call that has one.
+pub fn add_all(root: Command) -> Command {
+    CALLS.iter().fold(root, |root, spec| {
         let words: Vec<_> = spec.command.iter().flat_map(|command| command.split(' ')).collect();
         add(root, &words, spec)
     })
@@ -156,7 +157,7 @@ fn value(
 
 /// One call, on a connection of its own.
 pub async fn call(name: &str, args: Value, as_agent: bool) -> Result<Value> {
-    let greeting = json!({ "role": as_agent.then_some("agent") });
+    let greeting = if as_agent { Greeting::in_role(Role::Agent) } else { Greeting::default() };
     let (hub, _) = Saved::Person.load()?.connect(greeting, |_, _| {}).await?;
     let ends_itself = || {
         name == "sys.token.revoke"
@@ -198,7 +199,7 @@ pub async fn approve(Approve { id, run, always }: Approve) -> Result<()> {
     #[derive(Deserialize)]
     struct Waiting {
         id: String,
-        preview: Shown,
+        preview: Preview,
     }
     let waiting: Vec<Waiting> =
         serde_json::from_value(call("proc.pending", json!({}), false).await?)?;
@@ -230,11 +231,9 @@ pub async fn approve(Approve { id, run, always }: Approve) -> Result<()> {
     if preview.confirmation.is_none() && !["y", "yes"].contains(&&*typed.to_lowercase()) {
         return Err(Code::Invalid.because(format!("not approved; {id} is still open")));
     }
-    say(Args::of(
-        call("proc.approve", json!({ "id": id, "choice": choice, "confirmation": typed }), false)
-            .await?,
-    )
-    .text("message"));
+    let answer = json!({ "id": id, "choice": choice, "confirmation": typed });
+    let Done { message } = serde_json::from_value(call("proc.approve", answer, false).await?)?;
+    say(message);
     Ok(())
 }
 
@@ -246,7 +245,7 @@ pub async fn export(ledger: String) -> Result<()> {
         last: u64,
         lines: Vec<(u64, String)>,
     }
-    let (hub, _) = Saved::Person.load()?.connect(json!({}), |_, _| {}).await?;
+    let (hub, _) = Saved::Person.load()?.connect(Greeting::default(), |_, _| {}).await?;
     let fetch = async |ledger: &str, after: Option<u64>| loop {
         match hub.call("ledger.export", json!({ "ledger": ledger, "after": after })).await {
             Err(why) if why.code == Code::Busy => {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use pinfold_policy::Role;
 use pinfold_policy::text::visible_path;
 use pinfold_supervisor::say;
 use rustls::pki_types::CertificateDer;
@@ -10,9 +11,10 @@ use serde_json::json;
 
 use super::calls::call;
 use super::input;
-use crate::calls::Args;
+use crate::calls::tokens::ShownOnce;
 use crate::client::{Login, Saved};
 use crate::identity::prefix_of;
+use crate::wire::Greeting;
 use crate::{Code, Failure, Result};
 
 #[derive(clap::Args)]
@@ -66,26 +68,26 @@ impl Trust {
 pub async fn log_in(options: Options) -> Result<()> {
     let mut login = Login::new(&options.hub, String::new(), options.trust.read()?)?;
     let user = options.user.or(std::env::var("USER").ok()).unwrap_or_default().to_lowercase();
-    let greeting = match (options.token, &options.setup) {
-        (true, _) => {
-            login.token = input::secret("Token")?.trim().into();
-            json!({})
-        }
-        (_, None) => {
-            json!({ "user": user, "password": input::secret(&format!("Password for {user}"))? })
-        }
-        (_, Some(code)) => {
-            json!({ "user": user, "code": code, "password": input::new_password(&format!("New password for {user}"))? })
-        }
-    };
+    let mut greeting = Greeting { code: options.setup, ..Greeting::default() };
+    if options.token {
+        login.token = input::secret("Token")?.trim().into();
+    } else {
+        greeting.password = match greeting.code {
+            None => input::secret(&format!("Password for {user}"))?,
+            Some(_) => input::new_password(&format!("New password for {user}"))?,
+        };
+        greeting.user = user;
+    }
     let (_, who) = login.connect(greeting, |_, _| {}).await?;
-    if who.text("role") == "driver" {
+    if who.role == Role::Driver {
         return Err(Code::Invalid
             .because("this is a device's token; give it to `pinfold device join --hub URL`"));
     }
-    who.maybe("token").inspect(|token| login.token = (*token).into());
+    if let Some(token) = who.token {
+        login.token = token;
+    }
     Saved::Person.save(&login)?;
-    say(format!("logged in to {} as {}", login.hub, who.text("user")));
+    say(format!("logged in to {} as {}", login.hub, who.user));
     Ok(())
 }
 
@@ -121,18 +123,18 @@ pub async fn join(options: Join) -> Result<()> {
             let device = json!({ "device": options.name.unwrap_or(host) });
             let added = call("sys.device.add", device, false).await.map_err(taken)?;
             let mut login = Saved::Person.load()?;
-            login.token = Args::of(added).text("token").into();
+            login.token = serde_json::from_value::<ShownOnce>(added)?.token;
             login.authorities = options.trust.read()?.or(login.authorities);
             login
         }
     };
-    let (_, who) = login.connect(json!({ "role": "driver" }), |_, _| {}).await?;
+    let (_, who) = login.connect(Greeting::in_role(Role::Driver), |_, _| {}).await?;
     Saved::Device.save(&login)?;
     say(format!(
         "joined {} as {}. Runs here now send their asks and this machine's whole ledger there\n\
          to take calls too, run `pinfold device serve` in the directory that they may change",
         login.hub,
-        who.text("device"),
+        who.device.unwrap_or_default(),
     ));
     Ok(())
 }

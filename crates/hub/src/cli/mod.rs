@@ -10,13 +10,12 @@ use std::io::{BufReader, BufWriter};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use pinfold_policy::text::{counted, visible_path};
 use pinfold_supervisor::say;
 
-pub use calls::command;
-
-use crate::client::{Login, read_private, run};
+use crate::client::{Login, run};
+use crate::private_file::read_private;
 use crate::server::{self, Storage};
 use crate::store::backup;
 use crate::{Code, Result, device, telegram};
@@ -109,6 +108,12 @@ enum Device {
     },
 }
 
+/// The whole command line.
+pub fn command() -> clap::Command {
+    calls::add_all(Cli::command())
+}
+
+/// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
     let matches = command().get_matches();
     let json = matches.get_flag("json");

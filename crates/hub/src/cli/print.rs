@@ -76,15 +76,17 @@ pub fn result(spec: &Spec, result: &Value, json: bool) -> Result<ExitCode> {
             )?;
         }
         _ => {
-            spec.prints
-                .as_deref()
-                .and_then(field)
-                .map(|value| text(&format!("{}\n", value.trim_end_matches('\n'))))
-                .transpose()?;
-            field("message").inspect(|message| say(message));
+            if let Some(value) = spec.prints.as_deref().and_then(field) {
+                text(&format!("{}\n", value.trim_end_matches('\n')))?;
+            }
+            if let Some(message) = field("message") {
+                say(message);
+            }
         }
     }
-    field("next").inspect(|next| say(format!("there may be more: add --before {next}")));
+    if let Some(next) = field("next") {
+        say(format!("there may be more: add --before {next}"));
+    }
     let status = result
         .pointer("/_meta/pinfold~1status")
         .and_then(Value::as_u64)

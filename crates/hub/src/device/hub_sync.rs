@@ -76,38 +76,39 @@ pub async fn copy<K: LedgerCopy>(ledger: &Ledger, copy: &K) -> Result<()> {
 pub struct HubSync {
     ledger: Ledger,
     /// Locked by the one process that follows the ledger for this machine.
-    post: File,
-    has_post: Cell<bool>,
+    lock: File,
+    holds_lock: Cell<bool>,
     changes: Cell<Option<watch::Receiver<()>>>,
 }
 
 impl HubSync {
     pub fn start() -> Result<Self> {
-        let post = File::create(directory()?.join("courier.lock"))?;
+        // A process of an older release may still hold the lock, so its name stays.
+        let lock = File::create(directory()?.join("courier.lock"))?;
         Ok(Self {
             ledger: Ledger::of_user(&dirs()?)?,
-            post,
-            has_post: Cell::new(false),
+            lock,
+            holds_lock: Cell::new(false),
             changes: Cell::new(None),
         })
     }
 
-    /// Takes the post if it is free.
-    pub fn has_post(&self) -> bool {
-        self.has_post.update(|has| has || self.post.try_lock().is_ok());
-        self.has_post.get()
+    /// Takes the lock if it is free.
+    pub fn holds_lock(&self) -> bool {
+        self.holds_lock.update(|has| has || self.lock.try_lock().is_ok());
+        self.holds_lock.get()
     }
 
-    pub async fn take_post(&self) {
-        while !self.has_post() {
+    pub async fn wait_for_lock(&self) {
+        while !self.holds_lock() {
             sleep(RETRY).await;
         }
     }
 
     /// One round: the answers that wait, the asks as they then stand, and the ledger.
     pub async fn sync_once(&self, hub: &Peer) -> Result<()> {
-        // Whoever has the post reports the asks, and a second report could undo a newer one.
-        if self.has_post()
+        // Whoever holds the lock reports the asks, and a second report could undo a newer one.
+        if self.holds_lock()
             && self.apply_all(hub.call("device.asks.sync", self.open_asks()?).await?)? > 0
         {
             hub.call("device.asks.sync", self.open_asks()?).await?;
@@ -124,7 +125,7 @@ impl HubSync {
 
     /// Goes on until the connection ends. A failure on the hub's side is waited out, and does not end it.
     pub async fn follow(&self, hub: &Peer) -> Result<()> {
-        self.take_post().await;
+        self.wait_for_lock().await;
         let changes = self.changes.take().map_or_else(|| self.watch(), Ok)?;
         self.changes.set(Some(changes.clone()));
         let has_asks = watch::Sender::new(false);
@@ -177,7 +178,10 @@ impl HubSync {
 
     fn apply_all(&self, answers: Value) -> Result<usize> {
         let answers: Vec<Answer> = serde_json::from_value(answers)?;
-        answers.iter().try_for_each(|answer| self.apply(answer)).map(|()| answers.len())
+        for answer in &answers {
+            self.apply(answer)?;
+        }
+        Ok(answers.len())
     }
 
     /// Gives the answer here, where the receipt is made, if it is to the very question that was reported.
@@ -215,7 +219,8 @@ fn reported(ask: &Ask) -> Result<Reported> {
             "{:.500}…\nThis is too large to show here. Approve it on its machine.",
             all.preview.target
         );
-        (all.preview.fields, all.preview.choices) = (Vec::new(), vec![Choice::Deny]);
+        all.preview.fields.clear();
+        all.preview.choices = vec![Choice::Deny];
     }
     Ok(all)
 }

@@ -7,14 +7,14 @@ use std::ffi::OsString;
 use std::rc::Rc;
 use std::time::Duration;
 
+use pinfold_policy::Role;
 use pinfold_supervisor::say;
-use serde_json::json;
 use tokio::task::{spawn_blocking, spawn_local};
 
 use crate::Result;
 use crate::client::Saved;
 use crate::identity::capabilities;
-use crate::wire::{Incoming, Peer};
+use crate::wire::{Description, Greeting, Incoming, Peer};
 use hub_sync::HubSync;
 use tools::Tools;
 
@@ -36,22 +36,22 @@ pub async fn serve(options: Options) -> Result<()> {
     let login = Saved::Device.load()?;
     let hub_sync = HubSync::start()?;
     let offered = capabilities(&options.implements)?;
-    crate::calls::check_known(&offered)?;
-    // Before the sandbox, which is a run and sends for a sync process of its own.
-    hub_sync.has_post();
+    crate::calls::table::check_known(&offered)?;
+    // Before the sandbox, which is a run and starts a sync process of its own.
+    hub_sync.holds_lock();
     let tools = Rc::new(Tools::start(options.flags, offered).await?);
-    let greeting = json!({
-        "role": "driver",
-        "implements": options.implements.join(" "),
-        "platform": format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
-        "version": env!("CARGO_PKG_VERSION"),
-    });
+    let greeting = Greeting {
+        implements: Some(options.implements.join(" ")),
+        platform: Some(format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH)),
+        version: Some(env!("CARGO_PKG_VERSION").into()),
+        ..Greeting::in_role(Role::Driver)
+    };
     let on_call = move |hub: Rc<Peer>, Incoming { id, call, args, .. }| {
         let tools = Rc::clone(&tools);
         spawn_local(async move { hub.answer(id, tools.call(&call, args).await) });
     };
-    let work = async |hub: &Peer, who: &crate::calls::Args| {
-        say(format!("{} is online at {}", who.text("device"), login.hub));
+    let work = async |hub: &Peer, who: &Description| {
+        say(format!("{} is online at {}", who.device.as_deref().unwrap_or_default(), login.hub));
         hub_sync.follow(hub).await
     };
     login.stay_connected(greeting, on_call, work).await
@@ -61,7 +61,7 @@ pub async fn serve(options: Options) -> Result<()> {
 pub async fn sync(follow: bool) -> Result<()> {
     let login = Saved::Device.load()?;
     let hub_sync = HubSync::start()?;
-    let greeting = json!({ "role": "driver" });
+    let greeting = Greeting::in_role(Role::Driver);
     let sync_once = async {
         let (hub, _) = login.connect(greeting.clone(), |_, _| {}).await?;
         hub_sync.sync_once(&hub).await
@@ -70,8 +70,8 @@ pub async fn sync(follow: bool) -> Result<()> {
         return sync_once.await;
     }
     let following = async {
-        // Where `device serve` or another run has the post, no second connection is made.
-        hub_sync.take_post().await;
+        // Where `device serve` or another run holds the lock, no second connection is made.
+        hub_sync.wait_for_lock().await;
         login
             .stay_connected(greeting.clone(), |_, _| {}, async |hub, _| hub_sync.follow(hub).await)
             .await

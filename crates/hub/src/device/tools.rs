@@ -2,20 +2,17 @@
 //!
 //! That process decides and records under this machine's own policy. The hub's layers go to it as flags that can only tighten.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::ffi::OsString;
-use std::process::{Command, Stdio};
-use std::rc::Rc;
+use std::process::Command;
+use std::sync::Arc;
 
 use pinfold_ledger::{Event, Kind, Ledger, clipped};
+use pinfold_mcp::{Client, ClientError};
 use pinfold_policy::Capability;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
-use tokio::sync::{Mutex, oneshot};
-use tokio::task::{spawn_blocking, spawn_local};
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
 
 use crate::calls::table;
 use crate::client::dirs;
@@ -23,7 +20,7 @@ use crate::{Code, Failure, Result};
 
 /// What the hub sends with a call.
 #[derive(Deserialize)]
-struct Order {
+struct RoutedCall {
     by: Value,
     policies: Vec<String>,
     arguments: Map<String, Value>,
@@ -33,18 +30,13 @@ pub struct Tools {
     flags: Vec<OsString>,
     offered: Vec<Capability>,
     ledger: Ledger,
-    server: Mutex<Rc<Server>>,
+    server: Mutex<Arc<Server>>,
 }
-
-type Awaited = RefCell<Option<HashMap<u64, oneshot::Sender<Value>>>>;
 
 /// One sandbox. It ends with its input, when the last call that holds this is done.
 struct Server {
     policies: Vec<String>,
-    input: Mutex<pipe::Sender>,
-    last_id: Cell<u64>,
-    /// `None` once the process is gone.
-    awaited: Rc<Awaited>,
+    client: Client,
 }
 
 impl Tools {
@@ -54,12 +46,12 @@ impl Tools {
         Ok(Self { flags, offered, ledger: Ledger::of_user(&dirs()?)?, server })
     }
 
-    pub async fn call(&self, call: &str, order: Map<String, Value>) -> Result<Value> {
+    pub async fn call(&self, call: &str, routed: Map<String, Value>) -> Result<Value> {
         let is_offered = self.offered.iter().any(|offered| offered.covers(call));
         let tool = table::find(call)?.tool.as_deref().filter(|_| is_offered);
         let tool = tool
             .ok_or_else(|| Code::Forbidden.because(format!("this device does not offer {call}")))?;
-        let Order { by, policies, arguments } = serde_json::from_value(order.into())?;
+        let RoutedCall { by, policies, arguments } = serde_json::from_value(routed.into())?;
 
         let what = ["command", "path", "pattern"]
             .iter()
@@ -73,71 +65,35 @@ impl Tools {
 
         let server = {
             let mut current = self.server.lock().await;
-            if current.policies != policies || current.awaited.borrow().is_none() {
+            if current.policies != policies || current.client.has_ended() {
                 *current = Server::start(&self.flags, policies).await?;
             }
-            Rc::clone(&current)
+            Arc::clone(&current)
         };
-        server.request("tools/call", json!({ "name": tool, "arguments": arguments })).await
+        let params = json!({ "name": tool, "arguments": arguments });
+        // Sending blocks while the pipe is full.
+        let sender = Arc::clone(&server);
+        let answer = spawn_blocking(move || sender.client.request("tools/call", &params)).await?;
+        match answer.await {
+            Ok(result) => Ok(serde_json::from_str(result.get())?),
+            Err(ClientError::Ended) => Err(Failure::outcome_unknown("the device's sandbox ended")),
+            Err(why @ ClientError::TooLarge) => Err(Code::TooLarge.because(why)),
+            Err(ClientError::Failed(why)) => Err(Code::Invalid.because(why)),
+        }
     }
 }
 
 impl Server {
-    async fn start(flags: &[OsString], policies: Vec<String>) -> Result<Rc<Self>> {
+    async fn start(flags: &[OsString], policies: Vec<String>) -> Result<Arc<Self>> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name("pinfold"));
         command.args(["mcp", "serve", "--ask", "wait"]).args(flags);
         command.args(policies.iter().map(|layer| format!("--tighten={layer}")));
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(Code::Unavailable.cannot("start `pinfold mcp serve`"))?;
-        let (input, output) =
-            child.stdin.take().zip(child.stdout.take()).ok_or(std::io::Error::other("no pipes"))?;
-        let input = pipe::Sender::from_owned_fd(input.into())?;
-        let output = pipe::Receiver::from_owned_fd(output.into())?;
-        let awaited = Rc::new(RefCell::new(Some(HashMap::new())));
-        spawn_local(listen(output, Rc::clone(&awaited)));
+        let (client, mut child) = Client::spawn(&mut command)
+            .map_err(Code::Unavailable.cannot("start `pinfold mcp serve`"))?;
         spawn_blocking(move || child.wait());
-
-        let server = Self { policies, input: Mutex::new(input), last_id: Cell::new(0), awaited };
-        let client = json!({ "name": "pinfold-device", "version": env!("CARGO_PKG_VERSION") });
-        let greeting =
-            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
-        let unstarted = |_| {
+        client.initialize("pinfold-device").await.map_err(|_| {
             Code::Unavailable.because("the device's sandbox did not start, so nothing ran; `pinfold device serve` has printed why")
-        };
-        server.request("initialize", greeting).await.map_err(unstarted)?;
-        server.write(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?;
-        Ok(Rc::new(server))
+        })?;
+        Ok(Arc::new(Self { policies, client }))
     }
-
-    async fn write(&self, message: Value) -> Result<()> {
-        Ok(self.input.lock().await.write_all(format!("{message}\n").as_bytes()).await?)
-    }
-
-    async fn request(&self, method: &str, params: Value) -> Result<Value> {
-        self.last_id.update(|id| id + 1);
-        let id = self.last_id.get();
-        let (sender, answer) = oneshot::channel();
-        self.awaited.borrow_mut().as_mut().map(|awaited| awaited.insert(id, sender));
-        self.write(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
-            .await?;
-        let mut answer =
-            answer.await.map_err(|_| Failure::outcome_unknown("the device's sandbox ended"))?;
-        match answer.pointer("/error/message").and_then(Value::as_str) {
-            Some(why) => Err(Code::Invalid.because(why)),
-            None => Ok(answer.get_mut("result").map(Value::take).unwrap_or_default()),
-        }
-    }
-}
-
-async fn listen(output: pipe::Receiver, awaited: Rc<Awaited>) {
-    let mut lines = BufReader::new(output).lines();
-    while let Ok(Some(line)) = lines.next_line().await {
-        let message: Value = serde_json::from_str(&line).unwrap_or_default();
-        let id =
-            message.get("id").and_then(Value::as_u64).filter(|_| message.get("method").is_none());
-        if let Some(caller) = id.and_then(|id| awaited.borrow_mut().as_mut()?.remove(&id)) {
-            let _ = caller.send(message);
-        }
-    }
-    awaited.take();
 }

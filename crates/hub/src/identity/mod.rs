@@ -5,12 +5,12 @@ pub mod throttle;
 
 use std::rc::Rc;
 
-use pinfold_ledger::Bytes;
+use pinfold_plumbing::token::{self, digest};
 use pinfold_policy::{Capability, Principal, ROOT_GROUP, Role};
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use serde::Deserialize;
 
-use crate::store::{Connection, Row, Store, now, sql};
+use crate::store::{Connection, Store, now, sql, words};
+use crate::wire::Description;
 use crate::{Failure, Result};
 
 pub const USERS_GROUP: &str = "users";
@@ -55,9 +55,29 @@ pub struct NewToken<'a> {
     pub expires_at: Option<i64>,
 }
 
-/// Tokens and codes are random enough for a fast hash, and looking one up by its hash leaks nothing through timing.
-pub fn digest(secret: &str) -> String {
-    hex::encode(Sha256::digest(secret))
+#[derive(Deserialize)]
+struct User {
+    uid: u32,
+    name: String,
+    #[serde(deserialize_with = "words")]
+    groups: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    prefix: String,
+    role: String,
+    capabilities: Option<String>,
+    device: Option<String>,
+    expires_at: Option<i64>,
+    used_at: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    name: String,
+    #[serde(deserialize_with = "words")]
+    capabilities: Vec<String>,
 }
 
 pub fn prefix_of(token: &str) -> &str {
@@ -67,7 +87,7 @@ pub fn prefix_of(token: &str) -> &str {
 /// Blocks of four from an alphabet with no look-alikes, for a person to copy.
 pub fn new_code(blocks: usize) -> Result<String> {
     let letter = |byte: u8| "ABCDEFGHJKLMNPQRSTUVWXYZ23456789".chars().nth(usize::from(byte % 32));
-    let block = |_| Ok(Bytes::<4>::random()?.0.into_iter().filter_map(letter).collect());
+    let block = |_| Ok(pinfold_plumbing::random::<4>()?.into_iter().filter_map(letter).collect());
     Ok((0..blocks).map(block).collect::<Result<Vec<String>>>()?.join("-"))
 }
 
@@ -87,7 +107,7 @@ pub fn as_words(capabilities: &[Capability]) -> String {
 impl NewToken<'_> {
     /// Stores its hash, and returns the token.
     pub async fn mint(self, db: &Connection<'_>) -> Result<String> {
-        let token = format!("{TOKEN_MARK}{}", Bytes::<32>::random()?);
+        let token = format!("{TOKEN_MARK}{}", token::new::<32>()?);
         sql!(
             db,
             "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NULL, NULL)",
@@ -116,32 +136,28 @@ impl Identity {
             digest,
             now(),
         )?;
-        let token = found.first().ok_or_else(Failure::bad_credentials)?;
-        if token.int("used_at") + USE_RESOLUTION < now() {
+        let row = found.0.first().ok_or_else(Failure::bad_credentials)?;
+        let token: Token = row.read()?;
+        if token.used_at.is_none_or(|used_at| used_at + USE_RESOLUTION < now()) {
             sql!(store, "UPDATE tokens SET used_at = $2 WHERE hash = $1", digest, now())?;
         }
-        let role = match token.text("role").parse()? {
+        let role = match token.role.parse()? {
             Role::User if as_agent => Role::Agent,
             role => role,
         };
-        let mut principal = principal(store, token, role).await?;
-        principal.narrowed = token
-            .maybe_text("capabilities")
-            .map(|all| capabilities(all.split_whitespace()))
-            .transpose()?;
-        Ok(Rc::new(Self {
-            principal,
-            token: Some(token.text("prefix").into()),
-            device: token.maybe_text("device").map(Into::into),
-            expires_at: token.maybe_int("expires_at"),
-        }))
+        let mut principal = principal(store, row.read()?, role).await?;
+        if let Some(kept) = token.capabilities {
+            principal.narrowed = Some(capabilities(kept.split_whitespace())?);
+        }
+        let Token { prefix, device, expires_at, .. } = token;
+        Ok(Rc::new(Self { principal, token: Some(prefix), device, expires_at }))
     }
 
     /// A person who has been recognised in another way: by a password, or a linked chat account.
     pub async fn by_uid(store: &Store, uid: u32) -> Result<Rc<Self>> {
         let found =
             sql!(store, "SELECT * FROM users WHERE uid = $1 AND password IS NOT NULL", uid)?;
-        let user = found.first().ok_or_else(Failure::bad_credentials)?;
+        let user = found.first()?.ok_or_else(Failure::bad_credentials)?;
         Ok(Self::without_token(principal(store, user, Role::User).await?))
     }
 
@@ -165,31 +181,30 @@ impl Identity {
         Rc::new(Self { principal, token: None, device: None, expires_at: None })
     }
 
-    pub fn describe(&self) -> Value {
+    pub fn describe(&self) -> Description {
         let Principal { role, uid, name, groups, narrowed, .. } = &self.principal;
-        json!({
-            "user": name,
-            "uid": uid,
-            "role": role,
-            "groups": groups.join(" "),
-            "narrowed_to": narrowed.as_deref().map(as_words),
-            "device": self.device,
-            "prefix": self.token,
-        })
+        Description {
+            user: name.clone(),
+            uid: *uid,
+            role: *role,
+            groups: groups.join(" "),
+            narrowed_to: narrowed.as_deref().map(as_words),
+            device: self.device.clone(),
+            prefix: self.token.clone(),
+            token: None,
+        }
     }
 }
 
-async fn principal(store: &Store, user: &Row, role: Role) -> Result<Principal> {
+async fn principal(store: &Store, user: User, role: Role) -> Result<Principal> {
     let mut groups = match role {
-        Role::User | Role::Agent => user.words("groups"),
+        Role::User | Role::Agent => user.groups,
         Role::Driver => vec![DRIVERS_GROUP.into()],
         Role::Service => vec![SERVICES_GROUP.into()],
     };
     groups.retain(|group| role == Role::User || group != ROOT_GROUP);
-    let all = sql!(store, "SELECT * FROM teams")?;
-    let own = all.iter().filter(|team| groups.iter().any(|group| group == team.text("name")));
-    let capabilities = capabilities(own.flat_map(|team| team.words("capabilities")))?;
-    let uid = user.uid("uid");
-    let name = user.text("name").into();
-    Ok(Principal { role, uid, name, groups, capabilities, narrowed: None })
+    let all: Vec<Group> = sql!(store, "SELECT * FROM teams")?.all()?;
+    let own = all.iter().filter(|group| groups.contains(&group.name));
+    let capabilities = capabilities(own.flat_map(|group| &group.capabilities))?;
+    Ok(Principal { role, uid: user.uid, name: user.name, groups, capabilities, narrowed: None })
 }

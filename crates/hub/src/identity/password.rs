@@ -4,13 +4,14 @@ use std::net::IpAddr;
 
 use argon2::{Algorithm, Argon2, Params, Version};
 use pinfold_ledger::{Bytes, Event, Kind};
+use pinfold_plumbing::random;
+use pinfold_plumbing::token::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::{digest, throttle};
-use crate::server::Hub;
-use crate::store::sql;
+use super::throttle;
+use crate::store::{Json, Store, sql};
 use crate::{Code, Failure, Result};
 
 const SHORTEST: usize = 10;
@@ -30,13 +31,19 @@ struct Stored {
     hash: Bytes<32>,
 }
 
+#[derive(Deserialize)]
+struct Account {
+    uid: u32,
+    password: Json<Stored>,
+}
+
 impl Stored {
     fn blank() -> Result<Self> {
         Ok(Self {
             argon2id_kib: MEMORY_KIB,
             passes: PASSES,
-            salt: Bytes::random()?,
-            hash: Bytes::random()?,
+            salt: Bytes(random()?),
+            hash: Bytes(random()?),
         })
     }
 
@@ -72,7 +79,13 @@ pub async fn hash(password: &str) -> Result<String> {
 }
 
 /// The uid of the user with this name and password. An unknown name takes as long, and is throttled alike.
-pub async fn check(hub: &Hub, name: &str, password: &str, from: Option<IpAddr>) -> Result<u32> {
+pub async fn check(
+    store: &Store,
+    name: &str,
+    password: &str,
+    from: Option<IpAddr>,
+    record: impl AsyncFnOnce(Event) -> Result<()>,
+) -> Result<u32> {
     let name = name.trim().to_lowercase();
     let who = digest(&name);
     let place = from.map(|from| from.to_string()).unwrap_or_default();
@@ -82,22 +95,20 @@ pub async fn check(hub: &Hub, name: &str, password: &str, from: Option<IpAddr>) 
         (format!("from {place}"), 30),
         (format!("login {who}"), 100),
     ];
-    throttle::spend(&hub.store, &limits).await?;
+    throttle::spend(store, &limits).await?;
 
-    let user =
-        sql!(hub.store, "SELECT * FROM users WHERE name = $1 AND password IS NOT NULL", &name)?
-            .pop();
-    let stored = user.as_ref().map_or_else(Stored::blank, |user| user.parsed("password"))?;
+    let user: Option<Account> =
+        sql!(store, "SELECT * FROM users WHERE name = $1 AND password IS NOT NULL", &name)?
+            .first()?;
+    let stored = user.as_ref().map_or_else(Stored::blank, |user| Ok(user.password.0))?;
     let is_right =
         digest(&stored.derive(password).await?.to_string()) == digest(&stored.hash.to_string());
     // People type passwords where names belong, so only a real name is recorded.
     let known = if user.is_some() { &name } else { "an unknown user" };
     let event = Event::new(Kind::Decision, "sys.connect", format!("{known}: a password"));
-    hub.record(
-        event.verdict(if is_right { "allow" } else { "deny" }).detail(&json!({ "from": from })),
-    )
-    .await?;
+    record(event.verdict(if is_right { "allow" } else { "deny" }).detail(&json!({ "from": from })))
+        .await?;
     let user = user.filter(|_| is_right).ok_or_else(Failure::bad_credentials)?;
-    throttle::refund(&hub.store, &limits).await?;
-    Ok(user.uid("uid"))
+    throttle::refund(store, &limits).await?;
+    Ok(user.uid)
 }

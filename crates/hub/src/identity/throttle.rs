@@ -1,9 +1,17 @@
 //! Limits on guessing. They are kept in the database, so that more hubs give no more tries.
 
+use serde::Deserialize;
+
 use crate::store::{Store, now, sql};
 use crate::{Code, Result};
 
 const WINDOW: i64 = 5 * 60_000;
+
+#[derive(Deserialize)]
+struct Attempts {
+    count: i64,
+    expires_at: i64,
+}
 
 /// Counts an attempt before it is made, against each subject and its most attempts in five minutes.
 pub async fn spend(store: &Store, limits: &[(String, i64)]) -> Result<()> {
@@ -17,8 +25,8 @@ pub async fn spend(store: &Store, limits: &[(String, i64)]) -> Result<()> {
             now(),
             now() + WINDOW,
         )?;
-        if let Some(over) = counted.first().filter(|row| row.int("count") > *most) {
-            let seconds = (over.int("expires_at") - now()) / 1000 + 1;
+        if let Some(over) = counted.first::<Attempts>()?.filter(|made| made.count > *most) {
+            let seconds = (over.expires_at - now()) / 1000 + 1;
             return Err(
                 Code::Busy.because(format!("too many attempts; try again in {seconds} seconds"))
             );

@@ -14,13 +14,11 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::limits::{Client, network_of};
-use super::{Hub, http};
+use super::routes;
+use crate::state::Hub;
+use crate::state::limits::{Client, TIME_BEFORE_LOGIN, network_of};
 use crate::wire::Stream;
 use crate::{Code, Result};
-
-/// How long a client has for each step before it has logged in.
-pub const STRANGERS_TIME: Duration = Duration::from_secs(10);
 
 pub struct Listener {
     socket: TcpListener,
@@ -102,21 +100,24 @@ impl Listener {
             };
             // A proxy's connections are everyone's.
             let from = network_of(from.ip());
-            let seat = !hub.behind_proxy;
             let client = Client::Address(from);
-            let seat =
-                seat.then(|| hub.limits.admit(&client, 0).and_then(|()| hub.limits.seat(client)));
-            let Ok(seat) = seat.transpose() else { continue };
+            let mut slot = None;
+            if !hub.behind_proxy {
+                match hub.limits.admit(&client, 0).and_then(|()| hub.limits.take_slot(client)) {
+                    Ok(taken) => slot = Some(taken),
+                    Err(_) => continue,
+                }
+            }
             let _ = socket.set_nodelay(true);
             let tls = self.tls.as_ref().map(Certificate::acceptor);
             tokio::task::spawn_local(async move {
                 let stream: Stream = match tls {
                     None => Box::new(socket),
                     Some(tls) => {
-                        Box::new(timeout(STRANGERS_TIME, tls.accept(socket)).await.ok()?.ok()?)
+                        Box::new(timeout(TIME_BEFORE_LOGIN, tls.accept(socket)).await.ok()?.ok()?)
                     }
                 };
-                http::serve(hub, stream, from, seat).await;
+                routes::serve(hub, stream, from, slot).await;
                 Some(())
             });
         }

@@ -1,49 +1,35 @@
-//! A running hub.
+//! Starting a hub, and what reaches it: WebSockets, the console and git.
 
-mod cluster;
+mod connection;
 mod console;
-pub mod git;
+mod git;
 mod http;
-mod limits;
 mod listener;
-mod metrics;
-pub mod outbound;
-mod session;
-mod signal;
+mod login;
+mod routes;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fs::File;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_ledger::{Bytes, Event, Ledger, Place};
+use pinfold_ledger::Place;
+use pinfold_policy::Dirs;
 use pinfold_policy::text::visible_path;
-use pinfold_policy::{Allowed, Dirs, Effect, Policy, Refusal, Request};
 use pinfold_supervisor::say;
-use pinfold_warden::{Client, Heading, Warden};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::Notify;
 use tokio::task::spawn_local;
-
-pub use cluster::{Scope, live_since};
 
 use crate::calls::copies::{Part, Source};
 use crate::calls::devices::HUB_MARK;
 use crate::device::hub_sync::{self, LedgerCopy};
 use crate::identity::{code_digest, new_code};
+use crate::state::Hub;
+use crate::state::limits::Limits;
 use crate::store::sealing::{self, Sealer};
 use crate::store::{Store, sql};
 use crate::{Code, Result};
-use cluster::Cluster;
-use limits::Limits;
 use listener::Listener;
-use metrics::Metrics;
-use session::Session;
-use signal::Signal;
 
 /// How long the hub's own events gather before they are copied to the database.
 const COPY_INTERVAL: Duration = Duration::from_millis(100);
@@ -81,29 +67,6 @@ pub struct Options {
     calls_per_second: std::num::NonZeroU32,
 }
 
-pub struct Hub {
-    /// New with each start.
-    id: String,
-    state: PathBuf,
-    pub store: Store,
-    pub sealer: Sealer,
-    /// Its own decisions are signed here first, and copied to the database like any machine's.
-    ledger: Arc<Ledger>,
-    recorded: Notify,
-    policy: Arc<Policy>,
-    behind_proxy: bool,
-    sessions: RefCell<HashMap<i64, Rc<Session>>>,
-    /// The sessions that take calls, by device.
-    devices: RefCell<HashMap<String, Rc<Session>>>,
-    cluster: Cluster,
-    limits: Limits,
-    metrics: Metrics,
-    repositories: git::Locks,
-    /// Changes with the asks, and with anything that the console shows.
-    pub asks: Signal,
-    pub changes: Signal,
-}
-
 impl Storage {
     pub async fn open(self) -> Result<(PathBuf, Store)> {
         let state = self
@@ -131,30 +94,16 @@ pub async fn serve(options: Options) -> Result<()> {
             visible_path(&state)
         ))
     })?;
-    let hub: &'static Hub = Box::leak(Box::new(Hub {
-        id: Bytes::<8>::random()?.to_string(),
-        ledger: Ledger::open(state.join("ledger"))?.into(),
-        limits: Limits::new(options.calls_per_second.get()),
-        sealer: Sealer::start(options.sealing, &store).await?,
-        behind_proxy: options.behind_proxy,
-        state,
-        store,
-        recorded: Notify::new(),
-        policy: Arc::default(),
-        sessions: RefCell::default(),
-        devices: RefCell::default(),
-        cluster: Cluster::default(),
-        metrics: Metrics::default(),
-        repositories: git::Locks::default(),
-        asks: Signal::default(),
-        changes: Signal::default(),
-    }));
+    let sealer = Sealer::start(options.sealing, &store).await?;
+    let limits = Limits::new(options.calls_per_second.get());
+    let hub = Hub::new(state, store, sealer, limits, options.behind_proxy)?;
+    let hub: &'static Hub = Box::leak(Box::new(hub));
     hub.join().await?;
-    spawn_local(hub.copy_own_ledger());
+    spawn_local(copy_own_ledger(hub));
 
     let address = listener.url()?;
     let mut greeting = format!("the hub is at {address}");
-    if !hub.is_set_up().await? {
+    if !hub.store.has_accounts().await? {
         let code = new_code(4)?;
         sql!(
             hub.store,
@@ -170,48 +119,16 @@ pub async fn serve(options: Options) -> Result<()> {
     listener.serve(hub).await
 }
 
-impl Hub {
-    async fn is_set_up(&self) -> Result<bool> {
-        Ok(!sql!(self.store, "SELECT 1 FROM users LIMIT 1")?.is_empty())
-    }
-
-    /// Decides a call, and records it if it has a heading.
-    pub async fn decide(
-        &self,
-        request: Request,
-        effect: Effect,
-        heading: Option<Heading>,
-    ) -> std::result::Result<Allowed, Refusal> {
-        let is_recorded = heading.is_some();
-        let client = Client { scope: String::new(), heading };
-        let warden = Warden::for_client(self.policy.clone(), self.ledger.clone(), client);
-        let decided = warden.decide_async(request, &[effect]).await;
-        if is_recorded {
-            self.recorded.notify_one();
+async fn copy_own_ledger(hub: &'static Hub) {
+    let Ok(key) = hub.ledger.public_key().inspect_err(|error| say(error)) else { return };
+    let machine = format!("{HUB_MARK}{:.8}", key.to_string());
+    let copy = Own(hub, Source { machine: &machine, owner: 0 });
+    loop {
+        match hub_sync::copy(&hub.ledger, &copy).await {
+            Ok(()) => hub.recorded.notified().await,
+            Err(_) => tokio::time::sleep(10 * COPY_INTERVAL).await,
         }
-        decided
-    }
-
-    /// Returns once the event is signed and written. One commit takes the events of every task that is ready.
-    pub async fn record(&self, event: Event) -> Result<()> {
-        let ticket = self.ledger.enqueue(event)?;
-        tokio::task::yield_now().await;
-        self.ledger.commit(ticket)?;
-        self.recorded.notify_one();
-        Ok(())
-    }
-
-    async fn copy_own_ledger(&'static self) {
-        let Ok(key) = self.ledger.public_key().inspect_err(|error| say(error)) else { return };
-        let machine = format!("{HUB_MARK}{:.8}", key.to_string());
-        let copy = Own(self, Source { machine: &machine, owner: 0 });
-        loop {
-            match hub_sync::copy(&self.ledger, &copy).await {
-                Ok(()) => self.recorded.notified().await,
-                Err(_) => tokio::time::sleep(10 * COPY_INTERVAL).await,
-            }
-            tokio::time::sleep(COPY_INTERVAL).await;
-        }
+        tokio::time::sleep(COPY_INTERVAL).await;
     }
 }
 

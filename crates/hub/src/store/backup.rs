@@ -10,7 +10,7 @@ use super::{Cell, FORMAT, SCHEMAS, Store, check_format, sql};
 use crate::{Code, Result};
 
 /// What matters only while hubs run.
-const PASSING: [&str; 5] = ["format", "attempts", "codes", "hubs", "mail"];
+const TRANSIENT: [&str; 5] = ["format", "attempts", "codes", "hubs", "mail"];
 const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -33,7 +33,7 @@ enum Field {
 fn tables() -> impl Iterator<Item = &'static str> {
     let lines = SCHEMAS.into_iter().flat_map(str::lines);
     let names = lines.filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split(' ').next());
-    names.filter(|name| !PASSING.contains(name))
+    names.filter(|name| !TRANSIENT.contains(name))
 }
 
 /// Writes one consistent view, while hubs go on running. Returns the number of rows.
@@ -114,7 +114,9 @@ pub async fn restore(store: &Store, backup: impl BufRead) -> Result<usize> {
                         .collect::<Result<_, _>>()
                         .map_err(|_| damaged())?,
                 );
-                (statement, bytes, rows) = (next, bytes + text.len(), rows + 1);
+                statement = next;
+                bytes += text.len();
+                rows += 1;
             }
             Line::Sha256(sum) if sum == hex::encode(digest.clone().finalize()) => {
                 return db.commit().await.map(|()| rows);

@@ -2,14 +2,17 @@
 
 pub mod backup;
 mod postgres;
+mod postgres_url;
 mod row;
 pub mod sealing;
+pub mod settings;
 mod sqlite;
+pub mod tables;
 
 use std::path::Path;
 
 use postgres::Listener;
-pub use row::{Cell, Row};
+pub use row::{Cell, Json, Row, Rows, words};
 
 use crate::{Code, Result};
 
@@ -36,10 +39,10 @@ pub enum Store {
     Postgres(Box<postgres::Pool>),
 }
 
-/// Dropping it in a transaction rolls that back. SQLite has just one, so nothing slow may be awaited while it is held.
+/// Dropping it in a transaction rolls that back. SQLite has just one, so every other call waits while it is held.
 pub enum Connection<'a> {
     Sqlite(sqlite::Connection<'a>),
-    Postgres(postgres::Connection<'a>),
+    Postgres(Box<postgres::Connection>),
 }
 
 impl Store {
@@ -59,7 +62,7 @@ impl Store {
         };
         let mut found = 0;
         if !sql!(db, exists)?.is_empty() {
-            found = sql!(db, "SELECT version FROM format")?.pop().map_or(0, |it| it.int("version"));
+            found = sql!(db, "SELECT version FROM format")?.value()?.unwrap_or(0);
             check_format("the database", found)?;
         }
         for (format, schema) in (1i64..).zip(SCHEMAS).filter(|(format, _)| *format > found) {
@@ -73,6 +76,10 @@ impl Store {
 
     pub fn is_shared(&self) -> bool {
         matches!(self, Self::Postgres(_))
+    }
+
+    pub async fn has_accounts(&self) -> Result<bool> {
+        Ok(!sql!(self, "SELECT 1 FROM users LIMIT 1")?.is_empty())
     }
 
     pub async fn is_sealed(&self) -> Result<bool> {
@@ -91,12 +98,12 @@ impl Store {
     async fn connection(&self) -> Result<Connection<'_>> {
         Ok(match self {
             Self::Sqlite(database) => Connection::Sqlite(database.connection().await),
-            Self::Postgres(pool) => Connection::Postgres(pool.connection().await?),
+            Self::Postgres(pool) => Connection::Postgres(Box::new(pool.connection().await?)),
         })
     }
 
     /// Runs one statement. One that fails is never tried again, since it may have taken effect.
-    pub async fn rows(&self, statement: &str, values: &[Cell]) -> Result<Vec<Row>> {
+    pub async fn rows(&self, statement: &str, values: &[Cell]) -> Result<Rows> {
         self.connection().await?.rows(statement, values).await
     }
 
@@ -132,14 +139,14 @@ impl Store {
 }
 
 impl Connection<'_> {
-    pub async fn rows(&self, statement: &str, values: &[Cell]) -> Result<Vec<Row>> {
+    pub async fn rows(&self, statement: &str, values: &[Cell]) -> Result<Rows> {
         let mut rows = Vec::new();
         let keep = |row| {
             rows.push(row);
             Ok(())
         };
         self.each(statement, values, keep).await?;
-        Ok(rows)
+        Ok(Rows(rows))
     }
 
     async fn each(

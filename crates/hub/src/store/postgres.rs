@@ -1,58 +1,44 @@
 //! PostgreSQL: a small pool of connections, and one more that listens for other hubs.
 
-use std::cell::{Cell as Flag, RefCell};
-use std::collections::HashMap;
 use std::error::Error;
-use std::pin::{Pin, pin};
+use std::future;
+use std::pin::pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
 use std::time::Duration;
-use std::{future, io};
 
+use deadpool::managed::QueueMode;
+use deadpool_postgres::{Manager, Object, PoolError};
 use futures_util::TryStreamExt;
-use futures_util::future::{BoxFuture, try_join_all};
-use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
-use tokio::task::{JoinHandle, spawn_local};
+use futures_util::future::try_join_all;
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
 use tokio::time::timeout;
-use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres::tls::{ChannelBinding, MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{AsyncMessage, Client, Config, Socket, Statement};
-use tokio_rustls::TlsConnector;
+use tokio_postgres::{AsyncMessage, Client, Config};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Cell, Row};
-use crate::wire::is_local;
+use super::{Cell, Row, postgres_url};
 use crate::{Code, Failure, Result};
 
 const CONNECTIONS: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Pool {
+    pool: deadpool_postgres::Pool,
     config: Config,
-    tls: Option<TlsConnector>,
-    idle: RefCell<Vec<Rc<Session>>>,
-    room: Semaphore,
+    tls: MakeRustlsConnect,
 }
 
-struct Session {
-    client: Client,
-    driver: JoinHandle<()>,
-    prepared: RefCell<HashMap<String, Statement>>,
-    is_stuck: Flag<bool>,
-}
-
-pub struct Connection<'a> {
-    pool: &'a Pool,
-    session: Rc<Session>,
+pub struct Connection {
+    /// `None` only while it is dropped.
+    client: Option<Object>,
     pub in_transaction: bool,
-    _permit: SemaphorePermit<'a>,
+    has_timed_out: std::cell::Cell<bool>,
 }
 
 pub struct Listener {
-    session: Session,
+    _client: Client,
     texts: mpsc::UnboundedReceiver<String>,
 }
 
@@ -70,68 +56,46 @@ impl From<tokio_postgres::Error> for Failure {
 
 impl Pool {
     pub fn new(url: &str) -> Result<Self> {
-        let mut config: Config = url.parse().map_err(|_| {
-            Code::Invalid.because("write the database as postgres://USER:PASSWORD@HOST/NAME")
-        })?;
-        let is_here = |host: &Host| match host {
-            Host::Tcp(name) => name.parse().is_ok_and(|host| is_local(&host)),
-            Host::Unix(_) => true,
-        };
-        let is_here = config.get_hosts().iter().all(is_here)
-            && config.get_hostaddrs().iter().all(|address| address.is_loopback());
-        let needs_tls = !is_here || config.get_ssl_mode() == SslMode::Require;
+        let (mut config, tls) = postgres_url::parse(url)?;
         config
-            .ssl_mode(if needs_tls { SslMode::Require } else { SslMode::Disable })
             .application_name("pinfold-hub")
             .connect_timeout(Duration::from_secs(5))
             .tcp_user_timeout(Duration::from_secs(10))
             .keepalives_idle(Duration::from_secs(5))
             .keepalives_interval(Duration::from_secs(2));
-        let tls = needs_tls.then(connector).transpose()?;
-        Ok(Self { config, tls, idle: RefCell::default(), room: Semaphore::new(CONNECTIONS) })
+        // The connection that was used last has the most statements prepared.
+        let pool = deadpool_postgres::Pool::builder(Manager::new(config.clone(), tls.clone()))
+            .max_size(CONNECTIONS)
+            .queue_mode(QueueMode::Lifo)
+            .build()
+            .map_err(Code::Unavailable.cannot("use PostgreSQL"))?;
+        Ok(Self { pool, config, tls })
     }
 
-    async fn connect(&self) -> Result<Listener> {
-        let connecting = timeout(TIMEOUT, self.config.connect(Tls(self.tls.clone(), None))).await;
+    pub async fn connection(&self) -> Result<Connection> {
+        // Boxed, so that no call's future has the size of one that connects.
+        let client = match timeout(TIMEOUT, Box::pin(self.pool.get())).await.map_err(silent)? {
+            Err(PoolError::Backend(error)) => return Err(error.into()),
+            client => client.map_err(silent)?,
+        };
+        Ok(Connection { client: Some(client), in_transaction: false, has_timed_out: false.into() })
+    }
+
+    pub async fn listen(&self, channels: &[&str]) -> Result<Listener> {
+        let connecting = timeout(TIMEOUT, self.config.connect(self.tls.clone())).await;
         let (client, mut connection) = connecting.map_err(silent)??;
         let (sender, texts) = mpsc::unbounded_channel();
-        let driver = spawn_local(async move {
+        spawn_local(async move {
             while let Some(Ok(message)) = future::poll_fn(|cx| connection.poll_message(cx)).await {
                 if let AsyncMessage::Notification(notification) = message {
                     let _ = sender.send(notification.payload().to_owned());
                 }
             }
         });
-        let (prepared, is_stuck) = Default::default();
-        Ok(Listener { session: Session { client, driver, prepared, is_stuck }, texts })
-    }
-
-    pub async fn connection(&self) -> Result<Connection<'_>> {
-        let permit =
-            timeout(TIMEOUT, self.room.acquire()).await.map_err(silent)?.map_err(silent)?;
-        self.idle.borrow_mut().retain(|session| !session.client.is_closed());
-        let idle = self.idle.borrow_mut().pop();
-        let session = match idle {
-            Some(session) => session,
-            None => Rc::new(self.connect().await?.session),
-        };
-        Ok(Connection { pool: self, session, in_transaction: false, _permit: permit })
-    }
-
-    pub async fn listen(&self, channels: &[&str]) -> Result<Listener> {
-        let listener = self.connect().await?;
         let listens: String = channels.iter().map(|name| format!("LISTEN {name};")).collect();
-        listener.session.within(listener.session.client.batch_execute(&listens)).await?;
-        Ok(listener)
+        timeout(TIMEOUT, client.batch_execute(&listens)).await.map_err(silent)??;
+        Ok(Listener { _client: client, texts })
     }
-}
-
-fn connector() -> Result<TlsConnector> {
-    let config = rustls::ClientConfig::builder_with_provider(pinfold_gate::provider())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(pinfold_gate::authorities(&|name| std::env::var_os(name)))
-        .with_no_client_auth();
-    Ok(std::sync::Arc::new(config).into())
 }
 
 fn silent<E>(_: E) -> Failure {
@@ -145,44 +109,31 @@ impl Listener {
     }
 }
 
-impl Session {
-    async fn within<T>(
+impl Connection {
+    fn client(&self) -> Result<&Object> {
+        self.client.as_ref().ok_or_else(|| silent(()))
+    }
+
+    async fn in_time<T>(
         &self,
         work: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        let outcome = timeout(TIMEOUT, work).await.inspect_err(|_| self.is_stuck.set(true));
+        let outcome = timeout(TIMEOUT, work).await.inspect_err(|_| self.has_timed_out.set(true));
         Ok(outcome.map_err(silent)??)
     }
 
-    async fn prepare(&self, sql: &str) -> Result<Statement> {
-        if let Some(statement) = self.prepared.borrow().get(sql) {
-            return Ok(statement.clone());
-        }
-        let statement = self.within(self.client.prepare(sql)).await?;
-        self.prepared.borrow_mut().insert(sql.to_owned(), statement.clone());
-        Ok(statement)
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.driver.abort();
-    }
-}
-
-impl Connection<'_> {
     pub async fn each(
         &self,
         statement: &str,
         values: &[Cell],
         mut visit: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
-        let session = &self.session;
-        let statement = self.session.prepare(statement).await?;
+        let client = self.client()?;
+        let statement = self.in_time(client.prepare_cached(statement)).await?;
         let columns = statement.columns();
         let names: Rc<[String]> = columns.iter().map(|column| column.name().into()).collect();
-        let mut rows = pin!(session.within(session.client.query_raw(&statement, values)).await?);
-        while let Some(row) = session.within(rows.try_next()).await? {
+        let mut rows = pin!(self.in_time(client.query_raw(&statement, values)).await?);
+        while let Some(row) = self.in_time(rows.try_next()).await? {
             let cells = columns.iter().enumerate().map(|(place, column)| match *column.type_() {
                 Type::INT8 => row.try_get::<_, Option<i64>>(place).map(Cell::from),
                 Type::INT4 => row.try_get::<_, Option<i32>>(place).map(|n| n.map(i64::from).into()),
@@ -196,22 +147,22 @@ impl Connection<'_> {
     }
 
     pub async fn many(&self, statement: &str, lists: &[Vec<Cell>]) -> Result<()> {
-        let session = &self.session;
-        let statement = self.session.prepare(statement).await?;
-        let all = lists.iter().map(|values| session.client.execute_raw(&statement, values));
-        session.within(try_join_all(all)).await.map(drop)
+        let client = self.client()?;
+        let statement = self.in_time(client.prepare_cached(statement)).await?;
+        let all = lists.iter().map(|values| client.execute_raw(&statement, values));
+        self.in_time(try_join_all(all)).await.map(drop)
     }
 
     pub async fn script(&self, statements: &str) -> Result<()> {
-        self.session.within(self.session.client.batch_execute(statements)).await
+        self.in_time(self.client()?.batch_execute(statements)).await
     }
 }
 
 /// Closing a connection is the one sure way to roll back without waiting.
-impl Drop for Connection<'_> {
+impl Drop for Connection {
     fn drop(&mut self) {
-        if !self.in_transaction && !self.session.is_stuck.get() {
-            self.pool.idle.borrow_mut().push(Rc::clone(&self.session));
+        if self.in_transaction || self.has_timed_out.get() {
+            drop(self.client.take().map(Object::take));
         }
     }
 }
@@ -238,67 +189,4 @@ impl ToSql for Cell {
     }
 
     to_sql_checked!();
-}
-
-/// Rustls for the client library, with the name to verify once that is known.
-struct Tls(Option<TlsConnector>, Option<ServerName<'static>>);
-
-struct Encrypted(tokio_rustls::client::TlsStream<Socket>);
-
-impl MakeTlsConnect<Socket> for Tls {
-    type Stream = Encrypted;
-    type TlsConnect = Self;
-    type Error = io::Error;
-
-    fn make_tls_connect(&mut self, host: &str) -> io::Result<Self> {
-        Ok(Self(self.0.clone(), host.to_owned().try_into().ok()))
-    }
-}
-
-impl TlsConnect<Socket> for Tls {
-    type Stream = Encrypted;
-    type Error = io::Error;
-    type Future = BoxFuture<'static, io::Result<Encrypted>>;
-
-    fn connect(self, stream: Socket) -> Self::Future {
-        Box::pin(async {
-            let (connector, name) =
-                self.0.zip(self.1).ok_or(io::Error::other("TLS needs a host name"))?;
-            connector.connect(name, stream).await.map(Encrypted)
-        })
-    }
-}
-
-impl TlsStream for Encrypted {
-    fn channel_binding(&self) -> ChannelBinding {
-        ChannelBinding::none()
-    }
-}
-
-impl AsyncRead for Encrypted {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        into: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(cx, into)
-    }
-}
-
-impl AsyncWrite for Encrypted {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
-    }
 }

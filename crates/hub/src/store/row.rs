@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use pinfold_ledger::Timestamp;
-use serde::de::DeserializeOwned;
+use serde::de::value::{Error, SeqDeserializer};
+use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use serde_json::Value;
 
-use crate::{Code, Result};
+use crate::{Code, Failure, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cell {
@@ -45,51 +47,134 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
     }
 }
 
-/// A column that is null reads as empty or as zero.
-#[derive(Debug)]
+/// What a statement gave.
+pub struct Rows(pub Vec<Row>);
+
 pub struct Row {
     pub(super) names: Rc<[String]>,
     pub(super) cells: Vec<Cell>,
 }
 
+/// A column that holds JSON.
+pub struct Json<T>(pub T);
+
+fn unreadable(why: Error) -> Failure {
+    Code::Unavailable.cannot("read a stored row")(why)
+}
+
+impl Rows {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn first<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.0.first().map(Row::read).transpose()
+    }
+
+    pub fn all<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        self.0.iter().map(Row::read).collect()
+    }
+
+    /// Of a statement that selects one column.
+    pub fn values<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        let cells = self.0.iter().flat_map(|row| &row.cells);
+        cells.map(|cell| T::deserialize(cell).map_err(unreadable)).collect()
+    }
+
+    /// Of a statement that selects one column of at most one row.
+    pub fn value<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        Ok(self.values()?.pop())
+    }
+}
+
 impl Row {
-    pub(super) fn cell(&self, name: &str) -> &Cell {
+    /// Each field of the struct is the column of its name. One that was not selected is an error, even if optional.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(self).map_err(unreadable)
+    }
+
+    pub(super) fn cell(&self, name: &str) -> Result<&Cell> {
         let found = self.names.iter().zip(&self.cells).find(|(own, _)| *own == name);
-        debug_assert!(found.is_some(), "the statement selects no column {name}");
-        found.map_or(&Cell::Null, |(_, cell)| cell)
+        let (_, cell) = found.ok_or_else(|| {
+            Code::Unavailable.because(format!("the statement selects no column `{name}`"))
+        })?;
+        Ok(cell)
+    }
+}
+
+impl<'de> Deserializer<'de> for &'de Row {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        Err(de::Error::custom("a row is read into a struct"))
     }
 
-    pub fn maybe_int(&self, name: &str) -> Option<i64> {
-        if let Cell::Int(number) = self.cell(name) { Some(*number) } else { None }
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let cells: Result<Vec<_>> = fields.iter().map(|name| self.cell(name)).collect();
+        visitor.visit_seq(SeqDeserializer::new(cells.map_err(de::Error::custom)?.into_iter()))
     }
 
-    pub fn int(&self, name: &str) -> i64 {
-        self.maybe_int(name).unwrap_or_default()
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+impl<'de> Deserializer<'de> for &'de Cell {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Cell::Null => visitor.visit_unit(),
+            Cell::Int(number) => visitor.visit_i64(*number),
+            Cell::Text(text) => visitor.visit_borrowed_str(text),
+            Cell::Blob(bytes) => visitor.visit_borrowed_bytes(bytes),
+        }
     }
 
-    pub fn uid(&self, name: &str) -> u32 {
-        self.int(name).try_into().unwrap_or_default()
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_bool(*self == Cell::Int(1))
     }
 
-    pub fn maybe_text(&self, name: &str) -> Option<&str> {
-        if let Cell::Text(text) = self.cell(name) { Some(text) } else { None }
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if *self == Cell::Null { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    pub fn text(&self, name: &str) -> &str {
-        self.maybe_text(name).unwrap_or_default()
+    forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
+        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
     }
+}
 
-    pub fn words(&self, name: &str) -> Vec<String> {
-        self.text(name).split_whitespace().map(str::to_owned).collect()
+impl<'de> IntoDeserializer<'de, Error> for &'de Cell {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
     }
+}
 
-    pub fn blob(&self, name: &str) -> &[u8] {
-        if let Cell::Blob(bytes) = self.cell(name) { bytes } else { &[] }
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Json<T> {
+    fn deserialize<D: Deserializer<'de>>(cell: D) -> Result<Self, D::Error> {
+        serde_json::from_str(<&str>::deserialize(cell)?).map(Self).map_err(de::Error::custom)
     }
+}
 
-    pub fn parsed<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        serde_json::from_str(self.text(name))
-            .map_err(Code::Unavailable.cannot(format_args!("read a stored {name}")))
+/// For `deserialize_with`: a list with spaces or commas between its words. Null is an empty one.
+pub fn words<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
+    let list = Option::<String>::deserialize(list)?.unwrap_or_default();
+    Ok(list.split([',', ' ']).filter(|word| !word.is_empty()).map(str::to_owned).collect())
+}
+
+/// A listing that is passed on as the statement selected it.
+impl From<Rows> for Value {
+    fn from(rows: Rows) -> Self {
+        rows.0.into()
     }
 }
 
@@ -107,5 +192,37 @@ impl From<Row> for Value {
             (_, Cell::Null | Cell::Blob(_)) => (name.clone(), Self::Null),
         };
         Self::Object(row.names.iter().zip(row.cells).map(field).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Token {
+        owner: u32,
+        device: Option<String>,
+    }
+
+    fn read(names: [&str; 2], cells: [Cell; 2]) -> Result<Token> {
+        Row { names: names.map(String::from).into(), cells: cells.into() }.read()
+    }
+
+    #[test]
+    fn columns_are_found_by_name() {
+        let token = read(["device", "owner"], [Cell::Null, Cell::Int(7)]);
+        assert_eq!(token, Ok(Token { owner: 7, device: None }));
+    }
+
+    #[test]
+    fn a_misspelt_column_is_an_error_though_it_is_optional() {
+        let failure = read(["devise", "owner"], [Cell::Null, Cell::Int(7)]).unwrap_err();
+        assert!(failure.message.contains("no column `device`"), "{failure}");
+    }
+
+    #[test]
+    fn null_does_not_read_as_zero() {
+        assert!(read(["device", "owner"], [Cell::Null, Cell::Null]).is_err());
     }
 }

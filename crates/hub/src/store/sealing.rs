@@ -8,11 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use pinfold_policy::text::{counted, visible_path};
 use pinfold_supervisor::say;
 use pinfold_vault::cipher::{self, Key};
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+use super::settings::is_sensitive;
 use super::{Cell, Connection, Row, Store, sql};
-use crate::calls::config::is_sensitive;
-use crate::client::read_private;
+use crate::private_file::read_private;
 use crate::{Code, Result};
 
 const MARK: &str = "\u{1}sealed:";
@@ -78,8 +79,8 @@ impl Table {
         format!("{}\0{}{column}", self.name, row.iter().map(part).collect::<String>())
     }
 
-    fn keys_of(&self, row: &Row) -> Vec<Cell> {
-        self.keys.iter().map(|key| row.cell(key).clone()).collect()
+    fn keys_of(&self, row: &Row) -> Result<Vec<Cell>> {
+        self.keys.iter().map(|key| row.cell(key).cloned()).collect()
     }
 
     fn is_secret(&self, keys: &[Cell]) -> bool {
@@ -93,9 +94,9 @@ impl Sealer {
         let keys = options.sealing_key.as_deref().map(read_keys).transpose()?;
         let sealer = Self(keys.unwrap_or_default());
         let db = store.begin_alone().await?;
-        let named = sql!(db, "SELECT key FROM sealing")?.pop();
-        let is_ours = |row: &Row| sealer.0.iter().any(|key| name_of(key) == row.text("key"));
-        if named.is_some_and(|row| !is_ours(&row)) && !options.forget_sealed {
+        let named: Option<String> = sql!(db, "SELECT key FROM sealing")?.value()?;
+        let is_ours = |name: &str| sealer.0.iter().any(|key| name_of(key) == name);
+        if named.is_some_and(|name| !is_ours(&name)) && !options.forget_sealed {
             return Err(Code::Invalid.because(
                 "this database's tokens are sealed with a key that this hub was not given; name its file \
                  with --sealing-key. If it is lost, --forget-sealed deletes them",
@@ -109,7 +110,7 @@ impl Sealer {
         let mut forgotten = 0;
         for table in [&OAUTH, &SERVERS, &CONFIG] {
             let lock = if store.is_shared() { " FOR UPDATE" } else { "" };
-            for row in sql!(db, &format!("SELECT * FROM {}{lock}", table.name))? {
+            for row in sql!(db, &format!("SELECT * FROM {}{lock}", table.name))?.0 {
                 match sealer.seal_again(&db, table, &row, options.forget_sealed).await? {
                     Some(count) => sealed += count,
                     None => forgotten += 1,
@@ -136,12 +137,12 @@ impl Sealer {
         may_forget: bool,
     ) -> Result<Option<usize>> {
         let name = table.name;
-        let keys = table.keys_of(row);
+        let keys = table.keys_of(row)?;
         let mut count = 0;
         let matches = (1..).zip(table.keys).map(|(place, key)| format!("{key} = ${place}"));
         let matches = matches.collect::<Vec<_>>().join(" AND ");
         for column in table.secrets.iter().filter(|_| table.is_secret(&keys)) {
-            let Some(stored) = row.maybe_text(column) else { continue };
+            let Cell::Text(stored) = row.cell(column)? else { continue };
             let context = table.context(&keys, column);
             match (self.open_value(stored, &context), self.0.first()) {
                 (None, _) if may_forget => {
@@ -172,8 +173,8 @@ impl Sealer {
     }
 
     /// A whole row of `table`, with its credentials as they are used.
-    pub fn open(&self, table: &Table, mut row: Row) -> Result<Row> {
-        let keys = table.keys_of(&row);
+    pub fn open<T: DeserializeOwned>(&self, table: &Table, mut row: Row) -> Result<T> {
+        let keys = table.keys_of(&row)?;
         for (column, cell) in row.names.iter().zip(&mut row.cells) {
             if let Cell::Text(stored) = cell
                 && table.secrets.contains(&column.as_str())
@@ -183,7 +184,7 @@ impl Sealer {
                 *stored = opened.ok_or_else(out_of_date)?.0;
             }
         }
-        Ok(row)
+        row.read()
     }
 
     /// Gives what turns a column's value into what is stored, for the row of `table` with these `keys`.
@@ -196,8 +197,8 @@ impl Sealer {
         let key = self.0.first().cloned();
         let is_secret = table.is_secret(&keys);
         // Another hub may have started with a new key since this one did.
-        let named = sql!(store, "SELECT key FROM sealing")?.pop();
-        if is_secret && named.map(|row| row.text("key").into()) != key.as_ref().map(name_of) {
+        let named: Option<String> = sql!(store, "SELECT key FROM sealing")?.value()?;
+        if is_secret && named != key.as_ref().map(name_of) {
             return Err(out_of_date());
         }
         Ok(move |column: &str, value: Option<&str>| match (value, &key) {

@@ -10,10 +10,11 @@ use hyper::http::request::Builder;
 use hyper::{Request, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use pinfold_gate::Client;
-use pinfold_policy::Host;
+use pinfold_plumbing::url::Url;
+use pinfold_policy::{Host, WebServer};
 use tokio::time::timeout;
 
-use super::{Line, Peer, Side};
+use super::{Driver, Peer, Side};
 use crate::{Code, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -30,50 +31,48 @@ pub fn is_local(host: &Host) -> bool {
 /// A URL that is safe to send a credential to.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
-    uri: Uri,
-    pub host: Host,
-    pub port: u16,
-    is_secure: bool,
+    /// The scheme, the host and the port.
+    origin: String,
+    /// The path and the query.
+    rest: String,
+    pub server: WebServer,
 }
 
 impl Endpoint {
     /// With no scheme, it is `http` on this machine and `https` elsewhere.
-    pub fn parse(url: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let wrong = || Code::Invalid.because("write an address such as https://hub.example.com");
-        let uri: Uri = url.trim().parse().map_err(|_| wrong())?;
-        let authority =
-            uri.authority().filter(|it| !it.as_str().contains('@')).ok_or_else(wrong)?;
-        let host: Host = authority.host().parse()?;
-        let is_secure = match uri.scheme_str() {
-            None => !is_local(&host),
-            Some("https") => true,
-            Some("http") if is_local(&host) => false,
-            Some("http") => {
-                let why = format!("{host} is another machine, so cleartext is refused; use https");
-                return Err(Code::Invalid.because(why));
-            }
-            Some(_) => return Err(wrong()),
-        };
-        let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
-        Ok(Self { uri, host, port, is_secure })
+        let text = text.trim();
+        let mut url = Url::split(text);
+        let is_here = url.host.parse().is_ok_and(|host| is_local(&host));
+        url.scheme.get_or_insert(if is_here { "http" } else { "https" });
+        let server = WebServer::of(url).ok_or_else(wrong)?;
+        if !server.has_tls && !is_here {
+            return Err(Code::Invalid.because(format!(
+                "{} is another machine, so cleartext is refused; use https",
+                server.host
+            )));
+        }
+        let origin = format!("{}://{}", if server.has_tls { "https" } else { "http" }, url.address);
+        let endpoint = Self { origin, rest: url.rest.into(), server };
+        endpoint.uri().map_err(|_| wrong())?;
+        Ok(endpoint)
     }
 
-    /// A request for the URL itself, or for something beneath it.
-    pub fn request(&self, method: &str, beneath: Option<&str>) -> Builder {
-        let own = self.uri.path_and_query().map_or("/", |whole| whole.as_str());
-        let url = beneath
-            .map_or_else(|| format!("{}{own}", self.origin()), |path| format!("{self}{path}"));
-        Request::builder().method(method).uri(url)
+    pub fn uri(&self) -> Result<Uri> {
+        let whole = format!("{}{}", self.origin, self.rest);
+        whole.parse().map_err(Code::Invalid.cannot("read the address"))
     }
 
-    fn origin(&self) -> String {
-        let authority = self.uri.authority().map_or("", |authority| authority.as_str());
-        format!("{}://{authority}", if self.is_secure { "https" } else { "http" })
+    /// A request for a path beneath the URL.
+    pub fn request(&self, method: &str, path: &str) -> Builder {
+        Request::builder().method(method).uri(format!("{self}{path}"))
     }
 
-    pub async fn websocket(&self, client: &Client) -> Result<(Rc<Peer>, Line)> {
-        let key = BASE64_STANDARD.encode(pinfold_ledger::Bytes::<16>::random()?.0);
-        let head = (self.request("GET", Some("/ws")))
+    pub async fn websocket(&self, client: &Client) -> Result<(Rc<Peer>, Driver)> {
+        let key = BASE64_STANDARD.encode(pinfold_plumbing::random::<16>()?);
+        let head = self
+            .request("GET", "/ws")
             .header("connection", "upgrade")
             .header("upgrade", "websocket")
             .header("sec-websocket-version", "13")
@@ -94,8 +93,9 @@ impl Endpoint {
     }
 }
 
+/// Without its query, which may hold a key.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.origin(), self.uri.path().trim_end_matches('/'))
+        write!(f, "{}{}", self.origin, Url::split(&self.rest).path().trim_end_matches('/'))
     }
 }

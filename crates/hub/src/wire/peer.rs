@@ -13,7 +13,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::socket::{self, CLOSE, PING, PONG, Reader, STRIDE, Side, TEXT};
-use super::{MESSAGE_BYTES, STRANGERS_BYTES, Stream};
+use super::{BYTES_BEFORE_LOGIN, MESSAGE_BYTES, Stream};
 use crate::{Code, Failure, Result};
 
 const TICK: Duration = Duration::from_secs(5);
@@ -40,14 +40,19 @@ struct Message {
     error: Option<Failure>,
 }
 
+/// A call from the other side.
 pub struct Incoming {
+    /// To answer it with.
     pub id: u64,
+    /// Its name.
     pub call: String,
+    /// Not yet checked.
     pub args: Map<String, Value>,
+    /// The size of its message.
     pub bytes: usize,
 }
 
-/// The handle through which anyone sends. Its [`Line`] must be running for anything to move.
+/// One end of a connection. It queues messages, which a task of its own sends.
 pub struct Peer {
     side: Side,
     limit: Cell<usize>,
@@ -61,16 +66,17 @@ pub struct Peer {
     ended: Notify,
 }
 
-pub struct Line {
+/// Moves the messages of a [`Peer`].
+pub struct Driver {
     peer: Rc<Peer>,
     stream: Stream,
 }
 
 impl Peer {
-    pub fn new(stream: Stream, side: Side) -> (Rc<Self>, Line) {
+    pub(crate) fn new(stream: Stream, side: Side) -> (Rc<Self>, Driver) {
         let peer = Rc::new(Self {
             side,
-            limit: Cell::new(if side == Side::Server { STRANGERS_BYTES } else { MESSAGE_BYTES }),
+            limit: Cell::new(if side == Side::Server { BYTES_BEFORE_LOGIN } else { MESSAGE_BYTES }),
             unsent: RefCell::default(),
             sendable: Notify::new(),
             last_id: Cell::new(0),
@@ -80,11 +86,11 @@ impl Peer {
             ending: RefCell::default(),
             ended: Notify::new(),
         });
-        (Rc::clone(&peer), Line { peer, stream })
+        (Rc::clone(&peer), Driver { peer, stream })
     }
 
     /// Accepts messages of the full size from now on.
-    pub fn trust(&self) {
+    pub(crate) fn allow_large_messages(&self) {
         self.limit.set(MESSAGE_BYTES);
     }
 
@@ -105,6 +111,7 @@ impl Peer {
         answer.await.unwrap_or_else(|_| Err(Failure::outcome_unknown(lost())))
     }
 
+    /// Answers the call that came with `id`.
     pub fn answer(&self, id: u64, outcome: Result<Value>) {
         let sent = outcome.and_then(|result| {
             self.send(&Message { id: Some(id), result: Some(result), ..Message::default() })
@@ -126,10 +133,12 @@ impl Peer {
         }
     }
 
+    /// Why the connection has ended, if it has.
     pub fn ending(&self) -> Option<Failure> {
         self.ending.borrow().clone()
     }
 
+    /// Waits until the connection ends, and says why.
     pub async fn ended(&self) -> Failure {
         loop {
             let ended = self.ended.notified();
@@ -228,7 +237,12 @@ impl Peer {
         loop {
             sleep(TICK).await;
             self.control_frames.set(0);
-            (silent, pings) = if self.alive.take() { (0, 0) } else { (silent + 1, pings) };
+            if self.alive.take() {
+                silent = 0;
+                pings = 0;
+            } else {
+                silent += 1;
+            }
             if pings == UNANSWERED_PINGS {
                 return Code::Offline.because("the other side has gone silent");
             }
@@ -249,7 +263,7 @@ impl Drop for Awaited<'_> {
     }
 }
 
-impl Line {
+impl Driver {
     /// Moves messages until the connection ends.
     pub async fn run(self, on_call: impl FnMut(Incoming)) {
         let peer = &self.peer;

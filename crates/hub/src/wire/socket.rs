@@ -1,12 +1,10 @@
 //! WebSocket frames (RFC 6455), without extensions.
 //!
-//! The libraries fix the size limit at the handshake and keep their largest buffers for good. Here the limit rises at
-//! login, and an idle connection holds a kilobyte.
+//! The libraries keep a connection's largest buffer for good. Here an idle one holds a kilobyte, whatever it has carried.
 
 use std::cell::Cell;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pinfold_ledger::Bytes;
 use pinfold_policy::text::size;
 use sha1::{Digest, Sha1};
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
@@ -54,7 +52,7 @@ pub fn frame(side: Side, opcode: u8, mut payload: Vec<u8>) -> Vec<u8> {
         _ => frame.extend([masked | 127].into_iter().chain((payload.len() as u64).to_be_bytes())),
     }
     if side == Side::Client {
-        let mask = Bytes::random().map_or([0; 4], |mask| mask.0);
+        let mask = pinfold_plumbing::random().unwrap_or([0; 4]);
         frame.extend(mask);
         apply_mask(&mut payload, mask);
     }
@@ -129,7 +127,9 @@ impl<R: AsyncRead + Unpin> Reader<R> {
             payload.resize(length.min(start + STRIDE), 0);
             let part = payload.get_mut(start..).unwrap_or_default();
             self.stream.read_exact(part).await?;
-            mask.inspect(|mask| apply_mask(part, *mask));
+            if let Some(mask) = mask {
+                apply_mask(part, mask);
+            }
             alive.set(true);
         }
         Ok(payload)

@@ -1,56 +1,56 @@
 //! A hub's copies of repositories.
 //!
 //! The database holds each repository's refs and packs, so that any hub serves it and a backup has it. A hub keeps a
-//! bare copy, which it brings in line before each request. A push is acknowledged once the database has it.
+//! bare copy, which it updates before each request. A push is acknowledged once the database has it.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
+use serde_bytes::ByteBuf;
+use tokio::sync::{OwnedMutexGuard, Semaphore};
 use tokio::task::{spawn_blocking, yield_now};
 
-use super::read_part;
-use crate::calls::{Call, repos};
-use crate::server::Hub;
-use crate::store::{Row, now, sql};
+use super::hub::Hub;
+use crate::store::tables::Repo;
+use crate::store::{now, sql};
 use crate::{Code, Result};
 
 const LARGEST_OUTPUT: u64 = 1 << 20;
+const PART_BYTES: u64 = 256 << 10;
 const MOST_PACKS: usize = 50;
 const CONFIG: &str = "[core]\nrepositoryformatversion = 0\nbare = true\n[receive]\nunpackLimit = 1\nautogc = false\n\
     [repack]\nwriteBitmaps = false\nupdateServerInfo = false\n[uploadpack]\nallowFilter = true\n";
 
 static PROCESSES: Semaphore = Semaphore::const_new(4);
 
-#[derive(Default)]
-pub struct Locks(RefCell<HashMap<String, Arc<Mutex<()>>>>);
-
 /// This hub's copy of a repository, as the database has it, with nobody else using it.
 pub struct Repository {
     hub: &'static Hub,
-    pub row: Row,
+    pub repo: Repo,
     directory: PathBuf,
-    pub(super) protocol: &'static str,
+    pub protocol: &'static str,
     _turn: OwnedMutexGuard<()>,
 }
 
 impl Repository {
-    pub async fn open(call: &Call, path: &str) -> Result<Self> {
-        let hub = call.hub;
-        let lock = Arc::clone(hub.repositories.0.borrow_mut().entry(path.into()).or_default());
+    /// `None` if there is none, or `may_read` refuses it. While this waited, a push may have taken a package's review away.
+    pub async fn open(
+        hub: &'static Hub,
+        path: &str,
+        may_read: impl FnOnce(&Repo) -> bool,
+    ) -> Result<Option<Self>> {
+        let lock = Arc::clone(hub.repositories.borrow_mut().entry(path.into()).or_default());
         let _turn = lock.lock_owned().await;
-        // While this waited, a push may have taken a package's review away.
-        let row = repos::find(&hub.store, path).await?.filter(|row| repos::may_read(call, row));
-        let row = row.ok_or_else(|| call.missing())?;
-        let directory = hub.state.join("git").join(row.text("id"));
-        let repository = Self { hub, row, directory, protocol: "", _turn };
-        repository.bring_in_line().await?;
-        Ok(repository)
+        let Some(repo) = Repo::find(&hub.store, path).await?.filter(may_read) else {
+            return Ok(None);
+        };
+        let directory = hub.directory.join("git").join(&repo.id);
+        let repository = Self { hub, repo, directory, protocol: "", _turn };
+        repository.update_from_database().await?;
+        Ok(Some(repository))
     }
 
     fn pack_file(&self, name: &str) -> PathBuf {
@@ -65,16 +65,15 @@ impl Repository {
             .collect())
     }
 
-    async fn bring_in_line(&self) -> Result<()> {
+    async fn update_from_database(&self) -> Result<()> {
         let directory = &self.directory;
-        let wanted = self.row.words("packs");
+        let wanted = &self.repo.packs;
         let _ = fs::remove_dir_all(directory.join("refs"));
-        ["refs", "objects/pack"]
-            .iter()
-            .try_for_each(|inner| fs::create_dir_all(directory.join(inner)))?;
+        fs::create_dir_all(directory.join("refs"))?;
+        fs::create_dir_all(directory.join("objects/pack"))?;
         fs::write(directory.join("config"), CONFIG)?;
-        fs::write(directory.join("HEAD"), format!("ref: {}\n", self.row.text("head")))?;
-        fs::write(directory.join("packed-refs"), self.row.text("refs"))?;
+        fs::write(directory.join("HEAD"), format!("ref: {}\n", self.repo.head))?;
+        fs::write(directory.join("packed-refs"), &self.repo.refs)?;
         for file in fs::read_dir(directory.join("objects/pack"))?.flatten() {
             if !wanted.iter().any(|name| file.path().file_stem() == Some(name.as_ref())) {
                 fs::remove_file(file.path())?;
@@ -86,11 +85,12 @@ impl Repository {
             let mut file = File::create(self.pack_file(name))?;
             for part in 0i64.. {
                 let next = "SELECT bytes FROM packs WHERE repo = $1 AND name = $2 AND part = $3";
-                let Some(row) = sql!(self.hub.store, next, self.row.text("id"), name, part)?.pop()
+                let Some(bytes) =
+                    sql!(self.hub.store, next, &self.repo.id, name, part)?.value::<ByteBuf>()?
                 else {
                     break;
                 };
-                file.write_all(row.blob("bytes"))?;
+                file.write_all(&bytes)?;
                 yield_now().await;
             }
             self.output(&["index-pack", &format!("objects/pack/{name}.pack")]).await?;
@@ -99,12 +99,12 @@ impl Repository {
     }
 
     /// Stores what a push has changed, unless another hub has taken a push meanwhile.
-    pub(super) async fn save(&self) -> Result<()> {
+    pub async fn save(&self) -> Result<()> {
         let store = &self.hub.store;
-        let id = self.row.text("id");
-        let stored = self.row.words("packs");
+        let id = &self.repo.id;
+        let stored = &self.repo.packs;
         let refs = self.output(&["for-each-ref", "--format=%(objectname) %(refname)"]).await?;
-        if refs == self.row.text("refs") {
+        if refs == self.repo.refs {
             return Ok(());
         }
         if stored.len() >= MOST_PACKS {
@@ -130,24 +130,22 @@ impl Repository {
             .lines()
             .filter_map(|line| Some(line.split_once(' ')?.1))
             .filter(|name| name.starts_with("refs/heads/"));
-        let head = branches
-            .min_by_key(|name| *name != self.row.text("head"))
-            .unwrap_or(self.row.text("head"));
+        let head = branches.min_by_key(|name| *name != self.repo.head).unwrap_or(&self.repo.head);
         let db = store.begin().await?;
         let saved = sql!(
             db,
             "UPDATE repos SET refs = $4, packs = $5, head = $6, updated_at = $7 WHERE id = $1 AND refs = $2 AND packs = $3 RETURNING id",
             id,
-            self.row.text("refs"),
-            self.row.text("packs"),
+            &self.repo.refs,
+            stored.join(" "),
             &refs,
             packs.join(" "),
             head,
             now(),
         )?;
-        saved.first().ok_or_else(|| {
-            Code::Conflict.because("another push came first; fetch, and push again")
-        })?;
+        if saved.is_empty() {
+            return Err(Code::Conflict.because("another push came first; fetch, and push again"));
+        }
         for name in stored.iter().filter(|name| !packs.contains(name)) {
             sql!(db, "DELETE FROM packs WHERE repo = $1 AND name = $2", id, name)?;
         }
@@ -155,7 +153,7 @@ impl Repository {
     }
 
     pub async fn output(&self, arguments: &[&str]) -> Result<String> {
-        let mut file = tempfile::tempfile_in(&self.hub.state)?;
+        let mut file = tempfile::tempfile_in(&self.hub.directory)?;
         self.run(arguments, Stdio::null(), file.try_clone()?.into()).await?;
         if file.stream_position()? > LARGEST_OUTPUT {
             return Err(Code::TooLarge.because("the list of refs or files is larger than 1 MB"));
@@ -164,7 +162,7 @@ impl Repository {
         io::read_to_string(file).map_err(Code::Invalid.cannot("read a name in the repository"))
     }
 
-    pub(super) async fn run(&self, arguments: &[&str], input: Stdio, output: Stdio) -> Result<()> {
+    pub async fn run(&self, arguments: &[&str], input: Stdio, output: Stdio) -> Result<()> {
         let mut git = Command::new("git");
         git.args(arguments)
             .current_dir(&self.directory)
@@ -185,10 +183,17 @@ impl Repository {
     }
 }
 
+/// The next piece of a file, of a size to store or send. `None` at its end.
+pub fn read_part(file: &mut File) -> io::Result<Option<Vec<u8>>> {
+    let mut part = Vec::new();
+    file.take(PART_BYTES).read_to_end(&mut part)?;
+    Ok(if part.is_empty() { None } else { Some(part) })
+}
+
 /// Removes the copies of repositories that have been deleted.
 pub async fn sweep(hub: &Hub) -> Result<()> {
-    hub.repositories.0.borrow_mut().retain(|_, lock| Arc::strong_count(lock) > 1);
-    for copy in fs::read_dir(hub.state.join("git")).into_iter().flatten().flatten() {
+    hub.repositories.borrow_mut().retain(|_, lock| Arc::strong_count(lock) > 1);
+    for copy in fs::read_dir(hub.directory.join("git")).into_iter().flatten().flatten() {
         if sql!(hub.store, "SELECT 1 FROM repos WHERE id = $1", copy.file_name().to_str())?
             .is_empty()
         {

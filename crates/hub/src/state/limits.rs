@@ -11,6 +11,8 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::identity::Identity;
 use crate::{Code, Result};
 
+/// How long a client has for each step before it has logged in.
+pub const TIME_BEFORE_LOGIN: Duration = Duration::from_secs(10);
 /// So many bytes, or so much of the hub's thread, count as one more call.
 const BYTES_A_CALL: usize = 16 << 10;
 const WORK_A_CALL: Duration = Duration::from_micros(200);
@@ -112,7 +114,7 @@ impl Limits {
         outcome
     }
 
-    pub fn seat(&'static self, client: Client) -> Result<ConnectionSlot> {
+    pub fn take_slot(&'static self, client: Client) -> Result<ConnectionSlot> {
         let mut connections = self.connections.borrow_mut();
         let count = connections.entry(client.clone()).or_default();
         if *count == MOST_CONNECTIONS {

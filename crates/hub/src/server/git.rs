@@ -1,7 +1,5 @@
 //! Git's smart protocol over HTTP, by the system's `git`.
 
-mod repository;
-
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::net::IpAddr;
@@ -13,18 +11,16 @@ use hyper::body::{Bytes, Frame};
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
-pub use repository::{Locks, Repository, sweep};
-
-use super::Hub;
 use super::http::{Request, Response, caller, header, response};
-use super::limits::Client;
 use crate::calls::{Args, Caller, repos, table};
 use crate::identity::Identity;
+use crate::state::Hub;
+use crate::state::limits::Client;
+use crate::state::repository::read_part;
 use crate::{Code, Failure, Result};
 
 const LARGEST_PUSH: u64 = 512 << 20;
 const LARGEST_FETCH: u64 = 10 << 20;
-const PART_BYTES: u64 = 256 << 10;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn respond(hub: &'static Hub, request: Request, from: IpAddr) -> Result<Response> {
@@ -73,13 +69,13 @@ pub async fn respond(hub: &'static Hub, request: Request, from: IpAddr) -> Resul
     })?;
 
     let wants_v2 =
-        header(request.headers(), "git-protocol").split(':').any(|wish| wish == "version=2");
-    let mut output = tempfile::tempfile_in(&hub.state)?;
+        header(request.headers(), "git-protocol").split(':').any(|option| option == "version=2");
+    let mut output = tempfile::tempfile_in(&hub.directory)?;
     if is_advertising {
         write!(output, "{:04x}# service={service}\n0000", service.len() + 15)?;
     }
     let input = receive(hub, request, limit).await?;
-    let mut repository = Repository::open(&call, &repos::path_in(&call.args)).await?;
+    let mut repository = repos::open(&call).await?;
     repository.protocol = if wants_v2 { "version=2" } else { "" };
     let arguments = [
         program,
@@ -100,11 +96,6 @@ pub async fn respond(hub: &'static Hub, request: Request, from: IpAddr) -> Resul
     }))
 }
 
-fn read_part(file: &mut File) -> io::Result<Option<Vec<u8>>> {
-    let mut part = Vec::new();
-    Ok((file.take(PART_BYTES).read_to_end(&mut part)? > 0).then_some(part))
-}
-
 /// Takes in the whole body first, so that a slow client holds no repository.
 async fn receive(hub: &Hub, request: Request, limit: u64) -> Result<File> {
     let too_large = || {
@@ -113,7 +104,7 @@ async fn receive(hub: &Hub, request: Request, limit: u64) -> Result<File> {
     };
     let is_compressed = header(request.headers(), "content-encoding").contains("gzip");
     let mut body = request.into_body();
-    let mut file = tempfile::tempfile_in(&hub.state)?;
+    let mut file = tempfile::tempfile_in(&hub.directory)?;
     while let Some(frame) = tokio::time::timeout(TIMEOUT, body.frame())
         .await
         .map_err(Code::Invalid.cannot("read the request"))?
@@ -125,7 +116,7 @@ async fn receive(hub: &Hub, request: Request, limit: u64) -> Result<File> {
     }
     file.rewind()?;
     if is_compressed {
-        let mut plain = tempfile::tempfile_in(&hub.state)?;
+        let mut plain = tempfile::tempfile_in(&hub.directory)?;
         let inflate = move || {
             io::copy(&mut flate2::read::GzDecoder::new(file).take(limit + 1), &mut plain)
                 .map(|_| plain)

@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Hub;
 use crate::{Code, Result};
 
 const BUCKETS: [f64; 7] = [0.001, 0.005, 0.025, 0.1, 1.0, 10.0, f64::INFINITY];
@@ -31,11 +30,9 @@ impl Metrics {
         }
         self.routed_time.update(|time| time + took);
     }
-}
 
-impl Hub {
-    pub fn metrics(&self) -> String {
-        let Metrics { calls, routed, routed_time } = &self.metrics;
+    pub fn text(&self, sessions: usize, devices: usize) -> String {
+        let Self { calls, routed, routed_time } = self;
         let family = |name: &str, kind: &str, help: &str, samples: Vec<String>| {
             let samples: String =
                 samples.iter().map(|sample| format!("pinfold_hub_{name}{sample}\n")).collect();
@@ -61,12 +58,8 @@ impl Hub {
             format!("_count {}", routed.last().map_or(0, Cell::get)),
         ];
         [
-            gauge(
-                "sessions",
-                "WebSocket connections that have logged in.",
-                self.sessions.borrow().len(),
-            ),
-            gauge("devices", "Devices that are attached to this hub.", self.devices.borrow().len()),
+            gauge("sessions", "WebSocket connections that have logged in.", sessions),
+            gauge("devices", "Devices that are attached to this hub.", devices),
             family(
                 "calls_total",
                 "counter",

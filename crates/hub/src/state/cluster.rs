@@ -3,44 +3,28 @@
 //! A call for another hub's device is a row of `mail`. Its hub deletes the row as it reads it, and nothing is ever
 //! sent again, so a call runs once or not at all.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use pinfold_supervisor::say;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use super::Hub;
-use crate::store::{Connection, now, sql};
+use super::hub::{Awaited, Hub};
+use super::repository;
+use super::sessions::Scope;
+use crate::store::tables::{HUB_TIMEOUT, live_since};
+use crate::store::{Connection, Json, now, sql};
 use crate::{Code, Failure, Result};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
-/// A hub that has been silent for this long is dead, and a letter that is this old is not acted on.
-const SILENCE: i64 = 10_000;
 const BEATS_A_SWEEP: u32 = 30;
 const WEEK: i64 = 7 * 24 * 3600 * 1000;
 /// Long enough for a question to a person and the longest command.
 const LONGEST_CALL: Duration = Duration::from_secs(3600);
 const ALL_HUBS: &str = "pinfold_hubs";
-
-pub fn live_since() -> i64 {
-    now() - SILENCE
-}
-
-/// Whose rights a change concerns.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Scope {
-    Nobody,
-    All,
-    User(u32),
-    Token(String),
-    Device(String),
-    Session(i64),
-}
 
 #[derive(Serialize, Deserialize)]
 enum Notice {
@@ -56,20 +40,11 @@ enum ClusterMessage {
     Answer { id: u64, outcome: Result<Value> },
 }
 
-struct Awaited {
-    hub: String,
-    caller: oneshot::Sender<Result<Value>>,
-}
-
-#[derive(Default)]
-pub struct Cluster {
-    is_in_touch: Cell<bool>,
-    has_new_events: Cell<bool>,
-    rechecks: Cell<u64>,
-    /// Rechecks take turns, so that an older reading never replaces a newer one.
-    rechecking: Mutex<()>,
-    last_id: Cell<u64>,
-    awaited: RefCell<HashMap<u64, Awaited>>,
+/// A row of `mail`.
+#[derive(Deserialize)]
+struct Queued {
+    sent_at: i64,
+    message: Json<ClusterMessage>,
 }
 
 fn channel(hub: &str) -> String {
@@ -81,16 +56,6 @@ async fn tell(db: &Connection<'_>, channel: &str, notice: &Notice) -> Result<()>
 }
 
 impl Hub {
-    /// A hub that could be missing a revocation takes no call.
-    pub fn check_in_touch(&self) -> Result<()> {
-        if !self.cluster.is_in_touch.get() {
-            return Err(
-                Code::Unavailable.because("the hub has lost its database, so the call did not run")
-            );
-        }
-        Ok(())
-    }
-
     /// Commits a change of rights. It holds here on return, and on the other hubs a moment later.
     pub async fn commit(&self, db: Connection<'_>, scope: Scope) -> Result<()> {
         if scope != Scope::Nobody {
@@ -108,30 +73,6 @@ impl Hub {
         self.asks.raise();
         self.changes.raise();
         Ok(())
-    }
-
-    pub fn events_arrived(&self) {
-        self.cluster.has_new_events.set(true);
-        self.changes.raise();
-    }
-
-    pub fn rechecks(&self) -> u64 {
-        self.cluster.rechecks.get()
-    }
-
-    pub async fn recheck(&self, scope: Scope) {
-        self.changes.raise();
-        match scope {
-            Scope::Nobody => return,
-            Scope::Session(_) => {}
-            _ => self.cluster.rechecks.update(|count| count + 1),
-        }
-        let _turn = self.cluster.rechecking.lock().await;
-        let sessions: Vec<_> =
-            self.sessions.borrow().values().filter(|it| it.is_in(&scope)).cloned().collect();
-        for session in sessions {
-            session.refresh().await;
-        }
     }
 
     /// Hands a call to the device, here or through the hub that it is attached to.
@@ -154,18 +95,19 @@ impl Hub {
     async fn deliver(&self, device: &str, call: &str, order: Value) -> Result<Value> {
         let offline =
             || Code::Offline.because(format!("{device} is offline, so the call did not run"));
-        self.attached(device).ok_or_else(offline)?.0.call(call, order).await
+        self.sessions.attached(device).ok_or_else(offline)?.0.call(call, order).await
     }
 
     async fn forward(&self, hub: &str, device: String, call: &str, order: Value) -> Result<Value> {
-        let Cluster { last_id, awaited, .. } = &self.cluster;
+        let last_id = &self.cluster.last_id;
+        let awaited = &self.cluster.awaited;
         last_id.update(|id| id + 1);
         let id = last_id.get();
         let (caller, answer) = oneshot::channel();
         awaited.borrow_mut().insert(id, Awaited { hub: hub.into(), caller });
-        let letter =
+        let message =
             ClusterMessage::Call { from: self.id.clone(), id, device, call: call.into(), order };
-        if let Err(why) = self.post(hub, &letter).await {
+        if let Err(why) = self.enqueue(hub, &message).await {
             awaited.borrow_mut().remove(&id);
             return Err(Failure::outcome_unknown(why));
         }
@@ -174,66 +116,71 @@ impl Hub {
         })
     }
 
-    async fn post(&self, hub: &str, letter: &ClusterMessage) -> Result<()> {
+    async fn enqueue(&self, hub: &str, message: &ClusterMessage) -> Result<()> {
         let db = self.store.begin().await?;
         sql!(
             db,
             "INSERT INTO mail VALUES ($1, $2, $3)",
             hub,
             now(),
-            serde_json::to_string(letter)?
+            serde_json::to_string(message)?
         )?;
         tell(&db, &channel(hub), &Notice::Mail).await?;
         db.commit().await
     }
 
-    async fn collect_mail(&'static self) -> Result<()> {
-        for row in
-            sql!(self.store, "DELETE FROM mail WHERE hub = $1 RETURNING sent_at, letter", &self.id)?
-        {
-            match row.parsed("letter")? {
+    async fn read_queue(&'static self) -> Result<()> {
+        let take = "DELETE FROM mail WHERE hub = $1 RETURNING sent_at, letter AS message";
+        for Queued { sent_at, message } in sql!(self.store, take, &self.id)?.all()? {
+            match message.0 {
                 ClusterMessage::Answer { id, outcome } => {
-                    let awaited = self.cluster.awaited.borrow_mut().remove(&id);
-                    awaited.map(|awaited| awaited.caller.send(outcome));
+                    if let Some(awaited) = self.cluster.awaited.borrow_mut().remove(&id) {
+                        let _ = awaited.caller.send(outcome);
+                    }
                 }
                 ClusterMessage::Call { from, id, device, call, order } => {
-                    drop(spawn_local(async move {
-                        let outcome = match row.int("sent_at") > live_since() {
-                            true => self.send(&self.id, device, &call, order).await,
-                            false => Err(Code::Offline.because(
+                    spawn_local(async move {
+                        let outcome = if sent_at > live_since() {
+                            self.send(&self.id, device, &call, order).await
+                        } else {
+                            Err(Code::Offline.because(
                                 "the call reached the device's hub too late, so it did not run",
-                            )),
+                            ))
                         };
-                        // An answer may come twice, since its caller takes only the first.
-                        let answer = ClusterMessage::Answer { id, outcome };
-                        for _ in 0..5 {
-                            if self.post(&from, &answer).await.is_ok() {
-                                break;
-                            }
-                            sleep(HEARTBEAT).await;
-                        }
-                    }))
+                        self.answer(&from, id, outcome).await;
+                    });
                 }
             }
         }
         Ok(())
     }
 
-    /// Returns once this hub takes calls, and from then on gets back in touch whenever the database has been away.
-    pub(super) async fn join(&'static self) -> Result<()> {
+    /// An answer may come twice, since its caller takes only the first.
+    async fn answer(&self, hub: &str, id: u64, outcome: Result<Value>) {
+        let answer = ClusterMessage::Answer { id, outcome };
+        for _ in 0..5 {
+            if self.enqueue(hub, &answer).await.is_ok() {
+                break;
+            }
+            sleep(HEARTBEAT).await;
+        }
+    }
+
+    /// Returns once this hub takes calls, and from then on connects again whenever the database has been away.
+    pub async fn join(&'static self) -> Result<()> {
         if !self.store.is_shared() {
             sql!(self.store, "DELETE FROM hubs")?;
         }
-        let mut following = Box::pin(self.get_in_touch().await?);
+        let mut following = Box::pin(self.connect().await?);
         spawn_local(async move {
             loop {
                 let why = following.await;
-                self.cluster.is_in_touch.set(false);
+                self.cluster.is_connected.set(false);
                 self.cluster.awaited.take();
                 say(format!("{why}; no call is taken until the database is back"));
                 following = loop {
                     sleep(Duration::from_millis(250)).await;
-                    if let Ok(following) = self.get_in_touch().await {
+                    if let Ok(following) = self.connect().await {
                         break Box::pin(following);
                     }
                 };
@@ -243,10 +190,10 @@ impl Hub {
         Ok(())
     }
 
-    /// Gives the future that keeps in touch, and ends with the reason when that fails.
-    async fn get_in_touch(&'static self) -> Result<impl Future<Output = Failure> + use<>> {
+    /// Gives the future that follows the other hubs, and ends with the reason when that fails.
+    async fn connect(&'static self) -> Result<impl Future<Output = Failure> + use<>> {
         let mut listener = self.store.listen(&[ALL_HUBS, &channel(&self.id)]).await?;
-        self.beat().await?;
+        self.heartbeat().await?;
         let listening = async move {
             let Some(listener) = &mut listener else { return std::future::pending().await };
             while let Some(text) = listener.next().await {
@@ -254,10 +201,11 @@ impl Hub {
                     Notice::Recheck { by, .. } if by == self.id => {}
                     Notice::Recheck { scope, .. } => drop(spawn_local(self.recheck(scope))),
                     Notice::Asks => {
-                        [&self.asks, &self.changes].into_iter().for_each(super::Signal::raise)
+                        self.asks.raise();
+                        self.changes.raise();
                     }
                     Notice::Events => self.changes.raise(),
-                    Notice::Mail => self.collect_mail().await?,
+                    Notice::Mail => self.read_queue().await?,
                 }
             }
             Err::<std::convert::Infallible, _>(
@@ -271,13 +219,13 @@ impl Hub {
                 beats = beats.wrapping_add(1);
                 let swept =
                     if beats.is_multiple_of(BEATS_A_SWEEP) { self.sweep().await } else { Ok(()) };
-                if let Err(why) = self.beat().await.and(swept) {
+                if let Err(why) = self.heartbeat().await.and(swept) {
                     return why;
                 }
             }
         };
         self.recheck(Scope::All).await;
-        self.cluster.is_in_touch.set(true);
+        self.cluster.is_connected.set(true);
         self.asks.raise();
         Ok(async {
             tokio::select! {
@@ -287,7 +235,7 @@ impl Hub {
         })
     }
 
-    async fn beat(&'static self) -> Result<()> {
+    async fn heartbeat(&'static self) -> Result<()> {
         let earlier = self.cluster.last_id.get();
         let db = self.store.begin().await?;
         sql!(
@@ -296,17 +244,17 @@ impl Hub {
             &self.id,
             now()
         )?;
-        let live = sql!(db, "SELECT id FROM hubs WHERE seen_at > $1", live_since())?;
+        let live: Vec<String> =
+            sql!(db, "SELECT id FROM hubs WHERE seen_at > $1", live_since())?.values()?;
         if self.cluster.has_new_events.take() {
             tell(&db, ALL_HUBS, &Notice::Events).await?;
         }
         db.commit().await?;
-        self.collect_mail().await?;
-        let is_live = |hub: &str| live.iter().any(|row| row.text("id") == hub);
+        self.read_queue().await?;
         self.cluster
             .awaited
             .borrow_mut()
-            .retain(|id, it| !it.caller.is_closed() && (*id > earlier || is_live(&it.hub)));
+            .retain(|id, it| !it.caller.is_closed() && (*id > earlier || live.contains(&it.hub)));
         Ok(())
     }
 
@@ -316,8 +264,8 @@ impl Hub {
         for (stale, age) in [
             ("attempts WHERE expires_at", 0),
             ("codes WHERE expires_at", 0),
-            ("hubs WHERE seen_at", 6 * SILENCE),
-            ("mail WHERE sent_at", 6 * SILENCE),
+            ("hubs WHERE seen_at", 6 * HUB_TIMEOUT),
+            ("mail WHERE sent_at", 6 * HUB_TIMEOUT),
             ("tokens WHERE COALESCE(revoked_at, expires_at)", WEEK),
             ("asks WHERE COALESCE(closed_at, expires_at)", WEEK),
         ] {
@@ -327,6 +275,6 @@ impl Hub {
             self.store,
             "DELETE FROM prompts WHERE NOT EXISTS (SELECT 1 FROM asks WHERE asks.id = ask)"
         )?;
-        super::git::sweep(self).await
+        repository::sweep(self).await
     }
 }

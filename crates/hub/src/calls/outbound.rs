@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use http_body_util::BodyExt;
-use hyper::Response;
+use hyper::header::AUTHORIZATION;
+use hyper::{HeaderMap, Response};
 use pinfold_gate::{Client, Decision, Warden};
-use pinfold_policy::{Effect, HostPattern, Policy, Request, Ruling, decide};
+use pinfold_mcp::{Remote, RemoteOptions};
+use pinfold_policy::{Effect, HostPattern, Policy, Request, Ruling, WebServer, decide};
 
+use crate::store::{Store, settings};
 use crate::wire::{Endpoint, client};
 use crate::{Code, Result};
 
 const LARGEST_REPLY: usize = 1 << 20;
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A URL whose host root has allowed, with the addresses that were checked.
 pub struct Outbound(Endpoint, Client);
@@ -47,15 +49,16 @@ impl Warden for AllowList {
     fn failed(&self, _: &Request, _: &str) {}
 }
 
-pub async fn admit(url: &str, allowed: Vec<HostPattern>) -> Result<Outbound> {
+pub async fn admit(store: &Store, url: &str) -> Result<Outbound> {
     let endpoint = Endpoint::parse(url)?;
     let mut policy = Policy::default();
-    policy.allow_hosts("config/allow_network", allowed);
-    let admitted = pinfold_gate::admit(&AllowList(policy), &endpoint.host, endpoint.port).await;
+    policy.allow_hosts(settings::ALLOW_NETWORK, settings::allowed_hosts(store).await?);
+    let WebServer { host, port, .. } = &endpoint.server;
+    let admitted = pinfold_gate::admit(&AllowList(policy), host, *port).await;
     let addresses = admitted.map_err(|error| match error {
         pinfold_gate::GateError::Refused(_) => Code::Forbidden.because(format!(
             "the hub may not connect to {}; root can add it to the setting config/allow_network",
-            endpoint.host.with_port(endpoint.port)
+            host.with_port(port)
         )),
         other => Code::Unavailable.because(other),
     })?;
@@ -63,32 +66,22 @@ pub async fn admit(url: &str, allowed: Vec<HostPattern>) -> Result<Outbound> {
 }
 
 impl Outbound {
-    /// Reads the reply to its end, or until `is_whole` says that it has what is wanted.
-    pub async fn post(
-        &self,
-        headers: &[(&str, &str)],
-        body: String,
-        is_whole: impl Fn(&[u8]) -> bool,
-    ) -> Result<Response<Vec<u8>>> {
-        let head = headers
-            .iter()
-            .fold(self.0.request("POST", None), |head, (name, value)| head.header(*name, *value));
-        let exchange = async {
-            let (head, mut body) = self.1.send(head.body(body.into())?).await?.into_parts();
-            let mut bytes = Vec::new();
-            while !is_whole(&bytes)
-                && let Some(frame) = body.frame().await
-            {
-                bytes.extend(frame?.into_data().unwrap_or_default());
-                if bytes.len() > LARGEST_REPLY {
-                    return Err(
-                        Code::TooLarge.because(format!("{} sent more than 1 MB", self.0.host))
-                    );
-                }
-            }
-            Ok(Response::from_parts(head, bytes))
-        };
-        let silent = Code::Unavailable.cannot(format!("hear from {}", self.0.host));
-        tokio::time::timeout(TIMEOUT, exchange).await.map_err(silent)?
+    pub async fn post_form(&self, form: String) -> Result<Response<Vec<u8>>> {
+        let head = hyper::Request::post(self.0.uri()?)
+            .header("content-type", "application/x-www-form-urlencoded")
+            .header("accept", "application/json");
+        Ok(self.1.fetch(head.body(form.into())?, LARGEST_REPLY, TIMEOUT).await?)
+    }
+
+    pub fn into_mcp_server(self, token: Option<&str>) -> Result<Remote> {
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token {
+            let value = format!("Bearer {token}").parse();
+            headers.insert(AUTHORIZATION, value.map_err(Code::Invalid.cannot("send the token"))?);
+        }
+        // An error's body is not quoted, since a part of the token in it would not be recognised.
+        let options =
+            RemoteOptions { largest_frame: LARGEST_REPLY, quoted_chars: 0, listens: false };
+        Ok(Remote { url: self.0.uri()?, client: self.1, headers, options })
     }
 }
