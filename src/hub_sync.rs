@@ -12,6 +12,6 @@ pub fn start(location: &Location, policy: &Policy, binary: &Path) -> Option<Chil
     let mut hub_sync = hub::start_sync(location, policy, || Ok(Command::new(binary)))?;
     let input = hub_sync.stdin.take();
     // Unlike a run, this process goes on, and would collect a dead child for each guard.
-    let _ = thread::Builder::new().name("pinfold-courier".into()).spawn(move || hub_sync.wait());
+    let _ = thread::Builder::new().name("pinfold-sync".into()).spawn(move || hub_sync.wait());
     input
 }
