@@ -242,6 +242,7 @@ fn a_kill_at_any_system_call_of_a_write_leaves_a_whole_vault() {
                 "fsync",
                 "rename",
                 "renameat",
+                "renameat2",
                 "exit_group",
             ];
             let mut outcomes = Vec::new();

@@ -158,7 +158,7 @@ fn an_mcp_tool_takes_a_target_with_an_agents_rights() {
 fn a_machine_that_has_not_joined_only_looks_for_one_file() {
     // The supervisor forbids tracing, so only root can read the paths in its calls.
     crate::as_users(&[pinfold_testbed::User::Root], |world| {
-        let calls = world.host("strace -f -e trace=file -o calls pinfold run -- true; grep -e /hub -e pinfold-hub calls").ok().stdout;
+        let calls = world.host("strace -ff -e trace=file -o calls pinfold run -- true; grep -h -e /hub -e pinfold-hub calls.*").ok().stdout;
         let about_the_hub: Vec<_> = calls
             .lines()
             .filter(|line| line.contains("pinfold/hub") || line.contains("pinfold-hub"))
