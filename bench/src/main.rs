@@ -47,6 +47,7 @@ const GROUPS: &[Group] = &[
     ("undo-scale", undo::scaling),
     ("agents", agents::fifty_calls),
     ("secret", secrets::cached_key),
+    ("masks", secrets::masked_files),
     ("judge", judging::hooks_and_batches),
     ("ledger", ledger::million_events),
     ("approval", ledger::approval),

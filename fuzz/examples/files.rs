@@ -19,6 +19,7 @@ use miniz_oxide::deflate::compress_to_vec_zlib;
 use pinfold_fuzz::{choose, in_time, stretched};
 use pinfold_undo::disk;
 use pinfold_vault::dotenv;
+use pinfold_vault::files::{self, Format, Syntax};
 use sha1::{Digest, Sha1};
 
 /// In an input, this stands between two files.
@@ -190,13 +191,15 @@ fn env(before: &str, after: &str) {
     }
     let hides = |text: &str| !text.contains(&token) && !text.contains(&password);
     assert!(!pinfold_vault::redact(&real).contains(&token));
-    let masked = dotenv::mask(&real, |_| false);
-    assert!(hides(&masked.text));
-    assert_eq!(dotenv::unmask(&real, &masked, &masked.text).as_ref(), Some(&real));
+    for format in [Format::Dotenv, Format::Secrets(Syntax::Pairs), Format::Secrets(Syntax::Code)] {
+        let masked = files::mask(&real, format, |_| false);
+        assert!(hides(&masked.text));
+        assert_eq!(files::unmask(&real, &masked, &masked.text).as_deref(), Some(&real));
 
-    let (start, end) = masked.text.split_at(masked.text.floor_char_boundary(before.len()));
-    if let Some(edited) = dotenv::unmask(&real, &masked, &[start, after, end].concat()) {
-        assert!(edited.contains(&token) && edited.contains(&password));
-        assert!(hides(&dotenv::mask(&edited, |_| false).text));
+        let (start, end) = masked.text.split_at(masked.text.floor_char_boundary(before.len()));
+        if let Some(edited) = files::unmask(&real, &masked, &[start, after, end].concat()) {
+            assert!(edited.contains(&token) && edited.contains(&password));
+            assert!(hides(&files::mask(&edited, format, |_| false).text));
+        }
     }
 }

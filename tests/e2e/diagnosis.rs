@@ -101,7 +101,7 @@ fn a_cover_that_cannot_be_put_back_stops_the_run() {
         w.write("~/hiding.yaml", "sandbox: {hide: [private]}");
         for (saved, reason) in [
             (".env", ".env was saved from outside"),
-            (".env.swp", "an editor made a copy"),
+            (".env.swp", ".env.swp was saved from outside"),
             ("private", "a guarded path was replaced"),
         ] {
             w.write(".env", "API_KEY=Telltale-1\n");

@@ -19,7 +19,9 @@ mod protocol;
 mod public_tree;
 
 pub use error::{Cause, SandboxError, Stage};
-pub use file_calls::{Activity, FileCall, FileCalls, Made, Opening, can_hear_file_calls};
+pub use file_calls::{
+    Activity, FileCall, FileCalls, Made, Opening, WatchCall, can_hear_file_calls,
+};
 pub use handle::{Launched, Sandbox};
 pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY, is_guard};
 pub use inside::Inside;

@@ -27,10 +27,11 @@ pub use pinfold_plumbing::disk;
 use pinfold_plumbing::lock;
 
 pub use error::{Error, Result};
-pub use held::{HeldFile, Kept, Mask, Network, Origin};
+pub use held::{HeldFile, Kept, Listed, Mask, Network, Origin, close_later};
 pub use progress::Screen;
 pub use project::{Limits, Project, RunSummary};
 pub use restore::{Plan, UndoRequest};
-pub use run::{Mode, Preview, Report, Session, Setup, watch_as_substitute};
+pub use run::{Interceptor, Mode, Preview, Report, Session, Setup, watch_as_substitute};
 pub use show::{Diff, Form, GitItem, Item, Style, write_patch};
+pub use track::is_being_written;
 pub use unfinished::Unfinished;

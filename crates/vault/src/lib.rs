@@ -4,6 +4,7 @@
 pub mod cipher;
 pub mod dotenv;
 mod error;
+pub mod files;
 mod keyring;
 mod passphrase;
 mod recognise;
@@ -20,7 +21,7 @@ pub use keyring::Keyring;
 pub use passphrase::Passphrase;
 pub use recognise::{
     Url, credential_parts, credentials_in, holds_private_key, is_secret_name, known_hosts,
-    looks_random, mask, may_hold_secrets, redact, redact_named, urls,
+    looks_random, mask, redact, redact_named, redact_with, urls,
 };
 pub use recovery::RecoveryCode;
 pub use secret::{MAX_VALUE_BYTES, Name, Secret, Secrets, Value};

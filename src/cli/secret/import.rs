@@ -90,7 +90,7 @@ pub fn main(keeper: &Keeper, args: Args) -> Result {
 }
 
 fn read(file: &Path) -> Result<Zeroizing<String>> {
-    let text = fs::File::open(file).and_then(dotenv::text_of);
+    let text = fs::File::open(file).and_then(pinfold_vault::files::text_of);
     Ok(text.map_err(|error| format!("cannot read {}: {error}", visible_path(file)))?)
 }
 
@@ -173,7 +173,7 @@ fn leave_stand_ins(file: &Path, text: &str, taken: &Secrets) -> Result {
         let mode = directory.stat(name)?.st_mode & 0o777;
         pinfold_plumbing::replace_file(
             &held,
-            new.as_bytes(),
+            &pinfold_vault::files::bytes_of(&new),
             Some(fs::Permissions::from_mode(mode)),
         )
     };

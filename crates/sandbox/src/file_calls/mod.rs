@@ -6,6 +6,7 @@ mod activity;
 mod caller;
 mod restarting;
 mod table;
+mod watching;
 
 use std::ffi::OsString;
 use std::io;
@@ -23,6 +24,7 @@ use crate::kernel::listener::{self, Reply};
 use crate::kernel::seccomp;
 pub use activity::Activity;
 use caller::Caller;
+pub use watching::WatchCall;
 
 /// A signal can fail a call that nobody has received yet, so one thread is kept free, up to this many in all.
 const MOST_THREADS: usize = 64;
@@ -126,6 +128,8 @@ pub trait FileCalls: Send + Sync + 'static {
     fn starting(self: Arc<Self>) -> io::Result<()>;
     /// `view` is the root from which the command sees the call's paths.
     fn answer(&self, call: FileCall, view: &OwnedFd) -> Reply;
+    /// Like [`answer`](Self::answer), for a call by which the run asks to hear of changes to files.
+    fn answer_watch(&self, call: WatchCall, view: &OwnedFd) -> Reply;
     /// A call that could not be read is about to be carried out.
     fn missed(&self, why: io::Error);
 }
@@ -190,6 +194,14 @@ impl Listener {
             if was_last && self.threads.load(SeqCst) < MOST_THREADS {
                 // Without another thread, further calls only wait longer.
                 let _ = self.add_thread();
+            }
+            if let Some(call) = watching::decode(&Caller::new(&paused, &self.view)) {
+                let reply = call.map_or_else(watching::failure, |call| {
+                    self.calls.answer_watch(call, &self.view)
+                });
+                self.free_threads.fetch_add(1, SeqCst);
+                listener::reply(&self.descriptor, &paused, reply);
+                continue;
             }
             let activity = self.calls.activity();
             activity.heard_from(paused.thread);

@@ -110,7 +110,12 @@ const SYS_RENAMEAT: c_long = 38;
 
 pub(crate) fn heard() -> impl Iterator<Item = (c_long, When)> {
     let handling_children = (libc::SYS_rt_sigaction, When::WithArgument(0, libc::SIGCHLD as u32));
-    HEARD.iter().map(|(number, when, _)| (*number, *when)).chain([handling_children])
+    let watching = super::watching::NUMBERS.iter().map(|number| (*number, Always));
+    HEARD
+        .iter()
+        .map(|(number, when, _)| (*number, *when))
+        .chain([handling_children])
+        .chain(watching)
 }
 
 /// `None` if the call turns out to change no file.

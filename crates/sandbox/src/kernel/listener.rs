@@ -27,6 +27,8 @@ pub enum Reply {
     Proceed,
     /// It is not carried out, and returns this.
     Return(Result<(), Errno>),
+    /// It is not carried out, and returns this number.
+    Number(i32),
     /// It is not carried out, and returns a descriptor of this file.
     Descriptor { file: OwnedFd, closes_on_exec: bool },
 }
@@ -66,6 +68,7 @@ pub fn reply(listener: &OwnedFd, call: &Paused, reply: Reply) {
     match reply {
         Reply::Proceed => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
         Reply::Return(Ok(())) => {}
+        Reply::Number(number) => response.val = number.into(),
         Reply::Return(Err(errno)) => response.error = -errno.raw_os_error(),
         Reply::Descriptor { file, closes_on_exec } => {
             match return_descriptor(listener, call, &file, closes_on_exec) {

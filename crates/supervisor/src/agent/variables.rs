@@ -44,7 +44,9 @@ impl Variables {
         };
         if dotenv::is_dotenv(path.file_name().unwrap_or_default().as_encoded_bytes()) {
             // What cannot be read as one, such as a virtual environment by that name, sets nothing.
-            let text = std::fs::File::open(path).and_then(dotenv::text_of).unwrap_or_default();
+            let text = std::fs::File::open(path)
+                .and_then(pinfold_vault::files::text_of)
+                .unwrap_or_default();
             for entry in dotenv::parse(&text).into_iter().flatten() {
                 add(entry.name, &entry.value());
             }

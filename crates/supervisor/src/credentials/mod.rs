@@ -11,16 +11,15 @@ use std::sync::Arc;
 
 use pinfold_gate::Credentials;
 use pinfold_policy::{HostPattern, Policy};
-use pinfold_sandbox::{Inside, Mount};
+use pinfold_sandbox::Mount;
 use pinfold_vault::Vault;
 
 use crate::control::Services;
-use crate::history::History;
 use crate::location::Additions;
 use crate::trusted_host::TrustedHost;
 use crate::{Location, RunError, Warden};
 use git::Git;
-pub(crate) use masks::{KEPT_EDIT, Masks, rebase_masks};
+pub(crate) use masks::{KEPT_EDIT, MaskedRun, Masks, pick, rebase_masks};
 use settings::Carrier;
 use settings::git::GitSettings;
 
@@ -66,28 +65,6 @@ impl Lending {
         additions.covers.extend(passphrase_file.filter(|file| file.is_file()).map(Mount::hidden));
         vault::lend(vault, policy, &credentials, additions)?;
         Ok(Self { credentials, registries, authorities, git: Arc::new(git) })
-    }
-
-    /// Masks the secrets in what the run can write, and keeps them masked.
-    pub fn mask(
-        &self,
-        location: &Location,
-        policy: &Policy,
-        history: &History,
-        sandbox: Inside,
-        additions: &mut Additions,
-    ) -> Result<Arc<Masks>, RunError> {
-        let files = (self.git.trusted_host.writable.as_slice(), history.session.found());
-        let masks = Arc::new(Masks::prepare(
-            location,
-            policy,
-            files,
-            &self.git.settings,
-            history.mode,
-            additions,
-        )?);
-        masks.keep_up(&history.session, sandbox);
-        Ok(masks)
     }
 
     pub fn trusted_host(&self) -> &TrustedHost {

@@ -8,6 +8,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use pinfold_ledger::{Event, Kind};
 use pinfold_policy::text::{counted, listed};
@@ -29,6 +30,8 @@ pub(crate) struct History {
     pub session: Arc<Session>,
     project: Project,
     pub mode: Mode,
+    /// Before the roots were first looked through.
+    pub began: SystemTime,
     trusted_host: TrustedHost,
 }
 
@@ -61,11 +64,17 @@ impl History {
             command: command.chars().take(500).collect(),
             writable: view.writable.clone(),
             mode,
-            wanted: pinfold_vault::may_hold_secrets,
+            pick: crate::credentials::pick,
             mask: pinfold_vault::mask,
         })?;
         sandbox.mount(&covers)?;
-        Ok(Self { session, project, mode, trusted_host: TrustedHost::new(location, policy) })
+        Ok(Self {
+            session,
+            project,
+            mode,
+            began: SystemTime::now(),
+            trusted_host: TrustedHost::new(location, policy),
+        })
     }
 
     /// Looks through the roots and starts to watch. Mounts that hide things must be sent after this.

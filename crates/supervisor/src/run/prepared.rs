@@ -10,7 +10,7 @@ use super::follow::follow;
 use super::layout::{Draft, Layout};
 use super::surface::{Attached, Live};
 use crate::control::{Control, Services};
-use crate::credentials::{Lending, Masks};
+use crate::credentials::{Lending, MaskedRun, Masks};
 use crate::desktop::Desktop;
 use crate::network::Network;
 use crate::terminal::Terminal;
@@ -24,7 +24,7 @@ pub(super) struct PreparedRun<'a> {
     network: Network,
     lending: Lending,
     publish: Vec<u16>,
-    masks: Arc<Masks>,
+    masks: Masks,
     desktop: Desktop,
     services: Services,
 }
@@ -47,7 +47,9 @@ impl<'a> PreparedRun<'a> {
         }
         history.begin(location, sandbox)?;
         let lending = Lending::prepare(location, credentials, &mut policy, &mut additions)?;
-        let masks = lending.mask(location, &policy, history, sandbox.inside(), &mut additions)?;
+        let inside = sandbox.inside();
+        let run = MaskedRun { location, policy: &policy, view, history, lending: &lending, inside };
+        let mut masks = Masks::prepare(run, &mut additions)?;
         let network = Network::prepare(location, &lending, &mut additions)?;
         Desktop::add_to_sandbox(layout.terminal.is_some(), &mut additions);
         let packages = system_packages::add_to_sandbox(location, &policy, &mut additions);
@@ -57,6 +59,7 @@ impl<'a> PreparedRun<'a> {
         additions.mounts.append(&mut additions.covers);
         additions.mounts.extend(packages);
         sandbox.mount(&additions.mounts)?;
+        masks.keep_up()?;
 
         let options = WardenOptions {
             run: Some(layout.id.clone()),
@@ -134,7 +137,7 @@ impl<'a> PreparedRun<'a> {
 
         let session = &layout.history.session;
         // Each of these is seen to even if another fails.
-        let saved = masks.finish(session).and(layout.view.file_grants.carry_back(session));
+        let saved = masks.finish().and(layout.view.file_grants.carry_back(session));
         let files = layout.history.finish(warden, &layout.ask);
         let mut summary = warden.close();
         summary.keep_root_actions_among(|| admin::waiting().into_iter().map(|it| it.id).collect());

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use pinfold_sandbox::Mount;
 use pinfold_undo::disk;
-use pinfold_vault::{dotenv, holds_private_key, may_hold_secrets};
+use pinfold_vault::files::Format;
+use pinfold_vault::{dotenv, holds_private_key};
 
 /// Lists of directories.
 #[rustfmt::skip]
@@ -65,7 +66,8 @@ pub(super) fn hide_secrets(directory: &Path) -> Vec<Mount> {
                 disk::read(&entry.path(), LARGEST_KEY).is_ok_and(|it| holds_private_key(name, &it))
             };
             let is_settings = dotenv::is_dotenv(name) || name == b".npmrc";
-            let is_secret = is_settings || (may_hold_secrets(name) && is_key());
+            let may_be_key = matches!(Format::of(name), Some(Format::Key | Format::Secrets(_)));
+            let is_secret = is_settings || (may_be_key && is_key());
             // A remote's URL can hold a token.
             if (kind.is_file() && is_secret) || (kind.is_dir() && name == b".git") {
                 mounts.push(Mount::hidden(entry.path()));

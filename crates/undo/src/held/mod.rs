@@ -27,6 +27,6 @@ pub use private_config::{Mask, PrivateConfig};
 pub use remotes::Network;
 pub use role::{Leads, Role, Suspect};
 pub use shelf::{Kept, Shelf};
-pub use survey::{Findings, Survey};
+pub use survey::{Findings, Listed, Pick, Survey};
 pub use treatment::Treatment;
 pub use watch::{Watcher, Watches, close_later};

@@ -1,8 +1,7 @@
 //! What a walk looks out for on its way.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -18,12 +17,22 @@ use crate::{Project, clock, lock};
 /// These are many and busy, and git takes no orders from them.
 const GITS_DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 
+/// Picks some of a directory's entries.
+pub type Pick = fn(&[(OsString, FileType)]) -> Vec<(OsString, FileType)>;
+
+/// A directory, and the entries that were picked from it.
+pub struct Listed {
+    /// Its resolved path.
+    pub directory: PathBuf,
+    /// Each with its kind, if the file system tells.
+    pub entries: Vec<(OsString, FileType)>,
+}
+
 pub struct Survey<'a> {
     project: &'a Project,
     leads: Option<&'a Leads>,
     watches: Option<&'a Watches>,
-    /// Picks, by name, the files to report.
-    wanted: Option<fn(&[u8]) -> bool>,
+    pick: Option<Pick>,
     /// Whether to look only at the entries whose names or kinds call for it.
     is_by_name: bool,
     /// At the end of a run: look into rebuildable trees too, for what changed since this time.
@@ -35,7 +44,7 @@ pub struct Survey<'a> {
 pub struct Findings {
     /// Each with the time of its last change.
     pub suspects: Vec<(Suspect, i64)>,
-    pub wanted: Vec<PathBuf>,
+    pub listed: Vec<Listed>,
     /// Not those that are granted by name.
     pub sockets: Vec<PathBuf>,
     pub git_directories: Vec<PathBuf>,
@@ -58,7 +67,7 @@ impl<'a> Survey<'a> {
             project,
             leads: None,
             watches: None,
-            wanted: None,
+            pick: None,
             is_by_name: false,
             since: None,
             findings,
@@ -69,8 +78,8 @@ impl<'a> Survey<'a> {
         Self { leads: Some(leads), watches, ..self }
     }
 
-    pub fn wanting(self, wanted: fn(&[u8]) -> bool) -> Self {
-        Self { wanted: Some(wanted), ..self }
+    pub fn picking(self, pick: Pick) -> Self {
+        Self { pick: Some(pick), ..self }
     }
 
     pub fn by_name(self) -> Self {
@@ -100,7 +109,6 @@ impl<'a> Survey<'a> {
     pub(crate) fn must_look_at(&self, place: &Place, name: &OsStr, kind: FileType) -> bool {
         !self.is_by_name
             || kind != FileType::RegularFile
-            || self.wanted.is_some_and(|wanted| wanted(name.as_bytes()))
             || self.leads.is_some_and(|leads| leads.role(place, name, false).is_some())
     }
 
@@ -178,8 +186,7 @@ impl<'a> Survey<'a> {
         let path = || place.path.join(name);
         match kind {
             FileType::Directory => return,
-            FileType::RegularFile => self.file(place, dir, name, stat),
-            FileType::Symlink => self.note_if_wanted(place, dir, name),
+            FileType::RegularFile => self.file(place, name, stat),
             FileType::Socket if !place.is_above_root() => lock(&self.findings).sockets.push(path()),
             _ => {}
         }
@@ -203,7 +210,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn file(&self, place: &Place, dir: &Dir, name: &OsStr, stat: &Stat) {
+    fn file(&self, place: &Place, name: &OsStr, stat: &Stat) {
         if stat.st_mode & 0o6000 != 0 {
             lock(&self.findings).special.push((place.path.join(name), clock::changed(stat)));
         }
@@ -211,15 +218,12 @@ impl<'a> Survey<'a> {
         if is_shut && !place.is_left_out {
             self.gap(place.path.join(name));
         }
-        self.note_if_wanted(place, dir, name);
     }
 
-    fn note_if_wanted(&self, place: &Place, dir: &Dir, name: &OsStr) {
-        if place.tree.is_none() && self.wanted.is_some_and(|wanted| wanted(name.as_bytes())) {
-            if let Some(watches) = self.watches {
-                watches.add_file(place, dir, name);
-            }
-            lock(&self.findings).wanted.push(place.path.join(name));
+    pub(crate) fn list(&self, place: &Place, entries: &[(OsString, FileType)]) {
+        if let Some(pick) = self.pick.filter(|_| place.tree.is_none() && place.git.is_none()) {
+            let listed = Listed { directory: place.path.clone(), entries: pick(entries) };
+            lock(&self.findings).listed.push(listed);
         }
     }
 }

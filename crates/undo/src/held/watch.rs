@@ -214,16 +214,14 @@ pub struct Watcher<'a> {
     pub project: &'a Project,
     pub roots: &'a [PathBuf],
     pub leads: &'a Leads,
-    pub wanted: fn(&[u8]) -> bool,
     pub watches: &'a Watches,
 }
 
 impl Watcher<'_> {
-    /// Until stopped, hands each held file that is written to `judge` and each wanted one to `report`,
-    /// and calls `beat` twice a second.
-    pub fn run(&self, judge: impl Fn(&Suspect), report: impl Fn(&Path), beat: impl Fn()) {
+    /// Until stopped, hands each held file that is written to `judge`, and calls `beat` twice a second.
+    pub fn run(&self, judge: impl Fn(&Suspect), beat: impl Fn()) {
         let survey = Survey::new(self.project).for_held_files(self.leads, Some(self.watches));
-        let survey = survey.wanting(self.wanted).by_name();
+        let survey = survey.by_name();
         let mut waiting = BTreeMap::<PathBuf, (Suspect, Instant, Instant)>::new();
         let mut next_beat = Instant::now() + BEAT;
         let mut next_walk = Instant::now();
@@ -243,12 +241,8 @@ impl Watcher<'_> {
                 // Walking takes at most a tenth of the time.
                 next_walk = began + began.elapsed() * 10;
             }
-            let mut findings = survey.take();
+            let findings = survey.take();
             let now = Instant::now();
-            findings.wanted.dedup();
-            for path in &findings.wanted {
-                report(path);
-            }
             for (suspect, _) in findings.suspects {
                 let timeout = if suspect.role == Role::Setting { STILL } else { Duration::ZERO };
                 let first = (suspect.clone(), now, now + LONGEST_WAIT);
@@ -320,10 +314,7 @@ impl Watcher<'_> {
             && git::MARKS.iter().any(|mark| name.eq_ignore_ascii_case(mark))
         {
             walk.revisit_all(&place);
-        } else if is_dir
-            || (self.wanted)(name.as_bytes())
-            || self.leads.role(&place, name, true).is_some()
-        {
+        } else if is_dir || self.leads.role(&place, name, true).is_some() {
             walk.revisit(&place, name);
         }
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pinfold_policy::places;
-use pinfold_sandbox::{Activity, FileCall, FileCalls, Reply};
+use pinfold_sandbox::{Activity, FileCall, FileCalls, Reply, WatchCall};
 use rustix::io::Errno;
 
 use super::Session;
@@ -39,8 +39,15 @@ impl FileCalls for Session {
         if !self.thaw() {
             return Reply::Return(Err(Errno::ROFS));
         }
+        if let Some(reply) = self.interceptor().and_then(|first| first.answer(&call)) {
+            return reply;
+        }
         self.answer_for_held_file(&call)
             .unwrap_or_else(|| self.track_call(self.first.tracker().as_ref(), &call, view))
+    }
+
+    fn answer_watch(&self, call: WatchCall, view: &OwnedFd) -> Reply {
+        self.interceptor().map_or(Reply::Proceed, |first| first.answer_watch(call, view))
     }
 
     fn missed(&self, _: io::Error) {

@@ -5,6 +5,7 @@ mod covered_path;
 mod covers;
 mod first_snapshot;
 mod hearing;
+mod interceptor;
 mod layer;
 mod preview;
 mod private;
@@ -25,6 +26,7 @@ pub use closing::Report;
 pub(crate) use closing::close_abandoned;
 use covered_path::CoveredPath;
 use first_snapshot::FirstSnapshot;
+pub use interceptor::Interceptor;
 pub(crate) use layer::Layer;
 use pinfold_plumbing::debug;
 use pinfold_policy::text::{listed, visible_path};
@@ -37,7 +39,8 @@ pub use substitute_watcher::watch_as_substitute;
 
 use crate::git::{Checkout, Unconfirmed};
 use crate::held::{
-    Baseline, ChangeChecker, Leads, Mask, Moment, Network, Role, Survey, Suspect, Watcher, Watches,
+    Baseline, ChangeChecker, Leads, Listed, Mask, Moment, Network, Pick, Role, Survey, Suspect,
+    Watcher, Watches,
 };
 use crate::snapshot::Walk;
 use crate::track::MayLose;
@@ -60,8 +63,8 @@ pub struct Setup {
     /// The workspace and what else the run may write, resolved.
     pub writable: Vec<PathBuf>,
     pub mode: Mode,
-    /// Picks, by name, the files that [`Session::found`] lists.
-    pub wanted: fn(&[u8]) -> bool,
+    /// Picks the names that [`Session::take_listed`] gives.
+    pub pick: Pick,
     pub mask: Mask,
 }
 
@@ -85,7 +88,7 @@ pub struct Session {
     watches: Watches,
     begun: OnceLock<Begun>,
     may_lose: OnceLock<Box<MayLose>>,
-    on_wanted: OnceLock<OnWanted>,
+    interceptor: OnceLock<Weak<dyn Interceptor>>,
     /// Locked by whatever takes a step, too.
     is_finished: Mutex<bool>,
     watcher: Mutex<Option<JoinHandle<()>>>,
@@ -93,10 +96,8 @@ pub struct Session {
     notices: Mutex<Vec<String>>,
 }
 
-type OnWanted = Box<dyn Fn(&Path) + Send + Sync>;
-
 struct Begun {
-    wanted: Vec<PathBuf>,
+    listed: Mutex<Vec<Listed>>,
     sockets: Vec<PathBuf>,
     git_directories: Vec<PathBuf>,
     leads: Leads,
@@ -160,7 +161,7 @@ impl Session {
             watches,
             begun: OnceLock::new(),
             may_lose: OnceLock::new(),
-            on_wanted: OnceLock::new(),
+            interceptor: OnceLock::new(),
             is_finished: Mutex::default(),
             watcher: Mutex::default(),
             notices: notices.into(),
@@ -176,17 +177,16 @@ impl Session {
 
     /// Looks through the roots by name, and starts to watch. The command may start once this returns.
     pub fn begin(self: &Arc<Self>, sandbox: &Sandbox) -> Result<()> {
-        let Setup { project, mode, wanted, .. } = &self.setup;
+        let Setup { project, mode, pick, .. } = &self.setup;
         let watches = Some(&self.watches).filter(|_| *mode != Mode::Preview);
         let no_leads = Leads::default();
         let survey =
-            Survey::new(project).for_held_files(&no_leads, watches).wanting(*wanted).by_name();
+            Survey::new(project).for_held_files(&no_leads, watches).picking(*pick).by_name();
         Walk::new(&survey, None).roots(&self.roots)?;
         let mut findings = survey.take();
-        findings.wanted.sort();
         let baseline = Baseline::of(&mut findings, project, &self.roots, watches);
         let _ = self.begun.set(Begun {
-            wanted: findings.wanted,
+            listed: findings.listed.into(),
             sockets: findings.sockets,
             git_directories: findings.git_directories,
             leads: baseline.leads.clone(),
@@ -287,19 +287,14 @@ impl Session {
         std::mem::take(&mut lock(&self.notices))
     }
 
-    /// The files and links, outside rebuildable trees, whose names are wanted.
-    pub fn found(&self) -> &[PathBuf] {
-        self.begun.get().map_or(&[], |begun| &begun.wanted)
+    /// Every directory that the run began with, outside git's and rebuildable trees.
+    pub fn take_listed(&self) -> Vec<Listed> {
+        self.begun.get().map(|begun| std::mem::take(&mut *lock(&begun.listed))).unwrap_or_default()
     }
 
     /// The sockets that lay in the roots, outside rebuildable trees, when the run began.
     pub fn sockets(&self) -> &[PathBuf] {
         self.begun.get().map_or(&[], |begun| &begun.sockets)
-    }
-
-    /// Calls back, from another thread, whenever anyone makes, replaces or writes a real file with a wanted name.
-    pub fn on_wanted(&self, callback: impl Fn(&Path) + Send + Sync + 'static) {
-        let _ = self.on_wanted.set(Box::new(callback));
     }
 
     /// When the host replaces a file, a mount over it is gone. This calls back, from another thread, when it has.
@@ -310,19 +305,14 @@ impl Session {
     fn watch(&self) {
         let Some(Begun { leads, .. }) = self.begun.get() else { return };
         let roots = if self.setup.mode == Mode::Preview { &[] } else { self.roots.as_slice() };
-        let Setup { project, wanted, .. } = &self.setup;
-        let watcher = Watcher { project, roots, leads, wanted: *wanted, watches: &self.watches };
-        let report = |path: &Path| {
-            if let Some(report) = self.on_wanted.get() {
-                report(path);
-            }
-        };
+        let project = &self.setup.project;
+        let watcher = Watcher { project, roots, leads, watches: &self.watches };
         let beat = || {
             self.slot.beat();
             self.thaw_if_ready();
             self.catch_up();
         };
-        watcher.run(|suspect| self.inspect(suspect), report, beat);
+        watcher.run(|suspect| self.inspect(suspect), beat);
     }
 
     fn mount(&self, cover: Mount) {

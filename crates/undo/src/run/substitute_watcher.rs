@@ -79,19 +79,13 @@ pub fn watch_as_substitute() -> io::Result<()> {
     }
     io::stdout().write_all(b"\n")?;
 
-    let watcher = Watcher {
-        project: &project,
-        roots: &roots,
-        leads: &leads,
-        wanted: |_| false,
-        watches: &watches,
-    };
+    let watcher = Watcher { project: &project, roots: &roots, leads: &leads, watches: &watches };
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             watches.stop();
         });
-        watcher.run(judge, |_| (), || ());
+        watcher.run(judge, || ());
     });
     Ok(())
 }

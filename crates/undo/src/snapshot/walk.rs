@@ -127,6 +127,7 @@ impl<'a> Walk<'a> {
         if !self.survey.directory(&mut place, dir, watch) && !is_recorded {
             return Ok(Node::LeftOut(Why::Rebuildable));
         }
+        self.survey.list(&place, &found);
         self.seen.fetch_add(found.len(), Relaxed);
         if let Some(recording) = self.recording {
             recording.count_entries(found.len())?;

@@ -1,15 +1,15 @@
 //! Telling a credential from an ordinary setting. Every scan is one pass, with nothing to compile.
 
 pub(crate) mod known;
-mod names;
+pub(crate) mod names;
 mod text;
 mod url;
 
 use std::ops::Range;
 
 pub use known::known_hosts;
-pub use names::{is_secret_name, may_hold_secrets};
-pub use text::{holds_private_key, looks_random, redact, redact_named};
+pub use names::is_secret_name;
+pub use text::{holds_private_key, looks_random, redact, redact_named, redact_with};
 pub(crate) use text::{merged, replace, unmistakable, words};
 pub(crate) use url::is_local;
 pub use url::{Url, urls};
@@ -86,7 +86,7 @@ pub fn mask(key: &str, value: &str) -> Option<String> {
         .then(|| kept.to_owned() + &replace(value, &parts, |_, part| stand_in(key, part)))
 }
 
-fn is_credential(name: &str, value: &str) -> bool {
+pub(crate) fn is_credential(name: &str, value: &str) -> bool {
     const SWITCHES: &[&str] = &[
         "true", "false", "yes", "no", "on", "off", "none", "null", "enabled", "disabled", "basic",
         "bearer", "required", "optional", "auto", "always", "never",
@@ -133,7 +133,7 @@ fn url_parts(name: &str, value: &str, url: &Url) -> Vec<Range<usize>> {
 }
 
 /// The passwords of `Server=db;Password=…` and `host=db password=…`. `None` for any other shape.
-fn connection_string_parts(value: &str) -> Option<Vec<Range<usize>>> {
+pub(crate) fn connection_string_parts(value: &str) -> Option<Vec<Range<usize>>> {
     const HOSTS: &[&str] = &["host", "server", "data source", "endpoint", "accountname"];
     let separator = if value.contains(';') { ';' } else { ' ' };
     let fields = value.split(separator).filter_map(|field| field.split_once('='));
@@ -153,7 +153,7 @@ fn json_parts(value: &str) -> Vec<Range<usize>> {
     members.map(|[.., (at, text)]| *at..at + text.len()).collect()
 }
 
-fn secret_fields(text: &str, separators: &[char]) -> Vec<Range<usize>> {
+pub(crate) fn secret_fields(text: &str, separators: &[char]) -> Vec<Range<usize>> {
     let fields = words(text, |c| !separators.contains(&c));
     let found = fields.filter_map(|(at, field)| {
         let (key, value) = field.split_once('=')?;

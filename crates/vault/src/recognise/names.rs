@@ -1,4 +1,4 @@
-//! What the name of a setting or a file says about its contents.
+//! What the name of a setting says about its value.
 
 const PASSWORDS: &[&str] = &["password", "passwd", "passphrase", "pass", "pwd", "pw"];
 const SECRETS: &[&str] = &[
@@ -22,7 +22,7 @@ const SECRETS: &[&str] = &[
 ];
 /// These also count at the end of a longer word, as in `PGPASSWORD`.
 const ENDINGS: &[&str] =
-    &["password", "smtppass", "secret", "token", "apikey", "secretkey", "accesskey"];
+    &["password", "smtppass", "requirepass", "secret", "token", "apikey", "secretkey", "accesskey"];
 /// A last word that makes the setting about a secret, and not the secret itself.
 const ABOUT: &[&str] = &[
     "id",
@@ -75,6 +75,44 @@ const ABOUT: &[&str] = &[
     "helper",
 ];
 const PUBLIC: &[&str] = &["public", "publishable", "anon"];
+/// Bundlers put the variables whose names start so into the code that they build.
+const BUNDLED: &[&str] = &["VITE_", "REACT_APP_", "VUE_APP_", "GATSBY_", "STORYBOOK_", "NG_APP_"];
+/// With one of these, a name that says public is a mistake.
+const PRIVATE: &[&str] = &["secret", "private", "service", "admin"];
+/// The words before `key` that make it a secret.
+const SECRET_KINDS: &[&str] = &[
+    "api",
+    "access",
+    "secret",
+    "private",
+    "auth",
+    "master",
+    "encryption",
+    "license",
+    "client",
+    "app",
+    "admin",
+    "service",
+    "role",
+    "account",
+    "subscription",
+];
+/// The words before `key` or `token` that make it none.
+const HARMLESS_KINDS: &[&str] = &[
+    "page",
+    "next",
+    "continuation",
+    "sync",
+    "cache",
+    "idempotency",
+    "sort",
+    "primary",
+    "foreign",
+    "partition",
+    "hash",
+    "site",
+    "host",
+];
 const IDENTIFIERS: &[&str] =
     &["id", "sid", "sha", "hash", "commit", "digest", "checksum", "address", "rev", "version"];
 
@@ -128,21 +166,36 @@ pub fn is_identifier_name(name: &str) -> bool {
     any_of(&words, IDENTIFIERS) || any_of(&words, PUBLIC)
 }
 
-/// Whether a file of this name is worth reading for secrets. It is asked of every file in a workspace.
-pub fn may_hold_secrets(file_name: &[u8]) -> bool {
-    const KEYS: &[&[u8]] = &[b"pem", b"key", b"p8", b"ppk", b"p12", b"pfx", b"jks"];
-    let mut pieces = file_name.rsplitn(2, |&byte| byte == b'.');
-    let is_key = match (pieces.next(), pieces.next()) {
-        (Some(b"json"), Some(stem)) => {
-            let has =
-                |word: &[u8]| stem.windows(word.len()).any(|it| it.eq_ignore_ascii_case(word));
-            has(b"account") || has(b"credentials") || has(b"adminsdk") || stem.ends_with(b"key")
+/// Whether a setting of this name is meant to be read by every visitor of a site or user of an app.
+pub fn is_public_name(name: &str) -> bool {
+    let is_bundled = BUNDLED.iter().any(|prefix| name.starts_with(prefix));
+    let words = words(name);
+    (is_bundled || any_of(&words, PUBLIC)) && !any_of(&words, PRIVATE) && !any_of(&words, PASSWORDS)
+}
+
+/// How sure a name makes it that its value is a secret, in a file where most names are not those of variables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Certainty {
+    No,
+    /// Such as `key` or `salt`.
+    Possible,
+    Sure,
+}
+
+pub fn certainty(name: &str) -> Certainty {
+    if !is_secret_name(name) {
+        return Certainty::No;
+    }
+    let words = words(name);
+    let words = Vec::from_iter(words.iter().map(String::as_str));
+    match words.as_slice() {
+        [.., kind, "key" | "token"] if HARMLESS_KINDS.contains(kind) => Certainty::No,
+        [.., kind, "key"] | [.., kind, "key", "base" | "data"] if SECRET_KINDS.contains(kind) => {
+            Certainty::Sure
         }
-        (Some(extension), Some(_)) => KEYS.iter().any(|it| it.eq_ignore_ascii_case(extension)),
-        _ => {
-            let endings: [&[u8]; 5] = [b"_rsa", b"_ecdsa", b"_ed25519", b"_key", b"-key"];
-            file_name.starts_with(b"id_") || endings.iter().any(|it| file_name.ends_with(it))
-        }
-    };
-    is_key || crate::dotenv::is_dotenv(file_name)
+        [.., "authorization" | "pat" | "credential" | "credentials"] => Certainty::Sure,
+        [.., last] if ENDINGS.iter().any(|ending| last.ends_with(ending)) => Certainty::Sure,
+        _ if is_password_name(name) || !name.contains(char::is_lowercase) => Certainty::Sure,
+        _ => Certainty::Possible,
+    }
 }

@@ -97,6 +97,15 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     without(text, evident(text))
 }
 
+/// Like [`redact`], with what `mark` makes of each secret in its place.
+pub fn redact_with(text: &str, mut mark: impl FnMut(&str) -> String) -> Cow<'_, str> {
+    let found = evident(text);
+    if found.is_empty() {
+        return text.into();
+    }
+    replace(text, &merged(found), |_, secret| mark(secret)).into()
+}
+
 /// Like [`redact`], and slower: it also takes out the values that a name gives away.
 pub fn redact_named(text: &str) -> Cow<'_, str> {
     without(text, super::credentials_in(text))

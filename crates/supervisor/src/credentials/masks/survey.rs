@@ -1,217 +1,242 @@
-//! Which files hold secrets, and which of those a mask can hide.
+//! Which files need a mask when a run starts.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::text::listed;
-use pinfold_sandbox::{Content, Mount};
+use pinfold_undo::Listed;
 use pinfold_undo::disk::{self, Dir};
 use pinfold_undo::git::Index;
-use pinfold_vault::{credential_parts, dotenv, holds_private_key, may_hold_secrets};
-use zeroize::Zeroizing;
+use pinfold_vault::files::{self, Format, Syntax};
+use rustix::fs::FileType;
 
+use super::cover::{Cover, MOST_NAMED, Past};
+use super::mask::{Mask, Version};
 use super::memory::Memory;
+use super::public::Public;
+use super::scope::Scope;
 use super::shown;
 
-const LARGEST_KEY_FILE: u64 = 1 << 20;
-/// Tracked files are searched for a value in this order of endings, as far as these limits.
-const LIKELY_ENDINGS: &[&str] =
-    &[".yml", ".yaml", ".toml", ".properties", ".ini", ".conf", "file", ".sh", ".md", ".json"];
-const MOST_SEARCHED: usize = 200;
-const LARGEST_SEARCHED: u64 = 64 * 1024;
-const MOST_NAMED: usize = 4;
+/// Past these many entries of read-only directories, and files whose names do not speak of secrets, the search goes on
+/// beside the command.
+const MOST_LISTED_FIRST: usize = 200_000;
+const MOST_READ_FIRST: usize = 2000;
+/// Reading this many files is quicker than asking git's index about them.
+const FEW: usize = 8;
 
-pub(super) fn text_at(path: &Path) -> io::Result<Zeroizing<String>> {
-    let (directory, name) = Dir::holding(path)?;
-    dotenv::text_of(directory.file(name)?.0)
-}
-
-/// What a run sees in place of a file.
-pub(super) enum Cover {
-    Masked {
-        real: Zeroizing<String>,
-        shown: String,
-        variables: Vec<String>,
-    },
-    /// A private key.
-    Hidden,
-    /// A file that may hold secrets but cannot be read for them, and why.
-    Unread(String),
-}
-
-impl Cover {
-    /// `None` for a file that is gone, or is no private key after all.
-    pub fn of(path: &Path, is_public: &dyn Fn(&str) -> bool) -> Option<Self> {
-        let name = path.file_name()?.as_bytes();
-        // A file of any other name is here because a link leads to it.
-        let cover = if dotenv::is_dotenv(name) || !may_hold_secrets(name) {
-            text_at(path).map(|real| {
-                let dotenv::Masked { text, hidden } = dotenv::mask(&real, is_public);
-                let mut variables: Vec<_> =
-                    hidden.iter().map(|(name, _)| name.unwrap_or("a comment").to_owned()).collect();
-                variables.dedup();
-                Some(Self::Masked { shown: text, variables, real })
-            })
-        } else {
-            match disk::read(path, LARGEST_KEY_FILE).map(Zeroizing::new) {
-                Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Ok(None),
-                read => read.map(|bytes| holds_private_key(name, &bytes).then_some(Self::Hidden)),
-            }
-        };
-        cover.unwrap_or_else(|error| {
-            (!disk::is_absent(&error)).then(|| Self::Unread(error.to_string()))
-        })
-    }
-
-    pub fn mount(&self, path: &Path) -> Mount {
-        match self {
-            Self::Masked { shown, .. } => Mount::file(path, shown.as_str()),
-            Self::Hidden | Self::Unread(_) => Mount::new(path, Content::Hidden),
-        }
-    }
-
-    fn hides_something(&self) -> bool {
-        !matches!(self, Self::Masked { variables, .. } if variables.is_empty())
-    }
-
-    fn values(&self) -> Vec<&str> {
-        let Self::Masked { real, .. } = self else { return Vec::new() };
-        dotenv::mask(real, |_| false).hidden.into_iter().map(|(_, value)| value).collect()
-    }
-}
-
-/// Whether a value is a secret by its shape alone, and so no example or local password.
-fn is_evident(value: &str) -> bool {
-    !credential_parts("", value).is_empty()
-}
-
-pub(super) struct Covered {
-    pub path: PathBuf,
-    /// The top of the git checkout that it is in.
-    pub checkout: PathBuf,
-    pub cover: Cover,
-}
+/// The files to read, each with its format.
+type Candidates = BTreeMap<PathBuf, Format>;
 
 #[derive(Default)]
 pub(super) struct Survey {
-    pub covered: Vec<Covered>,
-    /// Values that tracked files hold too.
-    pub public: BTreeSet<String>,
+    pub masks: Vec<Mask>,
+    pub public: Public,
     /// Files that were masked once, and that the user has since added to git.
     pub released: Vec<PathBuf>,
+    pub progress: Progress,
     /// Tracked files with secrets in them.
     exposed: BTreeSet<PathBuf>,
 }
 
-impl Survey {
-    pub fn of(found: BTreeSet<PathBuf>, roots: &[PathBuf], memory: &Memory) -> Self {
-        let mut survey = Self::default();
-        let mut indexes = BTreeMap::new();
-        for path in found {
-            let Some(cover) = Cover::of(&path, &|_| false).filter(Cover::hides_something) else {
-                continue;
-            };
-            let Some(root) = roots.iter().find(|root| path.starts_with(root)) else { continue };
-            let mut above = path.ancestors().skip(1).take_while(|above| above.starts_with(root));
-            let checkout =
-                above.find(|above| above.join(".git").exists()).unwrap_or(root).to_owned();
-            let index = indexes
-                .entry(checkout.clone())
-                .or_insert_with(|| Index::holding(&checkout, root).unwrap_or_default().1);
+/// How far a search has come.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The directories that were listed.
+    pub searched: Vec<PathBuf>,
+    pub read: Vec<Version>,
+    /// The files that are still to be read.
+    pub unread: Vec<PathBuf>,
+}
 
-            let relative = path.strip_prefix(&checkout).unwrap_or(&path);
-            // Only someone who has seen a masked file can have staged its real contents.
-            let is_staged = || {
-                disk::read(&path, LARGEST_KEY_FILE)
-                    .is_ok_and(|real| index.has_staged(relative, &real))
-            };
-            if index.get(relative).is_none() || (memory.holds(&path) && !is_staged()) {
-                survey.covered.push(Covered { path, checkout, cover });
-                continue;
-            }
-            survey.released.extend(memory.holds(&path).then(|| path.clone()));
-            let is_live = path.ends_with(".env");
-            if matches!(cover, Cover::Hidden)
-                || cover.values().into_iter().any(|value| is_live || is_evident(value))
-            {
-                survey.exposed.insert(path);
+impl Survey {
+    /// `listed` has the directories that the run can write.
+    pub fn of(mut listed: Vec<Listed>, scope: &Scope, memory: &Memory) -> Self {
+        listed.extend(list_read_only(scope));
+        let has_git = |listed: &&Listed| listed.entries.iter().any(|(name, _)| name == ".git");
+        let tops =
+            HashSet::<&Path>::from_iter(listed.iter().filter(has_git).map(|it| &*it.directory));
+
+        let mut by_checkout = BTreeMap::<PathBuf, Candidates>::new();
+        for (path, format) in candidates(&listed, scope) {
+            if !memory.holds(&path) {
+                let checkout = scope.checkout_by(&path, |directory| tops.contains(directory));
+                by_checkout.entry(checkout.into()).or_default().insert(path, format);
             }
         }
-        for (checkout, index) in indexes.iter() {
-            survey.find_public(checkout, index);
+        let mut survey = Self::default();
+        for (checkout, candidates) in &mut by_checkout {
+            drop_tracked_settings(checkout, candidates);
         }
-        if !survey.public.is_empty() {
-            survey.covered.retain_mut(|file| {
-                let cover = Cover::of(&file.path, &|value| survey.public.contains(value));
-                cover.filter(Cover::hides_something).map(|cover| file.cover = cover).is_some()
-            });
+        survey.put_off_surplus(&mut by_checkout);
+        for (path, format) in memory.files().filter(|(path, _)| scope.holds_file(path)) {
+            let checkout = scope.checkout_of(path).into();
+            by_checkout.entry(checkout).or_default().insert(path.clone(), *format);
         }
+        for (checkout, candidates) in &by_checkout {
+            survey.read(checkout, candidates, memory);
+        }
+        survey.masks.retain_mut(|mask| {
+            mask.cover.reconsider(mask.format, &survey.public);
+            mask.cover.is_needed(mask.format)
+        });
+        survey.progress.searched = listed.into_iter().map(|listed| listed.directory).collect();
         survey
     }
 
-    fn find_public(&mut self, checkout: &Path, index: &Index) {
-        let own = self.covered.iter().filter(|file| file.checkout == checkout);
-        let mut sought: BTreeSet<_> = own.flat_map(|file| file.cover.values()).collect();
-        if sought.is_empty() {
+    fn put_off_surplus(&mut self, by_checkout: &mut BTreeMap<PathBuf, Candidates>) {
+        let all = by_checkout.values().flatten();
+        let ordinary = all.filter(|(_, format)| matches!(format, Format::Settings(_)));
+        let mut ordinary = Vec::from_iter(ordinary.map(|(path, _)| path));
+        if ordinary.len() <= MOST_READ_FIRST {
             return;
         }
-        let rank = |path: &Path| {
-            let bytes = path.as_os_str().as_bytes();
-            let ending =
-                LIKELY_ENDINGS.iter().position(|ending| bytes.ends_with(ending.as_bytes()));
-            let is_dotenv = path.file_name().is_some_and(|name| dotenv::is_dotenv(name.as_bytes()));
-            (!is_dotenv, ending.unwrap_or(usize::MAX), bytes.len())
-        };
-        let mut tracked: Vec<_> = index.paths().map(|path| (rank(path), path)).collect();
-        tracked.sort_unstable_by_key(|(rank, _)| *rank);
-        for path in tracked.iter().take(MOST_SEARCHED).map(|(_, path)| checkout.join(path)) {
-            let is_covered = self.covered.iter().any(|file| file.path == path);
-            let Some(bytes) =
-                (!is_covered).then(|| disk::read(&path, LARGEST_SEARCHED).ok()).flatten()
-            else {
+        ordinary.sort_by_cached_key(|path| path.components().count());
+        self.progress.unread = ordinary.into_iter().skip(MOST_READ_FIRST).cloned().collect();
+        let unread = HashSet::<&PathBuf>::from_iter(&self.progress.unread);
+        for candidates in by_checkout.values_mut() {
+            candidates.retain(|path, _| !unread.contains(path));
+        }
+    }
+
+    fn read(&mut self, checkout: &Path, candidates: &Candidates, memory: &Memory) {
+        let mut index = None;
+        let first = self.masks.len();
+        for (path, format) in candidates {
+            let past = if memory.holds(path) { Past::Masked } else { Past::Unmasked };
+            let Ok((directory, name)) = Dir::holding(path) else { continue };
+            let version = Version::of(&directory, name);
+            self.progress.read.extend(version);
+            let cover = Cover::of(&directory, name, *format, past, &Public::default());
+            let Some(cover) = cover.filter(|cover| cover.is_needed(*format)) else { continue };
+            let index = index.get_or_insert_with(|| index_of(checkout));
+            if !is_tracked(index, checkout, path, past) {
+                self.masks.push(Mask::new(directory, path, *format, cover, version));
                 continue;
-            };
-            let text = String::from_utf8_lossy(&bytes);
-            for value in sought.extract_if(.., |value| holds_word(&text, value)) {
-                self.public.insert(value.into());
-                self.exposed.extend(is_evident(value).then(|| path.clone()));
             }
-            if sought.is_empty() {
-                break;
+            if past == Past::Masked {
+                self.released.push(path.clone());
+            }
+            if is_worth_naming(path, *format, &cover) {
+                self.exposed.insert(path.clone());
             }
         }
+        let Some(index) = index else { return };
+        let masks = self.masks.get(first..).unwrap_or_default();
+        let values = masks.iter().flat_map(|mask| mask.cover.secrets()).map(|it| it.value.as_str());
+        let is_masked = |path: &Path| masks.iter().any(|mask| mask.first_path == path);
+        self.exposed.extend(self.public.search(checkout, &index, values, is_masked));
     }
 
     pub fn notices(&self, workspace: &Path) -> Vec<String> {
-        let describe = |file: &Covered| match (&file.cover, shown(&file.path, workspace)) {
-            (Cover::Masked { variables, .. }, name) => {
-                format!("{name} ({})", listed(variables, MOST_NAMED))
-            }
-            (Cover::Hidden, name) => format!("{name} (a private key)"),
-            (Cover::Unread(why), name) => format!("all of {name} ({why})"),
+        let mut notices = Vec::new();
+        let hiding = self.masks.iter().filter(|mask| mask.cover.hides_something());
+        let describe = |mask: &Mask| {
+            format!("{} ({})", shown(&mask.first_path, workspace), mask.cover.describe())
         };
-        let masked = (!self.covered.is_empty()).then(|| {
-            let files = listed(&Vec::from_iter(self.covered.iter().map(describe)), MOST_NAMED);
-            format!("masked {files}\n`--read FILE` shows one as it is; `pinfold secret import FILE` lets a run use its keys unseen")
-        });
-        let exposed = (!self.exposed.is_empty()).then(|| {
+        let masked = Vec::from_iter(hiding.map(describe));
+        if !masked.is_empty() {
+            let files = listed(&masked, MOST_NAMED);
+            notices.push(format!(
+                "masked {files}\n`--read FILE` shows one as it is; `pinfold secret import FILE` lets a run use its keys unseen"
+            ));
+        }
+        if !self.exposed.is_empty() {
             let files = Vec::from_iter(self.exposed.iter().map(|path| shown(path, workspace)));
-            let files = listed(&files, MOST_NAMED);
-            format!("git tracks secrets in {files}, which no mask can hide")
-        });
-        masked.into_iter().chain(exposed).collect()
+            notices.push(tracked_notice(&listed(&files, MOST_NAMED)));
+        }
+        notices
     }
 }
 
-/// Whether `word` stands in `text` by itself, and not as part of a longer one.
-fn holds_word(text: &str, word: &str) -> bool {
-    let goes_on = |c: char| c.is_alphanumeric() || c == '_';
-    text.contains(word)
-        && text.match_indices(word).any(|(at, _)| {
-            let before = text.get(..at).unwrap_or_default();
-            let after = text.get(at + word.len()..).unwrap_or_default();
-            !before.ends_with(goes_on) && !after.starts_with(goes_on)
-        })
+pub(super) fn tracked_notice(files: &str) -> String {
+    format!("git tracks secrets in {files}, which no mask can hide")
+}
+
+/// Whether to tell the user of the secrets in a tracked file.
+pub(super) fn is_worth_naming(path: &Path, format: Format, cover: &Cover) -> bool {
+    let is_live = path.ends_with(".env") && cover.hides_something();
+    is_live || (matches!(format, Format::Dotenv | Format::Key) && cover.hides_something_evident())
+}
+
+pub(super) fn index_of(checkout: &Path) -> Index {
+    Index::holding(checkout, checkout).unwrap_or_default().1
+}
+
+pub(super) fn is_tracked(index: &Index, checkout: &Path, path: &Path, past: Past) -> bool {
+    let relative = path.strip_prefix(checkout).unwrap_or(path);
+    // Only someone who has seen a masked file can have staged its real contents.
+    let is_staged =
+        || disk::read(path, files::MAX_BYTES).is_ok_and(|real| index.has_staged(relative, &real));
+    index.get(relative).is_some() && (past == Past::Unmasked || is_staged())
+}
+
+/// The file that a link leads to, and how to read it: as its own name says, unless the link's says more.
+pub(super) fn behind_link(link: &Path, format: Format, scope: &Scope) -> Option<(PathBuf, Format)> {
+    let path = link.canonicalize().ok().filter(|path| scope.holds_file(path))?;
+    let says_more = matches!(format, Format::Dotenv | Format::Key | Format::Secrets(Syntax::Pairs));
+    let format = match scope.format_of(&path) {
+        Some(Format::Settings(_)) if says_more => format,
+        own => own.unwrap_or(format),
+    };
+    Some((path, format))
+}
+
+fn candidates(listed: &[Listed], scope: &Scope) -> Candidates {
+    let mut files = Candidates::new();
+    let mut linked = Candidates::new();
+    for Listed { directory, entries } in listed {
+        for (name, kind) in entries.iter().filter(|(name, _)| name != ".git") {
+            let path = directory.join(name);
+            let Some(format) = scope.format_of(&path) else { continue };
+            if *kind == FileType::RegularFile {
+                files.insert(path, format);
+            } else {
+                linked.extend(behind_link(&path, format, scope));
+            }
+        }
+    }
+    files.append(&mut linked);
+    files
+}
+
+/// Most settings files are tracked, and need not be read.
+fn drop_tracked_settings(checkout: &Path, candidates: &mut Candidates) {
+    if candidates.len() <= FEW {
+        return;
+    }
+    let mut untracked = HashMap::new();
+    for (path, format) in candidates.iter() {
+        if let Ok(relative) = path.strip_prefix(checkout)
+            && matches!(format, Format::Settings(_) | Format::Secrets(_))
+        {
+            untracked.insert(relative.as_os_str().as_bytes(), path);
+        }
+    }
+    let mut tracked = Vec::new();
+    if untracked.len() > FEW {
+        Index::visit_paths(checkout, |path| tracked.extend(untracked.remove(path).cloned()));
+    }
+    for path in tracked {
+        candidates.remove(&path);
+    }
+}
+
+/// The shallowest directories first.
+fn list_read_only(scope: &Scope) -> Vec<Listed> {
+    let is_outermost = |root: &&PathBuf| scope.root_of(root) == Some(root.as_path());
+    let roots = BTreeSet::from_iter(scope.read_only.iter().filter(is_outermost).cloned());
+    let mut waiting = VecDeque::from_iter(roots);
+    let mut listed = Vec::new();
+    let mut size = 0;
+    while let Some(path) = waiting.pop_front().filter(|_| size < MOST_LISTED_FIRST) {
+        if !scope.is_in_writable_root(&path)
+            && let Some(listing) = Dir::open(&path).ok().and_then(|dir| scope.list(&path, dir))
+        {
+            size += listing.size;
+            waiting.extend(listing.children);
+            listed.push(Listed { directory: path, entries: listing.picked });
+        }
+    }
+    listed
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod file;
 mod split;
+mod tracked;
 pub(super) mod write;
 
 use std::ffi::OsStr;
@@ -36,9 +37,12 @@ impl Index {
     pub fn holding(path: &Path, workspace: &Path) -> Option<(PathBuf, Self)> {
         let mut above = path.ancestors().take_while(|top| top.starts_with(workspace));
         let (top, git) = above.find_map(|top| Some((top, super::directory_of(top)?)))?;
+        Some((top.to_owned(), Self::file_in(&git).as_ref().map(Self::of).unwrap_or_default()))
+    }
+
+    fn file_in(git: &Path) -> Option<IndexFile<'static>> {
         let read = |name: &str| disk::read(&git.join(name), Self::MAX_BYTES).ok();
-        let file = read("index").and_then(|bytes| IndexFile::parse(bytes.into())?.joined(read));
-        Some((top.to_owned(), file.as_ref().map(Self::of).unwrap_or_default()))
+        IndexFile::parse(read("index")?.into())?.joined(read)
     }
 
     /// Reads one file. Of a split index, that is only what changed since it was split.

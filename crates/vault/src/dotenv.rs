@@ -1,35 +1,20 @@
 //! `.env` files, as people write them.
 
-mod mask;
-
-use std::io::{self, Read};
 use std::ops::Range;
 
 use zeroize::Zeroizing;
 
-pub use mask::{Masked, mask, unmask};
-
-/// No `.env` file comes near this.
-const MAX_BYTES: u64 = 1 << 20;
-
-/// A file's text. The error says what is wrong with one that is too large or not UTF-8.
-pub fn text_of(file: impl Read) -> io::Result<Zeroizing<String>> {
-    let mut text = Zeroizing::new(String::new());
-    match file.take(MAX_BYTES + 1).read_to_string(&mut text) {
-        Ok(length) if length as u64 > MAX_BYTES => Err(io::Error::other("it is larger than 1 MiB")),
-        Ok(_) if !text.contains('\0') => Ok(text),
-        Err(error) if error.kind() != io::ErrorKind::InvalidData => Err(error),
-        _ => Err(io::Error::other("it is not UTF-8 text; save it as that")),
-    }
-}
+use crate::files::has_foreign_bytes;
+use crate::recognise::words;
 
 /// Whether a file of this name holds `NAME=value` lines, often with credentials among them.
 pub fn is_dotenv(file_name: &[u8]) -> bool {
+    let is_env = |part: &[u8; 4]| part.eq_ignore_ascii_case(b".env");
     matches!(
         file_name,
         b".envrc" | b".flaskenv" | b".dev.vars" | b".npmrc" | b".pypirc" | b".secrets"
-    ) || file_name.ends_with(b".env")
-        || matches!(file_name.strip_prefix(b".env"), Some([b'.' | b'-' | b'_' | b'~', ..]))
+    ) || file_name.last_chunk().is_some_and(is_env)
+        || matches!(file_name.split_first_chunk(), Some((start, [b'.' | b'-' | b'_' | b'~', ..])) if is_env(start))
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -38,6 +23,8 @@ pub enum Malformed {
     NotAnAssignment(usize),
     #[error("the quote that opens on line {0} is never closed")]
     OpenQuote(usize),
+    #[error("the value on line {0} is not UTF-8; save the file as that")]
+    Encoding(usize),
 }
 
 /// One `NAME=value`.
@@ -47,7 +34,7 @@ pub struct Entry<'a> {
     pub raw: &'a str,
     /// Where `raw` is in the file.
     pub span: Range<usize>,
-    quote: Option<char>,
+    pub(crate) quote: Option<char>,
 }
 
 impl Entry<'_> {
@@ -87,6 +74,54 @@ pub fn rewrite(text: &str, changes: &[(&Entry, String)]) -> String {
     crate::recognise::replace(text, &spans, new)
 }
 
+/// All the assignments that can be read, in order, with those that are commented out.
+pub(crate) fn entries_with_comments(text: &str) -> Vec<Entry<'_>> {
+    let (mut entries, _) = read(text);
+    let mut commented = Vec::new();
+    for (from, gap) in gaps(text, &entries) {
+        for (at, line) in words(gap, |c| c != '\n' && c != '\r') {
+            let comment =
+                line.split_once('#').map_or("", |(_, it)| it.trim_start_matches(['#', ' ', '\t']));
+            let offset = from + at + line.len() - comment.len();
+            commented.extend(assignment(comment, offset).map(unquoted));
+        }
+    }
+    entries.extend(commented);
+    entries.sort_by_key(|entry| entry.span.start);
+    entries
+}
+
+/// The text between the values, with its offsets.
+pub(crate) fn gaps<'a>(text: &'a str, entries: &[Entry]) -> impl Iterator<Item = (usize, &'a str)> {
+    let ends = entries.iter().map(|entry| entry.span.end);
+    let starts = entries.iter().map(|entry| entry.span.start).chain([text.len()]);
+    let spans = std::iter::once(0).chain(ends).zip(starts);
+    spans.map(|(from, to)| (from, text.get(from..to).unwrap_or_default()))
+}
+
+fn unquoted(entry: Entry) -> Entry {
+    match entry.raw.strip_prefix(['"', '\'']).and_then(|raw| raw.strip_suffix(['"', '\''])) {
+        Some(raw) => {
+            let span = entry.span.start + 1..entry.span.end - 1;
+            Entry { raw, span, quote: entry.raw.chars().next(), ..entry }
+        }
+        None => entry,
+    }
+}
+
+/// The name in fish's `set -x NAME value` or csh's `setenv NAME value`, and the text from the value on.
+pub(crate) fn shell_assignment(text: &str) -> Option<(&str, &str)> {
+    let mut rest = text.strip_prefix("setenv ").or_else(|| text.strip_prefix("set "))?;
+    loop {
+        let word = rest.trim_start_matches([' ', '\t']);
+        rest = word.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-".contains(c));
+        let name = word.strip_suffix(rest).filter(|_| rest.starts_with([' ', '\t']))?;
+        if !name.starts_with('-') {
+            return Some((name, rest.trim_start_matches([' ', '\t'])));
+        }
+    }
+}
+
 /// Reads on past faults, since a mask must cover what it can.
 fn read(text: &str) -> (Vec<Entry<'_>>, Vec<Malformed>) {
     let mut entries = Vec::new();
@@ -115,6 +150,9 @@ fn read(text: &str) -> (Vec<Entry<'_>>, Vec<Malformed>) {
                     faults.push(Malformed::OpenQuote(number));
                 }
             }
+            if has_foreign_bytes(entry.raw) {
+                faults.push(Malformed::Encoding(number));
+            }
             entries.push(entry);
         } else if !content.starts_with("export ") {
             faults.push(Malformed::NotAnAssignment(number));
@@ -131,14 +169,16 @@ fn first_line(text: &str) -> &str {
 
 /// Reads one line, which begins at `offset` in its file, as if its value had no quotes.
 fn assignment(line: &str, offset: usize) -> Option<Entry<'_>> {
-    let exported = line.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t']));
+    let exported = ["export", "declare -x", "set"].iter().find_map(|it| line.strip_prefix(it));
+    let exported = exported.filter(|rest| rest.starts_with([' ', '\t']));
     let statement = exported.filter(|rest| !rest.trim_start().starts_with('=')).unwrap_or(line);
     let split_at = |separator| {
         let (name, value) = statement.split_once(separator)?;
         let name = name.trim();
         (!name.is_empty() && !name.contains(char::is_whitespace)).then_some((name, value))
     };
-    let (name, value) = split_at("=").or_else(|| split_at(": "))?;
+    let (name, value) =
+        shell_assignment(line).or_else(|| split_at("=")).or_else(|| split_at(": "))?;
     // A `#` begins a comment only after white space.
     let comment = value
         .match_indices('#')
@@ -182,7 +222,7 @@ mod tests {
     fn reads_files_as_people_write_them() {
         let text = "\u{feff}# note\n\nA=1\nexport B = two words # why\n  C='a \"b\" #c' # why\n\
                     D=\"x\\ny\\\"\"\nE=\"one\ntwo\"\nF=\nG=a#b\nH= # nothing\nI: yaml\nJ=\"{\"a\":1}\"\n\
-                    K='C:\\dir\\'\nexport A\nexport=1\nL=`it's`";
+                    K='C:\\dir\\'\nexport A\nexport=1\nL=`it's`\nset -gx M 'a=b'";
         let wanted = [
             "A=1",
             "B=two words",
@@ -197,6 +237,7 @@ mod tests {
             "K=C:\\dir\\",
             "export=1",
             "L=it's",
+            "M=a=b",
         ];
         assert_eq!(pairs(text), wanted);
         assert_eq!(pairs(&text.replace('\n', "\r\n")), wanted);

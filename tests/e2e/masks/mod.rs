@@ -1,8 +1,14 @@
-//! The project's own secrets: `.env` files and private keys in the workspace.
+//! Secrets in the files of granted directories.
+
+mod edits;
+mod finding;
+mod watchers;
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdout, Stdio};
 
-use pinfold_testbed::{World, wait_until};
+use pinfold_testbed::{Output, World, wait_until};
 
 use crate::vault::{keep, search_for};
 use crate::{both_users, world};
@@ -15,6 +21,49 @@ fn project(w: &World) {
     w.write("compose.yml", "services:\n  app:\n    environment: [COOKIE_SECRET=dev-only]\n");
     w.git_init();
     w.write(".env", DOTENV);
+}
+
+/// A run that goes on while the test acts as its user. It ends when its input does.
+struct Beside {
+    run: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Beside {
+    fn running(w: &World, flags: &[&str], script: &str) -> Self {
+        let mut run = w.contained(&[flags, &["--timeout", "300s"]].concat(), script);
+        run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut run = run.spawn().unwrap();
+        Self { output: BufReader::new(run.stdout.take().unwrap()), run }
+    }
+
+    /// One that carries out what it is [asked](Self::ask).
+    fn shell(w: &World, flags: &[&str]) -> Self {
+        let script = "while read -r line; do (eval \"$line\") </dev/null 2>&1; printf '\\0'; done";
+        let mut shell = Self::running(w, flags, script);
+        shell.ask("true");
+        shell
+    }
+
+    fn ask(&mut self, line: &str) -> String {
+        writeln!(self.run.stdin.as_mut().unwrap(), "{line}").unwrap();
+        let mut answer = Vec::new();
+        self.output.read_until(0, &mut answer).unwrap();
+        assert_eq!(answer.pop(), Some(0), "the run has ended");
+        String::from_utf8(answer).unwrap()
+    }
+
+    fn line(&mut self) -> String {
+        let line = self.output.by_ref().lines().next();
+        let errors = || std::io::read_to_string(self.run.stderr.take().unwrap());
+        line.ok_or_else(errors).unwrap().unwrap()
+    }
+
+    fn end(mut self) -> Output {
+        let mut output = self.run.wait_with_output().unwrap();
+        self.output.read_to_end(&mut output.stdout).unwrap();
+        output.into()
+    }
 }
 
 #[test]
@@ -100,7 +149,11 @@ fn edits_come_back_but_never_in_place_of_a_secret() {
         assert_eq!(w.read(".env"), wanted);
         w.inside(&["--preview"], "echo MORE=1 >>.env");
         w.inside(&[], "echo PORT=1 >.env").ok().says("left as you had it");
-        w.inside(&[], "cp .env copy; mv copy .env || rm .env").fails();
+        for replace in ["echo PORT=1 >new; mv new .env", "rm .env; echo PORT=1 >.env"] {
+            w.inside(&[], replace).ok().says("left as you had it");
+        }
+        w.write(".env.test", DOTENV.replace("Telltale", "Other"));
+        w.inside(&[], "cp .env.test .env").ok().says("left as you had it");
         assert_eq!(w.read(".env"), wanted);
     });
 }
@@ -150,7 +203,7 @@ fn a_file_saved_from_outside_is_masked_again() {
                 save(&format!("STEP={}\n{DOTENV}", step + 1));
                 w.write(format!("saved{}", step + 1), "");
             }
-            run.join().unwrap().ok().prints("STEP=3").lacks("Telltale").says("masked again");
+            run.join().unwrap().ok().prints("STEP=3").lacks("Telltale").says("saved from outside");
         });
         assert_eq!(w.read(".env"), format!("STEP=3\n{DOTENV}"));
     });
