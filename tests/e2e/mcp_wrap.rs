@@ -127,6 +127,30 @@ fn server_filesystem_reaches_only_the_workspace_and_asks_to_write() {
 }
 
 #[test]
+fn a_file_that_is_read_and_written_back_keeps_its_secrets() {
+    world(|w| {
+        crate::vault::keep(w, "API_TOKEN", "lent-Telltale-0123456789");
+        let text = "# Notes\nghp_Telltale0123456789abcdefghijklmnopqr, https://me:Telltale@db.test/\n\
+                    key=lent-Telltale-0123456789; given-Telltale and [redacted-0123456789ab]\n";
+        let path = w.write("notes.md", text);
+        let wrap = "wrap --autonomy loose --secret API_TOKEN --env DB_PASSWORD=given-Telltale -- mcp-server-filesystem .";
+        let wrap = Vec::from_iter(wrap.split(' '));
+        let mut mcp = McpClient::open(w, &wrap);
+        let read = mcp.call("read_text_file", json!({ "path": path })).ok().lacks("Telltale").text;
+        let write = json!({ "path": path, "content": read.replace("Notes", "More") });
+        mcp.call("write_file", write.clone()).ok();
+        mcp.close().ok();
+        assert_eq!(w.read(&path), text.replace("Notes", "More"));
+
+        // The client outlives the gateway, and with it what it has read.
+        let mut mcp = McpClient::open(w, &wrap);
+        mcp.call("write_file", write).fails("Read the text again");
+        mcp.close().ok();
+        assert_eq!(w.read(&path), text.replace("Notes", "More"));
+    });
+}
+
+#[test]
 fn a_server_gets_its_own_home_hosts_and_stand_ins() {
     world(|w| {
         let internet = Internet::start(w);
@@ -165,8 +189,8 @@ fn secrets_and_stderr_never_reach_the_client() {
         let token = format!("ghp_{}", "a1B2c3D4e5F6".repeat(3));
         crate::vault::keep(w, "API_TOKEN", "real-secret-value-0123456789");
         let mut mcp = unruly(w, &["--secret", "API_TOKEN", "--env", "DB_PASSWORD=given-as-it-is"]);
-        w.write("leak", format!("plain\n{token}\nreal-secret-value-0123456789\ngiven-as-it-is\n"));
-        let leak = tell(&mut mcp, "read", "leak").ok().says("plain\n[redacted]\n");
+        w.write("leak.md", format!("plain\n{token}\nreal-secret-value-0123456789\ngiven-as-it-is\n"));
+        let leak = tell(&mut mcp, "read", "leak.md").ok().says("plain\n[redacted-");
         leak.lacks(&token).lacks("real-secret").lacks("given-as");
         tell(&mut mcp, "log", "WHISPER").ok();
         let died = tell(&mut mcp, "die", "WHISPER").fails("exited with status 3").lacks("WHISPER");

@@ -4,6 +4,7 @@
 //! like, and [`pins`] what they looked like when they were accepted.
 
 mod catalogue;
+mod marks;
 mod naming;
 mod pins;
 mod relay;
@@ -29,6 +30,7 @@ use crate::jobs::{Headers, Job};
 use crate::mcp::Front;
 use crate::plain::Plain;
 use crate::worker_pool::{WorkerPool, with_worker_pool};
+use marks::Marks;
 use pins::Pins;
 use scrub::Scrubber;
 
@@ -163,7 +165,7 @@ pub fn wrap(mut options: Options, wrapped: Wrapped, front: Front) -> Result<(), 
         let Live { location, warden, .. } = &worker_pool.live;
         migrate_approvals(&location.state(), &location.workspace, warden.ledger())?;
         let pins = Pins::new(warden.clone(), &own, &name, upstream.line());
-        let scrubber = Scrubber::new(&worker_pool.live, &upstream);
+        let scrubber = Scrubber::new(&worker_pool.live, &upstream, Marks::new()?);
         let gateway = Arc::new(Gateway {
             worker_pool,
             name,

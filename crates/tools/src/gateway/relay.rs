@@ -93,7 +93,13 @@ fn internal(why: impl ToString) -> Raw {
 }
 
 impl Relay {
-    async fn tell(self: Arc<Self>, frame: Frame) {
+    async fn tell(self: Arc<Self>, mut frame: Frame) {
+        if let Frame::Response { outcome, .. } = &mut frame
+            && let Ok(answer) = outcome
+            && let Err(why) = self.gateway.scrubber.restore(answer)
+        {
+            *outcome = Err(error(INVALID_PARAMS, why.to_string()));
+        }
         let cancelled =
             frame.cancels().and_then(|id| lock(&self.open).remove(&id)).inspect(AbortHandle::abort);
         let Some(server) = self.server.lock().await.clone() else { return };

@@ -19,8 +19,8 @@ use crate::error::ToolError;
 use crate::jobs::End;
 use crate::lock;
 use crate::mcp::frame::{
-    Frame, INTERNAL_ERROR, INVALID_REQUEST, Id, LISTEN, Malformed, Outcome, PROGRESS, Request,
-    TOOLS_CHANGED, error,
+    Frame, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, Id, LISTEN, Malformed, Outcome,
+    PROGRESS, Request, TOOLS_CHANGED, error,
 };
 use crate::mcp::json::{Object, Raw};
 use crate::mcp::lines::{Line, Lines};
@@ -59,6 +59,8 @@ struct State {
 
 struct AwaitedReply {
     answer: oneshot::Sender<Outcome>,
+    /// Whether it defines the server or its tools.
+    is_definition: bool,
     token: Option<Id>,
     last_sign: Instant,
 }
@@ -124,7 +126,15 @@ impl Server {
         let _ = self.input.send(frame.line());
     }
 
-    pub async fn ask(&self, request: Request) -> Outcome {
+    pub async fn ask(&self, mut request: Request) -> Outcome {
+        if let Some(params) = &mut request.params {
+            self.gateway
+                .scrubber
+                .restore(params)
+                .map_err(|why| error(INVALID_PARAMS, why.to_string()))?;
+        }
+        let is_definition =
+            matches!(&*request.method, "initialize" | "server/discover" | "tools/list");
         let id = request.id.clone();
         let method = request.method.clone();
         let started = Instant::now();
@@ -135,7 +145,7 @@ impl Server {
         }
         match lock(&self.state).owed.entry(id.clone()) {
             Entry::Vacant(free) => {
-                free.insert(AwaitedReply { answer, token, last_sign: started });
+                free.insert(AwaitedReply { answer, is_definition, token, last_sign: started });
             }
             _ => return Err(error(INVALID_REQUEST, "another request has that id")),
         }
@@ -273,14 +283,18 @@ impl Server {
             Ok(frame) => frame,
             Err(malformed) => return self.malformed(line, &malformed),
         };
+        let is_definition = matches!(&frame, Frame::Response { id: Some(id), .. }
+            if lock(&self.state).owed.get(id).is_some_and(|owed| owed.is_definition));
         let body = match &mut frame {
             Frame::Request(Request { params, .. }) | Frame::Notification { params, .. } => {
                 params.as_mut()
             }
             Frame::Response { outcome: Ok(body) | Err(body), .. } => Some(body),
         };
-        if let Some(body) = body {
-            self.gateway.scrubber.scrub(body);
+        match body {
+            Some(body) if is_definition => self.gateway.scrubber.scrub_definitions(body),
+            Some(body) => self.gateway.scrubber.scrub(body),
+            None => {}
         }
         {
             let mut state = lock(&self.state);
