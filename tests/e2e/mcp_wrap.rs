@@ -189,7 +189,10 @@ fn secrets_and_stderr_never_reach_the_client() {
         let token = format!("ghp_{}", "a1B2c3D4e5F6".repeat(3));
         crate::vault::keep(w, "API_TOKEN", "real-secret-value-0123456789");
         let mut mcp = unruly(w, &["--secret", "API_TOKEN", "--env", "DB_PASSWORD=given-as-it-is"]);
-        w.write("leak.md", format!("plain\n{token}\nreal-secret-value-0123456789\ngiven-as-it-is\n"));
+        w.write(
+            "leak.md",
+            format!("plain\n{token}\nreal-secret-value-0123456789\ngiven-as-it-is\n"),
+        );
         let leak = tell(&mut mcp, "read", "leak.md").ok().says("plain\n[redacted-");
         leak.lacks(&token).lacks("real-secret").lacks("given-as");
         tell(&mut mcp, "log", "WHISPER").ok();

@@ -218,13 +218,18 @@ mod tests {
     #[test]
     fn finds_the_secrets_of_each_format_and_nothing_else() {
         let samples = include_str!("samples.txt");
+        let mut wrong = Vec::new();
         for sample in samples.split("\n==> ").skip(1) {
             let (name, marked) = sample.split_once('\n').unwrap();
             let format = Format::of(name.as_bytes()).unwrap();
             for marked in [marked.to_owned(), format!("\u{feff}{}", marked.replace('\n', "\r\n"))] {
                 let real = marked.replace(['«', '»'], "");
                 let parts = secrets::find(&real, format, &secrets::values(&real, format));
-                assert_eq!(replace(&real, &parts, |_, part| format!("«{part}»")), marked, "{name}");
+                let found = replace(&real, &parts, |_, part| format!("«{part}»"));
+                if found != marked {
+                    wrong.push(format!("==> {name}\n{found}"));
+                    break;
+                }
 
                 let masked = mask(&real, format, |_| false);
                 let back = unmask(&real, &masked, &format!("\n{}", masked.text));
@@ -235,6 +240,7 @@ mod tests {
                 }
             }
         }
+        assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     }
 
     proptest! {

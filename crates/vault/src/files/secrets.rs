@@ -119,9 +119,11 @@ fn in_settings(text: &str, entries: &[Entry], is_for_secrets: bool) -> Vec<Range
 /// Whether something with the shape of a key is one. Fixtures and manuals are full of such shapes.
 fn is_real_key(text: &str, part: &Range<usize>, is_for_secrets: bool) -> bool {
     let key = text.get(part.clone()).unwrap_or_default();
-    if key.starts_with("-----") {
+    if text.get(..part.start).is_some_and(|before| before.ends_with("-----")) {
+        let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/".contains(c);
+        let has_body = words(key, is_base64).take(4).any(|(_, word)| word.len() >= 60);
         // Otherwise its first line is only quoted, and what follows is the rest of the file.
-        return part.end < text.len() && !key.contains(['"', '\'', '<']);
+        return has_body || (part.end < text.len() && !key.contains(['"', '\'', '<']));
     }
     let Some(kind) = known::kind_of(key) else { return is_for_secrets };
     let is_mixed = |run: &str| run.len() >= 10 && has_letter_and_digit(run);
@@ -164,7 +166,8 @@ fn in_value(name: &str, value: &str, is_for_secrets: bool) -> Vec<Range<usize>> 
     for [(_, before), (at, word)] in words.array_windows() {
         let is_scheme = ["bearer", "basic"].iter().any(|it| before.eq_ignore_ascii_case(it));
         let is_header = before.strip_suffix(':').is_some_and(|it| it.contains('-') && is_sure(it));
-        if is_scheme || is_header || is_sure(name) && *at <= "token ".len() {
+        let follows_a_word = *at <= "token ".len() && before.chars().all(char::is_alphabetic);
+        if is_scheme || is_header || (follows_a_word && is_sure(name)) {
             parts.push(*at..at + word.len());
         }
     }
