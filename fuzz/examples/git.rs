@@ -3,14 +3,12 @@
 #![no_main]
 
 use std::io;
-use std::sync::Mutex;
 
 use libfuzzer_sys::arbitrary::{self, Unstructured};
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use pinfold_fuzz::{Trickle, block_on, choose, in_time, piece_size};
 use pinfold_gate::git::{Push, Remote};
-use pinfold_gate::{Decision, Warden};
-use pinfold_policy::{Effect, Host, HostPattern, Policy, Request, Ruling, Tier, decide};
+use pinfold_policy::{Effect, Host, Policy, Tier};
 use sha1::{Digest, Sha1};
 use tokio::io::AsyncRead;
 
@@ -119,14 +117,14 @@ fn delta(base: &[u8], text: &[u8]) -> Vec<u8> {
 
 fn judge(sent: &[u8], answer: &[u8], piece: usize) -> Option<Vec<Effect>> {
     let push = block_on(Push::read(&mut Trickle::new(sent, piece))).ok()?;
-    let warden = Recorder::default();
-let server = Server(answer, piece);
-    let _ = block_on(push.judge(&warden, (&Host::localhost(), 443), "a.git", &server));
+    let server = Server(answer, piece);
+    let described =
+        block_on(push.describe(&Policy::default(), (&Host::localhost(), 443), "a.git", &server));
     let mut report = &push.rejection("no")[..];
     while packet(&mut report).is_some() {}
     assert!(report.is_empty(), "a rejection is packets and then a flush");
     assert!(sent.starts_with(&push.into_bytes()));
-    Some(warden.effects.into_inner().unwrap())
+    Some(described.effects)
 }
 
 /// Follows `read_head_info` in git's receive-pack, for a push that the gate has accepted.
@@ -169,34 +167,4 @@ impl Remote for Server<'_> {
     async fn upload_pack(&self, _: Option<Vec<u8>>) -> io::Result<impl AsyncRead + Unpin + Send> {
         Ok(Trickle::new(self.0, self.1))
     }
-}
-
-#[derive(Default)]
-struct Recorder {
-    policy: Policy,
-    effects: Mutex<Vec<Effect>>,
-}
-
-impl Warden for Recorder {
-    fn policy(&self) -> &Policy {
-        &self.policy
-    }
-    fn decide<'a>(&'a self, request: Request, effects: &'a [Effect]) -> Decision<'a> {
-        *self.effects.lock().unwrap() = effects.into();
-        Box::pin(std::future::ready(match decide(&self.policy, request, effects, &[]) {
-            Ruling::Allow(allowed) => Ok(allowed),
-            Ruling::Ask(question) => Err(question.unanswered()),
-            Ruling::Deny(refusal) => Err(refusal),
-        }))
-    }
-    fn would_allow(&self, _: &Request, _: &[Effect]) -> bool {
-        false
-    }
-    fn granted_hosts(&self) -> Vec<HostPattern> {
-        Vec::new()
-    }
-    fn can_ask(&self) -> bool {
-        false
-    }
-    fn failed(&self, _: &Request, _: &str) {}
 }

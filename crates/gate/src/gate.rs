@@ -32,7 +32,7 @@ pub type OnRealValue = Arc<dyn Fn(&str, &str) + Send + Sync>;
 /// What a gate serves with.
 pub struct Config {
     /// Decides and records.
-    pub warden: Arc<dyn Warden>,
+    pub warden: Warden,
     /// The run's authority, and those that hosts are checked against.
     pub trust: Trust,
     /// The user's own proxies.
@@ -62,7 +62,7 @@ impl Gate {
     /// `publish` lists the ports inside that appear on the host's loopback.
     pub fn bind(
         namespace: Arc<dyn Namespace>,
-        warden: &dyn Warden,
+        warden: &Warden,
         publish: &[u16],
     ) -> Result<Self, SetupError> {
         let sockets = Sockets::bind(&*namespace, warden, publish)?;
@@ -73,7 +73,7 @@ impl Gate {
     pub fn start(self, config: Config) -> Result<Running, SetupError> {
         let (stop, stopped) = UnixStream::pair()?;
         let thread = std::thread::Builder::new().name("gate".into()).spawn(move || {
-            let warden = Arc::clone(&config.warden);
+            let warden = config.warden.clone();
             if let Err(error) = self.run(config, stopped) {
                 warden.failed(
                     &connect_request("any host".into()),
@@ -161,8 +161,8 @@ impl Shared {
         }
     }
 
-    pub(crate) fn warden(&self) -> &dyn Warden {
-        &*self.config.warden
+    pub(crate) fn warden(&self) -> &Warden {
+        &self.config.warden
     }
 
     pub(crate) fn unsent(&self) -> Unsent {
@@ -186,7 +186,7 @@ impl Shared {
         request: Request,
         why: String,
     ) -> tokio::task::JoinHandle<()> {
-        let warden = Arc::clone(&self.config.warden);
+        let warden = self.config.warden.clone();
         self.off_thread(move || warden.failed(&request, &why))
     }
 
@@ -212,7 +212,7 @@ impl Shared {
     }
 
     pub(crate) async fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
-        let warden = Arc::clone(&self.config.warden);
+        let warden = self.config.warden.clone();
         let request = request.clone();
         let effects = effects.to_vec();
         self.off_thread(move || warden.would_allow(&request, &effects)).await.unwrap_or(false)

@@ -21,11 +21,11 @@ mod sniff;
 mod splice;
 mod threads;
 mod tls;
-mod warden;
 
 use std::ffi::OsString;
 
 use pinfold_plumbing::lock;
+use pinfold_warden::Warden;
 
 pub use client::{Client, FetchError, fetch};
 pub use credentials::{Credential, Credentials, Source, Value};
@@ -34,7 +34,6 @@ pub use gate::{Config, Gate, OnRealValue, Running};
 pub use inside::{FIRST_SOCKETS, Namespace, SocketKind};
 pub use outbound::{Proxies, admit};
 pub use tls::{SYSTEM_BUNDLES, Trust, TrustFiles, authorities, authority_variables, provider};
-pub use warden::{Decision, Warden};
 
 /// Looks up one of the user's environment variables.
 pub type Environment<'a> = dyn Fn(&str) -> Option<OsString> + 'a;

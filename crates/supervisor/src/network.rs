@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_gate::{
-    Config, Decision, Gate, Namespace, OnRealValue, Proxies, Running, SetupError, SocketKind, Trust,
+    Config, Gate, Namespace, OnRealValue, Proxies, Running, SetupError, SocketKind, Trust,
 };
 use pinfold_ledger::{Event, Kind};
-use pinfold_policy::{Action, Effect, HostPattern, Policy, Request};
+use pinfold_policy::Action;
 use pinfold_sandbox::{Content, Inside, Mount};
 use pinfold_undo::disk;
 
@@ -73,9 +73,8 @@ impl Network {
         let credentials = lending.credentials.clone();
         let registries = lending.registries.clone();
         let on_real_value = tell_of_real_values(warden.clone());
-        let warden = GateWarden(warden.clone());
-        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), &warden, publish)?;
-        let warden = Arc::new(warden);
+        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), warden, publish)?;
+        let warden = warden.clone();
         gate.start(Config { warden, trust, proxies, credentials, registries, on_real_value })
     }
 }
@@ -125,35 +124,4 @@ impl Namespace for Sandboxed {
 pub(crate) fn numbers((family, kind, protocol): SocketKind) -> pinfold_sandbox::SocketKind {
     let protocol = protocol.map_or(0, |protocol| protocol.as_raw().get());
     (family.as_raw().into(), kind.as_raw().cast_signed(), protocol.cast_signed())
-}
-
-/// The run's warden, as the gate sees it.
-pub(crate) struct GateWarden(pub Warden);
-
-impl pinfold_gate::Warden for GateWarden {
-    fn policy(&self) -> &Policy {
-        self.0.policy()
-    }
-
-    fn decide<'a>(&'a self, request: Request, effects: &'a [Effect]) -> Decision<'a> {
-        Box::pin(self.0.decide_async(request, effects))
-    }
-
-    fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
-        self.0.would_allow(request, effects)
-    }
-
-    fn granted_hosts(&self) -> Vec<HostPattern> {
-        let connections =
-            self.0.granted().into_iter().filter(|selector| selector.action == Action::NetConnect);
-        connections.filter_map(|selector| selector.host).collect()
-    }
-
-    fn can_ask(&self) -> bool {
-        self.0.can_ask()
-    }
-
-    fn failed(&self, request: &Request, why: &str) {
-        self.0.failed(request, why);
-    }
 }

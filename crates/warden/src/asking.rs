@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use pinfold_ledger::{ApprovalError, Covers, Error, Hash, State};
 use pinfold_plumbing::lock;
 use pinfold_policy::{
-    Allowed, Approval, Effect, Matcher, Question, Request, RuleId, Ruling, Selector, decide,
+    Action, Allowed, Approval, Effect, HostPattern, Matcher, Question, Request, RuleId, Ruling,
+    decide,
 };
 
 use crate::events::{self, Judged};
@@ -53,15 +54,16 @@ impl Warden {
         }
     }
 
-    /// What this workspace's lasting grants select. They are not verified, so this allows nothing.
-    pub fn granted(&self) -> Vec<Selector> {
+    /// The hosts of this workspace's lasting grants. They are not verified, so this allows nothing.
+    pub fn granted_hosts(&self) -> Vec<HostPattern> {
         let grants = self.0.ledger.grants_in(&self.0.asker.workspace).unwrap_or_default();
         let lasting = grants.into_iter().filter(|grant| grant.run.is_none());
         let selectors = lasting.flat_map(|grant| match grant.covers {
             Covers::Matching { selectors, .. } => selectors,
             _ => Vec::new(),
         });
-        selectors.collect()
+        let connections = selectors.filter(|selector| selector.action == Action::NetConnect);
+        connections.filter_map(|selector| selector.host).collect()
     }
 
     /// Whether the policy would ask, and a signed grant answers. Nothing is spent or recorded.

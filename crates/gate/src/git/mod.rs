@@ -14,13 +14,13 @@ use std::io;
 use pinfold_policy::{
     Action, Allowed, Effect, Host, Kind, Policy, Refusal, Request, Subject, Tier,
 };
+use pinfold_warden::{Description, Warden};
 use tokio::io::AsyncRead;
 
 use self::commands::{Commands, Update};
 use self::history::Change;
 use self::pack::Parents;
 use self::recording_reader::RecordingReader;
-use crate::Warden;
 
 /// The most of a push, or of a server's answer, that is held in memory.
 const MAX_HELD: usize = 32 << 20;
@@ -98,11 +98,24 @@ impl Push {
     /// Puts the push to the warden. `repository` is its path on the host.
     pub async fn judge(
         &self,
-        warden: &dyn Warden,
-        (host, port): (&Host, u16),
+        warden: &Warden,
+        server: (&Host, u16),
         repository: &str,
         remote: &impl Remote,
     ) -> Result<Allowed, Refusal> {
+        let Description { request, effects, .. } =
+            self.describe(warden.policy(), server, repository, remote).await;
+        warden.decide_async(request, &effects).await
+    }
+
+    /// What the push would do to each ref, which may take asking the server.
+    pub async fn describe(
+        &self,
+        policy: &Policy,
+        (host, port): (&Host, u16),
+        repository: &str,
+        remote: &impl Remote,
+    ) -> Description {
         let path = format!("/{}", repository.trim_matches('/'));
         let target = format!(
             "{}{path}",
@@ -110,7 +123,7 @@ impl Push {
         );
         let changes = history::changes(&self.commands.updates, &self.parents, remote).await;
         let mut effects = Vec::new();
-        for path in spellings(warden.policy(), path) {
+        for path in spellings(policy, path) {
             let subject = Subject {
                 host: Some(host.clone()),
                 port: Some(port),
@@ -127,12 +140,8 @@ impl Push {
             .updates
             .iter()
             .map(|Update { old, new, name }| format!("{name} {} {}", old.0, new.0));
-        warden
-            .decide(
-                Request::new(Action::GitPush, target).with("refs", refs.collect::<Vec<_>>()),
-                &effects,
-            )
-            .await
+        let request = Request::new(Action::GitPush, target).with("refs", refs.collect::<Vec<_>>());
+        Description::new(request, effects)
     }
 
     /// The answer that makes git report each ref as rejected, for this reason.

@@ -18,7 +18,7 @@ impl Session {
         let warden = self.shared.warden();
         if let Some(place) = own.find_foreign(head, signature) {
             let (request, effects) = self.describe_credential(&place);
-            warden.decide(request, &effects).await?;
+            warden.decide_async(request, &effects).await?;
         } else if own.has_doubtful_cookies(&head.headers) {
             let (request, effects) = self.describe_credential("a cookie");
             let ruling = pinfold_policy::decide(warden.policy(), request, &effects, &[]);

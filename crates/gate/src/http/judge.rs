@@ -69,7 +69,7 @@ impl Session {
                 request = request.with("body", String::from_utf8_lossy(&whole));
             }
         }
-        Ok(warden.decide(request, &effects).await?)
+        Ok(warden.decide_async(request, &effects).await?)
     }
 
     /// One effect for each way that a server may read the method and the path.

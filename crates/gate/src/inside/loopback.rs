@@ -25,7 +25,7 @@ const PUTTING: Duration = Duration::from_millis(500);
 
 /// The local addresses that rules and grants lead out through.
 pub(super) fn leading_out(
-    warden: &dyn Warden,
+    warden: &Warden,
     published: &[u16],
 ) -> Result<BTreeSet<SocketAddr>, SetupError> {
     let rules = warden.policy().rules().map(|(rule, _)| rule);

@@ -60,7 +60,7 @@ pub(crate) struct Sockets {
 impl Sockets {
     pub(crate) fn bind(
         namespace: &dyn Namespace,
-        warden: &dyn Warden,
+        warden: &Warden,
         published: &[u16],
     ) -> Result<Self, SetupError> {
         let dns = socket(namespace, DNS)?;

@@ -72,10 +72,10 @@ impl Inside {
     async fn offer(self: Arc<Self>, port: u16) {
         let warden = self.shared.warden();
         let (request, effects) = describe(port);
-        let mut decided = warden.decide(request.clone(), &effects).await;
+        let mut decided = warden.decide_async(request.clone(), &effects).await;
         if decided.is_err() {
             self.shared.until_allowed(&request, &effects).await;
-            decided = warden.decide(request.clone(), &effects).await;
+            decided = warden.decide_async(request.clone(), &effects).await;
         }
         if let Ok(Err(error)) = decided.map(|allowed| self.publish(allowed, port)) {
             self.shared.record_failure(request, error.to_string());

@@ -32,11 +32,7 @@ pub(crate) struct Route {
 }
 
 /// Decides on a connection and returns the addresses to which it may be made.
-pub async fn admit(
-    warden: &dyn Warden,
-    host: &Host,
-    port: u16,
-) -> Result<Vec<SocketAddr>, GateError> {
+pub async fn admit(warden: &Warden, host: &Host, port: u16) -> Result<Vec<SocketAddr>, GateError> {
     Ok(Route::admit(warden, host, port, false).await?.addresses)
 }
 
@@ -66,7 +62,7 @@ pub(crate) fn is_web_port(port: u16) -> bool {
 
 impl Route {
     pub(crate) async fn admit(
-        warden: &dyn Warden,
+        warden: &Warden,
         host: &Host,
         port: u16,
         proxied: bool,
@@ -78,7 +74,7 @@ impl Route {
             if effects.is_empty() {
                 effects.push(Effect::connect(host.clone(), port, None));
             }
-            warden.decide(connect_request(host.with_port(port)), &effects).await
+            warden.decide_async(connect_request(host.with_port(port)), &effects).await
         };
         let route = |addresses: Vec<IpAddr>, allowed| {
             let addresses =

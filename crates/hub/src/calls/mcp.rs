@@ -26,7 +26,7 @@ struct Server {
 pub async fn add(call: Call) -> Result<Value> {
     let McpServer { name, url, oauth, token } = &call.args.read()?;
     check_name(name)?;
-    outbound::admit(&call.hub.store, url).await?;
+    outbound::admit(call.hub, url).await?;
     let seal = call
         .hub
         .sealer
@@ -86,7 +86,7 @@ async fn request(call: &Call, name: &str, method: &str, params: Value) -> Result
         Some(account) => Some(oauth::access_token(call, account).await?),
         None => server.token,
     };
-    let remote = outbound::admit(&call.hub.store, &server.url).await?;
+    let remote = outbound::admit(call.hub, &server.url).await?;
     let (client, connection) = Client::over_http(remote.into_mcp_server(token.as_deref())?);
     spawn_local(timeout(outbound::TIMEOUT, connection));
     let answer = match client.initialize("pinfold-hub").await {

@@ -41,7 +41,7 @@ struct Account {
 async fn post(call: &Call, url: &str, fields: &[(&str, &str)]) -> Result<Reply> {
     let given = fields.iter().filter(|(_, value)| !value.is_empty());
     let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-    let response = outbound::admit(&call.hub.store, url).await?.post_form(form).await?;
+    let response = outbound::admit(call.hub, url).await?.post_form(form).await?;
     // A parser's error could quote a token.
     let odd = |_| {
         Code::Unavailable
@@ -63,7 +63,7 @@ pub async fn start(call: Call) -> Result<Value> {
     let OauthStart { name, client_id, device_url, token_url, scope } = &call.args.read()?;
     check_name(name)?;
     let scope = scope.as_deref().unwrap_or_default();
-    outbound::admit(&call.hub.store, token_url).await?;
+    outbound::admit(call.hub, token_url).await?;
     let reply = post(&call, device_url, &[("client_id", client_id), ("scope", scope)]).await?;
     let code = reply
         .device_code

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use hyper::header::AUTHORIZATION;
 use hyper::{HeaderMap, Response};
-use pinfold_gate::{Client, Decision, Warden};
+use pinfold_gate::Client;
 use pinfold_mcp::{Remote, RemoteOptions};
-use pinfold_policy::{Effect, HostPattern, Policy, Request, Ruling, WebServer, decide};
+use pinfold_policy::{Policy, WebServer};
+use pinfold_warden::Warden;
 
-use crate::store::{Store, settings};
+use crate::state::Hub;
+use crate::store::settings;
 use crate::wire::{Endpoint, client};
 use crate::{Code, Result};
 
@@ -18,43 +20,15 @@ pub const TIMEOUT: Duration = Duration::from_secs(60);
 /// A URL whose host root has allowed, with the addresses that were checked.
 pub struct Outbound(Endpoint, Client);
 
-struct AllowList(Policy);
-
-impl Warden for AllowList {
-    fn policy(&self) -> &Policy {
-        &self.0
-    }
-
-    fn decide<'a>(&'a self, request: Request, effects: &'a [Effect]) -> Decision<'a> {
-        Box::pin(std::future::ready(match decide(&self.0, request, effects, &[]) {
-            Ruling::Allow(allowed) => Ok(allowed),
-            Ruling::Ask(question) => Err(question.unanswered()),
-            Ruling::Deny(refusal) => Err(refusal),
-        }))
-    }
-
-    fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
-        matches!(decide(&self.0, request.clone(), effects, &[]), Ruling::Allow(_))
-    }
-
-    fn granted_hosts(&self) -> Vec<HostPattern> {
-        Vec::new()
-    }
-
-    fn can_ask(&self) -> bool {
-        false
-    }
-
-    /// The call that this is part of records its own failure.
-    fn failed(&self, _: &Request, _: &str) {}
-}
-
-pub async fn admit(store: &Store, url: &str) -> Result<Outbound> {
+pub async fn admit(hub: &Hub, url: &str) -> Result<Outbound> {
     let endpoint = Endpoint::parse(url)?;
     let mut policy = Policy::default();
-    policy.allow_hosts(settings::ALLOW_NETWORK, settings::allowed_hosts(store).await?);
+    policy.allow_hosts(settings::ALLOW_NETWORK, settings::allowed_hosts(&hub.store).await?);
     let WebServer { host, port, .. } = &endpoint.server;
-    let admitted = pinfold_gate::admit(&AllowList(policy), host, *port).await;
+    // The call that this is part of has its own record.
+    let unrecorded = pinfold_warden::Client { scope: String::new(), heading: None };
+    let warden = Warden::for_client(policy.into(), hub.ledger.clone(), unrecorded);
+    let admitted = pinfold_gate::admit(&warden, host, *port).await;
     let addresses = admitted.map_err(|error| match error {
         pinfold_gate::GateError::Refused(_) => Code::Forbidden.because(format!(
             "the hub may not connect to {}; root can add it to the setting config/allow_network",

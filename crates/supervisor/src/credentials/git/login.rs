@@ -12,7 +12,6 @@ use crate::Warden;
 use crate::credentials::relay::{Call, STDOUT, Served};
 use crate::credentials::settings::git::GitSettings;
 use crate::credentials::settings::host_of;
-use crate::network::GateWarden;
 use crate::trusted_host::output_for;
 
 const LONGEST_QUESTION: u64 = 64 * 1024;
@@ -39,8 +38,7 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
     let named: HostPattern = authority.parse()?;
     let host: &Host = named.exact_host().ok_or("that is not a host")?;
     let port = named.port().unwrap_or(if protocol == "http" { 80 } else { 443 });
-    block_on(pinfold_gate::admit(&GateWarden(warden.clone()), host, port))?
-        .map_err(|error| error.explained())?;
+    block_on(pinfold_gate::admit(warden, host, port))?.map_err(|error| error.explained())?;
     let mut helpers = settings(&git.settings).filter(|(key, _)| key.ends_with(".helper"));
     helpers.try_for_each(|(_, helper)| git.trusted_host.vet(helper))?;
 

@@ -14,7 +14,6 @@ use tokio::io::{AsyncRead, ReadBuf};
 use super::{Git, block_on};
 use crate::Warden;
 use crate::credentials::relay::{self, Call, STDERR, STDOUT, Served};
-use crate::network::GateWarden;
 use crate::trusted_host::output_for;
 
 const FETCH: &str = "git-upload-pack";
@@ -70,12 +69,8 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
                 Err(error) => return Err(format!("cannot judge the push: {error}").into()),
             };
             if !push.is_empty()
-                && let Err(refusal) = block_on(push.judge(
-                    &GateWarden(warden.clone()),
-                    (&host, port),
-                    session.repository,
-                    &session,
-                ))?
+                && let Err(refusal) =
+                    block_on(push.judge(warden, (&host, port), session.repository, &session))?
             {
                 reply.send(STDOUT, &push.rejection(&GateError::from(refusal).explained()))?;
                 // Git reads the answer once it has sent all of its pack.
@@ -170,7 +165,7 @@ impl<'a> Session<'a> {
                 .map(drop)
                 .map_err(GateError::from)
         } else {
-            block_on(pinfold_gate::admit(&GateWarden(warden.clone()), &host, port))?.map(drop)
+            block_on(pinfold_gate::admit(warden, &host, port))?.map(drop)
         };
         Ok(admitted.map(|()| (host, port)).map_err(|error| error.explained())?)
     }
