@@ -287,3 +287,19 @@ fn what_cannot_be_recorded_is_refused() {
     assert_eq!(call(&warden, "ann", Tier::Passive), "ledger.unavailable");
     assert!(warden.close().details().last().unwrap().contains("is damaged"));
 }
+
+#[test]
+fn an_async_question_needs_no_tokio_runtime() {
+    let fixture = Fixture::new();
+    let warden = fixture.warden("1", "/a", Ask::Never);
+    let effects = [Effect::connect("no.test".parse().unwrap(), 443, None)];
+    let request = Request::new(Action::NetConnect, "no.test:443");
+    let mut deciding = std::pin::pin!(warden.decide_async(request, &effects));
+    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    let decided = loop {
+        if let std::task::Poll::Ready(decided) = deciding.as_mut().poll(&mut context) {
+            break decided;
+        }
+    };
+    assert_eq!(rule(decided), PARKED);
+}

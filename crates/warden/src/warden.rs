@@ -13,7 +13,7 @@ use pinfold_ledger::{Asker, Error, Event, Kind, Ledger, Ticket};
 use pinfold_plumbing::lock;
 use pinfold_policy::{Allowed, Effect, Policy, Question, Refusal, Request, Ruling, Tier, decide};
 use serde_json::json;
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::task::JoinError;
 
 use crate::asking::{Memory, WaitingRequest};
 use crate::events::{self, Judged};
@@ -183,7 +183,7 @@ impl Warden {
         Some((allowed, started))
     }
 
-    /// Decides a request on a tokio runtime. If the future is dropped while a person is being asked,
+    /// Decides a request on any executor. If the future is dropped while a person is being asked,
     /// the question stands, and a yes passes the retry.
     pub async fn decide_async(
         &self,
@@ -224,12 +224,12 @@ impl Warden {
             }
             (step, effects)
         };
-        match spawn_blocking(begin).await? {
+        match run_blocking(begin).await? {
             (Step::Judged(judged), _) => Ok(judged),
             (Step::Waiting(held), effects) => {
                 let _ = woken.await;
                 let warden = self.clone();
-                spawn_blocking(move || warden.resume(held, &effects)).await
+                run_blocking(move || warden.resume(held, &effects)).await
             }
         }
     }
@@ -363,5 +363,15 @@ impl Warden {
         summary.refused(&refusal);
         summary.trouble(recorded.err());
         Err(refusal)
+    }
+}
+
+/// Does the work on one of tokio's threads for blocking, or right here for a library's caller who has no such runtime.
+async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, JoinError> {
+    match tokio::runtime::Handle::try_current() {
+        Ok(runtime) => runtime.spawn_blocking(work).await,
+        Err(_) => Ok(work()),
     }
 }
