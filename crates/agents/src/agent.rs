@@ -5,16 +5,21 @@ use std::str::FromStr;
 
 use pinfold_policy::text::UnknownWord;
 
+/// A coding agent whose hook dialect Pinfold speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Agent {
+    /// Claude Code.
     Claude,
+    /// Codex CLI.
     Codex,
+    /// Gemini CLI.
     Gemini,
     Opencode,
 }
 
 impl Agent {
+    /// Every one of them.
     pub const ALL: [Self; 4] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode];
 
     /// The name of its command.

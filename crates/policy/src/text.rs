@@ -37,6 +37,7 @@ pub struct UnknownWord {
 }
 
 impl UnknownWord {
+    /// For a `word` that is none of the `known` ones. The message suggests the nearest.
     pub fn new(noun: &'static str, word: &str, known: &[&str]) -> Self {
         let word: String = word.chars().take(80).collect();
         let likeness = |other: &str| strsim::jaro(&word.to_lowercase(), &other.to_lowercase());
@@ -49,6 +50,7 @@ impl UnknownWord {
     }
 }
 
+/// Text that is no duration or size.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("write an amount above zero, such as {0}")]
 pub struct BadAmount(&'static str);

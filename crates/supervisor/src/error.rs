@@ -10,6 +10,7 @@ use pinfold_sandbox::{SandboxError, Stage};
 use crate::agent::AgentError;
 use crate::host;
 
+/// Why a run cannot start or go on. Each message names the cause and the fix.
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(transparent)]

@@ -10,10 +10,14 @@ use pinfold_policy::{Dirs, Policy};
 use crate::trusted_host::TrustedHost;
 use crate::{Location, sibling};
 
+/// The program that has the hub's commands.
 pub const PROGRAM: &str = "pinfold-hub";
+/// In [`directory`], once the user has logged in to a hub.
 pub const LOGIN_FILE: &str = "login.json";
+/// In [`directory`], once this machine has joined a hub.
 pub const DEVICE_FILE: &str = "device.json";
 
+/// Where this machine keeps what it knows of its hub.
 pub fn directory(dirs: &Dirs) -> PathBuf {
     dirs.data.join("hub")
 }

@@ -9,11 +9,14 @@ use pinfold_sandbox::Mount;
 
 use crate::{RunError, say};
 
+/// Where a command of Pinfold's takes place.
 #[derive(Clone, Debug)]
 pub struct Location {
+    /// The user's home, and Pinfold's directories.
     pub dirs: Dirs,
     /// The current directory, where a command starts.
     pub directory: PathBuf,
+    /// The top of the project, which a run can write.
     pub workspace: PathBuf,
     /// Whether to keep notices and the closing summary back.
     pub quiet: bool,
@@ -70,6 +73,7 @@ impl Location {
         path_from(&self.directory, program.as_ref())
     }
 
+    /// Prints a message, unless it is to be quiet.
     pub fn notice(&self, message: impl Display) {
         if !self.quiet {
             say(message);

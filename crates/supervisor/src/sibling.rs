@@ -4,10 +4,12 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+/// A command for one of Pinfold's programs, which lies beside this one.
 pub fn command(program: &str) -> io::Result<Command> {
     Ok(Command::new(std::env::current_exe()?.with_file_name(program)))
 }
 
+/// The message for one that could not be started.
 pub fn unstarted(program: &str, error: &io::Error) -> String {
     format!("cannot start {program}, which must be installed beside pinfold: {error}")
 }

@@ -8,6 +8,7 @@ use pinfold_policy::Tier;
 pub struct Style(&'static str);
 
 impl Style {
+    /// Neither colour nor weight.
     pub const PLAIN: Self = Self("0");
     pub const BOLD: Self = Self("1");
     pub const DIM: Self = Self("2");
@@ -15,6 +16,7 @@ impl Style {
     pub const GREEN: Self = Self("32");
     pub const YELLOW: Self = Self("1;33");
 
+    /// The text between the escapes that begin and end this style.
     pub fn paint(self, text: &str) -> String {
         format!("\x1b[{}m{text}\x1b[0m", self.0)
     }

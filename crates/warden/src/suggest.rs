@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::summary::brief;
 
+/// What a policy would need in order to allow what a run was refused.
 #[derive(Debug, Default, Serialize)]
 pub struct Suggestion {
+    /// Hosts, as in a policy file.
     pub allow_network: BTreeSet<String>,
     /// As in a policy file.
     pub rules: BTreeSet<String>,
@@ -26,6 +28,7 @@ struct Refused {
 }
 
 impl Suggestion {
+    /// Reads a run's refusals from the ledger.
     pub fn for_run(ledger: &Ledger, run: &str) -> Result<Self, Error> {
         let run = Some(run.to_owned());
         let verdict = Some("deny".to_owned());
@@ -71,6 +74,7 @@ impl Suggestion {
         };
     }
 
+    /// Whether the run was refused nothing.
     pub fn is_empty(&self) -> bool {
         self.allow_network.is_empty() && self.rules.is_empty() && self.beyond_rules.is_empty()
     }

@@ -11,6 +11,7 @@ use crate::Agent;
 /// A file tool's payload holds the whole file.
 pub const LARGEST_PAYLOAD: usize = 16 << 20;
 
+/// Why a hook's input is no tool call.
 #[derive(Debug, thiserror::Error)]
 pub enum PayloadError {
     #[error("the tool call is larger than {} MiB", LARGEST_PAYLOAD >> 20)]
@@ -68,6 +69,7 @@ struct NestedOutput {
 }
 
 impl ToolCall {
+    /// Reads what `agent` gives its hook on stdin.
     pub fn parse(agent: Agent, payload: &[u8]) -> Result<Self, PayloadError> {
         if payload.len() > LARGEST_PAYLOAD {
             return Err(PayloadError::TooLarge);

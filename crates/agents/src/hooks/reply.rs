@@ -15,6 +15,7 @@ use crate::Agent;
 pub struct Reply {
     pub stdout: String,
     pub stderr: String,
+    /// What the hook exits with.
     pub status: u8,
 }
 
@@ -28,6 +29,7 @@ impl Reply {
         Self { stdout: String::new(), stderr: format!("{}\n", visible_lines(reason)), status: 2 }
     }
 
+    /// Refuses a call, in words that the model is shown.
     pub fn deny(agent: Agent, explanation: &Explanation) -> Self {
         Self::verdict(agent, "deny", &worded("Pinfold refused this call: it", explanation))
     }

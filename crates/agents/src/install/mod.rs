@@ -16,6 +16,7 @@ const PLUGIN: &str = include_str!("plugin.js");
 /// Longer than any hook waits for a person.
 const TIMEOUT_SECONDS: u32 = 600;
 
+/// Why an agent's settings could not be changed.
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
     #[error(transparent)]

@@ -30,6 +30,7 @@ pub fn parse(path: &Path, text: &str) -> Result<Value, String> {
     }
 }
 
+/// The document as the text of a file: TOML or JSON, by the path.
 pub fn render(path: &Path, document: &Value) -> Result<String, String> {
     if is_toml(path) {
         toml::to_string(document).map_err(|error| error.to_string())
@@ -43,6 +44,7 @@ pub fn steps(path: &str, names: &Names<'_>) -> Option<Vec<String>> {
     path.split('.').filter(|step| !step.is_empty()).map(|step| fill_text(step, names)).collect()
 }
 
+/// The value beneath these keys, unless it is missing or null.
 pub fn get(document: &Value, steps: impl IntoIterator<Item: AsRef<str>>) -> Option<&Value> {
     steps
         .into_iter()

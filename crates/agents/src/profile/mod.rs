@@ -16,49 +16,62 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("opencode", include_str!("../../profiles/opencode.yaml")),
 ];
 
+/// What one agent needs in order to work in a run.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub version: pinfold_policy::Version,
+    /// For messages. By default it is the command's name.
     pub name: String,
     /// The command that installs the agent.
     pub install: Option<String>,
     /// How to give it a credential. With this set, a run does not start without one.
     pub log_in: Option<String>,
+    /// Hosts that it reaches with no question.
     pub hosts: Vec<HostPattern>,
     /// Hosts that it tries and can do without. They are refused with no question.
     pub quiet_hosts: Vec<HostPattern>,
+    /// What is added to its command line.
     pub arguments: Vec<Arguments>,
+    /// Flags that would switch Pinfold's hook off. A run with one does not start.
     pub refused_arguments: Vec<String>,
+    /// Variables that are set inside.
     pub env: BTreeMap<String, String>,
     /// The host's variables that are passed in, unless they hold a secret.
     pub passed: Vec<Pattern>,
     /// Files in which the user can set variables for the agent.
     pub variables_in: Vec<VariablesIn>,
+    /// Keys in the host's variables, which go inside as stand-ins.
     pub keys: Vec<Keys>,
+    /// Logins in the host's files, which go inside as stand-ins.
     pub logins: Vec<Login>,
     /// Where a path is on the host, if the variables in its template are set.
     pub moved: BTreeMap<PathBuf, String>,
     /// Files and directories of the user's that are the same inside. Changes to them stay inside.
     pub carried: Vec<PathBuf>,
+    /// The user's settings that go inside.
     pub settings: Vec<Settings>,
     /// Read-only files, by their path inside.
     pub files: BTreeMap<PathBuf, String>,
 }
 
+/// Arguments that are added to the agent's command line.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
     /// Put before the user's.
     pub add: Vec<String>,
+    /// Nothing is added if the user gives one of these flags.
     #[serde(default)]
     pub unless: Vec<String>,
 }
 
+/// A file of the user's that sets variables for the agent.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct VariablesIn {
     pub file: PathBuf,
+    /// The dotted path of their table in the file.
     #[serde(default)]
     pub at: String,
 }
@@ -68,6 +81,7 @@ pub struct VariablesIn {
 #[serde(deny_unknown_fields)]
 pub struct Keys {
     pub variables: Vec<String>,
+    /// Where the key may go.
     pub hosts: Vec<HostPattern>,
     /// Variables whose URL, if one is set, takes the place of `hosts`.
     #[serde(default)]
@@ -79,13 +93,17 @@ pub struct Keys {
 #[serde(deny_unknown_fields)]
 pub struct Login {
     pub file: PathBuf,
+    /// The place of the access token.
     pub token: String,
+    /// Where the token may go.
     pub hosts: Vec<HostPattern>,
+    /// Variables whose URL, if one is set, takes the place of `hosts`.
     #[serde(default)]
     pub base_url: Vec<String>,
     /// What is copied in as it is. Nothing else of the file is.
     #[serde(default)]
     pub keep: Vec<String>,
+    /// `None` for a token that is never renewed.
     pub refresh: Option<Refresh>,
 }
 
@@ -93,6 +111,7 @@ pub struct Login {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Refresh {
+    /// The place of the refresh token.
     pub token: String,
     /// Milliseconds since 1970. Without it, the expiry is read from the access token.
     pub expires: Option<String>,
@@ -100,6 +119,7 @@ pub struct Refresh {
     pub identity: Option<String>,
     /// When the login was last renewed, in RFC 3339.
     pub time: Option<String>,
+    /// The token endpoint.
     pub url: String,
     /// Whether the request is a form, and not JSON.
     #[serde(default)]
@@ -109,6 +129,7 @@ pub struct Refresh {
     pub lock: Option<PathBuf>,
 }
 
+/// The OAuth client that the agent logs in as.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Client {

@@ -7,15 +7,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Request, RuleId, Selector, Tier, Verdict};
 
+/// What the decision makes of a request.
 #[must_use]
 #[derive(Debug)]
 pub enum Ruling {
+    /// It may be done.
     Allow(Allowed),
+    /// It needs a person's yes.
     Ask(Question),
+    /// It may not be done, and no approval changes that.
     Deny(Refusal),
 }
 
 impl Ruling {
+    /// What was judged, whatever the verdict.
     pub fn request(&self) -> &Request {
         match self {
             Self::Allow(Allowed { request, .. })
@@ -24,6 +29,7 @@ impl Ruling {
         }
     }
 
+    /// Why, whatever the verdict.
     pub fn explanation(&self) -> &Explanation {
         match self {
             Self::Allow(Allowed { explanation, .. })
@@ -37,9 +43,11 @@ impl Ruling {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Explanation {
     pub verdict: Verdict,
+    /// The tier of the effect that gave the verdict.
     pub tier: Tier,
     /// A stable id.
     pub rule: Cow<'static, str>,
+    /// A clause that follows "it": "discards uncommitted changes".
     pub reason: String,
     /// The narrowest change that would allow the request: a flag, or a rule for the user's policy.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,10 +73,12 @@ impl Allowed {
         Self { request, explanation, approvals }
     }
 
+    /// Exactly what may be done.
     pub fn request(&self) -> &Request {
         &self.request
     }
 
+    /// Why it may.
     pub fn explanation(&self) -> &Explanation {
         &self.explanation
     }
@@ -82,11 +92,14 @@ impl Allowed {
 /// A request that needs a person's yes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
+    /// What a yes would allow.
     pub request: Request,
+    /// Why it is asked about.
     pub explanation: Explanation,
     /// The narrowest selectors that cover what is asked, for a standing approval or a rule.
     /// Empty if nothing narrower than a whole action would.
     pub selectors: Vec<Selector>,
+    /// Whether the policy requires that no argument is shortened.
     pub show_whole_body: bool,
 }
 
@@ -102,6 +115,7 @@ impl Question {
     }
 }
 
+/// A request that may not be done, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub request: Request,

@@ -24,6 +24,7 @@ pub(crate) const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "YAML", "YML"];
 const NEED_QUOTES: [char; 4] = ['*', '@', '`', '%'];
 const LARGEST_FILE: u64 = 1 << 20;
 
+/// Why a file of settings cannot be used. Each message names the file and the fix.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
     #[error("cannot read {}: {source}", visible_path(path))]

@@ -16,26 +16,36 @@ use crate::{Autonomy, HostPattern, Pattern, Rule, Safety, Tier};
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyFile {
     pub version: Version,
+    /// For people. It has no effect on a verdict.
     pub name: Option<String>,
+    /// The name or file of a policy that is applied before this one.
     pub extends: Option<String>,
+    /// Which tiers run unasked.
     pub autonomy: Option<Autonomy>,
+    /// What shell and file tools may attempt at all.
     pub safety: Option<Safety>,
     /// How long a request is held for a person's answer.
     #[serde(rename = "ask_timeout_seconds", deserialize_with = "seconds")]
     pub ask_timeout: Option<Duration>,
+    /// What a run can see, reach and use.
     #[serde(deserialize_with = "or_blank")]
     pub sandbox: SandboxSection,
+    /// How much undo may store.
     #[serde(deserialize_with = "or_blank")]
     pub undo: UndoSection,
     /// Names of vault secrets that a run is lent.
     #[serde(deserialize_with = "or_blank")]
     pub secrets: Vec<String>,
+    /// Which guarded tools are offered.
     #[serde(deserialize_with = "or_blank")]
     pub tools: ToolsSection,
+    /// By the tool's name.
     #[serde(deserialize_with = "or_blank")]
     pub tool_overrides: BTreeMap<String, ToolOverride>,
+    /// Tools that are always asked about, beyond those of the floor.
     #[serde(deserialize_with = "or_blank")]
     pub dangerous_tools_extra: Vec<String>,
+    /// The most specific rule wins, and `deny` wins a tie.
     #[serde(deserialize_with = "or_blank")]
     pub rules: Vec<Rule>,
     /// Layers that came with the flags and can only tighten, each with the name of its source.
@@ -43,22 +53,30 @@ pub struct PolicyFile {
     pub tighter: Vec<(String, PolicyFile)>,
 }
 
+/// The `sandbox` key of a policy file.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSection {
+    /// The hosts that are reached unasked.
     pub allow_network: Option<Network>,
+    /// Paths outside the workspace that a run can read.
     #[serde(deserialize_with = "or_blank")]
     pub allow_fs_read: Vec<PathBuf>,
+    /// Paths outside the workspace that a run can write.
     #[serde(deserialize_with = "or_blank")]
     pub allow_fs_write: Vec<PathBuf>,
+    /// Paths that a run cannot see.
     #[serde(deserialize_with = "or_blank")]
     pub hide: Vec<PathBuf>,
     /// `NAME` passes a variable in from the host, and `NAME=VALUE` sets one.
     #[serde(deserialize_with = "or_blank")]
     pub env: Vec<String>,
+    /// After this long, the run is ended.
     #[serde(rename = "max_runtime_seconds", deserialize_with = "seconds")]
     pub max_runtime: Option<Duration>,
+    /// For all of a run's processes together.
     pub max_memory_mb: Option<NonZeroU64>,
+    /// How many a run may have at once.
     pub max_processes: Option<NonZeroU64>,
 }
 
@@ -80,7 +98,9 @@ pub struct UndoSection {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolsSection {
+    /// If it is given, only the tools that match.
     pub allow: Option<Vec<Pattern>>,
+    /// Never the tools that match.
     #[serde(deserialize_with = "or_blank")]
     pub deny: Vec<Pattern>,
 }
@@ -90,9 +110,11 @@ fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration
         .map(|seconds| Duration::from_secs(seconds.get())))
 }
 
+/// What a policy says of one tool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolOverride {
+    /// Takes the place of the tier that was worked out.
     pub permission: Option<Tier>,
     /// A question about this tool shows its whole body.
     pub require_confirmation_body: bool,
@@ -116,12 +138,14 @@ impl<'de> Deserialize<'de> for Version {
     }
 }
 
+/// The value of `allow_network`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Network {
     /// `true`: every public host.
     Public,
     /// `false`: no host, and no asking.
     Off,
+    /// A list: these hosts, and a question about any other.
     Hosts(Vec<HostPattern>),
 }
 

@@ -3,16 +3,23 @@
 use super::words;
 
 words! {
+    /// What kind of thing a request or an effect is.
     Action, "action" {
+        /// A Bash command line.
         ShellExec = "shell.exec",
+        /// Reading, listing or searching files.
         FsRead = "fs.read",
+        /// Making, changing or deleting files.
         FsWrite = "fs.write",
+        /// A connection to a host and port.
         NetConnect = "net.connect",
+        /// One HTTP request.
         NetRequest = "net.request",
         /// Sending a host that has a secret some credential which is not the run's own.
         NetCredential = "net.credential",
         /// Opening a port of the run on the host's loopback.
         NetPublish = "net.publish",
+        /// Changing the refs of a remote repository.
         GitPush = "git.push",
         /// A signature on a commit or tag, with a key that stays outside the run.
         GitSign = "git.sign",

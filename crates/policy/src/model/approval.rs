@@ -4,12 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::Selector;
 
+/// A person's yes, already verified, as the decision takes it. It turns an ask into an allow, and nothing else.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Approval {
+    /// Of the receipt or the grant.
     pub id: String,
+    /// What it is a yes to.
     pub matcher: Matcher,
 }
 
+/// The requests that an approval covers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Matcher {

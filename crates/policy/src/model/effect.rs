@@ -11,12 +11,15 @@ use crate::{Action, Host, Tier};
 pub struct Effect {
     /// May differ from the request's: a `shell.exec` can have an `fs.write` effect.
     pub action: Action,
+    /// Its row in the safety table.
     pub kind: Kind,
+    /// How much harm it can do, before the policy has its say.
     pub tier: Tier,
     /// A stable id, such as `git.reset-hard`.
     pub rule: Cow<'static, str>,
     /// What it does or what would be lost, as a clause: "discards uncommitted changes".
     pub reason: Cow<'static, str>,
+    /// What rules select on.
     pub subject: Subject,
     /// The bytes of the request's target that cause it.
     pub span: Option<Range<usize>>,
@@ -31,9 +34,11 @@ pub enum Kind {
     Inspection,
     /// A named program, a build, a network client or a write inside the roots.
     Ordinary,
+    /// A write outside the writable roots.
     WriteOutside,
     /// Control flow, a substitution, a program that starts programs, or detaching.
     Indirection,
+    /// Code on an interpreter's command line, as with `python -c`.
     InlineCode,
     /// A computed program name, or code that cannot be seen.
     UnseenCode,
@@ -54,12 +59,16 @@ pub struct Subject {
     pub command: Option<String>,
     /// An absolute, resolved file path, or a normalised URL path.
     pub path: Option<String>,
+    /// Where a connection or request goes.
     pub host: Option<Host>,
     pub port: Option<u16>,
     /// Set when `host` resolved to a loopback, private or link-local address.
     pub private_address: Option<IpAddr>,
+    /// An HTTP method, in capitals.
     pub method: Option<String>,
+    /// The full name of a ref that is pushed.
     pub git_ref: Option<String>,
+    /// The name of a tool or a root action. An MCP server's tool is `server/tool`.
     pub tool: Option<String>,
     /// The tool through which a command, a file or a URL is reached, such as `WebFetch`. Rules do not select on it.
     pub via_tool: Option<String>,
@@ -68,6 +77,7 @@ pub struct Subject {
 }
 
 impl Effect {
+    /// An effect with no subject, so that only a rule without conditions selects it.
     pub fn new(
         action: Action,
         kind: Kind,
@@ -107,16 +117,19 @@ impl Effect {
             .about(subject)
     }
 
+    /// Gives it the facts that rules select on.
     #[must_use]
     pub fn about(self, subject: Subject) -> Self {
         Self { subject, ..self }
     }
 
+    /// Points at the bytes of the request's target that cause it.
     #[must_use]
     pub fn at(self, span: Range<usize>) -> Self {
         Self { span: Some(span), ..self }
     }
 
+    /// Suggests a way to the same end that would be allowed.
     #[must_use]
     pub fn with_safer(self, safer: impl Into<Cow<'static, str>>) -> Self {
         Self { safer: Some(safer.into()), ..self }

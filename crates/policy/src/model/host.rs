@@ -12,6 +12,7 @@ use crate::text::visible;
 const LONGEST_NAME: usize = 253;
 const LONGEST_LABEL: usize = 63;
 
+/// Why some text is no host or pattern of hosts.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HostError {
     #[error("`{}` is not a host name; write one like api.example.com, *.example.com or localhost:5432", visible(.0))]
@@ -27,10 +28,12 @@ pub enum HostError {
 pub struct Host(Box<str>);
 
 impl Host {
+    /// The name `localhost`.
     pub fn localhost() -> Self {
         Self("localhost".into())
     }
 
+    /// Its one canonical spelling.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -179,6 +182,7 @@ impl HostPattern {
         }
     }
 
+    /// Whether it covers the host, on any port.
     pub fn matches_host(&self, host: &Host) -> bool {
         match &self.names {
             Names::Exact(exact) => exact == host || (exact.is_localhost() && host.is_localhost()),

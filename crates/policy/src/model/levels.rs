@@ -17,6 +17,7 @@ words! {
 }
 
 words! {
+    /// What a rule or the decision says of a request.
     Verdict, "verdict" {
         Allow = "allow",
         Ask = "ask",
@@ -28,9 +29,12 @@ words! {
     /// Which tiers run unasked.
     #[derive(Default)]
     Autonomy, "autonomy" {
+        /// All but the dangerous.
         Loose = "loose",
+        /// The passive and the active.
         #[default]
         Hybrid = "hybrid",
+        /// None.
         Strict = "strict",
     }
 }
@@ -39,15 +43,20 @@ words! {
     /// What shell and file tools may attempt at all.
     #[derive(Default)]
     Safety, "safety level" {
+        /// Anything above the floor.
         Low = "low",
+        /// The same, with each part judged by its effects.
         #[default]
         Auto = "auto",
+        /// Plain commands, and writes inside the roots.
         Medium = "medium",
+        /// Inspection alone.
         High = "high",
     }
 }
 
 impl Autonomy {
+    /// Whether a tool call of this tier runs with no question.
     pub fn runs_unasked(self, tier: Tier) -> bool {
         match self {
             Self::Loose => tier <= Tier::Privileged,

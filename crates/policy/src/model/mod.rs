@@ -37,8 +37,10 @@ macro_rules! words {
         pub enum $type { $($(#[$variant_meta])* $variant,)+ }
 
         impl $type {
+            /// Every variant, in order.
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
+            /// The word that is written and shown.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $word,)+ }
             }

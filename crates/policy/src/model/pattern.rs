@@ -25,6 +25,7 @@ impl Pattern {
         text.replace('\\', r"\\").replace('*', r"\*").into()
     }
 
+    /// As it was written.
     pub fn as_str(&self) -> &str {
         &self.source
     }

@@ -27,6 +27,7 @@ words! {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Capability(String);
 
+/// Text that is no capability.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{}` is not a capability; write *, a domain such as fs.*, or a call such as shell.exec", visible(.0))]
 pub struct BadCapability(String);
@@ -37,6 +38,7 @@ impl Capability {
         self.0.strip_suffix('*').map_or(self.0 == name, |domain| name.starts_with(domain))
     }
 
+    /// In lower case.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -65,12 +67,15 @@ impl fmt::Display for Capability {
 
 serde_as_text!(Capability);
 
+/// Who makes a call to a hub, and with what rights.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Principal {
+    /// What kind of thing it is.
     pub role: Role,
     /// The person, or the one who answers for the agent, device or service.
     pub uid: u32,
     pub name: String,
+    /// The names of the groups that it is in.
     pub groups: Vec<String>,
     /// What its groups grant.
     pub capabilities: Vec<Capability>,
@@ -82,7 +87,9 @@ pub struct Principal {
 /// The default is nobody but root.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holders {
+    /// The owner's uid.
     pub owner: Option<u32>,
+    /// The groups that the object is shared with.
     pub groups: Vec<String>,
     /// For the owner, the groups and everyone else.
     pub may: [bool; 3],
@@ -91,16 +98,21 @@ pub struct Holders {
 /// What a call requires of its caller, as worked out by the hub.
 #[derive(Clone, Debug)]
 pub struct Need<'a> {
+    /// The call's name.
     pub capability: &'a str,
+    /// The roles that may make it.
     pub roles: &'a [Role],
+    /// Who may make it on its object.
     pub holders: Holders,
 }
 
 impl Holders {
+    /// For an object that anyone may use.
     pub fn everyone() -> Self {
         Self { may: [true; 3], ..Self::default() }
     }
 
+    /// For an object that only its owner and root may use.
     pub fn owner(uid: u32) -> Self {
         Self { owner: Some(uid), groups: Vec::new(), may: [true, false, false] }
     }
@@ -112,11 +124,13 @@ impl Principal {
         self.role == Role::User && self.groups.iter().any(|group| group == ROOT_GROUP)
     }
 
+    /// Whether both its groups and its token let it make the call.
     pub fn can(&self, call: &str) -> bool {
         let covered = |granted: &[Capability]| granted.iter().any(|one| one.covers(call));
         covered(&self.capabilities) && self.narrowed.as_deref().is_none_or(covered)
     }
 
+    /// Whether it is one of the holders. Root always is.
     pub fn is_among(&self, holders: &Holders) -> bool {
         let [owner, group, others] = holders.may;
         let by_class = if holders.owner == Some(self.uid) {

@@ -11,18 +11,22 @@ use crate::Action;
 /// An action, its target and its arguments. Its hash is its identity.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
+    /// What kind of thing is asked.
     pub action: Action,
     /// What is acted on, as a person would name it: a command line, a path, `host:port`, a URL, a tool.
     pub target: String,
+    /// The rest of what a yes is for. One named `body` is shown, and never recorded.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub arguments: BTreeMap<String, Value>,
 }
 
 impl Request {
+    /// A request with no arguments.
     pub fn new(action: Action, target: impl Into<String>) -> Self {
         Self { action, target: target.into(), arguments: BTreeMap::new() }
     }
 
+    /// Sets one argument.
     #[must_use]
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.arguments.insert(name.to_owned(), value.into());

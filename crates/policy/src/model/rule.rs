@@ -28,6 +28,7 @@ const METHODS: &[&str] = &[
     "PURGE",
 ];
 
+/// Why a written rule is refused.
 #[derive(Debug, thiserror::Error)]
 pub enum RuleError {
     #[error(
@@ -55,17 +56,24 @@ pub enum RuleError {
 /// Picks out effects by their action and subject. Every condition that is given must hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selector {
+    /// A selector is for one action. Each condition that is set must match too.
     pub action: Action,
+    /// With its port, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<HostPattern>,
+    /// An HTTP method.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
+    /// A file's path, or a URL's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<Pattern>,
+    /// The full name of a git ref.
     #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
     pub git_ref: Option<Pattern>,
+    /// One simple command, its words joined by spaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<Pattern>,
+    /// A tool's name. An MCP server's tool is `server/tool`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<Pattern>,
 }
@@ -84,6 +92,7 @@ impl Selector {
         }
     }
 
+    /// Selects the connections to some hosts.
     pub fn connection(host: HostPattern) -> Self {
         Self { host: Some(host), ..Self::any(Action::NetConnect) }
     }
@@ -181,6 +190,7 @@ impl fmt::Display for Selector {
     }
 }
 
+/// A verdict for whatever a selector matches.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "WrittenRule")]
 pub struct Rule {
@@ -189,6 +199,7 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// The rule that allows what `selector` matches.
     pub fn allow(selector: Selector) -> Self {
         Self { verdict: Verdict::Allow, selector }
     }

@@ -5,6 +5,7 @@ use percent_encoding::percent_decode;
 /// Some chains of servers decode more than once.
 const MAX_DECODINGS: usize = 3;
 
+/// A URL's path in the two ways that a server may read it, so that no spelling passes a rule.
 #[derive(Debug, PartialEq, Eq)]
 pub struct UrlPath {
     /// Only the escapes that never matter are decoded.
@@ -16,6 +17,7 @@ pub struct UrlPath {
 }
 
 impl UrlPath {
+    /// Reads a path that has no query.
     pub fn of(path: &str) -> Self {
         let mut decoded = path.as_bytes().to_vec();
         let settled = (0..=MAX_DECODINGS).any(|_| match percent_decode(&decoded).into() {

@@ -60,6 +60,7 @@ pub const HOME_CREDENTIALS: &[&str] = &[
     ".gemini/mcp-oauth-tokens.json",
 ];
 
+/// Credential files and directories outside any home.
 pub const SYSTEM_CREDENTIALS: &[&str] = &[
     "/etc/shadow",
     "/etc/shadow-",

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{resolve, workspace_id};
 
+/// `$HOME` is missing or relative, so Pinfold's directories cannot be found.
 #[derive(Debug, thiserror::Error)]
 #[error("HOME is not set to an absolute path; set it to your home directory")]
 pub struct NoHome;
@@ -22,6 +23,7 @@ pub struct Dirs {
 }
 
 impl Dirs {
+    /// The XDG directories, or those under `$PINFOLD_HOME` if that is set.
     pub fn from_env() -> Result<Self, NoHome> {
         let root = Path::new("/");
         let variable =
@@ -47,6 +49,7 @@ impl Dirs {
         Self { home, config: own.to_owned(), data: own.to_owned() }
     }
 
+    /// Holds the user's named policies.
     pub fn policies(&self) -> PathBuf {
         self.config.join("policies")
     }

@@ -12,18 +12,22 @@ pub struct HeldKind {
     within: &'static str,
     /// A `*` stands for any text. In a directory of settings, all beneath a name counts too.
     names: &'static [&'static str],
+    /// The tool's name, for people.
     pub tool: &'static str,
     /// What runs it, and when.
     pub runs: &'static str,
     /// Whether removing it takes a restriction away, so that this is held too.
     pub restricts: bool,
+    /// Which changes to such a file need no review.
     pub passes: Passes,
 }
 
 /// Which changes need no review.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passes {
+    /// Every change is held.
     Nothing,
+    /// A change to keys that are known to start nothing.
     HarmlessKeys(Settings),
     /// Any, as direnv asks again after each, unless the user's settings for it trust the place.
     WhereDirenvAsks,

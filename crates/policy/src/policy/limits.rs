@@ -14,6 +14,7 @@ impl Policy {
         self.ask_timeout.as_ref().map_or(DEFAULT_ASK_TIMEOUT, |set| set.value)
     }
 
+    /// How many processes a run may have at once.
     pub fn process_limit(&self) -> u64 {
         self.max_processes.as_ref().map_or(USUAL_PROCESSES, |set| set.value)
     }

@@ -14,6 +14,7 @@ const REPOSITORY_FILE: &str = ".pinfold.yaml";
 const AUTONOMY_VARIABLE: &str = "PINFOLD_AUTONOMY";
 const LONGEST_CHAIN: usize = 16;
 
+/// Why the layers do not come to a policy. Each message names the cause and the fix.
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {
     #[error(transparent)]
@@ -43,10 +44,13 @@ pub enum PolicyError {
 
 /// What a policy is made from, besides the files that always apply.
 pub struct Sources<'a> {
+    /// Where the user's policies are.
     pub dirs: &'a Dirs,
+    /// Where the repository's `.pinfold.yaml` is.
     pub workspace: &'a Path,
     /// What was given with `--policy`.
     pub named: Option<&'a str>,
+    /// The last layer of the user's own.
     pub flags: PolicyFile,
 }
 
@@ -54,6 +58,7 @@ type Found = (PathBuf, PolicyFile);
 type Layer = (Origin, PolicyFile);
 
 impl Policy {
+    /// Reads every layer, and folds them into one policy.
     pub fn load(sources: Sources<'_>) -> Result<Self, PolicyError> {
         let Sources { dirs, workspace, named, mut flags } = sources;
         let tighter = std::mem::take(&mut flags.tighter);

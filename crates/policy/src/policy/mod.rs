@@ -22,9 +22,12 @@ use crate::{
 /// Where a part of the policy came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
+    /// Pinfold's default.
     #[default]
     BuiltIn,
+    /// The command line.
     Flags,
+    /// A policy file.
     File(Arc<Path>),
     /// Something else of the user's, such as an agent's profile or a package manager's settings.
     Named(Arc<str>),
@@ -41,6 +44,7 @@ impl fmt::Display for Origin {
     }
 }
 
+/// A part of the policy, with where it came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sourced<T> {
     pub value: T,
@@ -56,30 +60,42 @@ pub enum Authority {
     Tighten,
 }
 
+/// The effective policy: every layer folded into one.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    /// Which tiers run unasked.
     pub autonomy: Sourced<Autonomy>,
+    /// What shell and file tools may attempt at all.
     pub safety: Sourced<Safety>,
     ask_timeout: Option<Sourced<Duration>>,
+    /// What a run is granted to read, outside the workspace.
     pub readable: Vec<Sourced<PathBuf>>,
+    /// What a run is granted to write, outside the workspace.
     pub writable: Vec<Sourced<PathBuf>>,
+    /// What a run cannot see.
     pub hidden: Vec<Sourced<PathBuf>>,
     /// The paths that the user grants or hides, as they are written.
     pub spelled: Vec<Sourced<PathBuf>>,
+    /// `NAME` passes a variable in from the host, and `NAME=VALUE` sets one.
     pub env: Vec<Sourced<String>>,
+    /// The names of the vault's secrets that a run is lent.
     pub secrets: Vec<Sourced<String>>,
+    /// After this long, a run is ended.
     pub max_runtime: Option<Sourced<Duration>>,
     /// In bytes.
     max_memory: Option<Sourced<u64>>,
     max_processes: Option<Sourced<u64>>,
-    /// The largest file in a snapshot, and the budget of a workspace's snapshots, in bytes.
+    /// The largest file in a snapshot, in bytes.
     pub undo_max_file: Option<Sourced<u64>>,
+    /// The budget of a workspace's snapshots, in bytes.
     pub undo_max_store: Option<Sourced<u64>>,
     /// A tool is exposed if it is on each of these lists, and is not hidden.
     pub tool_lists: Vec<Sourced<Vec<Pattern>>>,
+    /// Tools that are never exposed.
     pub hidden_tools: Vec<Sourced<Pattern>>,
     /// By tool name, in lower case with underscores.
     pub tool_overrides: BTreeMap<String, Sourced<ToolOverride>>,
+    /// Tools that are always asked about, beyond those of the floor.
     pub dangerous_tools: Vec<Sourced<String>>,
     /// MCP servers that the user has said yes to. Of their tools, only the dangerous ones still ask.
     pub(crate) accepted_servers: Vec<String>,
@@ -112,6 +128,7 @@ impl Policy {
         self.layers.iter().flat_map(|layer| layer.all().map(|rule| (rule, &layer.origin)))
     }
 
+    /// Whether `pinfold mcp serve` offers this tool.
     pub fn exposes(&self, tool: &str) -> bool {
         self.tool_lists.iter().all(|list| list.value.iter().any(|name| name.matches(tool)))
             && !self.hidden_tools.iter().any(|name| name.value.matches(tool))
@@ -142,6 +159,7 @@ impl Policy {
         );
     }
 
+    /// Notes a yes to an MCP server, after which only its dangerous tools ask.
     pub fn accept_server(&mut self, name: &str) {
         self.accepted_servers.push(tool_key(name));
     }

@@ -8,12 +8,15 @@ use crate::Verdict;
 /// One setting, under its key in a policy file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Part {
+    /// As in a policy file.
     pub key: &'static str,
+    /// As text for people.
     pub value: String,
     pub origin: Origin,
 }
 
 impl Policy {
+    /// What `pinfold policy show` prints.
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = Parts(Vec::new());
         parts.each("autonomy", [&self.autonomy], |mode| *mode);

@@ -21,6 +21,7 @@ const SUDO: &str = "/usr/bin/sudo";
 const PARSER: &str = "/sbin/apparmor_parser";
 const TEE: &str = "/usr/bin/tee";
 
+/// Why the AppArmor profile could not be installed.
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
     #[error("cannot find this program's own path: {0}")]
@@ -32,6 +33,7 @@ pub enum InstallError {
     AsRoot { step: &'static str, program: PathBuf, source: io::Error },
 }
 
+/// Whether AppArmor lets only a program with a profile use user namespaces, as on Ubuntu.
 pub fn restricts_namespaces() -> bool {
     fs::read_to_string(RESTRICTION).is_ok_and(|value| value.trim() == "1")
 }

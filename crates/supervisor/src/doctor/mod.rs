@@ -11,8 +11,10 @@ use crate::Location;
 use fixture::Fixture;
 pub use trials::{Probe, probe};
 
+/// The result of one of `pinfold doctor`'s checks.
 #[derive(Debug, Serialize)]
 pub struct Finding {
+    /// What should hold, as a clause.
     pub check: &'static str,
     pub status: Status,
     /// What went wrong, and the fix.
@@ -20,12 +22,15 @@ pub struct Finding {
     pub detail: Option<String>,
 }
 
+/// How a check came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
+    /// It holds.
     Ok,
     /// Something that is beyond the promises does not hold.
     Limited,
+    /// A promise does not hold.
     Failed,
 }
 

@@ -33,11 +33,15 @@ pub(super) const TRIALS: &[(&str, Trial, Status)] = &[
 /// What a trial has Pinfold's own binary attempt inside, where a shell cannot.
 #[derive(Clone, Debug)]
 pub enum Probe {
+    /// Connects to this port of the loopback, and prints what arrives.
     Port(u16),
+    /// Connects to this Unix socket.
     Socket(PathBuf),
+    /// Holds 128 MiB for ten seconds.
     Memory,
 }
 
+/// Makes the attempt, from inside the trial's run.
 pub fn probe(probe: Probe) -> io::Result<()> {
     match probe {
         Probe::Port(port) => {

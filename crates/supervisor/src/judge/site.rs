@@ -14,6 +14,7 @@ use crate::Location;
 /// The largest file that is read to learn whether git has it.
 const LARGEST_FILE: u64 = 4 << 20;
 
+/// What is known of the place of a call: what is writable, and what git or undo could bring back.
 pub struct Site<'a> {
     location: &'a Location,
     policy: &'a Policy,
@@ -24,6 +25,7 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
+    /// For a call on the host, with no sandbox and no undo.
     pub fn bare(location: &'a Location, policy: &'a Policy) -> Self {
         let writable = policy.writable.iter().map(|root| root.value.as_path()).collect();
         Self { location, policy, writable, run: None, index: OnceCell::new() }

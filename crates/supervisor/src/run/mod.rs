@@ -19,6 +19,7 @@ pub use surface::{Live, Surface};
 
 use crate::{Ask, RunError};
 
+/// How a run ended.
 pub struct Ended {
     /// The status to exit with.
     pub status: u8,

@@ -32,8 +32,11 @@ pub struct Live {
     pub warden: Warden,
     /// The workspace first, then what the policy lets the run write.
     pub writable: Vec<PathBuf>,
+    /// Describes a call as it would be in this run.
     pub judge: Judge,
+    /// The secrets that the gate puts in the place of stand-ins.
     pub credentials: Credentials,
+    /// Reaches into the sandbox, and can stop it.
     pub inside: Inside,
 }
 

@@ -33,6 +33,7 @@ pub struct Waiting {
 }
 
 impl Waiting {
+    /// Whether removing the directory would lose no work.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -42,11 +43,15 @@ impl Waiting {
 #[derive(Clone, Debug)]
 pub struct Stored {
     pub directory: PathBuf,
+    /// `None` if nothing on record says where it was.
     pub workspace: Option<PathBuf>,
+    /// What has become of the workspace.
     pub presence: Presence,
     /// By a run, or by a command such as `pinfold undo`.
     pub is_in_use: bool,
+    /// The work that is here and nowhere else.
     pub waiting: Waiting,
+    /// The disk that each part uses.
     pub sizes: Sizes,
     identity: Option<Identity>,
 }
@@ -54,9 +59,11 @@ pub struct Stored {
 /// What goes when a state directory is freed.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Freed {
+    /// The parts that are removed.
     pub parts: Vec<Part>,
     /// Whether the directory itself goes, with all that Pinfold remembers of the workspace.
     pub is_everything: bool,
+    /// The disk that this gives back.
     pub bytes: u64,
 }
 

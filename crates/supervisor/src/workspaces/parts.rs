@@ -19,6 +19,7 @@ pub enum Part {
 }
 
 impl Part {
+    /// Every part.
     pub const ALL: [Self; 3] = [Self::Undo, Self::Home, Self::Caches];
 
     /// Also the name of its directory.
@@ -60,6 +61,7 @@ impl Sizes {
         Self { undo, home, caches, other: size_of_trees(vec![state.to_owned()], &mut seen) }
     }
 
+    /// The bytes of one part.
     pub fn of(&self, part: Part) -> u64 {
         match part {
             Part::Undo => self.undo,

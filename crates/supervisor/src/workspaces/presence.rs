@@ -11,7 +11,9 @@ const TMPFS: u64 = 0x0102_1994;
 /// What has become of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Presence {
+    /// It is where it was.
     Exists,
+    /// It is gone from a disk that is still there.
     Deleted,
     /// It is now here, and Pinfold has not been used in it since. Only the directory that held it is searched.
     Renamed(PathBuf),
