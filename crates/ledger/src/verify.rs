@@ -183,7 +183,8 @@ impl<'a> Walk<'a> {
     }
 
     fn accept(&mut self, entry: &Entry) -> Result<(), Break> {
-        (self.last, self.link) = (entry.seq, entry.link());
+        self.last = entry.seq;
+        self.link = entry.link();
         self.seals.extend(entry.seal.map(|seal| (entry.seq, entry.hash, seal)));
         if self.seals.len() >= SEALS_PER_CHECK {
             self.check_seals()?;

@@ -174,7 +174,8 @@ pub fn change_strings(json: &mut Raw, change: impl Fn(&str, &str) -> Option<Stri
             changed.extend([text.get(copied..start).unwrap_or_default(), raw(&new).get()]);
             copied = end;
         }
-        (at, last) = (end, inner);
+        at = end;
+        last = inner;
     }
     if copied > 0 {
         *json = RawValue::from_string(changed + text.get(copied..).unwrap_or_default())

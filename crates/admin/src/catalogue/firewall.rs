@@ -113,7 +113,9 @@ fn dry_run(p: &mut Plan, verb: &[&str]) -> Planned<Vec<String>> {
 
 /// Only its own files can put ufw's rules back in their order.
 fn change(p: &mut Plan, command: &'static str) -> Planned {
-    RULE_FILES.iter().chain(&["/etc/default/ufw"]).try_for_each(|path| p.keep(path))?;
+    for path in RULE_FILES.iter().chain(&["/etc/default/ufw"]) {
+        p.keep(path)?;
+    }
     p.run(command).undo("ufw reload");
     Ok(())
 }

@@ -50,7 +50,8 @@ const OPTION_NAMES: [&str; OPTIONS.len()] = {
     let mut options = OPTIONS.as_slice();
     while let ([place, more_places @ ..], [(name, _), more_options @ ..]) = (places, options) {
         *place = name;
-        (places, options) = (more_places, more_options);
+        places = more_places;
+        options = more_options;
     }
     names
 };

@@ -123,7 +123,8 @@ impl Daemon {
 
     /// Records a job's new state. The change has happened whether or not that works, so the caller is still told.
     fn conclude(&self, job: &mut Job, status: Status, message: String, by: Option<&Caller>) {
-        (job.progress.status, job.progress.message) = (status, message);
+        job.progress.status = status;
+        job.progress.message = message;
         let detail = json!({ "by": by, "id": job.id, "message": clipped(&job.progress.message) });
         let event =
             Event::new(Kind::Outcome, format!("admin.{}", job.action), clipped(&job.summary));
@@ -162,7 +163,8 @@ impl Daemon {
             )));
         }
         // A confirmation that is not on the disk would be taken back at the next start.
-        (job.progress.status, job.progress.is_unrecorded) = (Status::Succeeded, true);
+        job.progress.status = Status::Succeeded;
+        job.progress.is_unrecorded = true;
         job.save()?;
         unconfirmed.remove(&job.id);
         drop(unconfirmed);

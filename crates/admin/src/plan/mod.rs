@@ -90,8 +90,10 @@ impl Plan {
         let directories = plan.new_directories.drain(..).rev();
         plan.work.undo.extend(directories.map(|path| Step::RemoveEmptyDirectory { path }));
         for step in plan.work.steps.iter().chain(&plan.work.undo) {
-            if let Step::Run { argv, .. } = step {
-                argv.iter().take(1).try_for_each(|program| command::find(program).map(drop))?;
+            if let Step::Run { argv, .. } = step
+                && let Some(program) = argv.first()
+            {
+                command::find(program)?;
             }
         }
         Ok(plan)

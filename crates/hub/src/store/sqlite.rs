@@ -83,7 +83,10 @@ impl Connection<'_> {
 
     pub fn many(&self, statement: &str, lists: &[Vec<Cell>]) -> Result<()> {
         let mut statement = self.prepare(statement)?;
-        Ok(lists.iter().try_for_each(|list| statement.execute(params_from_iter(list)).map(drop))?)
+        for list in lists {
+            statement.execute(params_from_iter(list))?;
+        }
+        Ok(())
     }
 
     pub fn script(&self, statements: &str) -> Result<()> {

@@ -363,7 +363,9 @@ impl Ledger {
                 run: ask.asker.run.clone().filter(|_| choice == Choice::Run),
                 expires: after(writing.now, life),
             });
-            grant.iter().try_for_each(|grant| grants::insert(writing, grant))?;
+            if let Some(grant) = &grant {
+grants::insert(writing, grant)?;
+}
             let request = &ask.question.request;
             let detail = json!({
                 "id": ask.id,

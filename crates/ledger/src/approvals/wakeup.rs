@@ -35,7 +35,7 @@ impl Wakeup {
         while (&self.pipe).read(&mut [0; 256]).is_ok() {}
     }
 
-    /// Rings this bell alone.
+    /// Wakes this waiter alone.
     pub fn ring(&self) {
         // A full pipe is ringing already.
         let _ = (&self.pipe).write(&[0]);
@@ -75,7 +75,7 @@ impl Ledger {
         make().map_err(|error| Fault::from(error).at(self.dir()))
     }
 
-    /// Rings every bell. A waiter that misses it still finds the answer when its time is up.
+    /// Wakes every waiter. A waiter that misses it still finds the answer when its time is up.
     pub(super) fn ring(&self) {
         let paths =
             fs::read_dir(self.wakeups()).into_iter().flatten().flatten().map(|it| it.path());

@@ -147,7 +147,8 @@ impl Store {
             writing.record([event.detail(&json!({ "old": old, "new": new }))])?;
             rows::put_rotation(writing.db, &Rotation::new(&writing.head, writing.key, new))?;
             crate::approvals::hand_over(writing, &successor)?;
-            (writing.head.key, writing.successor) = (new, Some(successor));
+            writing.head.key = new;
+            writing.successor = Some(successor);
             Ok(new)
         });
         self.db.execute_batch("PRAGMA synchronous=NORMAL")?;
@@ -183,7 +184,8 @@ pub(crate) fn prune(writing: &mut Writing, cutoff: Timestamp, most: u64) -> Resu
         if entry.time >= cutoff {
             break;
         }
-        (pruned, anchor) = (entry.seq, entry.link());
+        pruned = entry.seq;
+        anchor = entry.link();
     }
     if pruned == before {
         return Ok(0);
@@ -191,7 +193,8 @@ pub(crate) fn prune(writing: &mut Writing, cutoff: Timestamp, most: u64) -> Resu
     check_vouched(db, &writing.head, pruned, anchor)?;
     db.execute("DELETE FROM events WHERE seq <= ?", [pruned])?;
     index::prune(db, pruned)?;
-    (writing.head.pruned, writing.head.anchor) = (pruned, anchor);
+    writing.head.pruned = pruned;
+    writing.head.anchor = anchor;
     let summary = format!("pruned events {} to {pruned}, from before {cutoff}", before + 1);
     let detail = json!({ "from": before + 1, "until": pruned, "before": cutoff });
     writing.record([Event::new(Kind::Admin, "ledger.prune", summary).detail(&detail)])?;

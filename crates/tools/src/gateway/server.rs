@@ -265,9 +265,12 @@ impl Server {
                 continue;
             }
             if since.elapsed() > window {
-                (since, frames, bytes) = (Instant::now(), 0, 0);
+                since = Instant::now();
+                frames = 0;
+                bytes = 0;
             }
-            (frames, bytes) = (frames + 1, bytes + line.len());
+            frames += 1;
+            bytes += line.len();
             if frames > most_frames || bytes > most_bytes {
                 let limit = size(most_bytes as u64);
                 return Some(format!(

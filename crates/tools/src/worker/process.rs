@@ -112,7 +112,8 @@ impl Parent {
     fn start(&mut self, mut command: Command) -> io::Result<()> {
         let mut child = command.process_group(0).spawn()?;
         self.pipes = [child.stdout.take().map(Into::into), child.stderr.take().map(Into::into)];
-        (self.child, self.end) = (Some(Pid::from_child(&child)), None);
+        self.child = Some(Pid::from_child(&child));
+        self.end = None;
         Ok(())
     }
 

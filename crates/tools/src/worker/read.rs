@@ -90,7 +90,8 @@ fn lines(mut file: impl BufRead, job: &Read) -> io::Result<String> {
 fn picture(file: impl BufRead, format: ImageFormat, kind: ImageKind) -> io::Result<Shown> {
     let bytes = whole(file, LARGEST_IMAGE)?;
     let mut limits = Limits::default();
-    (limits.max_image_width, limits.max_image_height) = (Some(LONGEST_SIDE), Some(LONGEST_SIDE));
+    limits.max_image_width = Some(LONGEST_SIDE);
+    limits.max_image_height = Some(LONGEST_SIDE);
     limits.max_alloc = Some(MOST_DECODED_BYTES);
     let mut reader = ImageReader::with_format(Cursor::new(&bytes), format);
     reader.limits(limits);

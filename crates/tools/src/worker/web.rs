@@ -106,7 +106,8 @@ fn redirect(job: &mut Http, status: u16, location: &str) -> Result<(), Failure> 
         job.headers.clear();
     }
     if status == 303 || status < 303 && job.method == "POST" {
-        (job.method, job.body) = ("GET".into(), Vec::new());
+        job.method = "GET".into();
+        job.body = Vec::new();
     }
     Ok(())
 }
