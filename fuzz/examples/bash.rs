@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(script) = String::from_utf8(stretched(input)) else { return };
     let confined = input.len() % 2 == 1;
     let parsed = in_time(|| parse(&script));
-let effects = judge(&script, confined);
+    let effects = judge(&script, confined);
     let Ok(list) = parsed else { return assert!(is_on_floor(&effects)) };
 
     // No script hides a command that follows it.

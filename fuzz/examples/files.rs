@@ -161,9 +161,9 @@ impl Repository {
         let tips: Vec<_> = tips.collect();
         self.put("HEAD", tips.first().map(hex::encode).unwrap_or_default().as_bytes());
         let mut past = git::Past::new(tips);
-let top = self.0.canonicalize().unwrap();
+        let top = self.0.canonicalize().unwrap();
         let path = top.join("d/a");
-        let sought = |bytes| git::Sought { root: &top, path: &path, mode: "100644", bytes };
+        let sought = |bytes| git::FileVersion { root: &top, path: &path, mode: "100644", bytes };
         past.has(&sought(CONTENT), i64::MAX, true);
         past.lacks(&top, &path);
         assert!(!past.has(&sought(b"in no commit"), i64::MAX, true));
@@ -172,7 +172,9 @@ let top = self.0.canonicalize().unwrap();
 
 impl Drop for Repository {
     fn drop(&mut self) {
-        for path in &self.1 { drop(fs::remove_file(path)); }
+        for path in &self.1 {
+            drop(fs::remove_file(path));
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use sniff::{Protocol, Sniffer};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut input = input;
     let way = choose(&mut input, 3);
-let piece = piece_size(&mut input);
+    let piece = piece_size(&mut input);
     let opening = match way {
         0 => input.to_vec(),
         1 => in_records(input, 1 << 14),
@@ -60,7 +60,7 @@ fn names_in(mut records: &[u8]) -> Option<Vec<String>> {
         sized(&mut hello, width)?;
     }
     let mut extensions = sized(&mut hello, 2).unwrap_or_default();
-let mut names = Vec::new();
+    let mut names = Vec::new();
     while let Some(kind) = extensions.split_off(..2) {
         let mut data = sized(&mut extensions, 2)?;
         let mut list = if kind == [0, 0] { sized(&mut data, 2)? } else { continue };

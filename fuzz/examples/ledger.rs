@@ -83,7 +83,7 @@ fn edited(text: &str, edits: &[u8]) -> Vec<u8> {
     for &[how, place, what] in edits.as_chunks().0.iter().take(16) {
         let [how, place, what] = [how, place, what].map(usize::from);
         let line = how / 8 % lines.len();
-let other = what % lines.len();
+        let other = what % lines.len();
         let place = place % lines[line].len();
         let token = &mut lines[line][place];
         let end = token.pop().map(String::from).unwrap_or_default();
@@ -107,7 +107,7 @@ let other = what % lines.len();
 /// What someone without the key makes of an edited export: every hash is right, and the head may be signed anew.
 fn forged(export: &[u8], signs: bool) -> Option<(Vec<u8>, PublicKey)> {
     let mut header = Header::parse(lines(export).next()?).ok()?;
-let mut entries = entries(export);
+    let mut entries = entries(export);
     let head = &mut header.head;
     let mut link = head.anchor;
     for entry in &mut entries {
@@ -116,8 +116,8 @@ let mut entries = entries(export);
         hasher.update(entry.time.as_nanosecond().to_be_bytes());
         let Entry { kind, run, workspace, action, verdict, summary, detail, .. } = &*entry;
         let run = run.as_deref();
-let workspace = workspace.as_deref();
-let verdict = verdict.as_deref();
+        let workspace = workspace.as_deref();
+        let verdict = verdict.as_deref();
         let detail = detail.as_ref().map(|detail| detail.get());
         for field in [Some(&**kind), run, workspace, Some(action), verdict, Some(summary), detail] {
             hasher.update(field.map_or(u64::MAX, |text| text.len() as u64).to_be_bytes());
@@ -130,7 +130,7 @@ let verdict = verdict.as_deref();
         static KEY: LazyLock<SigningKey> = LazyLock::new(|| SigningKey::from_bytes(&[7; 32]));
         (head.tip, head.key) = (link, PublicKey::parse(&hex::encode(KEY.verifying_key())).unwrap());
         let pruned = head.pruned.to_be_bytes();
-let last = head.last.to_be_bytes();
+        let last = head.last.to_be_bytes();
         let statement =
             [&b"pinfold/1/head\0"[..], &pruned, &head.anchor.0, &last, &link.0].concat();
         head.signature = Bytes(KEY.sign(&statement).to_bytes());

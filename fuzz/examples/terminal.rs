@@ -31,8 +31,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 fn stripped(output: &[u8], piece: usize) {
     let [whole, pieces] = [usize::MAX, piece].map(|piece| {
         let mut state = Plain::default();
-let mut out = Vec::new();
-        for chunk in output.chunks(piece) { state.push(chunk, &mut out); }
+        let mut out = Vec::new();
+        for chunk in output.chunks(piece) {
+            state.push(chunk, &mut out);
+        }
         out
     });
     assert_eq!(whole, pieces);
@@ -51,11 +53,13 @@ fn made_visible(text: &str) {
 fn relayed(output: &[u8], piece: usize) {
     let [whole, pieces] = [usize::MAX, piece].map(|piece| {
         let mut screen = Screen::default();
-let mut shown = Vec::new();
+        let mut shown = Vec::new();
         for mut part in output.split(|byte| *byte == RESIZE) {
             let [ws_col, ws_row] = [40, 12].map(|most| u16::from(choose(&mut part, most)) + 1);
             screen.resize(Winsize { ws_col, ws_row, ws_xpixel: 0, ws_ypixel: 0 });
-            for chunk in part.chunks(piece) { shown.extend(screen.pass(chunk)); }
+            for chunk in part.chunks(piece) {
+                shown.extend(screen.pass(chunk));
+            }
         }
         (shown, [screen.clear_for_question(), screen.restore_after_question(), screen.leave()])
     });

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub fn in_time<T>(work: impl FnOnce() -> T) -> T {
     let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
     let start = now();
-let result = work();
+    let result = work();
     let taken = now() - start;
     assert!(taken < PATIENCE, "took {taken:?}");
     result

@@ -20,7 +20,7 @@ pub fn frames(bytes: &[u8], piece: usize) {
 /// Sends each line as a message. Fragments, masks and pings between them change nothing.
 pub fn messages(lines: &[u8], piece: usize) {
     let mut plain = Vec::new();
-let mut fragmented = Vec::new();
+    let mut fragmented = Vec::new();
     for line in
         lines.split(|byte| *byte == b'\n').filter(|line| (1..4096).contains(&line.len())).take(20)
     {
@@ -38,7 +38,7 @@ let mut fragmented = Vec::new();
 fn calls(bytes: &[u8], side: Side, piece: usize) -> Vec<Value> {
     let stream = tokio::io::join(Trickle::new(bytes, piece), tokio::io::sink());
     let (peer, line) = Peer::new(Box::new(stream), side);
-let mut calls = Vec::new();
+    let mut calls = Vec::new();
     block_on(line.run(|it| calls.push(json!([it.id, it.call, it.args]))));
     assert!(peer.ending().is_some());
     calls

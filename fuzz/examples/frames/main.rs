@@ -18,7 +18,7 @@ use websocket::credentials;
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut input = input;
     let way = choose(&mut input, 10);
-let piece = piece_size(&mut input);
+    let piece = piece_size(&mut input);
     in_time(|| match way {
         0 => mcp::lines(input, piece),
         1 => hub::frames(input, piece),

@@ -22,7 +22,7 @@ use serde_json::Value;
 pub fn lines(bytes: &[u8], piece: usize) {
     let [whole, pieces] = [usize::MAX, piece].map(|piece| {
         let mut lines = Lines::new(Trickle::new(bytes, piece));
-let mut all = Vec::new();
+        let mut all = Vec::new();
         while let Some(Line::Whole(line)) = block_on(lines.next()) {
             all.push(line.to_vec());
         }

@@ -20,7 +20,7 @@ fn url_encoded(text: &str) -> PercentEncode<'_> {
 pub fn scrubbed(bytes: &[u8], piece: usize) {
     let [whole, pieces] = [usize::MAX, piece].map(|piece| {
         let mut scrubber = Scrubber::default();
-let mut passed = Vec::new();
+        let mut passed = Vec::new();
         scrubber.add(Patterns::indexed(Pattern::spellings("KEY", VALUE, "STAND_IN")));
         let _ = block_on(frames::scrub(Trickle::new(bytes, piece), &mut passed, scrubber));
         passed
@@ -28,7 +28,7 @@ let mut passed = Vec::new();
     assert_eq!(whole, pieces);
 
     let mut rest = &whole[..];
-let mut message = Vec::new();
+    let mut message = Vec::new();
     while let Some(&[first, length]) = rest.split_off(..2) {
         let width =
             [2, 8].get(usize::from(length).wrapping_sub(126)).map(|width| rest.split_off(..*width));
