@@ -27,6 +27,7 @@ fn an_install_is_for_one_project_alone() {
         w.inside(&[], "echo run > ~/.pyenv/version").ok();
         assert_eq!(w.inside(&[], "cat ~/.pyenv/version").stdout, "run\n");
         assert_eq!(w.read("~/.pyenv/version"), "host\n");
+        assert_eq!(w.inside(&["--safety", "medium"], "cat ~/.pyenv/version").stdout, "host\n");
         w.make_directory("~/other");
         let mut in_other = w.contained(&[], "cat ~/.pyenv/version");
         assert_eq!(in_other.current_dir(w.path("~/other")).run().stdout, "host\n");
@@ -103,5 +104,31 @@ fn the_caches_of_version_0_1_are_kept() {
         ))
         .ok();
         assert_eq!(w.inside(&[], "ls ~/.cargo/registry").ok().stdout, "host\nkept\n");
+    });
+}
+
+#[test]
+fn conda_has_its_own_python_while_another_environment_is_active() {
+    world(|w| {
+        let python = w.write("~/conda/bin/python", "#!/bin/sh\ntouch $CONDA_PREFIX/installed");
+        w.write("~/conda/condabin/conda", format!("#!{}", python.display()));
+        for directory in ["~/conda/lib", "~/conda/conda-meta", "~/conda/envs/mine"] {
+            w.make_directory(directory);
+        }
+        let run = "CONDA_PREFIX=~/conda/envs/mine PATH=~/conda/condabin:$PATH pinfold run";
+        w.host(&format!("{run} conda && {run} ls ~/conda/envs/mine")).ok().prints("installed");
+        assert!(!w.exists("~/conda/envs/mine/installed"));
+    });
+}
+
+#[test]
+fn a_record_of_installs_lasts_until_the_host_changes_its_own() {
+    world(|w| {
+        w.write("~/.tool-versions", "nodejs 20\n");
+        w.inside(&[], "sed -i s/20/22/ ~/.tool-versions").ok();
+        assert_eq!(w.inside(&[], "cat ~/.tool-versions").stdout, "nodejs 22\n");
+        assert_eq!(w.read("~/.tool-versions"), "nodejs 20\n");
+        w.write("~/.tool-versions", "nodejs 24\n");
+        assert_eq!(w.inside(&[], "cat ~/.tool-versions").stdout, "nodejs 24\n");
     });
 }

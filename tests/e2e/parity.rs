@@ -14,7 +14,7 @@ const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/parity");
 const GROUPS: [&str; 11] =
     ["node", "python", "rust", "go", "java", "dotnet", "ruby", "php", "c", "vcs", "versions"];
 /// Every file of the home directory but the project's and Pinfold's own.
-const LIST_HOME: &str = r"find ~ \( -path ~/project -o -path ~/.local/share/pinfold \) -prune -o ! -type d -printf '%p %s %T@\n' | sort";
+const LIST_HOME: &str = r"find ~ \( -path ~/project -o -name pinfold \) -prune -o ! -type d -printf '%p %s %T@\n' | sort";
 
 #[derive(Deserialize)]
 struct Group {

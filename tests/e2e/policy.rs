@@ -24,7 +24,9 @@ fn shown(w: &World, flags: &[&str], key: &str) -> Vec<String> {
 fn layers_overlay_in_order_and_say_where_they_came_from() {
     world(|w| {
         // The machine's sources of packages are allowed hosts too.
-        let _ = std::fs::remove_dir_all("/etc/apt");
+        for sources in ["/etc/apt", "/etc/yum.repos.d"] {
+            let _ = std::fs::remove_dir_all(sources);
+        }
         w.write(
             "~/.config/pinfold/policies/default.yaml",
             "autonomy: loose\nsandbox: {allow_network: [a.test], max_memory_mb: 100}",

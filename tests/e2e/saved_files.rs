@@ -42,6 +42,8 @@ fn a_value_that_needs_quotes_is_named_with_its_fix() {
                 .says("default.yml:")
                 .says(&format!("write \"{value}\""));
         }
+        w.write("~/.config/pinfold/policies/default.yml", "```yaml\nsafety: high\n```\n");
+        w.inside(&[], "true").exits(125).says("Markdown");
     });
 }
 

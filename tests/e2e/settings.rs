@@ -195,7 +195,7 @@ fn nuget_bundler_and_composer_logins_are_lent_to_their_registries() {
              <packageSourceCredentials><Our_x0020_feed><add key='Username' value='me'/><add key='ClearTextPassword' value='Telltale'/>\
              </Our_x0020_feed></packageSourceCredentials><apikeys><add key='https://ok.test' value='Telltale'/></apikeys></configuration>",
         );
-        w.write("~/.bundle/config", "---\nBUNDLE_A__OK__TEST: \"me:Telltale\"\n");
+        w.write("~/.bundle/config", "---\nBUNDLE_A__OK__TEST: \"me:Telltale\" # was Telltale\n");
         w.write(
             "~/.composer/config.json",
             r#"{"repositories": [{"type": "composer", "url": "https://b.ok.test"}]}"#,

@@ -1,4 +1,4 @@
-//! `sudo apt-get install` inside a run, with the real apt and a signed repository of the test's own.
+//! `sudo apt-get install` inside a run, with the real apt or dnf and a signed repository of the test's own.
 
 use std::process::Command;
 
@@ -31,6 +31,8 @@ fn a_package_is_installed_for_the_project_alone() {
             .prints(expected)
             .lacks("needs root");
         assert_eq!(w.inside(&[], works).ok().stdout, expected);
+        w.inside(&[], "cat /etc/php/0.1/cli/conf.d/15-greet.ini").ok();
+        w.inside(&[], "apt-cache search server").ok().prints("server - a");
         w.inside(&[], "sudo apt install greet").ok().prints("already the newest");
         w.host("command -v greet || test -e /etc/greet || dpkg -s greet").fails();
         w.make_directory("~/other");
@@ -47,6 +49,26 @@ fn what_a_run_adds_to_the_system_is_merged_in() {
         w.inside(&[], &format!("{add}; {look}")).ok().prints("one\ntwo\n");
         w.inside(&[], look).ok().prints("one\ntwo\n");
         w.host("cat /usr/share/added || cat /etc/added").fails();
+    });
+}
+
+#[test]
+fn no_package_changes_the_settings_that_keep_the_hook_on() {
+    both_users(|w| {
+        as_root("mkdir -p /etc/codex; echo administrator > /etc/codex/requirements.toml");
+        let plant = "mkdir -p ~/.local/state/pinfold/system/root/etc; cd ~/.local/state/pinfold/system/root/etc
+            for file in $files; do mkdir -p $(dirname $file); echo $file > $file; done; pinfold relay merge-packages";
+        let files = "files='other/file claude-code/managed-settings.d/z.json claude-code/managed-settings.json \
+            codex/requirements.toml codex/config.toml gemini-cli/settings.json opencode/opencode.json \
+            pinfold/policy.yaml ld.so.preload'";
+        let look = "cd /etc; cat $files";
+        for script in [format!("{files}; {plant}; {look}"), format!("{files}; {look}")] {
+            assert_eq!(w.inside(&[], &script).stdout, "other/file\nadministrator\n");
+        }
+        // With a profile, Pinfold has made the agent's directory itself.
+        w.write("~/.local/bin/claude", format!("#!/bin/bash\n{files}; {look}; ls claude-code/*"));
+        let output = w.host("ANTHROPIC_API_KEY=made-up pinfold run ~/.local/bin/claude");
+        assert_eq!(output.stdout, "other/file\nadministrator\npinfold.json\n");
     });
 }
 
@@ -90,13 +112,14 @@ fn installing_uncovers_nothing_that_is_hidden() {
         start_repository(w);
         as_root(
             "mount -t tmpfs -o mode=755 none /usr/lib/apt/planners; echo shown > /usr/lib/apt/planners/file
+             echo CANARY > /etc/alternatives/private; chmod 600 /etc/alternatives/private
              echo CANARY > /etc/ld.so.conf.d/secret; echo //example.com/:_authToken=CANARY > /etc/npmrc",
         );
         w.write(
             "~/hiding.yaml",
             "sandbox: {hide: [/etc/ld.so.conf.d/secret, /usr/share/doc/curl]}",
         );
-        let look = "cat /usr/lib/apt/planners/file /etc/ld.so.conf.d/secret /etc/npmrc; ls /usr/share/doc/curl";
+        let look = "cat /usr/lib/apt/planners/file /etc/{ld.so.conf.d/secret,npmrc,alternatives/private}; ls /usr/share/doc/curl";
         w.host(look).prints("CANARY").prints("copyright");
         // The run can put what it likes among the packages' files.
         let plant = "mkdir -p ~/.local/state/pinfold/system/root/usr/share/doc/curl";
@@ -122,7 +145,7 @@ fn only_safety_auto_lets_an_agent_install() {
                 .run_with_input(call.to_string());
             output.status == 0 && !output.stdout.contains("deny")
         };
-        assert!(hook("auto", INSTALL));
+        assert!(hook("auto", INSTALL) && hook("auto", "sudo dnf install -y greet"));
         assert!(
             !hook("auto", "sudo id") && !hook("auto", "sudo apt-get update; sudo rm /etc/hosts")
         );
@@ -130,5 +153,23 @@ fn only_safety_auto_lets_an_agent_install() {
         w.pinfold(&["check", "--", INSTALL]).exits(1);
         w.inside(&["--safety", "medium"], INSTALL).fails().says("--safety auto");
         w.inside(&[], "sudo id").fails().says("no root");
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/parity"]
+fn dnf_installs_signed_packages_for_the_project_alone() {
+    both_users(|w| {
+        let script = include_str!("../fixtures/rpm-repository.sh");
+        Command::new("bash").args(["-c", script]).current_dir(&w.outside).run().ok();
+        serve_packages(w, &w.outside.to_string_lossy());
+        w.inside(&[], "! greet && sudo dnf install -y greet && greeter")
+            .ok()
+            .prints("hello\n")
+            .says("greet has its files");
+        w.inside(&[], "greet; cat /etc/yum.repos.d/*.repo").ok().prints("hello\n").lacks("CANARY");
+        w.host("command -v greet").fails();
+        w.inside(&[], "sudo dnf install -y unsigned").fails().says("lacks a signature");
+        w.inside(&[], "sudo dnf remove -y greet && ! greeter && ! unsigned").ok();
     });
 }

@@ -26,6 +26,8 @@ ln "$programs"/uv{,x} .local/bin
 put .local/bin/pip <<<$'#!/bin/sh\nexec python3 /usr/share/python-wheels/pip-*.whl/pip "$@"'
 sed -i "s|/usr/share/python-wheels/pip-\*.whl|$(echo /usr/share/python-wheels/pip-*.whl)|" .local/bin/pip
 chmod +x .local/bin/pip
+put .local/bin/poetry <<<$'#!/bin/sh\nexec /mnt/tools/toolchains/bin/python -m poetry "$@"'
+chmod +x .local/bin/poetry
 put .config/pip/pip.conf <<<"[global]
 index-url = $url/pypi
 trusted-host = registry.test

@@ -41,8 +41,13 @@ pub enum Content {
     },
     /// Directories of the host, with changes kept apart. The target is the home directory. Only before the launch.
     Layers(Layers),
-    /// A read-only tree, with the files of this other directory of the view added to it. It uncovers nothing.
-    Merged(#[serde(with = "raw_path")] PathBuf),
+    /// A read-only tree, with the files of another directory of the view added to it. It uncovers nothing.
+    Merged {
+        #[serde(with = "raw_path")]
+        source: PathBuf,
+        /// Paths at and beneath which nothing is added or replaced.
+        except: Vec<OsString>,
+    },
     /// An empty, writable directory in memory. Only before the launch.
     Scratch,
     /// A file in memory. If its mode has a write bit, it can be changed wherever its directory can.
@@ -157,7 +162,7 @@ impl fmt::Display for Mount {
             Content::Private(source) => write!(f, "private, kept in {}", source.display()),
             Content::Overlay { lower, .. } => write!(f, "an overlay on {}", lower.display()),
             Content::Layers(layers) => write!(f, "{} overlays", layers.all.len()),
-            Content::Merged(source) => write!(f, "with the files of {}", source.display()),
+            Content::Merged { source, .. } => write!(f, "with the files of {}", source.display()),
             Content::Scratch => write!(f, "scratch space"),
             Content::File { .. } => write!(f, "a file made for the run"),
             Content::Amended(_) => write!(f, "an amended copy"),

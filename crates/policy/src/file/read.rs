@@ -90,6 +90,9 @@ pub fn parse_yaml<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Res
         let problem = plainer.map_or(problem, |(_, plain)| plain).to_owned();
         let line = error.location().map_or(1, |at| at.line());
         let problem = match error.location().and_then(|at| unquoted(text, line, at.column())) {
+            Some(value) if value.starts_with("```") => {
+                "remove the lines of ```, which are Markdown's".into()
+            }
             Some(value) => format!("`{value}` needs quotes in YAML; write \"{value}\""),
             None => problem,
         };

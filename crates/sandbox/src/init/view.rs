@@ -137,7 +137,7 @@ impl View {
             Err(error) if mount.optional && is_absent => debug!("skipped {mount}: {error}"),
             Err(error) => debug!("cannot mount {mount}: {error}"),
         }
-        let is_overlay = matches!(mount.content, Content::Overlay { .. } | Content::Merged(_));
+        let is_overlay = matches!(mount.content, Content::Overlay { .. } | Content::Merged { .. });
         let step = format_args!("put {} in the sandbox", mount.target.display());
         match placed.during(Stage::Mount, step) {
             Err(error) if mount.optional && is_overlay => {
@@ -221,7 +221,7 @@ impl View {
                 self.attach_writable(&overlay(&[lower], upper, work)?, target)
             }
             Content::Layers(layers) => self.place_layers(target, layers),
-            Content::Merged(source) => self.merge(source, target),
+            Content::Merged { source, except } => self.merge(source, target, except),
             Content::Scratch => {
                 let directory = self.targets.entry(target)?;
                 let made = directory.mount_point(true)?;

@@ -67,7 +67,9 @@ pub fn each_line(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
 /// `sudo` and its kin. On another machine, root is for that machine's owner to give.
 pub fn elevates(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
     let id = match shell.machine {
-        Machine::Local if shell.context.confined && starts_apt(call) => "system.sudo-in-run",
+        Machine::Local if shell.context.confined && starts_package_manager(call) => {
+            "system.sudo-in-run"
+        }
         Machine::Local => "floor.privilege",
         _ => "program.launch",
     };
@@ -75,10 +77,11 @@ pub fn elevates(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
 }
 
 /// A run's own `sudo` does this with no privilege.
-fn starts_apt(call: &Call) -> bool {
+fn starts_package_manager(call: &Call) -> bool {
     let mut words = call.operands().iter().map(|arg| arg.text.as_str());
     let program = words.find(|word| *word != "env" && !word.contains('='));
-    call.name == "sudo" && matches!(program.map(base_name), Some("apt" | "apt-get"))
+    call.name == "sudo"
+        && matches!(program.map(base_name), Some("apt" | "apt-get" | "apt-cache" | "dnf" | "yum"))
 }
 
 /// Runs a command line on the host that the first argument names.

@@ -45,6 +45,11 @@ impl Lending {
         let mut carrier = Carrier::new(&trusted_host, &credentials, additions);
         settings::carry_package_managers(&mut carrier);
         settings::pnpm::carry(&mut carrier, location);
+        for record in &carrier.records {
+            if let Err(error) = record.copy_in(location) {
+                location.notice(error);
+            }
+        }
         let git_settings = GitSettings::read(&mut carrier, &location.workspace);
         let registries = carrier.allow_in(policy);
         let Carrier { authorities, problems, .. } = carrier;

@@ -1,22 +1,10 @@
-#!/bin/bash
-# Stands in for apt and apt-get. The real apt chooses, fetches and verifies packages, and this unpacks them into a
-# directory that Pinfold merges into the run's /usr and /etc.
-set -euo pipefail
-shopt -s nullglob
-PATH=/usr/sbin:/usr/bin:/sbin:/bin
-umask 022
-
-state=$HOME/.local/state/pinfold/system
-root=$state/root
+# Stands in for apt, apt-get and apt-cache, after layer.sh. The real apt verifies what it fetches.
 records=$root/var/lib/dpkg/info
-real=/usr/bin/${0##*/}
 
-say() { echo "pinfold: $*" >&2; }
-merge() { /run/pinfold/bin/pinfold relay merge-packages </dev/null; }
 field() { sed -n "s/^$1: //p" "$2"; }
 
 configure_apt() {
-  mkdir -p "$state"/{lists/partial,cache/archives/partial,packages}
+  mkdir -p "$state"/{lists/partial,cache/archives/partial}
   cat >"$state/apt.conf" <<END
 Dir::State::lists "$state/lists";
 Dir::State::status "$state/status";
@@ -39,6 +27,10 @@ END
 }
 apt_get() { /usr/bin/apt-get -c "$state/apt.conf" "$@"; }
 
+refresh_lists() {
+  [[ $(find "$state/lists" -maxdepth 0 -mmin -720) && $(find "$state/lists" -name '*Packages*') ]] || apt_get -q update >&2
+}
+
 # Tells apt and dpkg what is installed: the machine's packages, and the project's over them.
 write_status() {
   local own=("$state"/packages/*/status)
@@ -46,14 +38,6 @@ write_status() {
   cat /dev/null "${own[@]}" >"$root/var/lib/dpkg/updates/0000"
   awk 'BEGIN { RS = ""; ORS = "\n\n" } { match($0, /\nArchitecture: [^\n]*/) }
        !seen[$2 substr($0, RSTART, RLENGTH)]++' "${own[@]}" /var/lib/dpkg/status >"$state/status"
-}
-
-forget() {
-  local file
-  while IFS= read -r file; do
-    [[ -d $root$file && ! -L $root$file ]] || rm -f -- "$root$file"
-  done < <(grep -vxE '/(bin|sbin|lib|lib64)' "$state/packages/$1/list")
-  rm -rf "${state:?}/packages/$1" "$records/$1".list "$records/$1":*.list
 }
 
 # The project's copy of a package must not hide a later one that the machine has installed since.
@@ -73,11 +57,9 @@ unpack() {
   name=$(dpkg-deb --field "$1" Package)
   package=$state/packages/$name
   echo "Unpacking $name ($(dpkg-deb --field "$1" Version)) ..."
-  [[ ! -e $package/list ]] || forget "$name"
+  forget "$name"
   dpkg-deb --control "$1" "$package"
-  dpkg-deb --fsys-tarfile "$1" |
-    tar -xv -C "$root" --keep-directory-symlink --no-same-owner --no-same-permissions --quoting-style=literal |
-    sed 's|^\./$|./.|; s|^\.||; s|/$||' >"$package/list"
+  dpkg-deb --fsys-tarfile "$1" | extract "$name"
   record=$name
   [[ $(field Multi-Arch "$package/control") != same ]] || record+=:$(field Architecture "$package/control")
   cp "$package/list" "$records/$record.list"
@@ -126,17 +108,11 @@ run_script() {
 }
 
 install_packages() {
-  local word directory deb name unpacked=()
+  local word deb name unpacked=()
   local debs=()
   for word; do [[ $word != *.deb ]] || debs+=("$word"); done
-  # Where the machine's /bin is a link into /usr, a package's files must follow it.
-  for directory in bin sbin lib lib64; do
-    [[ ! -L /$directory ]] || { mkdir -p "$root/usr/$directory" && ln -sfn "usr/$directory" "$root/$directory"; }
-  done
-  if [[ -e /usr/bin/snap && ! -e $root/usr/bin/snap ]]; then install -D /usr/bin/snap "$root/usr/bin/snap"; fi
-  # This also finds out, before anything is fetched, whether the run may install.
-  merge
-  [[ $(find "$state/lists" -maxdepth 0 -mmin -720) && $(find "$state/lists" -name '*Packages*') ]] || apt_get -q update
+  prepare_layer
+  refresh_lists
   rm -f "$state"/cache/archives/*.deb
   apt_get --download-only --no-remove --yes "$@" | { grep --line-buffered -v '^Download complete and in download' || true; }
   for deb in "${debs[@]}" "$state"/cache/archives/*.deb; do unpack "$deb"; done
@@ -145,14 +121,13 @@ install_packages() {
   write_status
   write_helpers
   merge
-  if grep -qE '\.so(\.|$)' "$state"/packages/*/list; then
-    ldconfig -X -C "$root/etc/ld.so.cache" 2>/dev/null || say "the linker's cache could not be made"
-  fi
+  refresh_linker_cache
   for name in "${unpacked[@]}"; do
     echo "Setting up $name ..."
     run_script "$name" postinst configure ''
     [[ ! -e /lib/systemd/system/$name.service ]] || say "$name's service is not started; run its program yourself"
   done
+  refresh_indexes
   merge
   say "installed for this project alone; the machine is unchanged"
 }
@@ -161,10 +136,7 @@ remove_packages() {
   local name
   write_helpers
   for name; do
-    if [[ $name == */* || ! -e $state/packages/$name/list ]]; then
-      say "$name was not installed in a run of this project, and a run cannot remove the machine's packages"
-      exit 100
-    fi
+    require_own "$name"
     echo "Removing $name ..."
     run_script "$name" prerm remove
     forget "$name"
@@ -173,22 +145,7 @@ remove_packages() {
   merge
 }
 
-operands=()
-is_dry=
-is_value=
-for word; do
-  case $word in
-  -o | -t | -c | -a | --option | --target-release | --config-file) is_value=1 && continue ;;
-  -s | --simulate | --dry-run | --just-print | --print-uris | -d | --download-only) is_dry=1 ;;
-  -*) ;;
-  *) [[ $is_value ]] || operands+=("$word") ;;
-  esac
-  is_value=
-done
-
 configure_apt
-exec 9>"$state/lock"
-flock 9
 forget_outdated
 write_status
 case $is_dry${operands[0]-} in
@@ -197,5 +154,8 @@ remove | purge) remove_packages "${operands[@]:1}" ;;
 upgrade | dist-upgrade | full-upgrade | autoremove | autopurge)
   say "${operands[0]} does nothing inside a run, which cannot change the machine's packages"
   ;;
-*) exec "$real" -c "$state/apt.conf" "$@" ;;
+*)
+  [[ ${operands[0]-update} == update ]] || refresh_lists || true
+  exec "/usr/bin/${0##*/}" -c "$state/apt.conf" "$@"
+  ;;
 esac

@@ -30,6 +30,7 @@ pub(crate) use toolchains::locate;
 
 use crate::environment::Reach;
 use crate::location::Additions;
+use crate::system_packages::allows_installs;
 use crate::trusted_host::TrustedHost;
 use crate::{Location, RunError};
 use file_grants::FileGrants;
@@ -84,7 +85,8 @@ impl View {
         let libraries: Vec<_> = tools.libraries.iter().filter(is_fit).collect();
         let mut choice = Choice { location, trusted_host: &trusted_host, layers: Vec::new() };
         for path in tools.paths.iter().filter(is_fit) {
-            if !tools.takes_installs(path, &dirs.home) || !choice.add(path, path, true) {
+            let takes_installs = allows_installs(policy) && tools.takes_installs(path, &dirs.home);
+            if !takes_installs || !choice.add(path, path, true) {
                 readable.extend((!shows(path)).then(|| path.clone()));
             }
         }

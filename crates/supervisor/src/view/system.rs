@@ -26,6 +26,7 @@ const TREES: &[&str] = &[
     "/nix/store",
     "/gnu/store",
     "/var/lib/dpkg",
+    "/var/lib/rpm",
     "/var/lib/ca-certificates",
     "/var/cache/fontconfig",
     "/sys/devices/system",

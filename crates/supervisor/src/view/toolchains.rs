@@ -42,7 +42,9 @@ pub(super) struct Tools {
 impl Tools {
     /// Whether the user would install into one of the paths. Each outside the home directory costs an overlay.
     pub fn takes_installs(&self, path: &Path, home: &Path) -> bool {
-        path.starts_with(home) || self.named.iter().any(|named| named == path)
+        // System packages are merged into these, which takes a read-only tree.
+        let is_distributions = path.starts_with("/usr") && !path.starts_with("/usr/local");
+        path.starts_with(home) || (!is_distributions && self.named.iter().any(|it| it == path))
     }
 }
 
@@ -219,7 +221,8 @@ impl Found<'_> {
         if let Some(whole) = directory.ancestors().filter(is_whole).last() {
             return self.add(whole.to_owned());
         }
-        let Some(prefix) = directory.parent().filter(|_| directory.ends_with("bin")) else {
+        let is_bin = directory.ends_with("bin") || directory.ends_with("condabin");
+        let Some(prefix) = directory.parent().filter(|_| is_bin) else {
             return;
         };
         // These hold much else, keyrings included.

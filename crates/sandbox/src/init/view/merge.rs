@@ -4,7 +4,7 @@
 //! over a directory with no mount in it. Any other directory is unfolded, and gets a link to each new entry.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -32,7 +32,12 @@ pub(super) struct Merged {
 
 impl View {
     /// Does nothing unless both are directories. Merging again shows what has changed in `source` since.
-    pub(super) fn merge(&mut self, source: &Path, target: &Path) -> io::Result<()> {
+    pub(super) fn merge(
+        &mut self,
+        source: &Path,
+        target: &Path,
+        except: &[OsString],
+    ) -> io::Result<()> {
         if !self.has_directory(source) || !self.has_directory(target) {
             return Ok(());
         }
@@ -51,7 +56,7 @@ impl View {
         if self.unfolded.contains(target) {
             self.merged.unfolded.insert(target.to_owned());
         }
-        self.merge_directory(source, target, &mount_points)
+        self.merge_directory(source, target, &mount_points, except)
     }
 
     fn has_directory(&self, path: &Path) -> bool {
@@ -63,6 +68,7 @@ impl View {
         source: &Path,
         target: &Path,
         mount_points: &[&Path],
+        except: &[OsString],
     ) -> io::Result<()> {
         let added = self.targets.open(source, LIST)?;
         let shown = self.targets.open(target, LIST)?;
@@ -71,14 +77,15 @@ impl View {
         if is_granted || !(is_read_only || self.merged.unfolded.contains(target)) {
             return Ok(());
         }
-        if is_read_only && !holds_a_mount(target, mount_points) {
+        let holds_an_exception = except.iter().any(|path| Path::new(path).starts_with(target));
+        if is_read_only && !holds_a_mount(target, mount_points) && !holds_an_exception {
             return self.overlay_read_only(&added, &shown, target);
         }
         let mut in_both = Vec::new();
         for entry in Dir::read_from(&added)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            if name == "." || name == ".." {
+            if name == "." || name == ".." || except.iter().any(|path| target.join(name) == *path) {
                 continue;
             }
             let adds_a_directory = is_directory(open_handle(&added, name)?)?;
@@ -92,7 +99,7 @@ impl View {
         }
         // After the links, since unfolding would put a copy in the place of each overlay.
         for name in in_both {
-            self.merge_directory(&source.join(&name), &target.join(&name), mount_points)?;
+            self.merge_directory(&source.join(&name), &target.join(&name), mount_points, except)?;
         }
         Ok(())
     }

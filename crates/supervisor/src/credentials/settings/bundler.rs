@@ -14,13 +14,19 @@ pub(super) fn carry(carrier: &mut Carrier) {
         let mut carried = String::from("---\n");
         let pairs = text.lines().filter_map(|line| line.strip_prefix("BUNDLE_")?.split_once(": "));
         for (key, value) in pairs {
-            if let Some(value) = setting(carrier, key, value.trim().trim_matches(['"', '\''])) {
+            if let Some(value) = setting(carrier, key, scalar(value)) {
                 carried += &format!("BUNDLE_{key}: \"{value}\"\n");
             }
         }
         Ok(carried)
     });
     carrier.variables("BUNDLE_", setting);
+}
+
+/// A value of YAML's, without its quotes and the comment after it.
+fn scalar(written: &str) -> &str {
+    let value = written.split(" #").next().unwrap_or_default();
+    value.trim().trim_matches(['"', '\''])
 }
 
 fn setting(carrier: &mut Carrier, key: &str, value: &str) -> Option<String> {

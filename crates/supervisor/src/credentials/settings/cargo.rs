@@ -30,6 +30,11 @@ const VARIABLES: &[&str] =
 
 pub(super) fn carry(carrier: &mut Carrier) {
     let home = carrier.path("CARGO_HOME", ".cargo");
+    carrier.user_file(&home.join(".crates.toml"), ".cargo/.crates.toml", |_, text| {
+        // The URL of a crate's repository can hold a login.
+        let lines = text.split_inclusive('\n');
+        Ok(lines.filter(|line| pinfold_vault::redact(line) == *line).collect())
+    });
     // The hosts of the registries that have names, by those names as variables spell them.
     let mut hosts = BTreeMap::new();
     let mut tokens = BTreeMap::new();

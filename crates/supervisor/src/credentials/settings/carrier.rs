@@ -13,6 +13,7 @@ use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::disk;
 use pinfold_vault::{Url, credential_parts, looks_random, redact, stand_in, urls};
 
+use super::records::{Record, is_record};
 use crate::location::Additions;
 use crate::trusted_host::{Place, TrustedHost};
 
@@ -40,6 +41,7 @@ pub(in crate::credentials) struct Carrier<'a> {
     pub pnpm_store: Option<PathBuf>,
     /// Where they have npm install global packages, if that is in the home directory.
     pub npm_prefix: Option<PathBuf>,
+    pub records: Vec<Record>,
     /// What the user should know of.
     pub problems: Vec<String>,
     /// The file or variable that is being read.
@@ -71,6 +73,7 @@ impl<'a> Carrier<'a> {
             authorities: Vec::new(),
             pnpm_store: None,
             npm_prefix: None,
+            records: Vec::new(),
             problems: Vec::new(),
             origin: String::new(),
             trusted: true,
@@ -180,15 +183,19 @@ impl<'a> Carrier<'a> {
         self.read(path, |carrier, text| convert(carrier, text).map(|text| carrier.encoded(&text)))
     }
 
-    /// Carries a file of the user's to its usual place in the run's home. Changes there last for the run.
+    /// Carries a file of the user's to its usual place in the run's home. Changes there last for the run,
+    /// unless it is a [`Record`].
     pub fn user_file(
         &mut self,
         path: &Path,
         place: &str,
         convert: impl FnOnce(&mut Self, &str) -> Result<String, String>,
     ) {
-        if let Some(text) = self.rewrite(path, convert) {
-            self.place(self.trusted_host.home.join(place), text);
+        let Some(bytes) = self.rewrite(path, convert) else { return };
+        if is_record(place) {
+            self.records.push(Record { place: place.into(), bytes });
+        } else {
+            self.place(self.trusted_host.home.join(place), bytes);
         }
     }
 

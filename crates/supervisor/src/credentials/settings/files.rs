@@ -109,7 +109,9 @@ fn convert(carrier: &mut Carrier, text: &str, holds: Holds) -> Result<String, St
 
 /// Comments often hold an old token.
 fn is_comment(line: &str) -> bool {
-    ["#", ";", "//"].iter().any(|mark| line.trim_start().starts_with(mark))
+    let line = line.trim();
+    // In a shell's script, `;;` ends a case.
+    line != ";;" && ["#", ";", "//"].iter().any(|mark| line.starts_with(mark))
 }
 
 fn property(carrier: &mut Carrier, line: &str) -> String {

@@ -2,7 +2,6 @@
 //!
 //! Each file is written anew from what was understood of it, so a token in a comment stays behind too.
 
-mod apt;
 mod bundler;
 mod cargo;
 mod carrier;
@@ -16,6 +15,8 @@ mod npm;
 mod nuget;
 pub(super) mod pnpm;
 mod python;
+mod records;
+mod system_sources;
 mod toml;
 mod xml;
 
@@ -37,7 +38,7 @@ pub(super) fn carry_package_managers(carrier: &mut Carrier) {
     files::carry(carrier);
     // Only the logins for the registries found above come along.
     netrc::carry(carrier);
-    apt::carry(carrier);
+    system_sources::carry(carrier);
 }
 
 /// Replaces each `${NAME}` that `lookup` knows.
