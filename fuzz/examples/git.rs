@@ -19,7 +19,7 @@ const OLD: [u8; 20] = [0x11; 20];
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut input = input;
     let way = choose(&mut input, 2);
-let piece = piece_size(&mut input);
+    let piece = piece_size(&mut input);
     in_time(|| match way {
         0 => as_written(input, piece),
         _ => drop(as_history(Unstructured::new(input), piece)),
@@ -47,7 +47,7 @@ fn as_history(mut choices: Unstructured, piece: usize) -> arbitrary::Result<()> 
     let mut packed: Vec<(usize, Vec<u8>)> = Vec::new();
     for _ in 0..count {
         let mut text = format!("tree {}\n", "3".repeat(40));
-let mut descends = false;
+        let mut descends = false;
         for _ in 0..choices.int_in_range(0..=2)? {
             let (parent, is_descendant) = choices.choose(&ids)?;
             text += &format!("parent {}\n", hex::encode(parent));
@@ -57,7 +57,7 @@ let mut descends = false;
         let text = [text.as_bytes(), choices.arbitrary()?].concat();
 
         let offset = pack.len();
-let base = choices.choose_index(packed.len()).ok();
+        let base = choices.choose_index(packed.len()).ok();
         match base.zip(Some(choices.int_in_range(5..=7)?).filter(|kind| *kind > 5)) {
             None => pack.extend(object(1, &[], &text)),
             Some((base, 6)) => {
@@ -90,7 +90,7 @@ let base = choices.choose_index(packed.len()).ok();
 
 fn object(kind: u8, base: &[u8], text: &[u8]) -> Vec<u8> {
     let mut head = vec![kind << 4 | text.len() as u8 & 15];
-let mut size = text.len() >> 4;
+    let mut size = text.len() >> 4;
     while size > 0 {
         *head.last_mut().unwrap() |= 0x80;
         head.push(size as u8 & 0x7f);
@@ -130,7 +130,7 @@ fn judge(sent: &[u8], answer: &[u8], piece: usize) -> Option<Vec<Effect>> {
 /// Follows `read_head_info` in git's receive-pack, for a push that the gate has accepted.
 fn refs_as_git_reads_them(mut sent: &[u8]) -> Vec<String> {
     let mut lines = Vec::new();
-let mut certificate = String::new();
+    let mut certificate = String::new();
     while let Some(line) = packet(&mut sent) {
         match line.strip_suffix('\n').unwrap_or(line).split('\0').next().unwrap() {
             line if line.starts_with("shallow ") => {}

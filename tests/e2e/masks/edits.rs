@@ -93,6 +93,19 @@ fn an_edit_of_a_masked_file_that_is_held_waits_for_review() {
 }
 
 #[test]
+fn a_mode_changes_only_if_the_run_changes_it() {
+    world(|w| {
+        w.write(".env", DOTENV);
+        w.write("id_rsa", KEY);
+        let modes = || w.host("stat -c %a .env id_rsa").stdout;
+        w.host("chmod 664 .env; chmod 600 id_rsa; umask 077; pinfold run chmod -R u+w .").ok();
+        assert_eq!(modes(), "664\n600\n");
+        w.inside(&[], "chmod 600 .env").ok();
+        assert_eq!(modes(), "600\n600\n");
+    });
+}
+
+#[test]
 fn a_latin_1_comment_is_kept_byte_for_byte() {
     world(|w| {
         let text = |port: &str| [b"# caf\xe9\nAPI_KEY=Telltale-1\nPORT=", port.as_bytes()].concat();

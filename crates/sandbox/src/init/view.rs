@@ -234,7 +234,12 @@ impl View {
                 self.ruleset.allow(made, WRITE_TREE)
             }
             Content::File { bytes, mode } => self.place_made(target, mode & 0o222 != 0, |entry| {
-                make_file(entry, bytes, *mode).map(drop)
+                let file = make_file(entry, bytes, *mode)?;
+                // The umask may have taken some away.
+                if mode & 0o222 != 0 {
+                    rustix::fs::fchmod(file, Mode::from(*mode))?;
+                }
+                Ok(())
             }),
             Content::Amended(_) if let Some(source) = self.amended.get(target) => {
                 self.attach_made(*source, target, false)

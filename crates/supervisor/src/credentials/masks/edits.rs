@@ -141,7 +141,8 @@ impl Keeper {
                 Err(why) => return self.keep_aside(&path, &edited, why),
             }
         }
-        let is_mode_changed = mode != mask.mode && mask.version_now().is_some();
+        let is_mode_changed =
+            mode != mask.mode && mask.real().is_some() && mask.version_now().is_some();
         if is_mode_changed && self.scope.is_editable(&path) && !self.session.is_held(&path) {
             self.session.change_for_run(&path, || mask.directory.set_mode(&mask.name, mode))?;
         }
