@@ -97,6 +97,8 @@ const SETTINGS_WORDS: &[&str] = &["config", "conf", "settings"];
 /// Lock files, and settings that are built into an app for everyone to read.
 const HARMLESS_ENDS: &[&str] =
     &["lock.json", "lock.yaml", "shrinkwrap.json", "google-services.json", "service-info.plist"];
+const DOCUMENTS: &[&str] =
+    &["readme", "license", "copying", "copyright", "notice", "authors", "changelog"];
 const KEY_ENDS: &[&str] = &["_rsa", "_dsa", "_ecdsa", "_ed25519", "_key", "-key"];
 
 fn words(name: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
@@ -155,6 +157,7 @@ impl Format {
             Some(Ending::Code) => Some(Self::Settings(Syntax::Code)),
             Some(Ending::TextIfNamed) if is_for_secrets() => Some(Self::Secrets(Syntax::Pairs)),
             Some(Ending::TextIfNamed | Ending::CodeIfNamed | Ending::Other) => None,
+            None if is_among(name, DOCUMENTS) => None,
             None if name.starts_with(b"id_") || ends_with_any(name, KEY_ENDS) => Some(Self::Key),
             _ if ends_with_any(name, &["netrc", "authinfo"]) => Some(Self::Secrets(Syntax::Netrc)),
             _ if ends_with_any(name, &["pgpass"]) => Some(Self::Secrets(Syntax::Pgpass)),
@@ -197,7 +200,7 @@ fn a_name_tells_how_to_read_a_file() {
         ("env.fish", Some(Secrets(Syntax::Code))),
         ("a.json Config.YAML token_counts.json config .yarnrc", Some(Settings(Syntax::Pairs))),
         ("local_settings.py wp-config.php run.sh a.unheard-of", Some(Settings(Syntax::Code))),
-        ("main.rs app.py notes.txt package-lock.json Cargo.lock id_rsa.pub a.c~", None),
+        ("main.rs app.py notes.txt LICENSE package-lock.json Cargo.lock id_rsa.pub a.c~", None),
     ] {
         for name in names.split_whitespace() {
             assert_eq!(Format::of(name.as_bytes()), format, "{name}");

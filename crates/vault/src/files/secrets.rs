@@ -243,16 +243,22 @@ fn has_letter_and_digit(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_alphabetic()) && text.contains(|c: char| c.is_ascii_digit())
 }
 
+/// Random letters have capitals side by side.
+fn is_camel_case(letters: &str) -> bool {
+    let mut words = letters.split(char::is_uppercase).skip(1).peekable();
+    words.peek().is_some() && words.all(|rest| !rest.is_empty())
+}
+
 /// Whether a value could be a real password or key, and is no word, label, path or version.
 fn is_plausible(value: &str) -> bool {
-    let is_long_run = value.len() >= 20 && value.chars().all(|c| c.is_ascii_alphabetic());
+    let is_long_run = value.len() >= 20 && value.chars().all(|c| c.is_ascii_alphabetic()) && !is_camel_case(value);
     let is_version =
         || value.starts_with(|c: char| c.is_ascii_digit()) && value.split('.').count() > 2;
     value.len() >= 8
         && (is_long_run || has_letter_and_digit(value))
         && value.chars().all(|c| c.is_ascii_graphic())
         && !is_version()
-        && !value.contains("://")
+        && !["://", "[0]", "[-1]"].iter().any(|it| value.contains(it))
         && is_literal(value)
         && is_credential("token", value)
         && !is_made_up(value)

@@ -100,6 +100,7 @@ const SECRET_KINDS: &[&str] = &[
 /// The words before `key` or `token` that make it none.
 const HARMLESS_KINDS: &[&str] = &[
     "page",
+    "request",
     "next",
     "continuation",
     "sync",
