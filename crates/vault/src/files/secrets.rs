@@ -251,7 +251,9 @@ fn is_camel_case(letters: &str) -> bool {
 
 /// Whether a value could be a real password or key, and is no word, label, path or version.
 fn is_plausible(value: &str) -> bool {
-    let is_long_run = value.len() >= 20 && value.chars().all(|c| c.is_ascii_alphabetic()) && !is_camel_case(value);
+    let is_long_run = value.len() >= 20
+        && value.chars().all(|c| c.is_ascii_alphabetic())
+        && !is_camel_case(value);
     let is_version =
         || value.starts_with(|c: char| c.is_ascii_digit()) && value.split('.').count() > 2;
     value.len() >= 8
