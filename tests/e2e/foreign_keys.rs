@@ -109,7 +109,8 @@ fn what_the_host_issued_passes_in_that_run_only() {
         );
         with_key(w, &[], &script).ok();
         for way in uses {
-            upload(w, &[], way).prints(REFUSED);
+            // A later run would find these files masked.
+            upload(w, &["--read", "token", "--read", "url"], way).prints(REFUSED);
         }
     });
 }
