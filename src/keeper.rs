@@ -5,7 +5,7 @@ use pinfold_plumbing::url::Url;
 use pinfold_policy::{Dirs, HostPattern, WebServer};
 use pinfold_supervisor::RunError;
 use pinfold_vault::{
-    Asking, Name, Passphrase, Secret, Secrets, Unlocked, Value, Vault, known_hosts,
+    Asking, Name, Passphrase, Secret, Secrets, Source, Unlocked, Value, Vault, known_hosts,
 };
 
 use crate::{Error, Keyring, RecoveryCode};
@@ -46,25 +46,28 @@ impl Keeper {
     pub fn set(&self, name: &str, value: &str, hosts: &[String]) -> Result<Option<NewKey>, Error> {
         let hosts = hosts.iter().map(|host| binding(host)).collect::<Result<_, _>>()?;
         let name = name.parse()?;
-        let value = Value::new(value.as_bytes())?;
+        let source = Source::Value(Value::new(value.as_bytes())?);
         let open = self.open()?;
-        let secret = Self::successor(open.as_ref(), &name, value, hosts);
+        let secret = Self::successor(open.as_ref(), &name, source, hosts);
         self.store(open, [(name, secret)].into())
     }
 
-    /// The secret with a new value: as the vault has it, or else with a well-known key's hosts. Any `hosts` replace its own.
+    /// The secret with a new value or command: as the vault has it, or else with a well-known key's hosts. Any `hosts` replace its own.
     pub fn successor(
         open: Option<&Unlocked>,
         name: &Name,
-        value: Value,
+        source: Source,
         hosts: Vec<String>,
     ) -> Secret {
         let mut secret = match open.and_then(|open| open.secrets().get(name)) {
-            Some(old) => Secret { value, ..old.clone() },
+            Some(old) => Secret { source, ..old.clone() },
             None => {
-                let known =
-                    known_hosts(name.as_str(), value.expose()).iter().map(|&host| host.into());
-                Secret { hosts: known.collect(), value, header: None, query: None }
+                let value = match &source {
+                    Source::Value(value) => value.expose(),
+                    Source::Command(_) => "",
+                };
+                let known = known_hosts(name.as_str(), value).iter().map(|&host| host.into());
+                Secret { hosts: known.collect(), source, header: None, query: None }
             }
         };
         if !hosts.is_empty() {
@@ -118,7 +121,7 @@ impl Keeper {
             return Err(Error::OtherHost { name: name.into(), hosts: secret.hosts.join(", ") });
         }
         ledger.append(event)?;
-        let value = secret.value.expose();
+        let value = secret.value()?.expose();
         self.vault.note_use(&parsed);
         let marker = format!("[CREDENTIAL:{name}]");
         for text in texts {

@@ -164,6 +164,12 @@ fn packet<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
 struct Server<'a>(&'a [u8], usize);
 
 impl Remote for Server<'_> {
+    fn is_foreign(&self, _: &pinfold_policy::Host, _: &str) -> bool {
+        false
+    }
+
+    fn adopt(&self, _: &pinfold_policy::Host, _: &str) {}
+
     async fn upload_pack(&self, _: Option<Vec<u8>>) -> io::Result<impl AsyncRead + Unpin + Send> {
         Ok(Trickle::new(self.0, self.1))
     }

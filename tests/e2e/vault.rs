@@ -110,7 +110,7 @@ fn bad_input_is_named_and_changes_nothing() {
             .says("real value");
         assert_eq!(fs::read(w.path(FILE)).unwrap(), whole);
 
-        let newer = [b"PINFOLD-VAULT\x02", &whole[14..]].concat();
+        let newer = [b"PINFOLD-VAULT\x03", &whole[14..]].concat();
         for (bytes, message) in [
             (&whole[..whole.len() - 1], "is damaged"),
             (b"", "is damaged"),

@@ -12,8 +12,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use crate::gate::{Shared, Unsent};
-use crate::http::{self, Session};
-use crate::outbound::{Route, Stream, connect_request, is_web_port};
+use crate::http::{self, Session, Undecided};
+use crate::outbound::{Route, Stream, connect_request, is_asked_about, is_web_port};
 use crate::sniff::{Protocol, Rewound, Sniffer};
 use crate::splice::{self, reset_on_close};
 use crate::threads::Load;
@@ -90,6 +90,20 @@ impl Connection {
         unsent: Unsent,
         _load: Load,
     ) {
+        if admitted.is_none() && self.may_be_first_use().await {
+            let Self { shared, client, host, port, sniffer, protocol, .. } = self;
+            let started = Instant::now();
+            match speak_http(&shared, &host, protocol, sniffer.into_bytes(), client).await {
+                Ok((client, http2)) => {
+                    lock(&shared.trusted_for).insert(host.clone());
+                    Box::pin(Undecided::serve(shared, host, port, client, http2, slot)).await;
+                }
+                Err(error) => {
+                    Box::pin(distrust::report(&shared, &host, port, &error, started)).await;
+                }
+            }
+            return;
+        }
         let plan = match self.plan(admitted).await {
             Ok(plan) => plan,
             Err(error) => {
@@ -124,7 +138,7 @@ impl Connection {
                         Box::pin(session.serve(client)).await;
                     }
                     Err(error) => {
-                        Box::pin(distrust::report(&shared, &route, &error, started)).await;
+                        Box::pin(distrust::report(&shared, &host, port, &error, started)).await;
                     }
                 }
                 return;
@@ -152,6 +166,18 @@ impl Connection {
             Plan::Reset => {}
         }
         reset_on_close(&client);
+    }
+
+    /// Whether this is TLS to a host that would be asked about, and that a yes to a login may allow.
+    async fn may_be_first_use(&mut self) -> bool {
+        if !self.shared.config.logins.watches(&self.host, self.port)
+            || !is_asked_about(self.shared.warden().policy(), &self.host, self.port)
+        {
+            return false;
+        }
+        let _ = timeout(CLOSING_TIMEOUT, self.sniff()).await;
+        let Some(Protocol::Tls { server_name }) = &self.protocol else { return false };
+        self.check_server_name(server_name.as_deref()).is_ok()
     }
 
     async fn plan(&mut self, admitted: Option<Box<Route>>) -> Result<Plan, GateError> {

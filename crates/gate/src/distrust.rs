@@ -3,10 +3,11 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use pinfold_policy::Host;
 use rustls::AlertDescription;
 
 use crate::gate::Shared;
-use crate::outbound::Route;
+use crate::outbound::connect_request;
 use crate::{GateError, lock};
 
 /// A client that rejects a certificate leaves within this time. A spare connection is kept for longer.
@@ -15,8 +16,14 @@ const CHECKING: Duration = Duration::from_secs(2);
 const CHOOSING: Duration = Duration::from_millis(100);
 
 /// `error` ended a handshake that was `started` then.
-pub(crate) async fn report(shared: &Shared, route: &Route, error: &io::Error, started: Instant) {
-    let Some(why) = shared.reason_to_open(&route.host, route.port) else { return };
+pub(crate) async fn report(
+    shared: &Shared,
+    host: &Host,
+    port: u16,
+    error: &io::Error,
+    started: Instant,
+) {
+    let Some(why) = shared.reason_to_open(host, port) else { return };
     let did = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::AlertReceived(
             AlertDescription::UnknownCA
@@ -28,12 +35,12 @@ pub(crate) async fn report(shared: &Shared, route: &Route, error: &io::Error, st
             if started.elapsed() < CHECKING =>
         {
             tokio::time::sleep(CHOOSING).await;
-            if lock(&shared.trusted_for).contains(&route.host) {
+            if lock(&shared.trusted_for).contains(host) {
                 return;
             }
             "hung up on"
         }
         _ => return,
     };
-    shared.report(route.request().clone(), &GateError::Distrusted { did, why }).await;
+    shared.report(connect_request(host.with_port(port)), &GateError::Distrusted { did, why }).await;
 }

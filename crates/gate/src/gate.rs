@@ -19,7 +19,7 @@ use crate::http::Pools;
 use crate::inside::{Inside, LOOK_EVERY, Published, Sockets};
 use crate::outbound::{Route, connect_request};
 use crate::threads::{self, BLOCKING_WORK, Threads};
-use crate::{Credentials, GateError, Namespace, Proxies, SetupError, Trust, Warden, lock};
+use crate::{Credentials, GateError, Logins, Namespace, Proxies, SetupError, Trust, Warden, lock};
 
 /// The bytes of request bodies that may be in memory at once, to be signed or judged.
 const MAX_BUFFERED: usize = 256 << 20;
@@ -41,6 +41,8 @@ pub struct Config {
     pub credentials: Credentials,
     /// Called once for each secret and host, when a real value is taken out of a request.
     pub on_real_value: OnRealValue,
+    /// The user's logins, which are lent at their first use.
+    pub logins: Box<dyn Logins>,
     /// Hosts where downloading passes and anything else asks.
     pub registries: Vec<HostPattern>,
 }
@@ -59,13 +61,15 @@ pub struct Running {
 }
 
 impl Gate {
-    /// `publish` lists the ports inside that appear on the host's loopback.
+    /// `publish` lists the ports inside that appear on the host's loopback. `expected` lists hosts that may be
+    /// allowed later, with no retry: if one is on the loopback, the gate must listen for it from the start.
     pub fn bind(
         namespace: Arc<dyn Namespace>,
         warden: &Warden,
         publish: &[u16],
+        expected: &[HostPattern],
     ) -> Result<Self, SetupError> {
-        let sockets = Sockets::bind(&*namespace, warden, publish)?;
+        let sockets = Sockets::bind(&*namespace, warden, publish, expected)?;
         Ok(Self { namespace, sockets, published: Published::bind(publish)? })
     }
 
@@ -244,6 +248,8 @@ impl Shared {
     pub(crate) fn reason_to_open(&self, host: &Host, port: u16) -> Option<&'static str> {
         if self.config.credentials.any_bound_to(host, port) {
             Some("a secret is bound to it")
+        } else if self.config.logins.watches(host, port) {
+            Some("one of your logins is for it")
         } else if self.is_registry(host, port) {
             Some("it is a package registry")
         } else if self.has_rules(Action::NetRequest, host, port)

@@ -16,6 +16,7 @@ mod gate;
 pub mod git;
 mod http;
 mod inside;
+mod logins;
 mod outbound;
 mod sniff;
 mod splice;
@@ -28,12 +29,16 @@ use pinfold_plumbing::lock;
 use pinfold_warden::Warden;
 
 pub use client::{Client, FetchError, fetch};
-pub use credentials::{Credential, Credentials, Source, Value};
+pub use credentials::{Credential, Credentials, Source, Value, holds_stand_in};
 pub use error::{GateError, SetupError};
 pub use gate::{Config, Gate, OnRealValue, Running};
 pub use inside::{FIRST_SOCKETS, Namespace, SocketKind};
+pub use logins::{Api, ApiRequest, Change, Logins, Pending, Server};
 pub use outbound::{Proxies, admit};
-pub use tls::{SYSTEM_BUNDLES, Trust, TrustFiles, authorities, authority_variables, provider};
+pub use tls::{
+    EXTRA_INSIDE, HostTls, HostTlsError, SYSTEM_BUNDLES, Trust, TrustFiles, authorities,
+    authority_variables, provider,
+};
 
 /// Looks up one of the user's environment variables.
 pub type Environment<'a> = dyn Fn(&str) -> Option<OsString> + 'a;

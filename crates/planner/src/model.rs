@@ -8,7 +8,7 @@ use hyper::Request;
 use pinfold_plumbing::url::Url;
 use pinfold_policy::text::UnknownWord;
 use pinfold_policy::{Dirs, HostPattern, Version, WebServer, parse_yaml, read_settings};
-use pinfold_vault::{Asking, Secret, Secrets, Vault, redact};
+use pinfold_vault::{Asking, Secrets, Vault, redact};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -102,7 +102,7 @@ pub(crate) struct Model {
     pub name: String,
     pub requests_per_minute: usize,
     url: String,
-    key: Option<Secret>,
+    key: Option<pinfold_vault::Value>,
     /// Empty unless the vault had to be opened for the key.
     vault: Secrets,
 }
@@ -146,7 +146,8 @@ impl Model {
         let mut key = None;
         if let Some(unlocked) = unlocked {
             let name = secret.as_deref().unwrap_or(defaults.secret).parse()?;
-            let secret = key.insert(unlocked.get(&name)?.clone());
+            let secret = unlocked.get(&name)?;
+            key = Some(secret.value()?.clone());
             let WebServer { host, port, .. } =
                 WebServer::of(Url::split(&url)).ok_or_else(|| Error::Url(redact(&url).into()))?;
             if !secret
@@ -169,7 +170,7 @@ impl Model {
     }
 
     fn values(&self) -> impl Iterator<Item = &str> {
-        self.vault.values().map(|secret| secret.value.expose())
+        self.vault.values().filter_map(|secret| Some(secret.value().ok()?.expose()))
     }
 
     pub fn vault_holds_part_of(&self, text: &str) -> bool {
@@ -187,7 +188,7 @@ impl Model {
         if self.provider == Provider::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
-        if let Some(key) = self.key.as_ref().map(|key| key.value.expose()) {
+        if let Some(key) = self.key.as_ref().map(|key| key.expose()) {
             request = match self.provider {
                 Provider::Anthropic => request.header("x-api-key", key),
                 Provider::OpenAi => request.header("authorization", format!("Bearer {key}")),

@@ -14,7 +14,7 @@ use pinfold_policy::Action;
 use pinfold_sandbox::{Content, Inside, Mount};
 use pinfold_undo::disk;
 
-use crate::credentials::Lending;
+use crate::credentials::{Lending, LoginsForGate};
 use crate::location::Additions;
 use crate::trusted_host::{Place, TrustedHost};
 use crate::{Location, Warden, say};
@@ -73,9 +73,20 @@ impl Network {
         let credentials = lending.credentials.clone();
         let registries = lending.registries.clone();
         let on_real_value = tell_of_real_values(warden.clone());
-        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), warden, publish)?;
+        let logins = Arc::clone(&lending.logins);
+        let expected = logins.expected_hosts();
+        let logins = Box::new(LoginsForGate { logins, warden: warden.clone() });
+        let gate = Gate::bind(Arc::new(Sandboxed(sandbox)), warden, publish, &expected)?;
         let warden = warden.clone();
-        gate.start(Config { warden, trust, proxies, credentials, registries, on_real_value })
+        gate.start(Config {
+            warden,
+            trust,
+            proxies,
+            credentials,
+            logins,
+            registries,
+            on_real_value,
+        })
     }
 }
 

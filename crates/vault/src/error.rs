@@ -45,6 +45,10 @@ pub enum Error {
     BadName(String),
     #[error("the value {0}")]
     BadValue(&'static str),
+    #[error(
+        "that secret comes from a command, which runs only for `pinfold run`; store its value with `pinfold secret set`"
+    )]
+    FromCommand,
     #[error("the vault would pass its limit of 16 MiB; remove secrets with `pinfold secret rm`")]
     Full,
     #[error("cannot derive the vault's key: {0}")]

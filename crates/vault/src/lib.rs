@@ -24,6 +24,6 @@ pub use recognise::{
     looks_random, mask, redact, redact_named, redact_with, urls,
 };
 pub use recovery::RecoveryCode;
-pub use secret::{MAX_VALUE_BYTES, Name, Secret, Secrets, Value};
+pub use secret::{Command, MAX_VALUE_BYTES, Name, Secret, Secrets, Source, Value};
 pub use stand_in::{is_stand_in, stand_in};
 pub use vault::{Asking, Unlocked, Vault};

@@ -18,7 +18,9 @@ use crate::cipher::{Key, NONCE, decrypt, encrypt, random};
 use crate::{Error, RecoveryCode, Secrets};
 
 const MAGIC: &[u8] = b"PINFOLD-VAULT";
-const VERSION: u8 = 1;
+/// Format 2 adds secrets that come from a command. A vault without any is written in format 1.
+const VALUES_ONLY: u8 = 1;
+const VERSION: u8 = 2;
 const SLOT: usize = NONCE + 32 + 16;
 pub const MAX_FILE_BYTES: usize = 16 << 20;
 
@@ -58,15 +60,16 @@ impl Header {
         unwrap_key(&code.key(), &self.under_recovery_code).ok_or(Error::WrongRecoveryCode)
     }
 
-    fn to_bytes(&self) -> Vec<u8> {
+    fn to_bytes(&self, version: u8) -> Vec<u8> {
         let Self { costs, salt, under_passphrase, under_recovery_code } = self;
-        [MAGIC, &[VERSION], costs, salt, under_passphrase, under_recovery_code].concat()
+        [MAGIC, &[version], costs, salt, under_passphrase, under_recovery_code].concat()
     }
 }
 
 /// A file that is whole, but not yet opened.
 pub struct Sealed {
     pub header: Header,
+    version: u8,
     body: Vec<u8>,
 }
 
@@ -74,7 +77,7 @@ impl Sealed {
     pub fn parse(bytes: &[u8], path: &Path) -> Result<Self, Error> {
         let damaged = |why| Error::Damaged { path: path.into(), why };
         match bytes.strip_prefix(MAGIC).and_then(<[u8]>::first) {
-            Some(&VERSION) => {}
+            Some(&(VALUES_ONLY | VERSION)) => {}
             Some(&version) if version > VERSION => {
                 return Err(Error::Newer { path: path.into(), version });
             }
@@ -87,7 +90,8 @@ impl Sealed {
     }
 
     fn split(bytes: &[u8]) -> Option<Self> {
-        let (&costs, rest) = bytes.get(MAGIC.len() + 1..)?.split_first_chunk()?;
+        let (&version, rest) = bytes.get(MAGIC.len()..)?.split_first()?;
+        let (&costs, rest) = rest.split_first_chunk()?;
         let (&salt, rest) = rest.split_first_chunk()?;
         let (first, rest) = rest.split_at_checked(SLOT)?;
         let (second, body) = rest.split_at_checked(SLOT)?;
@@ -97,12 +101,12 @@ impl Sealed {
             under_passphrase: first.into(),
             under_recovery_code: second.into(),
         };
-        Some(Self { header, body: body.into() })
+        Some(Self { header, version, body: body.into() })
     }
 
     /// `None` if this is not the key, or the file was tampered with.
     pub fn open(&self, key: &Key) -> Option<Secrets> {
-        serde_json::from_slice(&decrypt(key, &self.body, &self.header.to_bytes())?).ok()
+        serde_json::from_slice(&decrypt(key, &self.body, &self.header.to_bytes(self.version))?).ok()
     }
 }
 
@@ -110,7 +114,8 @@ impl Sealed {
 pub fn seal(header: &Header, key: &Key, secrets: &Secrets) -> Result<Vec<u8>, Error> {
     let plain =
         Zeroizing::new(serde_json::to_vec(secrets).map_err(Error::io("encode", "secrets"))?);
-    let mut file = header.to_bytes();
+    let has_command = secrets.values().any(|secret| secret.value().is_err());
+    let mut file = header.to_bytes(if has_command { VERSION } else { VALUES_ONLY });
     file.extend(encrypt(key, &plain, &file)?);
     file.extend(Sha256::digest(&file));
     if file.len() > MAX_FILE_BYTES { Err(Error::Full) } else { Ok(file) }
@@ -131,14 +136,14 @@ fn unwrap_key(outer: &Key, slot: &[u8]) -> Option<Key> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Secret, Value};
+    use crate::{Secret, Source, Value};
 
     #[test]
     fn every_changed_or_missing_byte_is_noticed() {
         let code = RecoveryCode::generate().unwrap();
         let (header, key) = Header::generate(b"passphrase", &code).unwrap();
-        let value = Value::new(b"hunter2-hunter2").unwrap();
-        let secret = Secret { value, hosts: vec!["ok.test".into()], header: None, query: None };
+        let source = Source::Value(Value::new(b"hunter2-hunter2").unwrap());
+        let secret = Secret { source, hosts: vec!["ok.test".into()], header: None, query: None };
         let secrets = Secrets::from([("KEY".parse().unwrap(), secret)]);
         let file = seal(&header, &key, &secrets).unwrap();
         let path = Path::new("vault");

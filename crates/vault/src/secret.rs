@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -18,12 +19,46 @@ pub type Secrets = BTreeMap<Name, Secret>;
 /// A credential, and where it may be sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Secret {
-    pub value: Value,
+    #[serde(flatten)]
+    pub source: Source,
     pub hosts: Vec<String>,
     /// A header that may carry it, besides the authentication headers.
     pub header: Option<String>,
     /// A query parameter that may carry it.
     pub query: Option<String>,
+}
+
+/// Where a secret's value comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The vault itself.
+    Value(Value),
+    /// A command of the user's, which runs outside when a run needs the value.
+    Command(Command),
+}
+
+/// A shell command that prints a secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Command {
+    pub text: String,
+    /// How long its answer is used.
+    pub lifetime: Duration,
+}
+
+impl Secret {
+    /// The value, unless a command gives it.
+    pub fn value(&self) -> Result<&Value, Error> {
+        match &self.source {
+            Source::Value(value) => Ok(value),
+            Source::Command(_) => Err(Error::FromCommand),
+        }
+    }
+
+    /// What a run holds in its place.
+    pub fn stand_in(&self, name: &Name) -> String {
+        crate::stand_in(name.as_str(), self.value().map_or("", Value::expose))
+    }
 }
 
 /// A secret's name, which is also its variable inside a run.

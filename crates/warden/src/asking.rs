@@ -6,7 +6,7 @@ use pinfold_ledger::{ApprovalError, Covers, Error, Hash, State};
 use pinfold_plumbing::lock;
 use pinfold_policy::{
     Action, Allowed, Approval, Effect, HostPattern, Matcher, Question, Request, RuleId, Ruling,
-    decide,
+    Selector, decide,
 };
 
 use crate::events::{self, Judged};
@@ -25,6 +25,8 @@ pub(crate) struct Memory {
     parked: Vec<(Hash, Instant)>,
     /// Receipts for a private address that were claimed before the name was resolved again.
     claimed_early: Vec<(Hash, String, Instant)>,
+    /// Connections that come with another request, which has been allowed.
+    implied: Vec<Approval>,
 }
 
 /// A request that waits for the answer to the ask `id`.
@@ -40,12 +42,34 @@ impl Warden {
         !matches!(self.0.ask, Ask::Never)
     }
 
+    /// Allows an unlisted host from now on, as a part of what `allowed` is for. A rule about the host still counts.
+    pub fn allow_host(&self, allowed: &Allowed, host: HostPattern) {
+        let matcher = Matcher::Effects(Selector::connection(host).into());
+        let implied = &mut lock(&self.0.memory).implied;
+        if implied.iter().all(|approval| approval.matcher != matcher) {
+            implied.push(Approval { id: allowed.request().action.to_string(), matcher });
+        }
+    }
+
+    fn allow_as_implied(&self, question: &Question, effects: &[Effect]) -> Option<Allowed> {
+        let explanation = &question.explanation;
+        if !explanation.is_by(RuleId::Unlisted) && !explanation.is_by(RuleId::PrivateAddress) {
+            return None;
+        }
+        let implied = &lock(&self.0.memory).implied;
+        match decide(&self.0.policy, question.request.clone(), effects, implied) {
+            Ruling::Allow(allowed) => Some(allowed),
+            _ => None,
+        }
+    }
+
     /// Whether a request would pass unasked. Nothing is spent or recorded, so this allows nothing.
     pub fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
         let Shared { policy, ledger, asker, .. } = &*self.0;
         match decide(policy, request.clone(), effects, &[]) {
             Ruling::Ask(question) => {
-                ledger.receipts(asker, &question).is_ok_and(|receipts| !receipts.is_empty())
+                self.allow_as_implied(&question, effects).is_some()
+                    || ledger.receipts(asker, &question).is_ok_and(|receipts| !receipts.is_empty())
                     || ledger
                         .standing(asker, &question, effects)
                         .is_ok_and(|grants| !grants.is_empty())
@@ -109,6 +133,9 @@ impl Warden {
         effects: &[Effect],
     ) -> Result<Option<Allowed>, Error> {
         let Shared { policy, ledger, asker, .. } = &*self.0;
+        if let Some(allowed) = self.allow_as_implied(question, effects) {
+            return Ok(Some(allowed));
+        }
         let approvals = match self.claim(question)? {
             Some(id) => vec![Approval { id, matcher: Matcher::Request(question.request.hash()) }],
             None if self.0.client.is_some() => Vec::new(),

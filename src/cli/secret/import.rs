@@ -10,7 +10,9 @@ use pinfold_policy::text::{counted, visible, visible_path};
 use pinfold_supervisor::say;
 use pinfold_undo::disk::Dir;
 use pinfold_vault::terminal::Terminal;
-use pinfold_vault::{Name, Secret, Secrets, Unlocked, Value, credential_parts, dotenv, stand_in};
+use pinfold_vault::{
+    Name, Secret, Secrets, Source, Unlocked, Value, credential_parts, dotenv, stand_in,
+};
 use zeroize::Zeroizing;
 
 use super::{Keeper, Result, binding};
@@ -120,13 +122,13 @@ fn consider(
         if credential_parts(name.as_str(), text).iter().all(|part| part.len() < text.len()) {
             return Ok(Err("only part of it is a credential, as in a database URL".into()));
         }
-        if old.is_some_and(|old| old.value != value) {
+        if old.is_some_and(|old| old.value().ok() != Some(&value)) {
             return Ok(Err(format!(
                 "the vault has another value; replace that with --only {name}"
             )));
         }
     }
-    let mut secret = crate::Keeper::successor(open, &name, value, args.host.clone());
+    let mut secret = crate::Keeper::successor(open, &name, Source::Value(value), args.host.clone());
     if let Some(terminal) = terminal.filter(|_| args.host.is_empty()) {
         secret.hosts = ask_hosts(terminal, &name, secret.hosts)?;
     }
@@ -158,7 +160,7 @@ fn leave_stand_ins(file: &Path, text: &str, taken: &Secrets) -> Result {
     }
     let entries = dotenv::parse(text)?;
     let stand_in_for = |entry: &dotenv::Entry| {
-        let value = &taken.get(&entry.name.parse::<Name>().ok()?)?.value;
+        let value = taken.get(&entry.name.parse::<Name>().ok()?)?.value().ok()?;
         // An earlier line for the same name may hold a value that was not stored.
         (value.expose() == entry.value().trim()).then(|| stand_in(entry.name, value.expose()))
     };

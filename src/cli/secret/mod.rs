@@ -6,15 +6,16 @@ use std::error::Error;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Subcommand;
 use pinfold_ledger::Timestamp;
-use pinfold_policy::text::visible;
+use pinfold_policy::text::{parse_duration, visible};
 use pinfold_supervisor::{control, say};
 use pinfold_vault::terminal::Terminal;
 use pinfold_vault::{
-    Asking, Keyring, MAX_VALUE_BYTES, Name, Passphrase, RecoveryCode, Secret, Secrets, Unlocked,
-    Value, stand_in,
+    Asking, Keyring, MAX_VALUE_BYTES, Name, Passphrase, RecoveryCode, Secret, Secrets, Source,
+    Unlocked, Value, redact_named,
 };
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use serde_json::json;
@@ -27,10 +28,11 @@ use crate::binding;
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 const NEW_PASSPHRASE_FLAG: &str = "--new-passphrase-file";
+const USUAL_LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Store a secret, from stdin or a prompt
+    /// Store a secret, from stdin or a prompt, or a command that prints it
     Set(Set),
     /// List names, hosts, fingerprints and last uses
     List {
@@ -75,6 +77,12 @@ pub struct Set {
     /// A query parameter that may carry it
     #[arg(long, value_name = "NAME", value_parser = field)]
     query: Option<String>,
+    /// A shell command that prints it. It runs outside, when a run first needs the value
+    #[arg(long, value_name = "COMMAND", value_parser = shell_command)]
+    from: Option<String>,
+    /// How long the command's answer is used [default: 1h]
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires = "from")]
+    lifetime: Option<Duration>,
     /// Caught here, so that no usage message repeats a value
     #[arg(hide = true)]
     value: Vec<String>,
@@ -93,6 +101,13 @@ fn field(text: &str) -> std::result::Result<String, &'static str> {
         Ok(text.into())
     } else {
         Err("give the name alone, with no value")
+    }
+}
+
+fn shell_command(text: &str) -> std::result::Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("give a command that prints the secret, as in 'pass show NAME'"),
+        text => Ok(text.into()),
     }
 }
 
@@ -153,8 +168,14 @@ impl Keeper {
         }
         let name: Name = args.name.parse()?;
         let open = self.open()?;
-        let value = Value::new(&input(&format!("Value of {name}: "))?)?;
-        let mut secret = crate::Keeper::successor(open.as_ref(), &name, value, args.host);
+        let source = match args.from {
+            Some(text) => {
+                let lifetime = args.lifetime.unwrap_or(USUAL_LIFETIME);
+                Source::Command(pinfold_vault::Command { text, lifetime })
+            }
+            None => Source::Value(Value::new(&input(&format!("Value of {name}: "))?)?),
+        };
+        let mut secret = crate::Keeper::successor(open.as_ref(), &name, source, args.host);
         if secret.hosts.is_empty() {
             return Err(format!("say where {name} may be sent, with --host HOST").into());
         }
@@ -179,14 +200,19 @@ impl Keeper {
         } else if !as_json {
             writeln!(out, "{:width$}  FINGERPRINT   {:19}  HOSTS", "NAME", "LAST USE")?;
         }
-        for (name, Secret { value, hosts, header, query }) in secrets {
+        for (name, secret) in secrets {
+            let Secret { source, hosts, header, query } = secret;
             let last_use =
                 self.vault.last_use(name).and_then(|time| Timestamp::try_from(time).ok());
-            let fingerprint = value.fingerprint();
+            let fingerprint = secret.value().ok().map(Value::fingerprint);
+            let command = match source {
+                Source::Command(command) => Some(redact_named(&command.text)),
+                Source::Value(_) => None,
+            };
             if as_json {
                 let row = json!({
                     "name": name, "hosts": hosts, "header": header, "query": query, "fingerprint": fingerprint,
-                    "stand_in": stand_in(name.as_str(), value.expose()), "last_use": last_use,
+                    "stand_in": secret.stand_in(name), "last_use": last_use, "from": command,
                 });
                 output::json_line(&mut out, &row)?;
                 continue;
@@ -194,10 +220,13 @@ impl Keeper {
             let last_use = last_use.map_or("never".into(), |time| local_time(time).to_string());
             let header = header.iter().map(|header| format!("header {header}"));
             let query = query.iter().map(|query| format!("query {query}"));
-            let places: Vec<_> = hosts.iter().cloned().chain(header).chain(query).collect();
+            let command = command.map(|command| format!("from `{command}`"));
+            let places: Vec<_> =
+                hosts.iter().cloned().chain(header).chain(query).chain(command).collect();
+            let fingerprint = fingerprint.as_deref().unwrap_or("-");
             writeln!(
                 out,
-                "{name:width$}  {fingerprint}  {last_use:19}  {}",
+                "{name:width$}  {fingerprint:12}  {last_use:19}  {}",
                 visible(&places.join(", "))
             )?;
         }

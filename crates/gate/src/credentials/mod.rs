@@ -10,6 +10,7 @@ mod swap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use hyper::header::AUTHORIZATION;
 use hyper::http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_encode};
 use pinfold_policy::{Host, HostPattern};
@@ -22,8 +23,9 @@ use self::known::KnownValues;
 use self::scrub::{Pattern, Patterns};
 pub(crate) use self::scrub::{Scrubber, Witness};
 pub(crate) use self::sigv4::Signature;
+pub use self::swap::holds_stand_in;
 pub(crate) use self::swap::{basic, carried, swap};
-use crate::{GateError, lock};
+use crate::{GateError, HostTls, lock};
 
 /// A secret's real value, which is wiped from memory with its last holder.
 pub type Value = Arc<Zeroizing<String>>;
@@ -38,6 +40,16 @@ pub trait Source: Send + Sync {
 
     /// Called for each request that carries the value.
     fn used(&self) {}
+
+    /// Whether the value only signs requests, as an AWS secret key does, and is never sent.
+    fn only_signs(&self) -> bool {
+        false
+    }
+
+    /// The TLS settings that go with the value. If they log in by themselves, the value is empty.
+    fn tls(&self) -> Option<Arc<HostTls>> {
+        None
+    }
 }
 
 impl Source for Value {
@@ -47,6 +59,28 @@ impl Source for Value {
 
     fn load(&self) -> Result<Value, String> {
         Ok(Arc::clone(self))
+    }
+}
+
+impl Source for Arc<dyn Source> {
+    fn current(&self) -> Option<Value> {
+        (**self).current()
+    }
+
+    fn load(&self) -> Result<Value, String> {
+        (**self).load()
+    }
+
+    fn used(&self) {
+        (**self).used();
+    }
+
+    fn only_signs(&self) -> bool {
+        (**self).only_signs()
+    }
+
+    fn tls(&self) -> Option<Arc<HostTls>> {
+        (**self).tls()
     }
 }
 
@@ -136,6 +170,11 @@ impl Credentials {
         if !value.is_empty() {
             self.known.add_given(value);
         }
+    }
+
+    /// Whether a credential with this stand-in has been lent.
+    pub fn has_stand_in(&self, stand_in: &str) -> bool {
+        self.lent.borrow().iter().any(|lent| lent.stand_in() == stand_in)
     }
 
     /// The names of those that the gate would put into a request to this host.
@@ -232,6 +271,16 @@ impl Lent {
 pub(crate) struct Loan {
     lent: Arc<Lent>,
     value: Value,
+}
+
+/// The TLS settings that a request's login comes with. Where they stand for a token, its header is taken out.
+pub(crate) fn tls_of(loans: &[Loan], request: &mut Parts) -> Option<Arc<HostTls>> {
+    let (loan, tls) =
+        loans.iter().find_map(|loan| Some((loan, loan.lent.credential.source.tls()?)))?;
+    if loan.value.is_empty() {
+        request.headers.remove(AUTHORIZATION);
+    }
+    Some(tls)
 }
 
 /// Fetches the values of the credentials that a request uses, and makes the scrubber for all that are bound to its host.

@@ -64,10 +64,22 @@ impl Lent {
 
     /// Where the stand-in or the marker first is, and its length.
     pub(super) fn find_in(&self, text: &[u8]) -> Option<(usize, usize)> {
+        if self.credential.source.only_signs() {
+            return None;
+        }
         let spellings = [self.stand_in(), &self.marker].into_iter();
         let spellings = spellings.filter(|it| (1..=text.len()).contains(&it.len()));
         spellings.filter_map(|it| Some((memmem::find(text, it.as_bytes())?, it.len()))).min()
     }
+}
+
+/// Whether a request has a stand-in in its query or a header, a Basic login included.
+pub fn holds_stand_in(request: &Parts, stand_in: &str) -> bool {
+    let holds = |text: &[u8]| memmem::find(text, stand_in.as_bytes()).is_some();
+    let in_header = |value: &HeaderValue| {
+        holds(value.as_bytes()) || basic(value).is_some_and(|(_, login)| holds(&login))
+    };
+    request.headers.values().any(in_header) || holds(request.uri.query().unwrap_or("").as_bytes())
 }
 
 /// The credentials whose stand-ins a request holds in a place where they are swapped.

@@ -12,7 +12,7 @@ mod recording_reader;
 use std::io;
 
 use pinfold_policy::{
-    Action, Allowed, Effect, Host, Kind, Policy, Refusal, Request, Subject, Tier,
+    Action, Allowed, Effect, Host, Kind, Policy, Refusal, Request, RuleId, Subject, Tier,
 };
 use pinfold_warden::{Description, Warden};
 use tokio::io::AsyncRead;
@@ -24,6 +24,8 @@ use self::recording_reader::RecordingReader;
 
 /// The most of a push, or of a server's answer, that is held in memory.
 const MAX_HELD: usize = 32 << 20;
+const FOREIGN: &str =
+    ", which is not the project's repository (if it is a remote here, a yes makes it so)";
 
 /// Why a push cannot be judged.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +43,12 @@ pub enum PushError {
 
 /// The server that a push goes to.
 pub trait Remote: Sync {
+    /// Whether the repository is on a known forge, and is not the project's.
+    fn is_foreign(&self, host: &Host, repository: &str) -> bool;
+
+    /// Called when a person has allowed a push to such a repository. If it is a remote, it becomes the project's.
+    fn adopt(&self, host: &Host, repository: &str);
+
     /// Runs the repository's `git-upload-pack` in protocol version 0, sends it `request` if there is one, and returns
     /// its output. The output may be dropped before its end.
     fn upload_pack(
@@ -105,7 +113,12 @@ impl Push {
     ) -> Result<Allowed, Refusal> {
         let Description { request, effects, .. } =
             self.describe(warden.policy(), server, repository, remote).await;
-        warden.decide_async(request, &effects).await
+        let allowed = warden.decide_async(request, &effects).await?;
+        let (host, _) = server;
+        if allowed.explanation().is_by(RuleId::Approval) && remote.is_foreign(host, repository) {
+            remote.adopt(host, repository);
+        }
+        Ok(allowed)
     }
 
     /// What the push would do to each ref, which may take asking the server.
@@ -134,6 +147,13 @@ impl Push {
             effects.extend(
                 updates.map(|(update, &change)| effect(update, change, &target, subject.clone())),
             );
+        }
+        if remote.is_foreign(host, repository) {
+            for effect in &mut effects {
+                effect.tier = Tier::Dangerous;
+                effect.rule = "git.push-foreign".into();
+                effect.reason.to_mut().push_str(FOREIGN);
+            }
         }
         let refs = self
             .commands

@@ -14,8 +14,8 @@ use tokio::sync::SemaphorePermit;
 
 use super::body::{self, Body, Replayed, Upload};
 use super::{Session, answer, headers, push, request, response, websocket};
-use crate::GateError;
 use crate::credentials::{self, Collector, Lent, OwnCredentials, Scrubber, Signature};
+use crate::{GateError, HostTls};
 
 /// The most of a body that is held, to judge a push or to hash it for AWS. S3 states the hash, so its uploads stream.
 const MAX_BUFFERED_BODY: usize = 32 << 20;
@@ -27,6 +27,7 @@ struct Outgoing<'a> {
     judged: bool,
     takes_gzip: bool,
     upgrade: Option<OnUpgrade>,
+    tls: Option<Arc<HostTls>>,
     _buffered: Option<SemaphorePermit<'a>>,
 }
 
@@ -51,7 +52,12 @@ impl Session {
             Ok(Prepared::Answer(response)) => response,
             Err(error) => {
                 self.shared.report(self.describe(&head), &error).await;
-                answer::explaining(&error)
+                answer::explaining_to(
+                    &self.shared,
+                    (&self.route.host, self.route.port),
+                    &head,
+                    &error,
+                )
             }
         };
         Box::pin(body::discard(&head, body)).await;
@@ -76,6 +82,9 @@ impl Session {
         let shared = &*self.shared;
         let host = &self.route.host;
         let port = self.route.port;
+        if shared.config.logins.watches(host, port) && self.is_private_line() {
+            shared.config.logins.lend_for(host, port, head).await?;
+        }
         let bound = shared.config.credentials.bound_to(host, port);
         let judged = !bound.is_empty() || shared.opens(host, port);
         let mut buffered = None;
@@ -150,12 +159,13 @@ impl Session {
         if let Some(signature) = signature {
             signature.renew(&loans, head)?;
         }
+        let tls = credentials::tls_of(&loans, head);
 
         if is_push && let Some(rejection) = Box::pin(self.judge_push(head, body, &path)).await? {
             return Ok(Prepared::Answer(rejection));
         }
         let outgoing =
-            Outgoing { scrubber, collector, judged, takes_gzip, upgrade, _buffered: buffered };
+            Outgoing { scrubber, collector, judged, takes_gzip, upgrade, tls, _buffered: buffered };
         Ok(Prepared::Send(outgoing))
     }
 
@@ -199,8 +209,13 @@ impl Session {
         body: Replayed,
         outgoing: Outgoing<'_>,
     ) -> Result<Response<Body>, GateError> {
-        let Outgoing { scrubber, collector, judged, takes_gzip, upgrade, _buffered } = outgoing;
-        let (mut head, body) = self.send(head, body.into_body()).await?.into_parts();
+        let Outgoing { scrubber, collector, judged, takes_gzip, upgrade, tls, _buffered } =
+            outgoing;
+        let response = match tls {
+            Some(tls) => Box::pin(self.send_alone(&tls, head, body.into_body())).await,
+            None => self.send(head, body.into_body()).await,
+        };
+        let (mut head, body) = response?.into_parts();
         response::scrub_head(&mut head, &scrubber);
         if let Some(collector) = &collector {
             collector.read_headers(&head.headers);

@@ -48,9 +48,25 @@ impl Session {
         // A token that the host gave in exchange for a credential is as good as the credential.
         let authenticated = !used.is_empty() || bound && head.headers.contains_key(AUTHORIZATION);
         let ruled = self.shared.has_rules(Action::NetRequest, &self.route.host, self.route.port);
-        let effects = self.effects(head, path, &request.target, authenticated, ruled);
+        let methods = methods(head);
+        let mut effects = self.effects(head, &methods, path, &request.target, authenticated, ruled);
 
         let warden = self.shared.warden();
+        // Finding a change may take a request to the host, and a rule that denies this one forbids that too.
+        let is_denied = |request: &Request| {
+            let ruling = pinfold_policy::decide(warden.policy(), request.clone(), &effects, &[]);
+            matches!(ruling, Ruling::Deny(_))
+        };
+        if bound
+            && !(ruled && is_denied(&request))
+            && let Some(change) = self.change_by(head, body, path, &methods, used).await?
+        {
+            // First, so that it explains the request where another effect has the same tier.
+            effects.insert(0, self.effect_of(&change, head, path, &request.target));
+            if let Some(shown) = change.shown {
+                request = request.with("body", shown);
+            }
+        }
         // A person's yes is for exactly what they were shown, so a question holds more than a record does.
         if (ruled
             || effects.iter().any(|effect| effect.tier > Tier::Active)
@@ -76,6 +92,7 @@ impl Session {
     fn effects(
         &self,
         head: &Parts,
+        methods: &[String],
         path: &UrlPath,
         target: &str,
         authenticated: bool,
@@ -93,13 +110,13 @@ impl Session {
             Some(&path.literal).filter(|literal| ruled && **literal != path.normal),
         ];
         let mut effects = Vec::new();
-        for method in methods(head) {
+        for method in methods {
             let (tier, rule, remark) = match method.as_str() {
                 "GET" | "HEAD" | "OPTIONS" => (Tier::Passive, "net.request", ""),
                 "DELETE" if authenticated => {
                     (Tier::Dangerous, "net.delete", ", which deletes with a credential")
                 }
-                _ if registry && !is_known_post(&method, head, path) => (
+                _ if registry && !is_known_post(method, head, path) => (
                     Tier::Dangerous,
                     "net.registry-write",
                     ", which publishes to a package registry or changes it",

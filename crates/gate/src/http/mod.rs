@@ -1,13 +1,16 @@
 //! HTTP through the gate, one request at a time.
 
 mod answer;
+mod api;
 mod body;
 mod decoder;
 mod early_answer;
 mod exchange;
+mod first_request;
 mod foreign;
 mod headers;
 mod judge;
+mod own_connection;
 mod push;
 mod request;
 mod response;
@@ -30,6 +33,7 @@ use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::body::Body;
+pub(crate) use self::first_request::Undecided;
 pub(crate) use self::headers::whole_url;
 use self::upstream::Pool;
 pub(crate) use self::upstream::Pools;

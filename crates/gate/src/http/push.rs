@@ -6,7 +6,7 @@ use http_body_util::BodyExt;
 use hyper::header::{CONTENT_TYPE, EXPECT, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
-use pinfold_policy::UrlPath;
+use pinfold_policy::{Host, UrlPath};
 use tokio::io::AsyncRead;
 
 use super::body::{self, Body, Replayed};
@@ -72,6 +72,14 @@ struct SameServer<'a> {
 }
 
 impl Remote for SameServer<'_> {
+    fn is_foreign(&self, host: &Host, repository: &str) -> bool {
+        self.session.shared.config.logins.is_foreign_repository(host, repository)
+    }
+
+    fn adopt(&self, host: &Host, repository: &str) {
+        self.session.shared.config.logins.adopt_repository(host, repository);
+    }
+
     async fn upload_pack(
         &self,
         request: Option<Vec<u8>>,

@@ -27,13 +27,14 @@ const PUTTING: Duration = Duration::from_millis(500);
 pub(super) fn leading_out(
     warden: &Warden,
     published: &[u16],
+    expected: &[HostPattern],
 ) -> Result<BTreeSet<SocketAddr>, SetupError> {
     let rules = warden.policy().rules().map(|(rule, _)| rule);
     let rules = rules
         .filter(|rule| rule.selector.action == Action::NetConnect && rule.verdict != Verdict::Deny);
     let ruled: Vec<_> = rules.filter_map(|rule| rule.selector.host.as_ref()).collect();
     let mut named = BTreeSet::new();
-    for pattern in ruled.iter().copied().chain(&warden.granted_hosts()) {
+    for pattern in ruled.iter().copied().chain(&warden.granted_hosts()).chain(expected) {
         let Some(host) = pattern.exact_host() else { continue };
         let is_published = |port: &u16| host.is_localhost() && published.contains(port);
         let mut ports = match pattern.port() {

@@ -15,7 +15,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use pinfold_policy::Host;
+use pinfold_policy::{Host, HostPattern};
 use rustix::net::{AddressFamily, Protocol, SocketType, ipproto};
 use socket2::Socket;
 use tokio::net::UdpSocket;
@@ -62,13 +62,14 @@ impl Sockets {
         namespace: &dyn Namespace,
         warden: &Warden,
         published: &[u16],
+        expected: &[HostPattern],
     ) -> Result<Self, SetupError> {
         let dns = socket(namespace, DNS)?;
         dns.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 53)).into())?;
 
         let mut standing = Vec::new();
         let mut taken = BTreeSet::from_iter(published.iter().copied());
-        for address in loopback::leading_out(warden, published)? {
+        for address in loopback::leading_out(warden, published, expected)? {
             taken.extend(address.ip().is_loopback().then_some(address.port()));
             standing.extend(unless_ipv6_is_off(listeners::listen(namespace, address))?);
         }

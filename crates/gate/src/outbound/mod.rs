@@ -45,6 +45,11 @@ pub(crate) fn allows_privately(policy: &Policy, host: &Host, port: u16) -> bool 
     foreseen(policy, host, port, Some(Ipv4Addr::LOCALHOST.into())) == Verdict::Allow
 }
 
+/// Whether the policy leaves a connection to a person.
+pub(crate) fn is_asked_about(policy: &Policy, host: &Host, port: u16) -> bool {
+    foreseen(policy, host, port, None) == Verdict::Ask
+}
+
 fn foreseen(policy: &Policy, host: &Host, port: u16, private: Option<IpAddr>) -> Verdict {
     let effect = Effect::connect(host.clone(), port, private);
     pinfold_policy::decide(policy, connect_request(String::new()), &[effect], &[])
@@ -87,9 +92,7 @@ impl Route {
             }
             Some(address) => vec![address],
             // One question that shows the address is better than two.
-            None if foreseen(warden.policy(), host, port, None) == Verdict::Ask => {
-                in_hosts_file(host)
-            }
+            None if is_asked_about(warden.policy(), host, port) => in_hosts_file(host),
             None => Vec::new(),
         };
         let allowed = decide(&known).await?;

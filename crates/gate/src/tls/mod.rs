@@ -1,6 +1,7 @@
 //! Whom the run trusts, and whom the gate trusts.
 
 mod authority;
+mod host_tls;
 mod java;
 mod nss;
 mod roots;
@@ -19,6 +20,7 @@ use tokio_rustls::{TlsAcceptor, server};
 
 use self::authority::Authority;
 pub use self::authority::CertificateError;
+pub use self::host_tls::{HostTls, HostTlsError};
 pub(crate) use self::roots::Roots;
 use self::roots::{BUNDLE_VARIABLES, EXTRA_VARIABLES};
 pub use self::roots::{SYSTEM_BUNDLES, authority_variables};
@@ -28,7 +30,8 @@ use crate::{Environment, SetupError};
 pub(crate) const HTTP1: &[u8] = b"http/1.1";
 pub(crate) const HTTP2: &[u8] = b"h2";
 
-const EXTRA_INSIDE: &str = "/run/pinfold/ca-extra.pem";
+/// The file inside that holds the gate's authority, and those that the user adds to the system's.
+pub const EXTRA_INSIDE: &str = "/run/pinfold/ca-extra.pem";
 
 /// The cryptography for all of Pinfold's TLS.
 #[expect(

@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use pinfold_policy::Host;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio_rustls::TlsConnector;
 
@@ -17,6 +18,8 @@ use crate::outbound::Stream;
 
 pub(crate) struct Verifier {
     pub(super) roots: Roots,
+    /// A client certificate to show.
+    pub(super) identity: Option<Arc<CertifiedKey>>,
     /// Made on first use, since reading the roots takes milliseconds.
     connectors: OnceLock<Result<Connectors, rustls::Error>>,
 }
@@ -28,7 +31,7 @@ struct Connectors {
 
 impl Verifier {
     pub(crate) fn new(roots: Roots) -> Self {
-        Self { roots, connectors: OnceLock::new() }
+        Self { roots, identity: None, connectors: OnceLock::new() }
     }
 
     /// Returns the stream, and whether HTTP/2 runs on it.
@@ -57,8 +60,11 @@ impl Verifier {
     fn connectors(&self) -> Result<Connectors, rustls::Error> {
         let base = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(self.roots.store())
-            .with_no_client_auth();
+            .with_root_certificates(self.roots.store());
+        let base = match self.identity.clone() {
+            Some(key) => base.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            None => base.with_no_client_auth(),
+        };
         let offering = |protocols: &[&[u8]]| {
             let mut config = base.clone();
             config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();

@@ -71,6 +71,7 @@ impl Ask {
                 Action::NetCredential => "The agent wants to use a credential that it was not lent",
                 Action::NetPublish => "The agent has started a server that you could open",
                 Action::GitPush => "The agent wants to push",
+                Action::LoginUse => "Let this run use your login?",
                 Action::McpAccept => "An MCP server has changed since you accepted it",
                 Action::GitSign => "The agent wants a git signature from the key",
                 Action::McpConnect => "The agent is set up to use an MCP server",

@@ -83,7 +83,7 @@ fn without_a_rule<'a>(policy: &'a Policy, effect: &Effect, tier: Tier) -> (Verdi
         // Each leads out of the sandbox, as an unlisted host does.
         _ if matches!(
             effect.action,
-            Action::McpConnect | Action::DeskOpen | Action::NetPublish
+            Action::McpConnect | Action::LoginUse | Action::DeskOpen | Action::NetPublish
         ) =>
         {
             (Verdict::Ask, Ground::Autonomy)
@@ -174,7 +174,7 @@ impl Judgement<'_> {
                         "{does} at the private address {address}, which needs a rule that names the host exactly"
                     ),
                 ),
-                None => ("net.unlisted".into(), format!("{does}, which is not an allowed host")),
+                None => (RuleId::Unlisted.into(), format!("{does}, which is not an allowed host")),
             },
         };
         let stopped = verdict != Verdict::Allow;

@@ -23,6 +23,8 @@ words! {
         GitPush = "git.push",
         /// A signature on a commit or tag, with a key that stays outside the run.
         GitSign = "git.sign",
+        /// Lending one of the user's logins to a run. Its name, such as `aws/default`, is the tool.
+        LoginUse = "login.use",
         /// A call of an MCP server's tool.
         McpCall = "mcp.call",
         /// Letting an agent use an MCP server at all.
@@ -52,7 +54,8 @@ impl Action {
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
             Self::GitSign | Self::PackageEnable => &[],
-            Self::McpCall
+            Self::LoginUse
+            | Self::McpCall
             | Self::McpConnect
             | Self::McpAccept
             | Self::ToolCall

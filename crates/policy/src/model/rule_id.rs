@@ -18,6 +18,8 @@ words! {
         Unrecorded = "ledger.unavailable",
         /// The policy turns the network off.
         NetworkOff = "net.off",
+        /// No rule names the host.
+        Unlisted = "net.unlisted",
         /// The host has a private address, and no rule names it exactly.
         PrivateAddress = "net.private-address",
         /// The principal does not hold the object.

@@ -1,6 +1,8 @@
 //! Everything that a run is lent: it holds stand-ins, and the real values stay here.
 
+pub(crate) mod command;
 mod git;
+mod logins;
 mod masks;
 pub mod relay;
 mod settings;
@@ -18,7 +20,9 @@ use crate::control::Services;
 use crate::location::Additions;
 use crate::trusted_host::TrustedHost;
 use crate::{Location, RunError, Warden};
-use git::Git;
+use git::{Git, Project};
+use logins::Logins;
+pub(crate) use logins::LoginsForGate;
 pub(crate) use masks::{KEPT_EDIT, MaskedRun, Masks, pick, rebase_masks};
 use settings::Carrier;
 use settings::git::GitSettings;
@@ -29,6 +33,7 @@ pub(crate) struct Lending {
     pub registries: Vec<HostPattern>,
     /// The certificate files that those settings name.
     pub authorities: Vec<PathBuf>,
+    pub logins: Arc<Logins>,
     git: Arc<Git>,
 }
 
@@ -36,7 +41,6 @@ impl Lending {
     /// Puts settings and stand-ins inside, and allows the hosts that they are for.
     pub fn prepare(
         location: &Location,
-
         credentials: Credentials,
         policy: &mut Policy,
         additions: &mut Additions,
@@ -52,6 +56,8 @@ impl Lending {
         }
         let git_settings = GitSettings::read(&mut carrier, &location.workspace);
         let registries = carrier.allow_in(policy);
+        let project = Arc::new(Project::read(location, &trusted_host.writable));
+        let logins = Logins::find(&mut carrier, location, policy, credentials.clone(), &project);
         let Carrier { authorities, problems, .. } = carrier;
         for problem in problems.iter() {
             location.notice(problem);
@@ -60,6 +66,7 @@ impl Lending {
             git_settings,
             trusted_host,
             credentials.clone(),
+            project,
             location,
             policy,
             additions,
@@ -68,8 +75,14 @@ impl Lending {
         let vault = Vault::among(&location.dirs.data);
         let passphrase_file = vault.passphrase_file().and_then(|file| file.canonicalize().ok());
         additions.covers.extend(passphrase_file.filter(|file| file.is_file()).map(Mount::hidden));
-        vault::lend(vault, policy, &credentials, additions)?;
-        Ok(Self { credentials, registries, authorities, git: Arc::new(git) })
+        vault::lend(vault, &git.trusted_host, policy, &credentials, additions)?;
+        Ok(Self {
+            credentials,
+            registries,
+            authorities,
+            logins: Arc::new(logins),
+            git: Arc::new(git),
+        })
     }
 
     pub fn trusted_host(&self) -> &TrustedHost {
@@ -78,6 +91,7 @@ impl Lending {
 
     pub fn offer(&self, warden: &Warden, services: &mut Services) {
         self.git.offer(warden, services);
+        self.logins.offer(warden, services);
     }
 }
 
@@ -85,6 +99,8 @@ impl Drop for Lending {
     /// By now the run's changes to git's config have been carried back.
     fn drop(&mut self) {
         self.git.remotes.note_added();
+        self.git.project.note_added();
+        command::end_all();
     }
 }
 

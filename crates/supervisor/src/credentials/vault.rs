@@ -7,14 +7,17 @@ use std::time::UNIX_EPOCH;
 use pinfold_gate::{Credential, Credentials, Source, Value};
 use pinfold_plumbing::lock;
 use pinfold_policy::{HostPattern, Policy};
-use pinfold_vault::{Asking, Error, Name, Unlocked, Vault, stand_in};
+use pinfold_vault::{Asking, Error, Name, Unlocked, Vault};
 
+use super::command::CommandSource;
 use crate::RunError;
 use crate::location::Additions;
+use crate::trusted_host::TrustedHost;
 
 /// Lends what the policy names, and allows each host that a secret names exactly.
 pub(super) fn lend(
     vault: Vault,
+    trusted_host: &TrustedHost,
     policy: &mut Policy,
     credentials: &Credentials,
     additions: &mut Additions,
@@ -44,7 +47,7 @@ pub(super) fn lend(
             secret.hosts.iter().filter_map(|host| host.parse().ok()).collect();
         let exact = hosts.iter().filter(|host| host.exact_host().is_some());
         policy.allow_hosts(&format!("the secret {name}"), exact.cloned());
-        let stand_in = stand_in(name.as_str(), secret.value.expose());
+        let stand_in = secret.stand_in(&name);
         additions.set(name.as_str(), &stand_in);
         credentials.lend(Credential {
             name: name.to_string(),
@@ -57,6 +60,8 @@ pub(super) fn lend(
                 hosts: secret.hosts,
                 open: Arc::clone(&open),
                 vault: vault.clone(),
+                trusted_host: trusted_host.clone(),
+                command: Mutex::default(),
                 minute_of_last_use: AtomicU64::new(0),
             }),
         });
@@ -70,23 +75,36 @@ struct Stored {
     hosts: Vec<String>,
     open: Arc<Mutex<Unlocked>>,
     vault: Vault,
+    trusted_host: TrustedHost,
+    /// Keeps the answer of the secret's command, if it has one.
+    command: Mutex<Option<Arc<CommandSource>>>,
     minute_of_last_use: AtomicU64,
 }
 
 impl Stored {
-    fn value(&self, open: &Unlocked) -> Result<Value, String> {
+    fn source(&self, open: &Unlocked) -> Result<Arc<dyn Source>, String> {
         let secret = open.get(&self.name).map_err(|_| "it was removed from the vault")?;
         if !self.hosts.iter().all(|host| secret.hosts.contains(host)) {
             return Err("its hosts have changed; start the run again".into());
         }
-        Ok(Arc::new(secret.value.expose().to_owned().into()))
+        match &secret.source {
+            pinfold_vault::Source::Value(value) => {
+                Ok(Arc::new(Value::new(value.expose().to_owned().into())))
+            }
+            pinfold_vault::Source::Command(command) => {
+                let mut kept = lock(&self.command);
+                kept.take_if(|kept| kept.command != *command);
+                let new = || CommandSource::new(self.trusted_host.clone(), command.clone()).into();
+                Ok(kept.get_or_insert_with(new).clone())
+            }
+        }
     }
 }
 
 impl Source for Stored {
     fn current(&self) -> Option<Value> {
         let open = self.open.try_lock().ok().filter(|open| open.is_current())?;
-        self.value(&open).ok()
+        self.source(&open).ok()?.current()
     }
 
     fn load(&self) -> Result<Value, String> {
@@ -94,7 +112,10 @@ impl Source for Stored {
         if !open.is_current() {
             open.reload().map_err(|error| error.to_string())?;
         }
-        self.value(&open)
+        let source = self.source(&open)?;
+        // A command may take long, and other secrets need the vault meanwhile.
+        drop(open);
+        source.load()
     }
 
     fn used(&self) {

@@ -1,6 +1,7 @@
 //! What git needs keys for, done outside on its behalf: logins, SSH and signatures.
 
 mod login;
+mod project;
 mod remotes;
 mod signing;
 mod ssh;
@@ -20,6 +21,7 @@ use crate::location::Additions;
 use crate::trusted_host::TrustedHost;
 use crate::view::PrivateHome;
 use crate::{Location, RunError, Warden};
+pub(super) use project::Project;
 use remotes::Remotes;
 
 const GLOBAL_CONFIG: &str = ".config/git/config";
@@ -31,6 +33,7 @@ pub(super) struct Git {
     pub trusted_host: TrustedHost,
     credentials: Credentials,
     pub remotes: Remotes,
+    pub project: Arc<Project>,
     /// A directory that no run sees.
     state: PathBuf,
 }
@@ -41,6 +44,7 @@ impl Git {
         mut settings: GitSettings,
         trusted_host: TrustedHost,
         credentials: Credentials,
+        project: Arc<Project>,
         location: &Location,
         policy: &Policy,
         additions: &mut Additions,
@@ -78,7 +82,7 @@ impl Git {
         } else {
             include_globally(&PrivateHome::open(location)?, &file)?;
         }
-        Ok(Self { state: location.state(), settings, trusted_host, credentials, remotes })
+        Ok(Self { state: location.state(), settings, trusted_host, credentials, remotes, project })
     }
 
     pub fn offer(self: &Arc<Self>, warden: &Warden, services: &mut Services) {
@@ -107,6 +111,6 @@ fn include_globally(home: &PrivateHome, file: &str) -> Result<(), RunError> {
 }
 
 /// Waits for one of the gate's judgements, on a service's own thread.
-fn block_on<T>(judgement: impl Future<Output = T>) -> std::io::Result<T> {
+pub(super) fn block_on<T>(judgement: impl Future<Output = T>) -> std::io::Result<T> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(judgement))
 }

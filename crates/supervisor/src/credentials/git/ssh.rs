@@ -181,6 +181,14 @@ impl<'a> Session<'a> {
 }
 
 impl Remote for Session<'_> {
+    fn is_foreign(&self, host: &Host, repository: &str) -> bool {
+        self.git.project.is_foreign(host, repository)
+    }
+
+    fn adopt(&self, host: &Host, repository: &str) {
+        self.git.project.adopt(host, repository);
+    }
+
     async fn upload_pack(
         &self,
         request: Option<Vec<u8>>,

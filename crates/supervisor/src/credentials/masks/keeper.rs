@@ -27,6 +27,7 @@ use super::scope::Scope;
 use super::shown;
 use super::strays::Strays;
 use super::survey::{index_of, is_tracked, is_worth_naming, tracked_notice};
+use crate::credentials::logins::Logins;
 use crate::{Location, RunError};
 
 /// A lock on git's index that is older than this was left behind.
@@ -40,6 +41,7 @@ pub(super) struct Keeper {
     pub session: Arc<Session>,
     pub inside: Inside,
     pub credentials: Credentials,
+    pub logins: Arc<Logins>,
     pub memory: Memory,
     pub exclusion: Exclusion,
     pub public: Public,
@@ -100,13 +102,14 @@ impl Keeper {
         Ok(mounts)
     }
 
-    /// Tells the gate of a mask's values, and has written files searched for their stand-ins.
+    /// Tells the gate and the logins of a mask's values, and has written files searched for their stand-ins.
     fn withhold(&mut self, number: usize, is_sure: impl Fn(&str) -> bool) {
         let Some(mask) = self.masks.get(&number) else { return };
         for secret in mask.cover.secrets().iter().filter(|secret| is_sure(&secret.value)) {
             self.credentials.withhold(&secret.name, &secret.value, &secret.stand_in);
             self.strays.add_stand_in(secret);
         }
+        self.logins.add_masked(&self.name_of(&mask.path()), mask.cover.secrets());
     }
 
     fn excluded(&self) -> Excluded {

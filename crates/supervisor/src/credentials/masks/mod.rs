@@ -82,6 +82,7 @@ impl Masks {
             session: history.session.clone(),
             inside,
             credentials: lending.credentials.clone(),
+            logins: Arc::clone(&lending.logins),
             memory,
             exclusion: Exclusion::new(&lending.git.settings),
             public: survey.public,

@@ -95,6 +95,10 @@ impl<'a> Carrier<'a> {
             .filter(|value| self.trusted && !value.is_empty())
     }
 
+    pub fn all_variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// The path in `variable`, or else `default` in the home directory.
     pub fn path(&self, variable: &str, default: &str) -> PathBuf {
         self.variable(variable).map_or_else(
