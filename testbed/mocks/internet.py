@@ -83,6 +83,9 @@ class Web(BaseHTTPRequestHandler):
             address=self.request.getsockname()[0],
             connection=self.client_address[1],
         )
+        self.route()
+
+    def route(self) -> None:
         name = self.path.split("?")[0].split("/")[1]
         getattr(self, f"serve_{name}", lambda: self.reply(b"hello from the mock\n"))()
 

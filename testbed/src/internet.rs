@@ -14,6 +14,28 @@ const ADDRESSES: [&str; 5] = ["203.0.113.10", NGINX, "10.9.9.9", "2001:db8::10",
 /// `wrong.test` resolves too, but is not among them.
 const CERTIFIED: &str = "DNS:ok.test,DNS:*.ok.test,DNS:no.test,DNS:other.test,DNS:six.test,DNS:half.test,\
     DNS:nginx.test,DNS:api.osv.dev,DNS:localhost,IP:127.0.0.1,IP:203.0.113.10,IP:2001:db8::10";
+/// The names that `mocks/services.py` answers to.
+const SERVICES: [&str; 16] = [
+    "api.github.com",
+    "github.com",
+    "gitlab.com",
+    "books.s3.eu-west-1.amazonaws.com",
+    "drop.execute-api.eu-west-1.amazonaws.com",
+    "drop.s3.eu-west-1.amazonaws.com",
+    "dynamodb.eu-west-1.amazonaws.com",
+    "ec2.eu-west-1.amazonaws.com",
+    "portal.sso.eu-west-1.amazonaws.com",
+    "sts.eu-west-1.amazonaws.com",
+    "cloudresourcemanager.googleapis.com",
+    "iamcredentials.googleapis.com",
+    "oauth2.googleapis.com",
+    "pubsub.googleapis.com",
+    "login.microsoftonline.com",
+    "management.azure.com",
+];
+const NEW_CERTIFICATE: &str = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -config /dev/null";
+const AUTHORITY: &str =
+    "-addext basicConstraints=critical,CA:true -addext keyUsage=critical,keyCertSign";
 
 pub struct Internet {
     /// It belongs to the world's user, and no run can see it.
@@ -34,11 +56,9 @@ impl Internet {
     pub fn start_untrusted(world: &World) -> Self {
         let directory = world.outside.join("internet");
         world.write(directory.join("internet.py"), include_str!("../mocks/internet.py"));
-        let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -config /dev/null";
         let certify = format!(
-            "{new} -subj /CN=Company -keyout authority.key -out authority.pem \
-                -addext basicConstraints=critical,CA:true -addext keyUsage=critical,keyCertSign
-             {new} -subj /CN=Mock -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
+            "{NEW_CERTIFICATE} -subj /CN=Company -keyout authority.key -out authority.pem {AUTHORITY}
+             {NEW_CERTIFICATE} -subj /CN=Mock -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
                 -addext subjectAltName={CERTIFIED}"
         );
         world.command("bash").args(["-efc", &certify]).current_dir(&directory).run().ok();
@@ -50,17 +70,38 @@ impl Internet {
         };
         Command::new("ip").args(["-batch", "-"]).run_with_input(ADDRESSES.map(add).concat()).ok();
 
-        let mut server = Command::new("python3")
-            .arg("internet.py")
-            .current_dir(&directory)
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        assert!(
-            BufReader::new(server.stdout.take().unwrap()).lines().next().is_some(),
-            "the mock hosts did not start"
+        let mut internet = Self { directory, servers: Vec::new() };
+        internet.serve("internet.py");
+        internet
+    }
+
+    /// Adds the forges and clouds of `mocks/services.py` under their real names, and a cluster on port 6443. The
+    /// cluster's certificate and `client.pem` are from `cluster-authority.pem`, which the machine does not trust.
+    pub fn services(&mut self, world: &World) {
+        world.write(self.directory.join("services.py"), include_str!("../mocks/services.py"));
+        let names = SERVICES.map(|name| format!("DNS:{name}")).join(",");
+        let certify = format!(
+            "new() {{ {NEW_CERTIFICATE} -subj /CN=$2 -keyout $1.key -out $1.pem ${{@:3}}; }}
+             by() {{ echo -CA $1.pem -CAkey $1.key; }}
+             new services Mock $(by authority) -addext subjectAltName={names}
+             new cluster-authority Cluster {AUTHORITY}
+             new cluster Mock $(by cluster-authority) -addext subjectAltName=IP:127.0.0.1
+             new client certificate-user $(by cluster-authority) -addext extendedKeyUsage=clientAuth"
         );
-        Self { directory, servers: vec![server] }
+        world.command("bash").args(["-efc", &certify]).current_dir(&self.directory).run().ok();
+        for name in SERVICES {
+            world.add_host(name, NGINX);
+        }
+        self.serve("services.py");
+    }
+
+    fn serve(&mut self, script: &str) {
+        let mut python = Command::new("python3");
+        python.arg(script).current_dir(&self.directory).stdout(Stdio::piped());
+        let mut server = python.spawn().unwrap();
+        let greeting = BufReader::new(server.stdout.take().unwrap()).lines().next();
+        self.servers.push(server);
+        assert!(greeting.is_some(), "the mock hosts did not start");
     }
 
     pub fn authority(&self) -> PathBuf {

@@ -22,6 +22,7 @@ mod desk;
 mod diagnosis;
 mod doctor;
 mod environment;
+mod existing_logins;
 mod file_systems;
 mod foreign_keys;
 mod gate_clients;
