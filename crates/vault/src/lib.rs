@@ -17,11 +17,11 @@ pub mod terminal;
 mod vault;
 
 pub use error::Error;
-pub use keyring::Keyring;
+pub use keyring::{Keyring, KeyringItem};
 pub use passphrase::Passphrase;
 pub use recognise::{
     Url, credential_parts, credentials_in, holds_private_key, is_secret_name, known_hosts,
-    looks_random, mask, redact, redact_named, redact_with, urls,
+    looks_random, mask, mask_free_text, redact, redact_named, redact_with, urls,
 };
 pub use recovery::RecoveryCode;
 pub use secret::{Command, MAX_VALUE_BYTES, Name, Secret, Secrets, Source, Value};

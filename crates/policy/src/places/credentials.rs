@@ -55,6 +55,7 @@ pub const HOME_CREDENTIALS: &[&str] = &[
     ".local/share/opencode/mcp-auth.json",
     ".claude/.credentials.json",
     ".codex/auth.json",
+    ".codex/.credentials.json",
     ".gemini/oauth_creds.json",
     ".gemini/gemini-credentials.json",
     ".gemini/mcp-oauth-tokens.json",

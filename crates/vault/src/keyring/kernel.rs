@@ -6,6 +6,8 @@ use zeroize::Zeroizing;
 use super::Cached;
 use crate::cipher::Key;
 
+const MOST_LINKS: usize = 4096;
+
 fn description(id: &str) -> String {
     format!("pinfold:vault:{id}")
 }
@@ -28,7 +30,7 @@ pub fn store(id: &str, cached: &Cached, seconds: Option<usize>) -> Option<()> {
     let session = session()?;
     let user = KeyRing::from_special_id(KeyRingIdentifier::User, false).ok();
     let shared =
-        user.filter(|user| session.get_links(4096).is_ok_and(|links| links.contains(user)));
+        user.filter(|user| session.get_links(MOST_LINKS).is_ok_and(|links| links.contains(user)));
     let payload = Zeroizing::new([*cached.key, cached.source]);
     let entry = shared.unwrap_or(session).add_key(&description(id), payload.as_flattened()).ok()?;
     entry.set_timeout(seconds.unwrap_or(0)).ok()
@@ -36,4 +38,20 @@ pub fn store(id: &str, cached: &Cached, seconds: Option<usize>) -> Option<()> {
 
 pub fn forget(id: &str) -> Option<()> {
     session()?.search(&description(id)).ok()?.invalidate().ok()
+}
+
+/// Programs built on the `keyring` crate keep a copy of an item here, and read it before the desktop's keyring.
+pub fn replace_copies(old: &[u8], new: &[u8]) {
+    let persistent = KeyRing::get_persistent(KeyRingIdentifier::Thread).ok();
+    for ring in session().into_iter().chain(persistent) {
+        let Ok(links) = ring.get_links(MOST_LINKS) else { continue };
+        for key in links.iter().filter_map(|link| link.as_key()) {
+            if key.metadata().is_ok_and(|it| it.get_description().starts_with("keyring"))
+                && key.read_to_vec().is_ok_and(|copy| *Zeroizing::new(copy) == old)
+                && key.update(&new).is_err()
+            {
+                let _ = key.invalidate();
+            }
+        }
+    }
 }

@@ -4,6 +4,7 @@
 //! service, and otherwise holds a short-lived copy, since it answers in microseconds and D-Bus in
 //! milliseconds. A keyring that fails is only a cache miss.
 
+mod items;
 mod kernel;
 mod secret_service;
 
@@ -12,6 +13,7 @@ use std::fmt;
 use crate::Asking;
 use crate::cipher::Key;
 use crate::stamp::Stamp;
+pub use items::KeyringItem;
 pub(crate) use kernel::find as find_in_kernel;
 use secret_service::SecretService;
 

@@ -33,14 +33,24 @@ impl SecretService {
     }
 
     pub fn find(&mut self, id: &str) -> Option<Key> {
-        let item = self.items(id)?.pop()?;
+        let item = self.items(&attributes_of_key(id))?.pop()?;
+        let mut key = Key::default();
+        hex::decode_to_slice(&*self.secret(&item)?, &mut *key).ok().map(|()| key)
+    }
+
+    pub fn secret(&mut self, item: &str) -> Option<Zeroizing<Vec<u8>>> {
         let mut session = Writer::new();
         session.text(&self.session);
-        let mut secret = self.call(&item, ("Item", "GetSecret"), "o", &session)?;
+        let mut secret = self.call(item, ("Item", "GetSecret"), "o", &session)?;
         let _session = secret.align(8).text()?;
         let _parameters = secret.bytes()?;
-        let mut key = Key::default();
-        hex::decode_to_slice(secret.bytes()?, &mut *key).ok().map(|()| key)
+        Some(Zeroizing::new(secret.bytes()?.into()))
+    }
+
+    pub fn set_secret(&mut self, item: &str, secret: &[u8]) -> Option<()> {
+        let mut body = Writer::new();
+        body.text(&self.session).bytes(&[]).bytes(secret).text("text/plain");
+        self.call(item, ("Item", "SetSecret"), "(oayays)", &body).map(drop)
     }
 
     pub fn store(&mut self, id: &str, key: &Key) -> Option<()> {
@@ -54,7 +64,7 @@ impl SecretService {
             properties.text("org.freedesktop.Secret.Item.Label").signature("s");
             properties.text("Pinfold vault key").align(8);
             properties.text("org.freedesktop.Secret.Item.Attributes").signature("a{ss}");
-            attributes(properties, id);
+            write_attributes(properties, &attributes_of_key(id));
         });
         // Some services keep only text.
         let digits = Zeroizing::new(hex::encode(**key));
@@ -68,17 +78,17 @@ impl SecretService {
     }
 
     pub fn forget(&mut self, id: &str) -> Option<()> {
-        for item in self.items(id)? {
+        for item in self.items(&attributes_of_key(id))? {
             let prompt = self.call(&item, ("Item", "Delete"), "", &Writer::new())?.text()?;
             self.prompt(&prompt)?;
         }
         Some(())
     }
 
-    /// The items for this key that are unlocked, or that the user unlocks now.
-    fn items(&mut self, id: &str) -> Option<Vec<String>> {
+    /// The items with these attributes that are unlocked, or that the user unlocks now.
+    pub fn items(&mut self, attributes: &[(&str, &str)]) -> Option<Vec<String>> {
         let mut query = Writer::new();
-        attributes(&mut query, id);
+        write_attributes(&mut query, attributes);
         let mut reply = self.call(SERVICE, ("Service", "SearchItems"), "a{ss}", &query)?;
         let mut items = reply.texts()?;
         let locked = reply.texts()?;
@@ -120,8 +130,14 @@ impl SecretService {
     }
 }
 
-fn attributes(writer: &mut Writer, id: &str) {
+fn attributes_of_key(id: &str) -> [(&str, &str); 2] {
+    [("application", "pinfold"), ("vault", id)]
+}
+
+fn write_attributes(writer: &mut Writer, attributes: &[(&str, &str)]) {
     writer.array(8, |pairs| {
-        pairs.text("application").text("pinfold").align(8).text("vault").text(id);
+        for (name, value) in attributes {
+            pairs.align(8).text(name).text(value);
+        }
     });
 }

@@ -1,5 +1,6 @@
 //! Telling a credential from an ordinary setting. Every scan is one pass, with nothing to compile.
 
+mod free_text;
 pub(crate) mod known;
 pub(crate) mod names;
 mod text;
@@ -7,6 +8,7 @@ mod url;
 
 use std::ops::Range;
 
+pub use free_text::mask_free_text;
 pub use known::known_hosts;
 pub use names::is_secret_name;
 pub use text::{holds_private_key, looks_random, redact, redact_named, redact_with};
