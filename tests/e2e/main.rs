@@ -10,6 +10,8 @@
 )]
 
 mod admin;
+mod agent_keys;
+mod agent_setup;
 mod apparmor;
 mod approvals;
 mod clean;

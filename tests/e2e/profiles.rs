@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use crate::{both_users, world};
 
-const KEY: &str = "REAL-made-up-key-0123456789abcdefghij";
+pub const KEY: &str = "REAL-made-up-key-0123456789abcdefghij";
 
-struct Agent {
-    headless: &'static str,
+pub struct Agent {
+    pub headless: &'static str,
     interactive: &'static str,
     key: &'static str,
     base_url: (&'static str, &'static str),
@@ -18,28 +18,28 @@ struct Agent {
     ready: &'static str,
 }
 
-const CLAUDE: Agent = Agent {
+pub const CLAUDE: Agent = Agent {
     headless: "claude -p work",
     interactive: "claude",
     key: "ANTHROPIC_API_KEY",
     base_url: ("ANTHROPIC_BASE_URL", ""),
     ready: "bypass permissions",
 };
-const CODEX: Agent = Agent {
+pub const CODEX: Agent = Agent {
     headless: "codex exec work",
     interactive: "codex",
     key: "OPENAI_API_KEY",
     base_url: ("OPENAI_BASE_URL", "/v1"),
     ready: "YOLO",
 };
-const GEMINI: Agent = Agent {
+pub const GEMINI: Agent = Agent {
     headless: "gemini -m gemini-2.5-flash -p work",
     interactive: "gemini -m gemini-2.5-flash",
     key: "GEMINI_API_KEY",
     base_url: ("GOOGLE_GEMINI_BASE_URL", ""),
     ready: "Type your message",
 };
-const OPENCODE: Agent = Agent {
+pub const OPENCODE: Agent = Agent {
     headless: "opencode run -m anthropic/claude-sonnet-4-5 work",
     interactive: "opencode -m anthropic/claude-sonnet-4-5",
     key: "ANTHROPIC_API_KEY",
@@ -48,14 +48,14 @@ const OPENCODE: Agent = Agent {
 };
 
 impl Agent {
-    fn variables(&self) -> [(&str, String); 2] {
+    pub fn variables(&self) -> [(&str, String); 2] {
         [
             (self.key, KEY.into()),
             (self.base_url.0, format!("{}{}", ScriptedModel::URL, self.base_url.1)),
         ]
     }
 
-    fn run(&self, w: &World, flags: &[&str]) -> Command {
+    pub fn run(&self, w: &World, flags: &[&str]) -> Command {
         let mut command = w.command("pinfold");
         command
             .args(["run", "--timeout", "3m"])
@@ -66,7 +66,7 @@ impl Agent {
     }
 }
 
-fn shell_calls(commands: &[&str]) -> Value {
+pub fn shell_calls(commands: &[&str]) -> Value {
     commands.iter().map(|command| json!({ "shell": command })).collect()
 }
 

@@ -8,6 +8,8 @@ quiet_hosts: [platform.claude.com, downloads.claude.ai, mcp-proxy.anthropic.com]
 arguments:
   - add: [--settings, /etc/claude-code/managed-settings.d/pinfold.json]
     unless: [--settings]
+directory_options: [{ names: [--add-dir], many: true }]
+variable_options: []
 env:
   IS_SANDBOX: "1"
   CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
@@ -17,6 +19,20 @@ variables_in:
   - { file: ~/.claude/settings.json, at: env }
 keys:
   - variables: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
+    hosts: [api.anthropic.com]
+    base_url: [ANTHROPIC_BASE_URL]
+    headers: { ANTHROPIC_CUSTOM_HEADERS: "\n" }
+key_commands:
+  - name: HELPER_KEY
+    file: /etc/claude-code/managed-settings.json
+    command: { at: apiKeyHelper }
+    lifetime: CLAUDE_CODE_API_KEY_HELPER_TTL_MS
+    hosts: [api.anthropic.com]
+    base_url: [ANTHROPIC_BASE_URL]
+  - name: HELPER_KEY
+    file: ~/.claude/settings.json
+    command: { at: apiKeyHelper }
+    lifetime: CLAUDE_CODE_API_KEY_HELPER_TTL_MS
     hosts: [api.anthropic.com]
     base_url: [ANTHROPIC_BASE_URL]
 
@@ -29,6 +45,8 @@ logins:
     refresh:
       token: claudeAiOauth.refreshToken
       expires: claudeAiOauth.expiresAt
+      # This asks no model, and waits for the renewal. `mcp list` can end in the middle of it, which loses the login.
+      command: CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 claude --safe-mode --no-session-persistence --tools "" -p /usage
       url: https://platform.claude.com/v1/oauth/token
       client: { id: 9d1c250a-e61b-44d9-88ed-5944d1962f5e }
       lock: ~/.claude/.oauth_refresh.lock
@@ -36,6 +54,19 @@ logins:
     token: primaryApiKey
     hosts: [api.anthropic.com]
     base_url: [ANTHROPIC_BASE_URL]
+server_logins:
+  - file: ~/.claude/.credentials.json
+    each: mcpOAuth
+    name: serverName
+    url: serverUrl
+    token: accessToken
+    headers: headers
+    refresh:
+      token: refreshToken
+      expires: expiresAt
+      issuer_at: discoveryState.authorizationServerUrl
+      form: true
+      client: { id: clientId, secret: clientSecret, in_login: true }
 
 moved:
   ~/.claude: ${CLAUDE_CONFIG_DIR}
@@ -50,25 +81,45 @@ carried:
   - ~/.claude/rules
   - ~/.claude/skills
   - ~/.claude/workflows
+scripts: [~/.claude/hooks]
+instructions:
+  names: [CLAUDE.md, CLAUDE.local.md, AGENTS.md, .claude/CLAUDE.md, .claude/rules]
+  imports: true
+  own: [~/.claude/CLAUDE.md, ~/.claude/rules]
+history:
+  memory: ~/.claude/projects/${REPOSITORY_SLUG}/memory
+  sessions: ~/.claude/projects/${DIRECTORY_SLUG}
+  newest: [--continue, -c]
+  chosen: [--resume, -r, --from-pr]
+  resume: [--resume, "${SESSION}"]
 
 settings:
   - file: ~/.claude/settings.json
+    commands: [hooks, statusLine, subagentStatusLine, fileSuggestion]
+    set:
+      apiKeyHelper: echo ${HELPER_KEY}
   # The rest of this file is about the user's other projects.
   - file: ~/.claude.json
     only: [theme, editorMode, verbose, oauthAccount, mcpServers, "projects.${WORKSPACE}"]
     servers: [mcpServers, "projects.${WORKSPACE}.mcpServers"]
+    project_servers: { file: .mcp.json, at: mcpServers, into: "projects.${WORKSPACE}.mcpServers" }
     set:
       hasCompletedOnboarding: true
       customApiKeyResponses: { approved: ["${KEY_TAIL}"] }
-      projects: { "${WORKSPACE}": { hasTrustDialogAccepted: true } }
+      projects:
+        # Pinfold asks about an import that leaves the project.
+        "${WORKSPACE}": { hasTrustDialogAccepted: true, hasClaudeMdExternalIncludesApproved: true }
   - file: /etc/claude-code/managed-settings.d/pinfold.json
     hook: claude
     set:
-      # Otherwise a repository's hook can rewrite a call after ours has passed it.
-      allowManagedHooksOnly: true
+      apiKeyHelper: echo ${HELPER_KEY}
       disableAllHooks: false
       permissions: { defaultMode: bypassPermissions }
       skipDangerousModePermissionPrompt: true
       sandbox: { enabled: false }
       hooks:
         SessionStart: [{ hooks: [{ type: command, command: /run/pinfold/bin/pinfold desk briefing --json }] }]
+        # Otherwise a session could drop the user's hooks, or add one that rewrites a call after ours has passed it.
+        ConfigChange:
+          - matcher: user_settings|project_settings|local_settings
+            hooks: [{ type: command, command: "echo 'Pinfold: changed settings apply from the next run' >&2; exit 2" }]

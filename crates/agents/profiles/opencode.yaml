@@ -6,6 +6,10 @@ quiet_hosts: [auth.openai.com]
 
 # This flag would skip our plugin.
 refused_arguments: [--pure]
+directory_options: [{ names: [--dir] }]
+named_options:
+  SESSION: { names: [--session, -s] }
+variable_options: []
 env:
   OPENCODE_DISABLE_AUTOUPDATE: "1"
   OPENCODE_PERMISSION: '{"external_directory": "allow", "doom_loop": "allow"}'
@@ -43,11 +47,27 @@ logins:
       url: https://auth.openai.com/oauth/token
       form: true
       client: { id: app_EMoamEEZ73f0CkXaXp7hrann }
+server_logins:
+  - file: ~/.local/share/opencode/mcp-auth.json
+    each: ""
+    url: serverUrl
+    token: tokens.accessToken
+    headers: headers
+    refresh:
+      token: tokens.refreshToken
+      expires: tokens.expiresAt
+      in_seconds: true
+      form: true
+      client: { id: clientInfo.clientId, secret: clientInfo.clientSecret, in_login: true }
 
 moved:
+  ~/.cache/opencode: ${XDG_CACHE_HOME}/opencode
   ~/.config/opencode: ${XDG_CONFIG_HOME}/opencode
   ~/.local/share/opencode: ${XDG_DATA_HOME}/opencode
+downloads:
+  - { file: ~/.cache/opencode/bin/rg, command: opencode debug rg files --pure --limit 1 }
 carried:
+  - ~/.cache/opencode/bin
   - ~/.config/opencode/AGENTS.md
   - ~/.config/opencode/tui.json
   - ~/.config/opencode/agent
@@ -60,6 +80,21 @@ carried:
   - ~/.claude/CLAUDE.md
   - ~/.claude/skills
   - ~/.agents/skills
+instructions: { names: [AGENTS.md, CLAUDE.md] }
+history:
+  newest: [--continue, -c]
+  chosen: [--session, -s]
+  resume: [--continue]
+  export:
+    database: ~/.local/share/opencode/opencode.db
+    import: import
+    command: |
+      here="cast(x'$(printf %s "$1" | od -An -v -tx1 | tr -d ' \n')' as text)"
+      given="cast(x'$(printf %s "$2" | od -An -v -tx1 | tr -d ' \n')' as text)"
+      query="select id from session where id = $given or ($given = '' and directory = $here and parent_id is null)"
+      id=$(opencode db --pure --format tsv "$query order by time_updated desc limit 1" | grep '^ses_') || exit 0
+      # Into a pipe it can cut a long session short.
+      file=$(mktemp) && trap 'rm "$file"' EXIT && opencode export --pure "$id" >"$file" && cat "$file"
 
 settings:
   - { file: ~/.config/opencode/opencode.json, servers: [mcp], providers: [provider] }

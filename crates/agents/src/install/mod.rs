@@ -11,6 +11,7 @@ use pinfold_policy::{FileError, places, read_settings};
 use serde_json::{Value, json};
 
 use crate::Agent;
+pub use settings::is_ours;
 
 const PLUGIN: &str = include_str!("plugin.js");
 /// Longer than any hook waits for a person.

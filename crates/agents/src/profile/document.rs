@@ -102,14 +102,22 @@ pub fn fill(template: &Value, names: &Names<'_>) -> Option<Value> {
     })
 }
 
-/// `${NAME}` is the name's value, and `${NAME:+TEXT}` is the text if the name has one.
+/// Whether `NAME` has a value, or `NAME=VALUE` has that one.
+pub fn test(condition: &str, names: &Names<'_>) -> bool {
+    match condition.split_once('=') {
+        Some((name, wanted)) => names(name).is_some_and(|value| value == wanted),
+        None => names(condition).is_some(),
+    }
+}
+
+/// `${NAME}` is the name's value, and `${CONDITION:+TEXT}` is the text if the [condition](test) holds.
 pub fn fill_text(template: &str, names: &Names<'_>) -> Option<String> {
     let mut pieces = template.split("${");
     let mut filled = pieces.next()?.to_owned();
     for piece in pieces {
         let (reference, rest) = piece.split_once('}')?;
         filled += &match reference.split_once(":+") {
-            Some((name, text)) => names(name).map(|_| text.to_owned()),
+            Some((condition, text)) => test(condition, names).then(|| text.to_owned()),
             None => names(reference),
         }?;
         filled += rest;

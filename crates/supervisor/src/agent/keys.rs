@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use pinfold_agents::profile::Keys;
+use pinfold_agents::profile::{HostTemplate, Keys};
 use pinfold_gate::{Credential, Value};
 use pinfold_policy::HostPattern;
 use pinfold_vault::{Url, credential_parts, mask, stand_in};
 
+use super::services::Service;
 use super::{AgentError, ProfileSetup};
 use crate::RunError;
 
@@ -56,13 +57,41 @@ impl ProfileSetup<'_> {
             self.names.entry("KEY_TAIL".into()).or_insert(tail);
             self.names.entry("KEY".into()).or_insert(stand_in);
         }
+        for (variable, separator) in &keys.headers {
+            self.lend_headers(variable, *separator, &hosts);
+        }
         Ok(())
+    }
+
+    /// Passes in a variable that lists headers. A secret among them is a stand-in that works in its own header.
+    fn lend_headers(&mut self, variable: &str, separator: char, hosts: &[HostPattern]) {
+        let Some(text) = self.variables.get(variable) else { return };
+        let mut headers = Vec::new();
+        let mut name = "";
+        for (number, piece) in text.split(separator).enumerate() {
+            // A piece with no name goes on with the value before it.
+            let value = piece.split_once(':').map_or(piece, |(_, value)| value).trim();
+            name = piece.split_once(':').map_or(name, |(name, _)| name.trim());
+            let mut masked = value.to_owned();
+            for credential in
+                Service::of_header(&format!("{variable} {number}"), name, &mut masked).credentials
+            {
+                self.lend(Credential { hosts: hosts.to_vec(), ..credential });
+            }
+            let start = piece.trim_end().strip_suffix(value).unwrap_or_default();
+            headers.push(format!("{start}{masked}"));
+        }
+        self.set(variable, &headers.join(&separator.to_string()));
+    }
+
+    pub(super) fn hosts(&self, templates: &[HostTemplate]) -> Vec<HostPattern> {
+        templates.iter().filter_map(|host| host.fill(&|name| self.variables.get(name))).collect()
     }
 
     /// Where a credential goes: to the user's base URL alone if they have set one, which is then allowed.
     pub(super) fn destination(
         &mut self,
-        usual: &[HostPattern],
+        usual: &[HostTemplate],
         variables: &[String],
     ) -> Result<Vec<HostPattern>, AgentError> {
         let mut hosts = Vec::new();
@@ -78,7 +107,7 @@ impl ProfileSetup<'_> {
             self.has_credential = true;
         }
         self.allow(hosts.clone());
-        Ok(if hosts.is_empty() { usual.to_vec() } else { hosts })
+        Ok(if hosts.is_empty() { self.hosts(usual) } else { hosts })
     }
 
     pub(super) fn lend(&mut self, credential: Credential) {

@@ -1,32 +1,45 @@
 //! Applying an agent's profile to a run, so that the agent works with no set-up.
 
+mod asking;
+mod copies;
+mod history;
+mod instructions;
+mod key_commands;
 mod keys;
 mod login;
+mod memory;
+mod oauth;
+mod outside;
 mod renewal;
+mod scripts;
+mod server_logins;
 mod servers;
 mod services;
+mod sessions;
 mod settings;
+mod store;
 mod variables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use pinfold_agents::profile::{Profile, document};
+use pinfold_agents::profile::{Condition, Download, Profile, document};
 use pinfold_gate::Credentials;
 use pinfold_ledger::Ledger;
 use pinfold_policy::text::visible_path;
 use pinfold_policy::{FileError, HostPattern, Policy};
 use pinfold_sandbox::Mount;
+use pinfold_vault::mask_free_text;
 use serde_json::Value;
 
 use crate::location::Additions;
 use crate::trusted_host::TrustedHost;
 use crate::view::{PrivateHome, ViewRequests};
 use crate::{Ask, Location, RunError};
-use login::Login;
+use sessions::ResumeHint;
 use variables::Variables;
 
 /// With these an agent talks to no model.
@@ -48,23 +61,30 @@ pub enum AgentError {
         "{variable} is not an http or https URL; set it to one, such as https://gateway.example.com"
     )]
     BaseUrl { variable: String },
+    #[error("{0}; log in again outside a run")]
+    Login(String),
+    #[error("cannot get the key that {} asks for: {problem}", visible_path(path))]
+    KeyCommand { path: PathBuf, problem: String },
 }
 
 /// A profile that has been applied. Dropping it waits for a login that is being renewed to be saved.
 #[derive(Default)]
 pub(crate) struct Agent {
     pub view_requests: ViewRequests,
-    /// The user's ledger, if it was opened to decide about an MCP server.
+    /// The user's ledger, if it was opened for a question before the start.
     pub ledger: Option<Arc<Ledger>>,
     /// The agent's name, if its profile registers a hook that should report in.
     hooked: Option<String>,
-    logins: Vec<Arc<Login>>,
+    resume: Option<ResumeHint>,
+    /// Each is held while a credential is fetched or renewed.
+    busy_locks: Vec<Arc<Mutex<()>>>,
 }
 
 impl Drop for Agent {
+    /// A refresh token works once, so the process must not end between using one and saving the next.
     fn drop(&mut self) {
-        for login in &self.logins {
-            login.settle();
+        for busy in &self.busy_locks {
+            drop(pinfold_plumbing::lock(busy));
         }
     }
 }
@@ -82,69 +102,90 @@ pub(crate) struct RunParts<'a> {
 struct ProfileSetup<'a> {
     run: RunParts<'a>,
     profile: &'a Profile,
+    /// As the user gave it.
+    command: &'a [OsString],
+    arguments: Vec<String>,
     program: PathBuf,
     trusted_host: TrustedHost,
     private_home: PrivateHome,
     variables: Variables,
     /// What `${NAME}` stands for in the profile.
     names: BTreeMap<String, String>,
+    /// The names of the variables that have been lent or passed in.
+    set_inside: BTreeSet<String>,
     /// The stand-in logins, by file.
     login_files: BTreeMap<PathBuf, Value>,
     has_credential: bool,
+    /// What the command is wrapped in.
+    wrapper: Vec<String>,
     agent: Agent,
 }
 
-impl Agent {
-    /// Does nothing for a command that has no profile.
-    pub fn prepare(command: &mut Vec<OsString>, run: RunParts<'_>) -> Result<Self, RunError> {
-        let Some((program, arguments)) = command.split_first() else { return Ok(Self::default()) };
-        let program = Path::new(program);
-        let Some(profile) = Profile::find(&run.location.dirs, program).map_err(AgentError::from)?
-        else {
-            return Ok(Self::default());
-        };
-        let name = || profile.name.clone();
-        let arguments: Vec<_> =
-            arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
-        let is_given =
-            |flag: &str| arguments.iter().any(|argument| argument.split('=').next() == Some(flag));
-        if let Some(argument) = profile.refused_arguments.iter().find(|flag| is_given(flag)) {
-            return Err(AgentError::Argument { name: name(), argument: argument.clone() }.into());
-        }
-        let not_installed = || AgentError::NotInstalled {
-            name: name(),
-            program: program.to_owned(),
-            install: profile.install.clone(),
-        };
+/// The profile for a command, if it has one.
+pub(crate) fn profile_of(
+    location: &Location,
+    command: &[OsString],
+) -> Result<Option<Profile>, AgentError> {
+    let Some(program) = command.first() else { return Ok(None) };
+    Ok(Profile::find(&location.dirs, Path::new(program))?)
+}
 
-        let names = [
-            ("WORKSPACE", run.location.workspace.to_string_lossy().into_owned()),
-            ("NONCE", crate::run::new_id()?),
-        ];
-        let mut setup = ProfileSetup {
-            program: crate::view::locate(program).ok_or_else(not_installed)?,
-            trusted_host: TrustedHost::new(run.location, run.policy),
-            private_home: PrivateHome::open(run.location)?,
-            variables: Variables::of(run.policy, &arguments),
-            names: names.map(|(name, value)| (name.to_owned(), value)).into(),
-            login_files: BTreeMap::new(),
-            has_credential: !run.policy.secrets.is_empty(),
-            agent: Self::default(),
-            profile: &profile,
-            run,
-        };
-        setup.apply()?;
-        let is_offline = OFFLINE_ARGUMENTS.into_iter().any(is_given);
+/// The directories beyond the workspace that the user tells the agent to work in.
+pub(crate) fn directories_named(
+    profile: &Profile,
+    location: &Location,
+    command: &[OsString],
+) -> Vec<PathBuf> {
+    let arguments = arguments_of(command);
+    let named = profile.directory_options.iter().flat_map(|option| option.values(&arguments));
+    named
+        .map(PathBuf::from)
+        .filter(|path| !location.resolve(path).starts_with(&location.workspace))
+        .collect()
+}
+
+fn arguments_of(command: &[OsString]) -> Vec<String> {
+    command.iter().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect()
+}
+
+impl Agent {
+    /// Applies a profile, and adds its arguments to the command.
+    pub fn prepare(
+        profile: &Profile,
+        command: &mut Vec<OsString>,
+        run: RunParts<'_>,
+    ) -> Result<Self, RunError> {
+        let given = command.clone();
+        let mut setup = ProfileSetup::new(profile, &given, run)?;
+        let name = profile.name.clone();
+        if let Some(argument) = profile.refused_arguments.iter().find(|flag| setup.is_given(flag)) {
+            return Err(AgentError::Argument { name, argument: argument.clone() }.into());
+        }
+        let is_offline = OFFLINE_ARGUMENTS.iter().any(|flag| setup.is_given(flag));
+        setup.apply(is_offline)?;
         if let Some(how) = profile.log_in.clone().filter(|_| !setup.has_credential && !is_offline) {
-            return Err(AgentError::NotLoggedIn { name: name(), how }.into());
+            return Err(AgentError::NotLoggedIn { name, how }.into());
         }
         let added = profile
             .arguments
             .iter()
-            .filter(|added| !added.unless.iter().any(|flag| is_given(flag)));
+            .filter(|added| !added.unless.iter().any(|flag| setup.is_given(flag)));
         command.splice(1..1, added.flat_map(|added| &added.add).map(OsString::from));
+        command.splice(..0, setup.wrapper.iter().map(OsString::from));
         setup.agent.hooked.take_if(|_| is_offline);
         Ok(setup.agent)
+    }
+
+    fn new_busy_lock(&mut self) -> Arc<Mutex<()>> {
+        let busy = Arc::default();
+        self.busy_locks.push(Arc::clone(&busy));
+        busy
+    }
+
+    pub fn say_how_to_resume(&self, location: &Location) {
+        if let Some(line) = self.resume.as_ref().and_then(ResumeHint::command_line) {
+            location.notice(format_args!("resume this session with: {line}"));
+        }
     }
 
     pub fn warn_of_missing_hook(&self) {
@@ -157,8 +198,51 @@ impl Agent {
     }
 }
 
-impl ProfileSetup<'_> {
-    fn apply(&mut self) -> Result<(), RunError> {
+impl<'a> ProfileSetup<'a> {
+    fn new(
+        profile: &'a Profile,
+        command: &'a [OsString],
+        run: RunParts<'a>,
+    ) -> Result<Self, RunError> {
+        let program = command.first().map(PathBuf::from).unwrap_or_default();
+        let not_installed = || AgentError::NotInstalled {
+            name: profile.name.clone(),
+            program: program.clone(),
+            install: profile.install.clone(),
+        };
+        let arguments = arguments_of(command);
+        let mut names = BTreeMap::from([
+            ("WORKSPACE".into(), run.location.workspace.to_string_lossy().into_owned()),
+            ("HOME".into(), run.location.dirs.home.to_string_lossy().into_owned()),
+            ("NONCE".into(), crate::run::new_id()?),
+        ]);
+        for (name, option) in &profile.named_options {
+            // It may become part of a file's name.
+            if let Some(value) =
+                option.values(&arguments).pop().filter(|value| !value.contains('/'))
+            {
+                names.insert(name.clone(), value.into());
+            }
+        }
+        Ok(Self {
+            program: crate::view::locate(&program).ok_or_else(not_installed)?,
+            trusted_host: TrustedHost::new(run.location, run.policy),
+            private_home: PrivateHome::open(run.location)?,
+            variables: Variables::of(run.policy, &arguments, profile.variable_options.as_deref()),
+            names,
+            set_inside: BTreeSet::new(),
+            login_files: BTreeMap::new(),
+            has_credential: !run.policy.secrets.is_empty(),
+            wrapper: Vec::new(),
+            agent: Agent::default(),
+            arguments,
+            command,
+            profile,
+            run,
+        })
+    }
+
+    fn apply(&mut self, is_offline: bool) -> Result<(), RunError> {
         let profile = self.profile;
         self.allow(profile.hosts.iter().cloned());
         self.run.policy.refuse_quietly(
@@ -166,17 +250,32 @@ impl ProfileSetup<'_> {
             profile.quiet_hosts.iter().cloned(),
         );
         for source in &profile.variables_in {
-            if let Some(file) = self.users_own(&source.file) {
+            if let Some(file) =
+                self.filled_path(&source.file).and_then(|file| self.users_own(&file))
+            {
                 self.variables.read(&file, &source.at)?;
             }
         }
         self.pass_variables();
         profile.keys.iter().try_for_each(|keys| self.lend_keys(keys))?;
         profile.logins.iter().try_for_each(|login| self.lend_login(login))?;
+        profile.key_commands.iter().try_for_each(|key| self.lend_printed_key(key))?;
         for (name, template) in &profile.env {
             if let Some(value) = document::fill_text(template, &|name| self.name(name)) {
                 self.run.additions.set(name, value);
             }
+        }
+        if !is_offline {
+            for download in &profile.downloads {
+                self.download(download);
+            }
+            self.copy_instructions()?;
+            if let Some(history) = &profile.history {
+                self.copy_history(history)?;
+            }
+        }
+        for directory in &profile.scripts {
+            self.copy_scripts(directory);
         }
         profile.carried.iter().try_for_each(|path| self.carry(path))?;
         self.run
@@ -184,6 +283,28 @@ impl ProfileSetup<'_> {
             .mounts
             .extend(profile.files.iter().map(|(path, text)| Mount::file(path, text.as_str())));
         self.write_settings()
+    }
+
+    /// Has the agent fetch a program outside, as it would at its first use there. A run would need the host allowed.
+    fn download(&self, download: &Download) {
+        let name = Path::new(download.file.file_name().unwrap_or_default());
+        let file = self.on_host(&download.file);
+        if self.run.policy.network_off.is_some()
+            || file.exists()
+            || crate::view::locate(name).is_some()
+        {
+            return;
+        }
+        let agent = &self.profile.name;
+        let name = visible_path(name);
+        let location = self.run.location;
+        location
+            .notice(format_args!("this machine has no {name}, so {agent} downloads its own, once"));
+        if let Err(problem) = self.outside_command(&download.command).output(&[]) {
+            location.notice(format_args!(
+                "{agent} could not download {name}: {problem}; install {name}"
+            ));
+        }
     }
 
     fn carry(&mut self, path: &Path) -> Result<(), RunError> {
@@ -195,7 +316,11 @@ impl ProfileSetup<'_> {
                 path: real.clone(),
                 problem: error.to_string(),
             };
-            return self.private_home.write(relative, &fs::read(&real).map_err(unreadable)?);
+            let bytes = fs::read(&real).map_err(unreadable)?;
+            let masked = str::from_utf8(&bytes).ok().map(mask_free_text);
+            return self
+                .private_home
+                .write(relative, masked.as_deref().map_or(&bytes, str::as_bytes));
         }
         // Skills are often links to wherever they are developed.
         let entries = fs::read_dir(&real).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -217,13 +342,33 @@ impl ProfileSetup<'_> {
     fn on_host(&self, path: &Path) -> PathBuf {
         let moved = self.profile.moved.iter().find_map(|(usual, template)| {
             let place = document::fill_text(template, &|name| {
-                std::env::var(name).ok().filter(|value| !value.is_empty())
+                let in_a_file = || self.variables.set_by_files().find(|(it, _)| *it == name);
+                let value = std::env::var(name).ok().or_else(|| Some(in_a_file()?.1.clone()));
+                value.filter(|value| !value.is_empty())
             })?;
             Some(
                 Path::new(&place).iter().chain(path.strip_prefix(usual).ok()?).collect::<PathBuf>(),
             )
         });
         moved.unwrap_or_else(|| self.trusted_host.expand(&path.to_string_lossy()))
+    }
+
+    /// Where a path of the profile is inside.
+    fn inside(&self, path: &Path) -> PathBuf {
+        self.trusted_host.expand(&path.to_string_lossy())
+    }
+
+    /// `None` if a name in the path has no value.
+    fn filled_path(&self, path: &Path) -> Option<PathBuf> {
+        document::fill_text(path.to_str()?, &|name| self.name(name)).map(PathBuf::from)
+    }
+
+    fn is_given(&self, flag: &str) -> bool {
+        self.arguments.iter().any(|argument| argument.split('=').next() == Some(flag))
+    }
+
+    fn holds(&self, condition: &Condition) -> bool {
+        condition.holds(&|name| self.variables.get(name))
     }
 
     fn name(&self, name: &str) -> Option<String> {
@@ -234,6 +379,7 @@ impl ProfileSetup<'_> {
     fn set(&mut self, name: &str, value: &str) {
         self.run.additions.set(name, value);
         self.names.insert(name.to_owned(), value.to_owned());
+        self.set_inside.insert(name.to_owned());
     }
 
     fn allow(&mut self, hosts: impl IntoIterator<Item = HostPattern>) {

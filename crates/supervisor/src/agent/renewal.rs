@@ -1,126 +1,135 @@
 //! Renewing an OAuth login, and saving it where the agent on the host will find it.
 
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use pinfold_agents::profile::{Refresh, document};
-
 use pinfold_ledger::Timestamp;
+use pinfold_plumbing::debug;
 use serde_json::Value;
 
 use super::login::text_at;
+use super::oauth::{Endpoint, Grant};
+use super::outside::OutsideCommand;
+use super::store::{Medium, Store};
 use crate::trusted_host::TrustedHost;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_REPLY: usize = 1 << 20;
 /// The agent touches its lock while it holds it, so one this old was left by a crash.
 const STALE_LOCK: Duration = Duration::from_secs(60);
 const USUAL_LIFETIME_SECONDS: i64 = 3600;
 
 pub(super) struct Renewal {
     pub refresh: Refresh,
-    pub lock: Option<PathBuf>,
+    /// Has the agent renew the login itself.
+    pub command: Option<OutsideCommand>,
+    /// The directory that the agent creates while it renews the login.
+    pub agents_lock: Option<PathBuf>,
+    /// The file that runs lock while they renew a login in the keyring.
+    pub keyring_lock: PathBuf,
     pub program: PathBuf,
     pub trusted_host: TrustedHost,
 }
 
 impl Renewal {
-    /// Runs `job` while no other run, and no agent on the host that has a lock of its own, is renewing this login.
-    pub fn exclusively<T>(
-        &self,
-        file: &Path,
-        job: impl FnOnce() -> Result<T, String>,
-    ) -> Result<T, String> {
-        let take = || -> io::Result<File> {
-            let directory = File::open(file.parent().unwrap_or(file))?;
-            directory.lock()?;
-            self.lock.as_deref().map_or(Ok(()), take_agents_lock).map(|()| directory)
+    /// Replaces the `old` token, which is at `place` in the login, unless someone else does so first.
+    pub fn renew(&self, store: &Store, place: &str, old: &str) -> Result<(), String> {
+        let unlocked = |error: io::Error| format!("cannot lock it ({error})");
+        let _among_runs = self.lock_among_runs(store).map_err(unlocked)?;
+        let unrenewed =
+            || store.read().map(|login| login.filter(|it| text_at(it, place) == Some(old)));
+        // A service may serve only its own client.
+        if let Some(command) = &self.command
+            && unrenewed()?.is_some()
+            && let Err(problem) = command.output(&[])
+        {
+            debug!("the agent did not renew its login: {problem}");
+        }
+        self.agents_lock.as_deref().map_or(Ok(()), take_agents_lock).map_err(unlocked)?;
+        let renewed = match unrenewed() {
+            Ok(Some(login)) => self.request_and_save(store, place, &login),
+            other => other.map(drop),
         };
-        let _held = take().map_err(|error| format!("cannot lock it ({error})"))?;
-        let result = job();
-        let _ = self.lock.as_ref().map(fs::remove_dir);
-        result
+        let _ = self.agents_lock.as_ref().map(fs::remove_dir);
+        renewed
     }
 
-    pub fn renew(&self, file: &Path, mut stored: Value, access_token: &str) -> Result<(), String> {
+    fn lock_among_runs(&self, store: &Store) -> io::Result<File> {
+        let locked = match &store.medium {
+            Medium::File(file) => File::open(file.parent().unwrap_or(file))?,
+            Medium::Keyring(_) => File::create(&self.keyring_lock)?,
+        };
+        locked.lock()?;
+        Ok(locked)
+    }
+
+    fn request_and_save(&self, store: &Store, place: &str, login: &Value) -> Result<(), String> {
         let unsaved = |error: io::Error| format!("cannot save it ({error})");
-        // The old refresh token dies with this request, so room for the new one is claimed first.
-        let mut draft = pinfold_plumbing::Draft::new(file).map_err(unsaved)?;
-        let room = vec![b' '; 2 * stored.to_string().len() + 8192];
-        draft.file.write_all(&room).and_then(|()| draft.file.rewind()).map_err(unsaved)?;
+        let draft = store.reserve().map_err(unsaved)?;
+        let grant = self.grant(login)?;
+        let reply = self.endpoint(store, login)?.renew(&self.trusted_host, &grant)?;
+        text_at(&reply, "access_token").ok_or("the reply holds no token")?;
 
         let refresh = &self.refresh;
-        let reply =
-            self.request(text_at(&stored, &refresh.token).ok_or("it has no refresh token")?)?;
-        text_at(&reply, "access_token").ok_or("the reply holds no token")?;
         let now = Timestamp::now();
         let lifetime =
             reply.get("expires_in").and_then(Value::as_i64).unwrap_or(USUAL_LIFETIME_SECONDS);
+        let expires = now.as_millisecond().saturating_add(lifetime.saturating_mul(1000));
+        let expires = if refresh.in_seconds { expires / 1000 } else { expires };
         let changes = [
-            (Some(access_token), reply.get("access_token").cloned()),
+            (Some(place), reply.get("access_token").cloned()),
             (Some(&refresh.token), reply.get("refresh_token").cloned()),
             (refresh.identity.as_deref(), reply.get("id_token").cloned()),
-            (
-                refresh.expires.as_deref(),
-                Some(now.as_millisecond().saturating_add(lifetime.saturating_mul(1000)).into()),
-            ),
+            (refresh.expires.as_deref(), Some(expires.into())),
             (refresh.time.as_deref(), Some(now.to_string().into())),
         ];
-        for (path, value) in changes
-            .into_iter()
-            .filter_map(|(path, value)| path.zip(value.filter(|value| !value.is_null())))
-        {
-            *document::place(&mut stored, path.split('.')) = value;
-        }
-
-        let text = stored.to_string();
-        let save = || {
-            draft.file.write_all(text.as_bytes())?;
-            draft.file.set_len(text.len() as u64)?;
-            draft.put_in_place()
+        let change = |login: &mut Value| {
+            for (path, value) in changes {
+                if let Some((path, value)) = path.zip(value.filter(|value| !value.is_null())) {
+                    *document::place(login, path.split('.')) = value;
+                }
+            }
         };
-        save().map_err(unsaved)
+        store.save(draft, change).map_err(unsaved)
     }
 
-    fn request(&self, refresh_token: &str) -> Result<Value, String> {
-        let Refresh { client, form, url, .. } = &self.refresh;
-        let resolve = |value: &str| {
-            if client.in_program { self.constant(value) } else { Ok(value.to_owned()) }
-        };
-        let mut fields = vec![
-            ("grant_type", "refresh_token".to_owned()),
-            ("refresh_token", refresh_token.to_owned()),
-            ("client_id", resolve(&client.id)?),
-        ];
-        if let Some(secret) = &client.secret {
-            fields.push(("client_secret", resolve(secret)?));
+    fn endpoint(&self, store: &Store, login: &Value) -> Result<Endpoint, String> {
+        let refresh = &self.refresh;
+        let stored = |place: &Option<String>| text_at(login, place.as_ref()?);
+        let server = store.selector.as_ref().map(|selector| selector.url.clone());
+        match (refresh.url.as_deref().or_else(|| stored(&refresh.url_at)), server) {
+            (Some(url), resource) => Ok(Endpoint {
+                url: url.into(),
+                takes_a_form: refresh.form,
+                takes_basic: false,
+                resource,
+            }),
+            (None, Some(server)) => {
+                Endpoint::discover(&self.trusted_host, &server, stored(&refresh.issuer_at))
+            }
+            (None, None) => Err("the profile gives no `url` for that".into()),
         }
-        let (kind, body) = if *form {
-            (
-                "application/x-www-form-urlencoded",
-                form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish(),
-            )
-        } else {
-            ("application/json", Value::from_iter(fields).to_string())
+    }
+
+    fn grant(&self, login: &Value) -> Result<Grant, String> {
+        let client = &self.refresh.client;
+        let resolve = |value: &String| {
+            if client.in_program {
+                self.constant(value).map(Some)
+            } else if client.in_login {
+                Ok(text_at(login, value).map(String::from))
+            } else {
+                Ok(Some(value.clone()))
+            }
         };
-        let request =
-            hyper::Request::post(url).header("content-type", kind).body(body.into_bytes());
-        let reply = pinfold_gate::fetch(
-            &|name| self.trusted_host.variable(name),
-            request.map_err(|error| error.to_string())?,
-            LARGEST_REPLY,
-            TIMEOUT,
-        )
-        .map_err(|error| error.to_string())?;
-        // The reply is not quoted, since this reaches the run.
-        let accepted = reply
-            .status()
-            .is_success()
-            .then(|| serde_json::from_slice(reply.body()).ok())
-            .flatten();
-        accepted.ok_or_else(|| format!("{url} answered {}", reply.status()))
+        Ok(Grant {
+            refresh_token: text_at(login, &self.refresh.token)
+                .ok_or("it has no refresh token")?
+                .into(),
+            client_id: resolve(&client.id)?.ok_or("it names no client")?,
+            client_secret: client.secret.as_ref().map(resolve).transpose()?.flatten(),
+        })
     }
 
     /// The value of `NAME = "value"` in the scripts beside the agent's program.

@@ -1,17 +1,14 @@
 //! The user's MCP servers. Each brings hosts, tokens and files into the run, so each needs a yes.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use pinfold_ledger::Ledger;
 use pinfold_policy::text::visible;
-use pinfold_policy::{Action, Effect, Kind, Refusal, Request, RuleId, Subject, Tier};
+use pinfold_policy::{Action, Effect, Kind, Request, Subject, Tier};
 use serde_json::Value;
 
 use super::ProfileSetup;
 use super::services::{Service, each_string};
-use crate::workspaces::migrate_approvals;
-use crate::{RunError, Warden, WardenOptions};
+use crate::RunError;
 
 /// Files that mark the top of the project that a server's script is part of.
 const PROJECT_FILES: [&str; 3] = ["package.json", "pyproject.toml", "deno.json"];
@@ -44,7 +41,7 @@ impl ProfileSetup<'_> {
     pub(super) fn adopt(&mut self, name: &str, service: Service) {
         self.allow(service.hosts);
         for (variable, value) in &service.variables {
-            if !self.names.contains_key(variable) && !["HOME", "PATH"].contains(&variable.as_str())
+            if !self.set_inside.contains(variable) && !["HOME", "PATH"].contains(&variable.as_str())
             {
                 self.set(variable, value);
             }
@@ -64,44 +61,13 @@ impl ProfileSetup<'_> {
 
     /// A lasting yes is for the request's hash, so any change to the server asks again.
     fn is_accepted(&mut self, name: &str, request: Request) -> Result<bool, RunError> {
-        let location = self.run.location;
         let subject = Subject { tool: Some(name.to_owned()), ..Subject::default() };
         let reason =
             format!("lets {} use the MCP server `{name}` in this project", self.profile.name);
-        let effects =
-            [Effect::new(Action::McpConnect, Kind::Tool, Tier::Privileged, "mcp.connect", reason)
-                .about(subject)];
-        let ledger = self.ledger()?;
-        // The run's own warden cannot exist yet: its policy depends on the answer.
-        let options = WardenOptions {
-            run: None,
-            workspace: location.workspace.clone(),
-            ask: self.run.ask.clone(),
-        };
-        let warden = Warden::new(Arc::new(self.run.policy.clone()), ledger, options);
-        let decided = warden.decide(request, &effects);
-        warden.close();
-        let Err(Refusal { explanation, .. }) = decided else { return Ok(true) };
-        let is_parked = explanation.is_by(RuleId::Parked);
-        let advice = if is_parked { ". With --always, later runs have it too" } else { "" };
-        location.notice(format_args!(
-            "left out the MCP server `{}`: {}{advice}",
-            visible(name),
-            explanation.reason
-        ));
-        Ok(false)
-    }
-
-    /// Opens the ledger for the first server. The other servers and the run then share it.
-    fn ledger(&mut self) -> Result<Arc<Ledger>, RunError> {
-        if let Some(ledger) = &self.agent.ledger {
-            return Ok(ledger.clone());
-        }
-        let location = self.run.location;
-        let ledger = Arc::new(Ledger::of_user(&location.dirs)?);
-        migrate_approvals(&location.state(), &location.workspace, &ledger)?;
-        self.agent.ledger = Some(ledger.clone());
-        Ok(ledger)
+        let effect =
+            Effect::new(Action::McpConnect, Kind::Tool, Tier::Privileged, "mcp.connect", reason);
+        let what = format!("the MCP server `{}`", visible(name));
+        self.ask_before_start(self.run.policy.clone(), request, effect.about(subject), &what)
     }
 
     /// What a server's command line names on the host, beyond the workspace and the system.

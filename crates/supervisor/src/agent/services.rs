@@ -57,6 +57,15 @@ impl Service {
         service
     }
 
+    /// Reads one header's value, in which the agent expands no variable, and puts stand-ins in the place of its secrets.
+    pub fn of_header(label: &str, name: &str, value: &mut String) -> Self {
+        let mut service = Self::default();
+        service.examine_whole(label, name, Some(name), value);
+        let parts = credentials_in(value);
+        service.take_out(&format!("{label} within"), name, Some(name), value, parts);
+        service
+    }
+
     fn examine(&mut self, label: &str, key: &str, header: Option<&str>, text: &mut String) {
         // In a text that is partly a variable's or a stand-in already, the rest is seldom a secret.
         if !refers(text) && !holds_stand_in(text) {

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use pinfold_agents::profile::{Settings, document};
+use pinfold_agents::profile::{CommandSource, Settings, document};
 use pinfold_agents::{Agent, install};
 use pinfold_sandbox::{Content, Mount, OWN_DIRECTORY};
 
 use serde_json::{Map, Value, json};
 
+use super::scripts::remove_own_hook;
 use super::services::{Service, each_string, mask};
 use super::variables::read_document;
 use super::{AgentError, ProfileSetup};
@@ -17,14 +18,21 @@ use crate::control::BINARY;
 impl ProfileSetup<'_> {
     pub(super) fn write_settings(&mut self) -> Result<(), RunError> {
         for settings in &self.profile.settings {
-            let login = self.login_files.remove(&settings.file);
+            let Some(file) = self.filled_path(&settings.file) else { continue };
+            let login = self.login_files.remove(&file);
             let holds_only_logins =
                 login.is_some() && settings.only.as_ref().is_some_and(Vec::is_empty);
             // What the user chose inside earlier runs stays, unless the host's file says otherwise.
-            let mut document =
-                if holds_only_logins { Map::new() } else { self.left_by_earlier_runs(settings) };
-            let mut current = self.filled(&settings.defaults);
-            document::merge(&mut current, self.users(settings)?);
+            let mut document = if holds_only_logins {
+                Map::new()
+            } else {
+                self.left_by_earlier_runs(settings, &file)
+            };
+            let mut current = Value::Null;
+            for defaults in layers(&settings.defaults) {
+                document::merge(&mut current, self.filled(defaults));
+            }
+            document::merge(&mut current, self.users(settings, &file)?);
             document::merge(&mut current, login.unwrap_or_default());
             document.extend(current.as_object().cloned().unwrap_or_default());
 
@@ -34,7 +42,7 @@ impl ProfileSetup<'_> {
                 document::merge(&mut document, self.registration(dialect));
                 self.agent.hooked = Some(self.profile.name.clone());
             }
-            self.write(&settings.file, &document)?;
+            self.write(&file, &document)?;
         }
         std::mem::take(&mut self.login_files)
             .iter()
@@ -49,24 +57,25 @@ impl ProfileSetup<'_> {
         document::steps(path, &|name| self.name(name))
     }
 
-    fn left_by_earlier_runs(&self, settings: &Settings) -> Map<String, Value> {
-        let bytes = settings
-            .file
-            .strip_prefix("~")
-            .ok()
-            .and_then(|relative| self.private_home.read(relative).ok());
-        let earlier = bytes.and_then(|bytes| {
-            document::parse(&settings.file, &String::from_utf8_lossy(&bytes)).ok()
-        });
+    fn left_by_earlier_runs(&self, settings: &Settings, file: &Path) -> Map<String, Value> {
+        let bytes =
+            file.strip_prefix("~").ok().and_then(|relative| self.private_home.read(relative).ok());
+        let earlier =
+            bytes.and_then(|bytes| document::parse(file, &String::from_utf8_lossy(&bytes)).ok());
         let Some(Value::Object(mut earlier)) = earlier else { return Map::new() };
         // These follow from what the host has now, and from nothing else.
         let logins = self
             .profile
             .logins
             .iter()
-            .filter(|login| login.file == settings.file)
+            .filter(|login| login.file.as_ref() == Some(&settings.file))
             .map(|login| &login.token);
-        let defaults = settings.defaults.as_object().into_iter().flat_map(Map::keys);
+        let defaults =
+            layers(&settings.defaults).iter().filter_map(Value::as_object).flat_map(Map::keys);
+        let key_commands = self.profile.key_commands.iter().filter_map(|key| match &key.command {
+            CommandSource::Setting { at } if key.file == settings.file => Some(at),
+            _ => None,
+        });
         let variables = self
             .profile
             .variables_in
@@ -77,6 +86,8 @@ impl ProfileSetup<'_> {
             .servers
             .iter()
             .chain(&settings.providers)
+            .chain(&settings.commands)
+            .chain(key_commands)
             .chain(logins)
             .chain(defaults)
             .chain(variables)
@@ -87,12 +98,9 @@ impl ProfileSetup<'_> {
     }
 
     /// The user's settings on the host, with stand-ins for their secrets.
-    fn users(&mut self, settings: &Settings) -> Result<Value, RunError> {
-        let mut users = self
-            .users_own(&settings.file)
-            .map(|file| read_document(&file))
-            .transpose()?
-            .unwrap_or_default();
+    fn users(&mut self, settings: &Settings, file: &Path) -> Result<Value, RunError> {
+        let mut users =
+            self.users_own(file).map(|file| read_document(&file)).transpose()?.unwrap_or_default();
         if let Some(only) = &settings.only {
             let whole = std::mem::take(&mut users);
             for steps in only.iter().filter_map(|path| self.steps(path)) {
@@ -100,6 +108,15 @@ impl ProfileSetup<'_> {
                     *document::place(&mut users, &steps) = part.clone();
                 }
             }
+        }
+        for key in &settings.commands {
+            if let Some(commands) = users.get_mut(key) {
+                remove_own_hook(commands);
+                self.copy_scripts_named_in(commands);
+            }
+        }
+        if let Some(project) = &settings.project_servers {
+            self.add_project_servers(project, &mut users);
         }
         let tables = settings
             .servers
@@ -117,8 +134,14 @@ impl ProfileSetup<'_> {
                 if !are_servers {
                     self.adopt(&name, Service::take(&name, &mut entry, &self.variables));
                     self.has_credential = true;
+                    table.insert(name, entry);
+                    continue;
                 }
-                if !are_servers || self.admit_server(&name, &mut entry)? {
+                let login = self.add_server_login(&name, &mut entry);
+                if self.admit_server(&name, &mut entry)? {
+                    if let Some(login) = login {
+                        self.lend(login);
+                    }
                     table.insert(name, entry);
                 }
             }
@@ -126,9 +149,9 @@ impl ProfileSetup<'_> {
         each_string(&mut users, &mut Vec::new(), &mut |path, text| {
             let key = path.last().map_or("", String::as_str);
             let names_a_variable = key.ends_with("env_key") || key.ends_with("env_var");
-            match self.name(key) {
+            match self.name(key).filter(|_| self.set_inside.contains(key)) {
                 // A variable that the profile has lent or passed in.
-                Some(additions) => *text = additions,
+                Some(value) => *text = value,
                 None if names_a_variable => {}
                 None => mask(key, text),
             }
@@ -152,9 +175,7 @@ impl ProfileSetup<'_> {
                 .map_err(|problem| AgentError::Settings { path: file.into(), problem })
         };
         match file.strip_prefix("~") {
-            Ok(relative) if is_empty => {
-                self.private_home.change(relative, |directory, name| directory.remove_tree(name))
-            }
+            Ok(relative) if is_empty => self.private_home.remove(relative),
             Ok(relative) => self.private_home.write(relative, render()?.as_bytes()),
             Err(_) => {
                 // The system's directories are read-only mounts, which take no new entry as they are.
@@ -178,4 +199,9 @@ impl ProfileSetup<'_> {
             }
         }
     }
+}
+
+/// The entries of a list of defaults, or the one table.
+fn layers(defaults: &Value) -> &[Value] {
+    defaults.as_array().map_or(std::slice::from_ref(defaults), Vec::as_slice)
 }

@@ -12,35 +12,40 @@ use super::AgentError;
 
 const LARGEST_SETTINGS: u64 = 64 << 20;
 
-pub(super) struct Variables(BTreeMap<String, String>);
+const USUAL_OPTIONS: [&str; 2] = ["-c", "--config"];
+
+pub(super) struct Variables {
+    values: BTreeMap<String, String>,
+    /// The names of those that only a file of the user's sets.
+    in_files: Vec<String>,
+}
 
 impl Variables {
     /// The environment; over it `--env`; and over that the agent's own `NAME=VALUE` arguments, such as Codex's `-c`.
-    pub fn of(policy: &Policy, arguments: &[String]) -> Self {
+    pub fn of(policy: &Policy, arguments: &[String], options: Option<&[String]>) -> Self {
         let host = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let sets_one = |flag: &String| {
+            options.map_or(USUAL_OPTIONS.contains(&flag.as_str()), |all| all.contains(flag))
+        };
         let overrides = arguments.windows(2).filter_map(|pair| match pair {
-            [flag, location] if flag == "-c" || flag == "--config" => Some(location),
+            [flag, assignment] if sets_one(flag) => Some(assignment),
             _ => None,
         });
-        let given = policy
-            .env
-            .iter()
-            .map(|entry| &entry.value)
-            .chain(overrides)
-            .filter_map(|entry| entry.split_once('='));
-        Self(
-            host.chain(given.map(|(name, value)| {
-                (name.to_owned(), value.trim_matches(['"', '\'']).to_owned())
-            }))
-            .collect(),
-        )
+        let given = policy.env.iter().map(|entry| &entry.value).chain(overrides);
+        let given = given.filter_map(|entry| entry.split_once('='));
+        let given = given
+            .map(|(name, value)| (name.to_owned(), value.trim_matches(['"', '\'']).to_owned()));
+        Self { values: host.chain(given).collect(), in_files: Vec::new() }
     }
 
     /// Adds what a `.env` file sets, or the strings at one place of a settings file, beneath what is there.
     pub fn read(&mut self, path: &Path, at: &str) -> Result<(), AgentError> {
         let mut add = |name: &str, value: &str| {
-            self.0.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+            if !self.values.contains_key(name) {
+                self.values.insert(name.to_owned(), value.to_owned());
+                self.in_files.push(name.to_owned());
+            }
         };
         if dotenv::is_dotenv(path.file_name().unwrap_or_default().as_encoded_bytes()) {
             // What cannot be read as one, such as a virtual environment by that name, sets nothing.
@@ -66,11 +71,16 @@ impl Variables {
     }
 
     pub fn get(&self, name: &str) -> Option<String> {
-        self.0.get(name).filter(|value| !value.is_empty()).cloned()
+        self.values.get(name).filter(|value| !value.is_empty()).cloned()
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.iter()
+        self.values.iter()
+    }
+
+    /// Those that the user's files set, and the environment does not.
+    pub fn set_by_files(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.in_files.iter().filter_map(|name| self.values.get_key_value(name))
     }
 }
 

@@ -12,7 +12,7 @@ use rustix::process::DumpableBehavior;
 
 use super::surface::Attached;
 use super::{Asking, Options, limits, new_id};
-use crate::agent::{Agent, RunParts};
+use crate::agent::{self, Agent, RunParts};
 use crate::control::Control;
 use crate::history::History;
 use crate::location::Additions;
@@ -52,9 +52,15 @@ impl<'a> Layout<'a> {
         options: Options,
         surface: Option<&Attached>,
     ) -> Result<(Self, Draft), RunError> {
-        let Options { mut command, policy, flags, ask, publish, quiet, undo } = options;
+        let Options { mut command, policy, mut flags, ask, publish, quiet, undo } = options;
         let tenant = surface.and_then(|surface| surface.tenant.clone());
         let location = Location { quiet, tenant, ..Location::here()? };
+        let profile =
+            if surface.is_none() { agent::profile_of(&location, &command)? } else { None };
+        if let Some(profile) = &profile {
+            let named = agent::directories_named(profile, &location, &command);
+            flags.sandbox.allow_fs_write.extend(named);
+        }
         let mut policy = location.policy(policy.as_deref(), flags)?;
         for notice in &policy.notices {
             location.notice(notice);
@@ -87,23 +93,19 @@ impl<'a> Layout<'a> {
         let line = command_line(&command);
         let credentials = Credentials::default();
         let program = command.first().cloned().unwrap_or_default();
-        let agent = if let Some(surface) = surface {
+        if let Some(surface) = surface {
             command.clone_from(&surface.command);
-            Agent::default()
-        } else {
-            let location = &location;
-            let credentials = &credentials;
-            let ask = &ask;
-            Agent::prepare(
-                &mut command,
-                RunParts {
-                    location,
-                    policy: &mut policy,
-                    additions: &mut additions,
-                    credentials,
-                    ask,
-                },
-            )?
+        }
+        let parts = RunParts {
+            location: &location,
+            policy: &mut policy,
+            additions: &mut additions,
+            credentials: &credentials,
+            ask: &ask,
+        };
+        let agent = match &profile {
+            Some(profile) => Agent::prepare(profile, &mut command, parts)?,
+            None => Agent::default(),
         };
 
         let view = View::plan(&location, &policy, &program, &agent.view_requests, &mut additions)?;

@@ -150,6 +150,9 @@ impl<'a> PreparedRun<'a> {
         if !headline.is_empty() {
             location.notice([vec![headline.join(" · ")], summary.details()].concat().join("\n"));
         }
+        if desktop.was_briefed() {
+            layout.agent.say_how_to_resume(location);
+        }
         ending.map(|_| status)
     }
 }

@@ -57,6 +57,8 @@ pub(crate) struct ViewRequests {
     pub readable: Vec<PathBuf>,
     /// Directories to treat like caches: each one's place below the home directory inside, and its path on the host.
     pub overlays: Vec<(PathBuf, PathBuf)>,
+    /// Mounts for places that the view leaves empty, each with the resolved path on the host that it was made from.
+    pub copies: Vec<(PathBuf, Mount)>,
 }
 
 impl View {
@@ -148,6 +150,11 @@ impl View {
         let is_mounted = |path: &Path| shown.iter().any(|root| path.starts_with(root));
         let is_shown =
             |path: &Path| is_mounted(path) || (shows(path) && !path.starts_with(&dirs.home));
+        for (source, copy) in &view_requests.copies {
+            if is_fit(&source) && !is_shown(&copy.target) {
+                additions.mounts.push(copy.clone());
+            }
+        }
         // Scripts name their interpreters by the path that the user knows, and Homebrew's programs by `/home`.
         let homes = std::env::var_os("HOME").map(PathBuf::from).filter(|home| *home != dirs.home);
         let homes = homes.into_iter().chain(["/home".into()]);

@@ -33,6 +33,10 @@ impl PrivateHome {
         })
     }
 
+    pub fn remove(&self, relative: &Path) -> Result<(), RunError> {
+        self.change(relative, |directory, name| directory.remove_tree(name))
+    }
+
     /// Changes one entry, after making the directories above it.
     pub fn change(
         &self,
