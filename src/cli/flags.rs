@@ -15,6 +15,9 @@ pub struct PolicyFlags {
     /// Let the run read a file or directory
     #[arg(long, value_name = "PATH")]
     read: Vec<PathBuf>,
+    /// Let the run use the NVIDIA, AMD and Intel GPUs
+    #[arg(long)]
+    gpu: bool,
     /// Pass a variable in, or set one
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
@@ -82,6 +85,7 @@ impl PolicyFlags {
         layer.tighter = self.tighten;
         let sandbox = SandboxSection {
             allow_fs_read: self.read,
+            gpu: self.gpu.then_some(true),
             env: self.env,
             max_runtime: self.timeout,
             max_memory_mb: self.memory.and_then(|bytes| NonZeroU64::new(bytes.div_ceil(1 << 20))),

@@ -58,6 +58,26 @@ fn a_port_that_is_open_on_the_host_is_asked_about() {
 }
 
 #[test]
+fn the_first_connection_to_a_port_of_the_host_waits_for_the_answer() {
+    both_users(|w| {
+        let internet = Internet::start(w);
+        let flags = ["--ask", "wait", "--timeout", "60s"];
+        for host in ["localhost", "127.0.0.1", "[::1]"] {
+            let mut run = w.contained(&flags, &format!("curl -fs {host}:8080")).spawn().unwrap();
+            w.approve("localhost:8080", "");
+            assert!(run.wait().unwrap().success(), "a yes for once lets {host} through");
+        }
+        assert_eq!(internet.requests().len(), 3);
+
+        w.write("index.html", "from inside");
+        let own = "python3 -m http.server -b localhost 8080 & until ss -ltn | grep -q 8080; do sleep .1; done
+            curl -s localhost:8080";
+        w.inside(&flags, own).ok().prints("from inside");
+        assert_eq!(w.pinfold(&["pending", "--json"]).stdout, "");
+    });
+}
+
+#[test]
 fn a_published_port_is_on_the_hosts_loopback_in_both_families() {
     both_users(|w| {
         let _internet = Internet::start(w);

@@ -49,6 +49,7 @@ mod masks;
 mod mcp_serve;
 mod mcp_tools;
 mod mcp_wrap;
+mod neighbours;
 mod network;
 mod packages;
 mod parity;

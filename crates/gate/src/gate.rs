@@ -16,7 +16,7 @@ use tokio::sync::{Semaphore, watch};
 use crate::capacity::{Capacity, MAX_CONNECTIONS};
 use crate::credentials::Issued;
 use crate::http::Pools;
-use crate::inside::{Inside, LOOK_EVERY, Published, Sockets};
+use crate::inside::{Attempts, Inside, LOOK_EVERY, LocalPorts, Published, Sockets};
 use crate::outbound::{Route, connect_request};
 use crate::threads::{self, BLOCKING_WORK, Threads};
 use crate::{Credentials, GateError, Logins, Namespace, Proxies, SetupError, Trust, Warden, lock};
@@ -58,6 +58,7 @@ pub struct Gate {
 pub struct Running {
     stop: UnixStream,
     thread: Option<JoinHandle<()>>,
+    local_ports: LocalPorts,
 }
 
 impl Gate {
@@ -76,20 +77,21 @@ impl Gate {
     /// Serves on a thread of its own until the result is dropped.
     pub fn start(self, config: Config) -> Result<Running, SetupError> {
         let (stop, stopped) = UnixStream::pair()?;
+        let (local_ports, attempts) = LocalPorts::new()?;
         let thread = std::thread::Builder::new().name("gate".into()).spawn(move || {
             let warden = config.warden.clone();
-            if let Err(error) = self.run(config, stopped) {
+            if let Err(error) = self.run(config, stopped, attempts) {
                 warden.failed(
                     &connect_request("any host".into()),
                     &format!("the gate stopped: {error}"),
                 );
             }
         })?;
-        Ok(Running { stop, thread: Some(thread) })
+        Ok(Running { stop, thread: Some(thread), local_ports })
     }
 
-    fn run(self, config: Config, stopped: UnixStream) -> io::Result<()> {
-        if !self.wait_for_traffic(&stopped)? {
+    fn run(self, config: Config, stopped: UnixStream, attempts: Attempts) -> io::Result<()> {
+        if !self.wait_for_traffic(&stopped, &attempts)? {
             return Ok(());
         }
         let runtime = threads::runtime()?;
@@ -97,6 +99,7 @@ impl Gate {
         let served = runtime.block_on(async {
             let inside = Inside::serve(self.namespace, self.sockets, &shared)?;
             self.published.serve(&inside)?;
+            tokio::spawn(Arc::clone(&inside).settle_attempts(attempts));
             tokio::spawn(Pools::sweep(Arc::clone(&shared)));
             stopped.set_nonblocking(true)?;
             tokio::net::UnixStream::from_std(stopped)?.readable().await?;
@@ -111,13 +114,22 @@ impl Gate {
     }
 
     /// A short run that does not use the network never pays for a runtime. A longer one may have started a server.
-    fn wait_for_traffic(&self, stopped: &UnixStream) -> io::Result<bool> {
-        let all =
-            [stopped.as_fd()].into_iter().chain(self.sockets.fds()).chain(self.published.fds());
+    fn wait_for_traffic(&self, stopped: &UnixStream, attempts: &Attempts) -> io::Result<bool> {
+        let all = [stopped.as_fd(), attempts.wakeup.as_fd()]
+            .into_iter()
+            .chain(self.sockets.fds())
+            .chain(self.published.fds());
         let mut all: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let timeout = LOOK_EVERY.try_into().ok();
         let ready = rustix::io::retry_on_intr(|| poll(&mut all, timeout.as_ref()))?;
         Ok(ready == 0 || all.iter().skip(1).any(|fd| !fd.revents().is_empty()))
+    }
+}
+
+impl Running {
+    /// Lets a first connection to a port of the host wait for the answer.
+    pub fn local_ports(&self) -> LocalPorts {
+        self.local_ports.clone()
     }
 }
 

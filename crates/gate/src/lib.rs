@@ -32,7 +32,7 @@ pub use client::{Client, FetchError, fetch};
 pub use credentials::{Credential, Credentials, Source, Value, holds_stand_in};
 pub use error::{GateError, SetupError};
 pub use gate::{Config, Gate, OnRealValue, Running};
-pub use inside::{FIRST_SOCKETS, Namespace, SocketKind};
+pub use inside::{FIRST_SOCKETS, LocalPorts, Namespace, SocketKind};
 pub use logins::{Api, ApiRequest, Change, Logins, Pending, Server};
 pub use outbound::{Proxies, admit};
 pub use tls::{

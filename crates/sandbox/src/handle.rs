@@ -13,7 +13,7 @@ use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::channel::Channel;
 use crate::error::During;
-use crate::file_calls::{self, FileCalls};
+use crate::file_calls::{self, Boundary, FileCalls};
 use crate::kernel::process::{Forked, fork_into_namespaces};
 use crate::lifeline::Lifeline;
 use crate::protocol::{Order, Report, SocketKind};
@@ -26,6 +26,7 @@ pub struct Sandbox {
     orders: Channel,
     inside: Inside,
     file_calls: OnceCell<Arc<dyn FileCalls>>,
+    boundary: OnceCell<Arc<dyn Boundary>>,
     /// Only kept while another listener may come.
     view: RefCell<Option<OwnedFd>>,
 }
@@ -58,6 +59,7 @@ impl Sandbox {
                     init,
                     orders,
                     file_calls: OnceCell::new(),
+                    boundary: OnceCell::new(),
                     view: RefCell::new(None),
                 })
             }
@@ -107,6 +109,11 @@ impl Sandbox {
     ) -> Result<(), SandboxError> {
         let _ = self.file_calls.set(calls);
         self.order(&Order::Listen(frozen.iter().map(Into::into).collect()), None)
+    }
+
+    /// Has `boundary` see the command's calls first, if they are heard. Must come before the start.
+    pub fn set_boundary(&self, boundary: Arc<dyn Boundary>) {
+        let _ = self.boundary.set(boundary);
     }
 
     /// Has init confine a process for the command, while the caller gets on with its own work.
@@ -196,7 +203,8 @@ impl Sandbox {
     fn serve(&self, listener: Option<OwnedFd>) -> std::io::Result<()> {
         match (listener, self.view.borrow().as_ref(), self.file_calls.get()) {
             (Some(listener), Some(view), Some(calls)) => {
-                file_calls::serve(listener, view.try_clone()?, calls.clone())
+                let boundary = self.boundary.get().cloned();
+                file_calls::serve(listener, view.try_clone()?, calls.clone(), boundary)
             }
             _ => Err(rustix::io::Errno::MFILE.into()),
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -91,21 +91,44 @@ impl Inside {
         self.call(&Call::LiftGuard(file.to_owned())).map(drop)
     }
 
+    /// Begins to add a writable directory of the host to a view that is in use. The command sees nothing of it yet,
+    /// but mounts can be made in it. Only beneath the home directory or a [`Content::Frame`](crate::Content::Frame)
+    /// does Landlock let the command write it.
+    pub fn stage(&self, directory: &Path) -> Result<(), SandboxError> {
+        let mount = crate::host_tree::detached(directory)
+            .during(Stage::Mount, format_args!("open {}", directory.display()))?;
+        self.call_with(&Call::Stage(directory.to_owned()), Some(mount.as_fd())).map(drop)
+    }
+
+    /// Shows the staged directory to the command. It is read-only until [`thaw`](Self::thaw).
+    pub fn reveal(&self) -> Result<(), SandboxError> {
+        self.call(&Call::Reveal).map(drop)
+    }
+
+    /// Drops the staged directory, if there is one.
+    pub fn unstage(&self) {
+        let _ = self.call(&Call::Unstage);
+    }
+
     /// Takes away the topmost mount at a path.
     pub fn unmount(&self, path: &Path) -> Result<(), SandboxError> {
         self.call(&Call::Unmount(path.to_owned())).map(drop)
     }
 
     fn call(&self, call: &Call<'_>) -> Answered {
+        self.call_with(call, None)
+    }
+
+    fn call_with(&self, call: &Call<'_>, descriptor: Option<BorrowedFd<'_>>) -> Answered {
         let mut line = lock(&self.line);
-        let answered = line.call(call);
+        let answered = line.call(call, descriptor);
         line.is_cut_off |= answered.as_ref().is_err_and(|error| error.stage == Stage::Init);
         answered
     }
 }
 
 impl Line {
-    fn call(&mut self, call: &Call<'_>) -> Answered {
+    fn call(&mut self, call: &Call<'_>, descriptor: Option<BorrowedFd<'_>>) -> Answered {
         let Self { channel, expected, arrived, .. } = self;
         let answer = || {
             let received = channel.receive::<Answer>();
@@ -118,7 +141,7 @@ impl Line {
         {
             return arrived.swap_remove(place).1;
         }
-        channel.send(call, None).during(Stage::Init, "reach the sandbox's init")?;
+        channel.send(call, descriptor).during(Stage::Init, "reach the sandbox's init")?;
         answer()
     }
 }

@@ -9,6 +9,7 @@ mod channel;
 mod error;
 mod file_calls;
 mod handle;
+mod host_tree;
 mod init;
 mod inside;
 #[expect(unsafe_code, reason = "the system calls that have no safe wrapper")]
@@ -20,7 +21,8 @@ mod public_tree;
 
 pub use error::{Cause, SandboxError, Stage};
 pub use file_calls::{
-    Activity, FileCall, FileCalls, Made, Opening, WatchCall, can_hear_file_calls,
+    Activity, Boundary, Caller, Crossing, FileCall, FileCalls, Made, Opening, WatchCall,
+    can_hear_file_calls,
 };
 pub use handle::{Launched, Sandbox};
 pub use init::{HOSTNAME, OWN_ADDRESS, OWN_DIRECTORY, is_guard};

@@ -48,6 +48,11 @@ pub enum Content {
         /// Paths at and beneath which nothing is added or replaced.
         except: Vec<OsString>,
     },
+    /// The host's device of this name. Only before the launch.
+    Device,
+    /// An empty directory that the command cannot change, for later steps to fill. A view has at most one. Only before
+    /// the launch.
+    Frame,
     /// An empty, writable directory in memory. Only before the launch.
     Scratch,
     /// A file in memory. If its mode has a write bit, it can be changed wherever its directory can.
@@ -163,6 +168,8 @@ impl fmt::Display for Mount {
             Content::Overlay { lower, .. } => write!(f, "an overlay on {}", lower.display()),
             Content::Layers(layers) => write!(f, "{} overlays", layers.all.len()),
             Content::Merged { source, .. } => write!(f, "with the files of {}", source.display()),
+            Content::Device => write!(f, "the host's device"),
+            Content::Frame => write!(f, "empty but for what is mounted in it"),
             Content::Scratch => write!(f, "scratch space"),
             Content::File { .. } => write!(f, "a file made for the run"),
             Content::Amended(_) => write!(f, "an amended copy"),

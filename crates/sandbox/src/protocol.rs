@@ -105,6 +105,13 @@ pub(crate) enum Call<'a> {
     /// Make the trees of [`Order::Listen`] writable if they are not yet, and put a guard over each of these files.
     Thaw(Vec<OsString>),
     LiftGuard(#[serde(with = "raw_path")] PathBuf),
+    /// Put the mount that comes with this message where the command cannot reach it. Until [`Call::Reveal`],
+    /// other calls find it at this path.
+    Stage(#[serde(with = "raw_path")] PathBuf),
+    /// Move the staged mount to its path, read-only until [`Call::Thaw`].
+    Reveal,
+    /// Drop the staged mount.
+    Unstage,
     /// Take away the topmost mount at this path.
     Unmount(#[serde(with = "raw_path")] PathBuf),
 }

@@ -22,8 +22,10 @@ pub(crate) fn disowned(tree: &Path) -> io::Result<OwnedFd> {
         | OpenTreeFlags::AT_RECURSIVE;
     let mount = rustix::mount::open_tree(CWD, tree, flags)?;
     let caller = (rustix::process::geteuid(), rustix::process::getegid());
-    let namespace =
-        process::new_user_namespace(|| crate::init::map_ids((NOBODYS_ID, NOBODYS_ID), caller))?;
+    let namespace = process::in_new_namespaces(libc::CLONE_NEWUSER, || {
+        crate::init::map_ids((NOBODYS_ID, NOBODYS_ID), caller)?;
+        Ok(fs::File::open("/proc/self/ns/user")?.into())
+    })?;
     mounts::map_owners(&mount, &namespace)?;
     Ok(mount)
 }

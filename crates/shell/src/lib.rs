@@ -52,6 +52,8 @@ pub trait Surroundings {
     fn git_tracks_sources_in(&self, directory: &Path) -> bool;
     /// Whether the repository's own settings make even `git status` start a program.
     fn git_runs_programs(&self, directory: &Path) -> bool;
+    /// Is told of each path that the call uses.
+    fn note_use(&self, _path: &Path) {}
 }
 
 /// What a command or a file tool would do.

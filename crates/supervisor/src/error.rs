@@ -66,6 +66,12 @@ pub enum RunError {
         visible_path(.0)
     )]
     MaskList(PathBuf),
+    #[error(
+        "--gpu finds no device of NVIDIA, AMD or Intel in /dev; install the driver, or leave the flag out"
+    )]
+    NoGpu,
+    #[error("this run relies on your files in {}; start it again with --write", visible_path(.0))]
+    ReliedOn(PathBuf),
     #[error("cannot {step}: {source}")]
     System { step: &'static str, source: io::Error },
 }

@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pinfold_agents::Agent;
 use pinfold_agents::hooks::{LARGEST_PAYLOAD, PayloadError, Reply, ToolCall};
@@ -117,9 +117,15 @@ fn serve(mut stream: UnixStream, judge: &Judge) -> io::Result<()> {
     input.by_ref().take(32).read_line(&mut name)?;
     let agent: Agent = name.trim_end().parse().map_err(io::Error::other)?;
     let call = ToolCall::parse(agent, &read_payload(input)?);
-    let Description { request, effects, .. } =
-        judge.describe(&shared_call(&call), via(&call), &directory(&call));
-    let decided = judge.warden.decide_within(request, &effects, agent.timeout());
+    let deadline = Instant::now() + agent.timeout();
+    let Description { request, effects, .. } = judge.describe_with_neighbours(
+        &shared_call(&call),
+        via(&call),
+        &directory(&call),
+        deadline,
+    );
+    let timeout = deadline.saturating_duration_since(Instant::now());
+    let decided = judge.warden.decide_within(request, &effects, timeout);
     let reply = reply(agent, &call, &decided.map_or_else(Ruling::Deny, Ruling::Allow));
     stream.write_all(&serde_json::to_vec(&reply)?)
 }

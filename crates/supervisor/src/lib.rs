@@ -16,6 +16,7 @@ pub mod hub;
 mod judge;
 mod location;
 mod mount_table;
+mod neighbours;
 mod network;
 mod run;
 pub mod sibling;

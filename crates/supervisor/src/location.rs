@@ -3,10 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use pinfold_policy::{Dirs, Policy, PolicyFile, Sources, places};
 use pinfold_sandbox::Mount;
 
+use crate::trusted_host::Trust;
 use crate::{RunError, say};
 
 /// Where a command of Pinfold's takes place.
@@ -22,6 +24,8 @@ pub struct Location {
     pub quiet: bool,
     /// Who has a home directory and caches of its own here, such as a wrapped MCP server.
     pub tenant: Option<String>,
+    /// Shared by all that take place here.
+    pub trust: Arc<Trust>,
 }
 
 impl Location {
@@ -31,7 +35,7 @@ impl Location {
         let directory =
             std::env::current_dir().map_err(RunError::system("find the current directory"))?;
         let workspace = places::workspace_of(&directory, &dirs.home).to_owned();
-        Ok(Self { dirs, directory, workspace, quiet: false, tenant: None })
+        Ok(Self { dirs, directory, workspace, quiet: false, tenant: None, trust: Arc::default() })
     }
 
     /// The policy for this place. Paths among the flags start at the current directory.

@@ -4,15 +4,17 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, Mutex};
 use std::{env, fs};
 
+use pinfold_plumbing::lock;
 use pinfold_policy::Policy;
 use pinfold_policy::text::visible_path;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 
-use crate::Location;
 use crate::location::path_from;
+use crate::{Location, RunError};
 
 pub(crate) const MOST_LINKS: usize = 40;
 
@@ -23,6 +25,45 @@ pub(crate) struct TrustedHost {
     pub writable: Vec<PathBuf>,
     /// Where the user's relative paths start.
     directory: PathBuf,
+    trust: Arc<Trust>,
+}
+
+/// Keeps a directory that is granted in mid-run apart from what is used outside the run.
+#[derive(Debug, Default)]
+pub struct Trust(Mutex<TrustedPaths>);
+
+#[derive(Debug, Default)]
+struct TrustedPaths {
+    /// Found to be out of the run's reach, and perhaps used later for that reason.
+    relied_on: Vec<PathBuf>,
+    /// The directories that the run has been granted since it began.
+    withdrawn: Vec<PathBuf>,
+}
+
+impl Trust {
+    pub fn relies_on(&self, directory: &Path) -> bool {
+        lock(&self.0).relies_on(directory)
+    }
+
+    /// From now on nothing in the directory is trusted. Fails if something there has been.
+    pub fn withdraw_from(&self, directory: &Path) -> Result<(), RunError> {
+        let mut paths = lock(&self.0);
+        if paths.relies_on(directory) {
+            return Err(RunError::ReliedOn(directory.into()));
+        }
+        paths.withdrawn.push(directory.into());
+        Ok(())
+    }
+}
+
+impl TrustedPaths {
+    fn relies_on(&self, directory: &Path) -> bool {
+        self.relied_on.iter().any(|path| path.starts_with(directory))
+    }
+
+    fn is_withdrawn(&self, path: &Path) -> bool {
+        self.withdrawn.iter().any(|directory| path.starts_with(directory))
+    }
 }
 
 /// Where a path leads.
@@ -39,11 +80,27 @@ impl TrustedHost {
             home: location.dirs.home.clone(),
             writable: [location.workspace.clone()].into_iter().chain(granted).collect(),
             directory: location.directory.clone(),
+            trust: location.trust.clone(),
         }
     }
 
     /// `None` if nothing is there.
     pub fn locate(&self, path: &Path) -> Option<Place> {
+        let real = match self.find(path)? {
+            Place::Trusted(real) => real,
+            writable => return Some(writable),
+        };
+        let mut paths = lock(&self.trust.0);
+        if paths.is_withdrawn(&real) {
+            return Some(Place::Writable(real));
+        }
+        if !paths.relied_on.iter().any(|known| known.as_os_str() == path) {
+            paths.relied_on.extend([path.to_owned(), real.clone()]);
+        }
+        Some(Place::Trusted(real))
+    }
+
+    fn find(&self, path: &Path) -> Option<Place> {
         let how = OFlags::PATH | OFlags::CLOEXEC;
         let no_links = ResolveFlags::NO_SYMLINKS;
         // Nearly every path is absent or plain, and one call tells.
@@ -68,6 +125,7 @@ impl TrustedHost {
 
     pub fn is_in_a_root(&self, path: &Path) -> bool {
         self.writable.iter().any(|root| path.starts_with(root))
+            || lock(&self.trust.0).is_withdrawn(path)
     }
 
     /// Whether a run has a say in what is at an absolute path, now or later.
@@ -127,7 +185,8 @@ impl TrustedHost {
             let after_option = word.strip_prefix('-').and_then(|rest| rest.get(1..));
             self.expand(&after_option.unwrap_or(word).replacen("$HOME/", "~/", 1))
         });
-        (self.writable.iter().find(has_spaces).cloned())
+        let withdrawn = lock(&self.trust.0).withdrawn.clone();
+        (self.writable.iter().chain(&withdrawn).find(has_spaces).cloned())
             .or_else(|| paths.find(|path| path.is_absolute() && self.is_writable(path)))
     }
 

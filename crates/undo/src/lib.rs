@@ -31,7 +31,7 @@ pub use held::{HeldFile, Kept, Listed, Mask, Network, Origin, close_later};
 pub use progress::Screen;
 pub use project::{Limits, Project, RunSummary};
 pub use restore::{Plan, UndoRequest};
-pub use run::{Interceptor, Mode, Preview, Report, Session, Setup, watch_as_substitute};
+pub use run::{Interceptor, Mode, NewRoot, Preview, Report, Session, Setup, watch_as_substitute};
 pub use show::{Diff, Form, GitItem, Item, Style, write_patch};
 pub use track::is_being_written;
 pub use unfinished::Unfinished;

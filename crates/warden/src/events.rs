@@ -175,9 +175,11 @@ impl<'a> Detail<'a> {
 /// A command line or a URL can hold a secret that looks like none, and a log gets pasted into bug reports.
 fn logged_target(request: &Request) -> Cow<'_, str> {
     match request.action {
-        Action::NetConnect | Action::NetPublish | Action::FsRead | Action::FsWrite => {
-            clipped(&request.target)
-        }
+        Action::NetConnect
+        | Action::NetPublish
+        | Action::FsRead
+        | Action::FsWrite
+        | Action::FsGrant => clipped(&request.target),
         _ => "(its target is in `pinfold log`)".into(),
     }
 }

@@ -1,6 +1,6 @@
 //! Addresses that are local inside the run: the loopback, and all of IPv6. The kernel refuses a connection there at
-//! once, so the gate listens from the start where a rule or a grant says so, and otherwise decides after the attempt,
-//! for the sake of the next one.
+//! once, so the gate listens from the start where a rule or a grant says so. Elsewhere it decides while the attempt is
+//! paused (`local_ports`), or, where that cannot be done, after the attempt and for the sake of the next one.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinfold_policy::{Action, Effect, Host, HostPattern, Verdict};
+use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::ports::Ports;
@@ -62,23 +63,31 @@ fn local_addresses(host: &Host, port: u16) -> impl Iterator<Item = SocketAddr> +
 }
 
 impl Inside {
-    /// A program has just been refused by the kernel.
-    pub(super) fn found_closed(self: &Arc<Self>, address: SocketAddr) {
+    /// The kernel has refused a program, or is about to. Returns a channel that closes once that has been looked into.
+    pub(super) fn found_closed(
+        self: &Arc<Self>,
+        address: SocketAddr,
+    ) -> Option<watch::Receiver<()>> {
         let host = lock(&self.names).host_at(address.ip());
         let port = address.port();
         let mut noticed = lock(&self.noticed);
-        if lock(&self.taken).contains(&port) && host.is_localhost()
-            || noticed.len() >= MAX_NOTICED
-            || !noticed.insert((host.clone(), port))
-        {
-            return;
+        if let Some(deciding) = noticed.get(&(host.clone(), port)) {
+            return Some(deciding.clone());
         }
+        if lock(&self.taken).contains(&port) && host.is_localhost() || noticed.len() >= MAX_NOTICED
+        {
+            return None;
+        }
+        let (undecided, deciding) = watch::channel(());
+        noticed.insert((host.clone(), port), deciding.clone());
         let inside = Arc::clone(self);
         let unsent = self.shared.unsent();
         tokio::spawn(async move {
             // Most closed ports on the loopback are the run's own business.
-            if host.is_localhost() && !Ports::open_on_host().contains(&port) {
+            if host.is_localhost() && !Ports::open_on_host().contains(&port) || inside.serves(port)
+            {
                 drop(unsent);
+                drop(undecided);
                 sleep(LOOK_AGAIN).await;
                 lock(&inside.noticed).remove(&(host, port));
                 return;
@@ -91,16 +100,29 @@ impl Inside {
                 Ok(admitted) => admitted,
                 Err(_) => deciding.await,
             };
-            inside.lead_out(&host, address, admitted.ok()).await;
+            inside.lead_out(&host, address, admitted.ok(), undecided).await;
         });
+        Some(deciding)
     }
 
-    async fn lead_out(self: &Arc<Self>, host: &Host, address: SocketAddr, admitted: Option<Route>) {
+    /// Whether a server in the run has the port, if only in the other address family.
+    fn serves(&self, port: u16) -> bool {
+        Ports::inside(&*self.namespace).is_ok_and(|ports| ports.open().contains(&port))
+    }
+
+    async fn lead_out(
+        self: &Arc<Self>,
+        host: &Host,
+        address: SocketAddr,
+        admitted: Option<Route>,
+        undecided: watch::Sender<()>,
+    ) {
         let port = address.port();
         match admitted {
             // A yes for once must serve a connection that can be made.
             Some(route) => drop(lock(&self.admitted).insert((host.clone(), port), route)),
             None => {
+                drop(undecided);
                 let private = host.is_localhost().then_some(Ipv4Addr::LOCALHOST.into());
                 let effect =
                     Effect::connect(host.clone(), port, private.or(private_address(address.ip())));

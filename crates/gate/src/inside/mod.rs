@@ -2,6 +2,7 @@
 
 mod dns;
 mod listeners;
+mod local_ports;
 mod loopback;
 mod offer;
 mod ports;
@@ -19,8 +20,11 @@ use pinfold_policy::{Host, HostPattern};
 use rustix::net::{AddressFamily, Protocol, SocketType, ipproto};
 use socket2::Socket;
 use tokio::net::UdpSocket;
+use tokio::sync::watch;
 
 use self::dns::Names;
+pub(crate) use self::local_ports::Attempts;
+pub use self::local_ports::LocalPorts;
 pub(crate) use self::offer::LOOK_EVERY;
 pub(crate) use self::publish::Published;
 use crate::gate::Shared;
@@ -102,9 +106,9 @@ pub(crate) struct Inside {
     taken: Mutex<BTreeSet<u16>>,
     /// The foreign addresses that have a listener now.
     listening: Mutex<HashSet<SocketAddr>>,
-    /// The closed local ports that have been looked into.
-    noticed: Mutex<HashSet<(Host, u16)>>,
-    /// Connections that were allowed after the kernel had refused them. Each serves one retry.
+    /// The closed local ports that have been looked into, each with a channel that is open until that is done.
+    noticed: Mutex<HashMap<(Host, u16), watch::Receiver<()>>>,
+    /// Connections that were allowed before the gate listened for them. Each serves one attempt.
     admitted: Mutex<HashMap<(Host, u16), Route>>,
 }
 

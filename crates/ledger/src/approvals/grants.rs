@@ -86,6 +86,7 @@ impl Covers {
             request.action,
             Action::FsRead
                 | Action::FsWrite
+                | Action::FsGrant
                 | Action::NetConnect
                 | Action::NetRequest
                 | Action::NetPublish

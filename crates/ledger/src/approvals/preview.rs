@@ -66,6 +66,7 @@ impl Ask {
                 Action::ShellExec => "The agent wants to run a command",
                 Action::FsRead => "The agent wants to read a file",
                 Action::FsWrite => "The agent wants to write a file",
+                Action::FsGrant => "The agent wants a directory outside the workspace",
                 Action::NetConnect => "The agent wants to connect to a host",
                 Action::NetRequest => "The agent wants to send a request",
                 Action::NetCredential => "The agent wants to use a credential that it was not lent",

@@ -83,7 +83,11 @@ fn without_a_rule<'a>(policy: &'a Policy, effect: &Effect, tier: Tier) -> (Verdi
         // Each leads out of the sandbox, as an unlisted host does.
         _ if matches!(
             effect.action,
-            Action::McpConnect | Action::LoginUse | Action::DeskOpen | Action::NetPublish
+            Action::FsGrant
+                | Action::McpConnect
+                | Action::LoginUse
+                | Action::DeskOpen
+                | Action::NetPublish
         ) =>
         {
             (Verdict::Ask, Ground::Autonomy)
@@ -192,6 +196,9 @@ impl Judgement<'_> {
                 Ground::Unlisted | Ground::NetworkOff(_) | Ground::Rule((_, Origin::Named(_))),
                 Some(host),
             ) => Some(format!("--allow-host {}", shell_word(&host.to_string()))),
+            (Ground::Autonomy, _) if request.action == Action::FsGrant => {
+                Some(format!("--write {}", shell_word(&request.target)))
+            }
             (Ground::Rule((_, origin)) | Ground::Tightened((_, origin)), _) => {
                 Some(format!("edit {origin}"))
             }

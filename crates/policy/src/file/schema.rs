@@ -68,6 +68,8 @@ pub struct SandboxSection {
     /// Paths that a run cannot see.
     #[serde(deserialize_with = "or_blank")]
     pub hide: Vec<PathBuf>,
+    /// Whether a run gets the graphics and compute devices.
+    pub gpu: Option<bool>,
     /// `NAME` passes a variable in from the host, and `NAME=VALUE` sets one.
     #[serde(deserialize_with = "or_blank")]
     pub env: Vec<String>,

@@ -11,6 +11,8 @@ words! {
         FsRead = "fs.read",
         /// Making, changing or deleting files.
         FsWrite = "fs.write",
+        /// Adding a directory to a run that is going.
+        FsGrant = "fs.grant",
         /// A connection to a host and port.
         NetConnect = "net.connect",
         /// One HTTP request.
@@ -49,8 +51,8 @@ impl Action {
     pub fn conditions(self) -> &'static [&'static str] {
         match self {
             Self::ShellExec => &["command"],
-            Self::FsRead | Self::FsWrite => &["path"],
             Self::NetConnect | Self::NetCredential | Self::NetPublish | Self::DeskOpen => &["host"],
+            Self::FsRead | Self::FsWrite | Self::FsGrant => &["path"],
             Self::NetRequest => &["host", "method", "path"],
             Self::GitPush => &["host", "path", "ref"],
             Self::GitSign | Self::PackageEnable => &[],

@@ -50,13 +50,16 @@ impl Policy {
                 layer.add(&mut self.writable, sandbox.allow_fs_write.iter().map(resolve));
                 let spelled = [sandbox.allow_fs_read, sandbox.allow_fs_write, sandbox.hide];
                 layer.add(&mut self.spelled, spelled.into_iter().flatten());
+                layer.set(&mut self.gpu, sandbox.gpu);
                 layer.add(&mut self.env, sandbox.env);
                 layer.add(&mut self.secrets, file.secrets);
                 layer.set(&mut self.undo_max_file, bytes(file.undo.max_file_mb));
                 layer.set(&mut self.undo_max_store, bytes(file.undo.max_store_mb));
             }
             Authority::Tighten => {
+                layer.set(&mut self.gpu, sandbox.gpu.filter(|is_passed| !is_passed));
                 let grants = [
+                    ("gpu", sandbox.gpu == Some(true)),
                     ("extends", file.extends.is_some()),
                     ("allow_fs_read", !sandbox.allow_fs_read.is_empty()),
                     ("allow_fs_write", !sandbox.allow_fs_write.is_empty()),
@@ -89,7 +92,7 @@ impl Policy {
             }
         }
         for selector in rules.iter_mut().map(|rule| &mut rule.selector) {
-            if let (Action::FsRead | Action::FsWrite, Some(pattern)) =
+            if let (Action::FsRead | Action::FsWrite | Action::FsGrant, Some(pattern)) =
                 (selector.action, &mut selector.path)
             {
                 *pattern = pattern.anchored(workspace, home);

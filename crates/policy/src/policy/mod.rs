@@ -76,6 +76,8 @@ pub struct Policy {
     pub hidden: Vec<Sourced<PathBuf>>,
     /// The paths that the user grants or hides, as they are written.
     pub spelled: Vec<Sourced<PathBuf>>,
+    /// Whether the run gets the graphics and compute devices.
+    pub gpu: Option<Sourced<bool>>,
     /// `NAME` passes a variable in from the host, and `NAME=VALUE` sets one.
     pub env: Vec<Sourced<String>>,
     /// The names of the vault's secrets that a run is lent.

@@ -41,6 +41,7 @@ impl Policy {
         parts.each("allow_fs_read", &self.readable, |path| path.display());
         parts.each("allow_fs_write", &self.writable, |path| path.display());
         parts.each("hide", &self.hidden, |path| path.display());
+        parts.each("gpu", &self.gpu, |is_passed| is_passed);
         // The value may be a key.
         parts.each("env", &self.env, |entry| entry.split('=').next().unwrap_or_default());
         parts.each("secrets", &self.secrets, |name| name);

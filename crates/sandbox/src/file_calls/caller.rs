@@ -1,14 +1,18 @@
 //! Reading a paused call's arguments, and following its paths as the caller would.
 
+use std::cell::{Cell, RefCell};
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
 use pinfold_plumbing::handle_path;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
+use rustix::net::{SocketType, sockopt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 
 use crate::kernel::listener::{Paused, read_memory};
@@ -35,50 +39,99 @@ pub(super) enum Last {
     Itself,
 }
 
-pub(super) struct Caller<'a> {
+/// The thread that made a paused call.
+pub struct Caller<'a> {
     call: &'a Paused,
     view: &'a OwnedFd,
+    /// What stands before the first `..` in the last path that had one.
+    went_up_from: RefCell<Option<PathBuf>>,
+    names_open_file: Cell<bool>,
 }
 
 impl<'a> Caller<'a> {
-    pub fn new(call: &'a Paused, view: &'a OwnedFd) -> Self {
-        Self { call, view }
+    pub(super) fn new(call: &'a Paused, view: &'a OwnedFd) -> Self {
+        Self { call, view, went_up_from: RefCell::default(), names_open_file: Cell::new(false) }
     }
 
-    pub fn call_number(&self) -> libc::c_long {
+    /// The directory from which the call's path goes up with `..`, if it does.
+    pub fn went_up_from(&self) -> Option<PathBuf> {
+        self.went_up_from.borrow().clone()
+    }
+
+    /// Whether the call reaches a file by a descriptor, as `/dev/stdout` does. Its path may then be the host's.
+    pub fn names_open_file(&self) -> bool {
+        self.names_open_file.get()
+    }
+
+    /// Whether the view has anything at an absolute path.
+    pub fn sees(&self, path: &Path) -> bool {
+        self.read_link(path) != Err(Errno::NOENT)
+    }
+
+    /// Whether the call's first argument is a stream socket.
+    pub fn has_stream_socket(&self) -> bool {
+        let socket = self.copy_descriptor(self.number(0) as i32);
+        socket.is_ok_and(|socket| sockopt::socket_type(socket) == Ok(SocketType::STREAM))
+    }
+
+    /// Writes a line to the caller's standard error, unless that would have to wait.
+    pub fn tell(&self, line: &str) {
+        let Ok(errors) = self.copy_descriptor(libc::STDERR_FILENO) else { return };
+        let mut polled = [PollFd::new(&errors, PollFlags::OUT)];
+        let _ = rustix::event::poll(&mut polled, Some(&Timespec::default()));
+        if polled.iter().all(|polled| polled.revents() == PollFlags::OUT) {
+            let _ = rustix::io::write(&errors, format!("{line}\n").as_bytes());
+        }
+    }
+
+    /// Where a `connect` leads, if that is an address of IPv4 or IPv6.
+    pub(super) fn internet_address(&self) -> Option<SocketAddr> {
+        let mut bytes = [0; size_of::<libc::sockaddr_in6>()];
+        read_memory(self.call.thread, self.argument(1), &mut bytes).ok()?;
+        let (family, rest) = bytes.split_first_chunk()?;
+        let (port, rest) = rest.split_first_chunk()?;
+        let address = match i32::from(u16::from_ne_bytes(*family)) {
+            libc::AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
+            libc::AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?).to_canonical(),
+            _ => return None,
+        };
+        Some(SocketAddr::new(address, u16::from_be_bytes(*port)))
+    }
+
+    pub(super) fn call_number(&self) -> libc::c_long {
         self.call.number
     }
 
-    pub fn thread(&self) -> i32 {
+    pub(super) fn thread(&self) -> i32 {
         self.call.thread
     }
 
-    pub fn argument(&self, index: usize) -> u64 {
+    pub(super) fn argument(&self, index: usize) -> u64 {
         self.call.arguments.get(index).copied().unwrap_or(0)
     }
 
-    pub fn number(&self, index: usize) -> u32 {
+    pub(super) fn number(&self, index: usize) -> u32 {
         self.argument(index) as u32
     }
 
-    pub fn has(&self, index: usize, flag: i32) -> bool {
+    pub(super) fn has(&self, index: usize, flag: i32) -> bool {
         self.number(index) & flag as u32 != 0
     }
 
     /// By the `AT_SYMLINK_NOFOLLOW` of the flags at this index.
-    pub fn last(&self, index: usize) -> Last {
+    pub(super) fn last(&self, index: usize) -> Last {
         if self.has(index, libc::AT_SYMLINK_NOFOLLOW) { Last::Itself } else { Last::Followed }
     }
 
     /// The low half of the number that lies `offset` bytes past where an argument points.
-    pub fn number_at(&self, index: usize, offset: u64) -> io::Result<u32> {
+    pub(super) fn number_at(&self, index: usize, offset: u64) -> io::Result<u32> {
         let mut bytes = [0; 8];
         read_memory(self.call.thread, self.argument(index).wrapping_add(offset), &mut bytes)?;
         Ok(u64::from_ne_bytes(bytes) as u32)
     }
 
     /// The string that an argument points at.
-    pub fn text(&self, index: usize) -> io::Result<OsString> {
+    pub(super) fn text(&self, index: usize) -> io::Result<OsString> {
         for length in [USUAL_PATH, LONGEST_PATH] {
             let mut bytes = vec![0; length];
             let count = read_memory(self.call.thread, self.argument(index), &mut bytes)?;
@@ -91,7 +144,7 @@ impl<'a> Caller<'a> {
     }
 
     /// The path in a socket's address, if it has one.
-    pub fn socket_path(&self, address: usize, length: usize) -> io::Result<Option<PathBuf>> {
+    pub(super) fn socket_path(&self, address: usize, length: usize) -> io::Result<Option<PathBuf>> {
         let mut bytes = vec![0; size_of::<libc::sockaddr_un>().min(self.number(length) as usize)];
         read_memory(self.call.thread, self.argument(address), &mut bytes)?;
         let Some(name) = bytes.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()) else {
@@ -106,13 +159,16 @@ impl<'a> Caller<'a> {
         }
     }
 
-    pub fn path(&self, at: At, last: Last) -> io::Result<PathBuf> {
+    pub(super) fn path(&self, at: At, last: Last) -> io::Result<PathBuf> {
         let spelt = match at {
             At::WorkingDirectory(index) => self.absolute(libc::AT_FDCWD, &self.text(index)?)?,
             At::Directory(index) => {
                 self.absolute(self.number(index) as i32, &self.text(index + 1)?)?
             }
-            At::Descriptor(index) => return self.descriptor(self.number(index) as i32),
+            At::Descriptor(index) => {
+                self.names_open_file.set(true);
+                return self.descriptor(self.number(index) as i32);
+            }
         };
         self.resolve(spelt, last)
     }
@@ -150,7 +206,10 @@ impl<'a> Caller<'a> {
     }
 
     fn resolve(&self, spelt: PathBuf, last: Last) -> io::Result<PathBuf> {
-        if spelt.components().all(|part| part != Component::ParentDir) {
+        if spelt.components().any(|part| part == Component::ParentDir) {
+            let start = spelt.components().take_while(|part| *part != Component::ParentDir);
+            self.went_up_from.replace(Some(start.collect()));
+        } else {
             let mut how = OFlags::PATH | OFlags::CLOEXEC;
             how.set(OFlags::NOFOLLOW, last == Last::Itself);
             let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
@@ -192,6 +251,9 @@ impl<'a> Caller<'a> {
                 break;
             }
             if let Some(target) = self.link_at(&resolved) {
+                if resolved.starts_with("/proc") && waiting.is_empty() {
+                    self.names_open_file.set(true);
+                }
                 links += 1;
                 if links > MOST_LINKS {
                     return Err(Errno::LOOP.into());

@@ -3,6 +3,7 @@
 //! What is heard is evidence and not a boundary: a program can change a path after it was read.
 
 mod activity;
+mod boundary;
 mod caller;
 mod restarting;
 mod table;
@@ -23,7 +24,8 @@ pub(crate) use table::{When, heard};
 use crate::kernel::listener::{self, Reply};
 use crate::kernel::seccomp;
 pub use activity::Activity;
-use caller::Caller;
+pub use boundary::{Boundary, Crossing};
+pub use caller::Caller;
 pub use watching::WatchCall;
 
 /// A signal can fail a call that nobody has received yet, so one thread is kept free, up to this many in all.
@@ -152,6 +154,7 @@ struct Listener {
     descriptor: OwnedFd,
     view: OwnedFd,
     calls: Arc<dyn FileCalls>,
+    boundary: Option<Arc<dyn Boundary>>,
     threads: AtomicUsize,
     free_threads: AtomicUsize,
 }
@@ -161,11 +164,12 @@ pub(crate) fn serve(
     descriptor: OwnedFd,
     view: OwnedFd,
     calls: Arc<dyn FileCalls>,
+    boundary: Option<Arc<dyn Boundary>>,
 ) -> io::Result<()> {
     listener::wake_synchronously(&descriptor);
     let threads = AtomicUsize::new(0);
     let free_threads = AtomicUsize::new(0);
-    Arc::new(Listener { descriptor, view, calls, threads, free_threads }).add_thread()
+    Arc::new(Listener { descriptor, view, calls, boundary, threads, free_threads }).add_thread()
 }
 
 impl Listener {
@@ -205,16 +209,7 @@ impl Listener {
             }
             let activity = self.calls.activity();
             activity.heard_from(paused.thread);
-            let decoded = table::decode(&Caller::new(&paused, &self.view));
-            let reply = match decoded {
-                Ok(Some(call)) => self.calls.answer(call, &self.view),
-                Ok(None) => Reply::Proceed,
-                Err(error) if will_fail_anyway(&error) => Reply::Proceed,
-                Err(error) => {
-                    self.calls.missed(error);
-                    Reply::Proceed
-                }
-            };
+            let reply = self.answer(&Caller::new(&paused, &self.view));
             self.free_threads.fetch_add(1, SeqCst);
             let may_write = matches!(reply, Reply::Proceed) && table::can_write(&paused);
             let number = may_write.then(|| activity.begin(paused.thread));
@@ -222,6 +217,29 @@ impl Listener {
             if let Some(number) = number {
                 activity.answered(paused.thread, number);
             }
+        }
+    }
+
+    fn answer(&self, caller: &Caller<'_>) -> Reply {
+        if caller.call_number() == libc::SYS_connect {
+            if let (Some(boundary), Some(to)) = (&self.boundary, caller.internet_address()) {
+                boundary.before_connect(to, caller);
+            }
+            return Reply::Proceed;
+        }
+        let call = match table::decode(caller) {
+            Ok(Some(call)) => call,
+            Ok(None) => return Reply::Proceed,
+            Err(error) if will_fail_anyway(&error) => return Reply::Proceed,
+            Err(error) => {
+                self.calls.missed(error);
+                return Reply::Proceed;
+            }
+        };
+        match self.boundary.as_ref().map(|boundary| boundary.before_change(&call, caller)) {
+            None | Some(Crossing::Unaffected) => self.calls.answer(call, &self.view),
+            Some(Crossing::ViewChanged) => self.answer(caller),
+            Some(Crossing::Return(result)) => Reply::Return(result),
         }
     }
 

@@ -14,14 +14,20 @@ use crate::kernel::seccomp::SYS_FCHMODAT2;
 const SYS_SETXATTRAT: c_long = 463;
 const SYS_REMOVEXATTRAT: c_long = 466;
 const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
+/// What programs give as the length of an IPv4 or IPv6 address.
+const INTERNET_ADDRESS_LENGTHS: &[u32] = &[
+    size_of::<libc::sockaddr_in>() as u32,
+    size_of::<libc::sockaddr_in6>() as u32,
+    size_of::<libc::sockaddr_storage>() as u32,
+];
 
 #[derive(Clone, Copy)]
 pub(crate) enum When {
     Always,
     /// If the argument at this index has any of these bits.
     WithFlags(u32, u32),
-    /// If the argument at this index has this value.
-    WithArgument(u32, u32),
+    /// If the argument at this index has one of these values.
+    WithArgument(u32, &'static [u32]),
 }
 
 type Decoded = io::Result<Option<FileCall>>;
@@ -109,13 +115,12 @@ const SYS_RENAMEAT: c_long = libc::SYS_renameat;
 const SYS_RENAMEAT: c_long = 38;
 
 pub(crate) fn heard() -> impl Iterator<Item = (c_long, When)> {
-    let handling_children = (libc::SYS_rt_sigaction, When::WithArgument(0, libc::SIGCHLD as u32));
+    let handling_children =
+        (libc::SYS_rt_sigaction, When::WithArgument(0, &[libc::SIGCHLD as u32]));
+    let connecting = (libc::SYS_connect, When::WithArgument(2, INTERNET_ADDRESS_LENGTHS));
     let watching = super::watching::NUMBERS.iter().map(|number| (*number, Always));
-    HEARD
-        .iter()
-        .map(|(number, when, _)| (*number, *when))
-        .chain([handling_children])
-        .chain(watching)
+    let changing = HEARD.iter().map(|(number, when, _)| (*number, *when));
+    changing.chain([handling_children, connecting]).chain(watching)
 }
 
 /// `None` if the call turns out to change no file.
@@ -132,6 +137,7 @@ pub(super) fn can_write(call: &Paused) -> bool {
         libc::SYS_unlinkat,
         libc::SYS_mkdirat,
         libc::SYS_bind,
+        libc::SYS_connect,
         libc::SYS_utimensat,
         libc::SYS_faccessat,
         libc::SYS_faccessat2,

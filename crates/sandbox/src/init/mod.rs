@@ -27,7 +27,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Signal, Uid};
 use rustix::thread::{CpuSet, sched_setaffinity};
+pub(crate) use targets::open_handle;
 pub use view::OWN_DIRECTORY;
+pub(crate) use view::clone_of;
 
 use crate::channel::Channel;
 use crate::error::During;
@@ -220,7 +222,20 @@ impl Init {
     }
 
     fn answer_call(&self, view: &mut View) -> Result<(), SandboxError> {
-        self.answer(match self.calls.receive().during(Stage::Init, "hear from the supervisor")?.0 {
+        let (call, descriptor) =
+            self.calls.receive().during(Stage::Init, "hear from the supervisor")?;
+        self.answer(match call {
+            Call::Stage(target) => descriptor
+                .ok_or(Errno::MFILE.into())
+                .and_then(|mount| view.stage(&target, mount))
+                .during(Stage::Mount, format_args!("put {} in the sandbox", target.display()))
+                .map(|()| None),
+            Call::Reveal => {
+                view.reveal().during(Stage::Mount, "show a new directory").map(|()| None)
+            }
+            Call::Unstage => {
+                view.unstage().during(Stage::Mount, "drop a new directory").map(|()| None)
+            }
             Call::Mount(mount) => view.add(&mount).map(|()| None),
             Call::Root => view.root().during(Stage::Mount, "open the root").map(Some),
             Call::Socket(kind) => socket(kind),

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::{Errno, Result};
@@ -10,7 +10,7 @@ use rustix::io::{Errno, Result};
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// Opens a path as a handle, following no link on the way or at the end.
-pub(super) fn open_handle(base: impl AsFd, path: impl AsRef<Path>) -> Result<OwnedFd> {
+pub(crate) fn open_handle(base: impl AsFd, path: impl AsRef<Path>) -> Result<OwnedFd> {
     rustix::fs::openat2(base, path.as_ref(), HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
@@ -41,12 +41,14 @@ pub(super) struct Entry<'a> {
 
 pub(super) struct Targets {
     pub root: OwnedFd,
+    /// A mount that is not in its place yet, and that place. Paths there are looked up in it.
+    pub staged: Option<(PathBuf, OwnedFd)>,
     owners: Vec<(u64, Owner)>,
 }
 
 impl Targets {
     pub fn new(root: OwnedFd) -> Result<Self> {
-        Ok(Self { owners: vec![(mount_id(&root)?, Owner::Root)], root })
+        Ok(Self { owners: vec![(mount_id(&root)?, Owner::Root)], root, staged: None })
     }
 
     /// Lets mount points be made in this mount.
@@ -61,9 +63,13 @@ impl Targets {
     }
 
     pub fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd> {
-        let relative = Path::new(".").join(path.strip_prefix("/").map_err(|_| Errno::INVAL)?);
+        let (top, base) = match &self.staged {
+            Some((place, mount)) if path.starts_with(place) => (place.as_path(), mount),
+            _ => (Path::new("/"), &self.root),
+        };
+        let relative = Path::new(".").join(path.strip_prefix(top).map_err(|_| Errno::INVAL)?);
         rustix::fs::openat2(
-            &self.root,
+            base,
             relative,
             flags,
             Mode::empty(),

@@ -2,6 +2,7 @@
 
 mod layers;
 mod merge;
+mod staging;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -55,6 +56,10 @@ pub(super) struct View {
     frozen: Frozen,
     unfolded: BTreeSet<PathBuf>,
     merged: merge::Merged,
+    /// The mount of [`Content::Frame`].
+    frame: Option<OwnedFd>,
+    /// The directory that `/proc` covers, which the command therefore cannot reach.
+    under_proc: OwnedFd,
     /// Why each optional overlay that is missing could not be mounted.
     pub missing_overlays: Vec<SandboxError>,
 }
@@ -66,7 +71,12 @@ impl View {
         let targets =
             new_root(memory_limit / 2).during(Stage::Namespaces, "mount the sandbox's root")?;
         let proc = new_proc().during(Stage::Proc, "mount a private /proc")?;
+        let under_proc =
+            targets.entry(Path::new("/proc")).and_then(|entry| entry.mount_point(true));
+        let under_proc = under_proc.during(Stage::Proc, "mount a private /proc")?;
         let view = Self {
+            frame: None,
+            under_proc,
             targets,
             proc,
             ruleset,
@@ -84,7 +94,7 @@ impl View {
 
     fn furnish(&self) -> io::Result<()> {
         self.ruleset.allow(&self.targets.root, READ_TREE)?;
-        self.attach(&self.proc, Path::new("/proc"))?;
+        move_onto(&self.proc, &self.under_proc)?;
         self.ruleset.allow(&self.proc, WRITE_ONE_FILE)?;
         for device in DEVICES {
             // Read-only stops changes to the host's node, not the use of the device.
@@ -162,6 +172,7 @@ impl View {
             if rustix::process::geteuid().is_root() {
                 mounts::restrict(&self.proc, READ_ONLY)?;
             }
+            self.close_frame(true)?;
             rustix::process::fchdir(&self.targets.root)?;
             rustix::process::pivot_root(".", ".")?;
             Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?)
@@ -273,6 +284,8 @@ impl View {
             Content::Again(source) => {
                 self.attach(&clone_of(self.targets.existing(source)?, INERT)?, target)
             }
+            Content::Device => self.show_read_only(&open_handle(CWD, target)?, target),
+            Content::Frame => self.place_frame(target),
             Content::Unfolded => self.unfold(target),
             Content::Underlay => {
                 self.ruleset.allow(open_handle(CWD, target)?, READ_TREE | WRITE_ONE_FILE)
@@ -327,12 +340,7 @@ impl View {
 
     fn attach(&self, mount: &OwnedFd, target: &Path) -> io::Result<()> {
         let entry = self.targets.entry(target)?;
-        let flags =
-            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-        let attach = || {
-            let point = entry.mount_point(is_directory(mount)?)?;
-            rustix::mount::move_mount(mount, c"", point, c"", flags)
-        };
+        let attach = || move_onto(mount, entry.mount_point(is_directory(mount)?)?);
         match attach() {
             // A single file of the host is mounted here, and the host has replaced it. Nothing can cover it now.
             Err(Errno::NOENT) if entry.owner != Owner::Host => {
@@ -349,6 +357,11 @@ impl View {
         self.attach(mount, target)?;
         self.ruleset.allow(mount, if is_directory(mount)? { WRITE_TREE } else { WRITE_ONE_FILE })
     }
+}
+
+fn move_onto(mount: &OwnedFd, point: impl AsFd) -> Result<(), Errno> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    rustix::mount::move_mount(mount, c"", point, c"", flags)
 }
 
 fn source_path(number: usize) -> PathBuf {
@@ -415,7 +428,7 @@ fn overlay(lower: &[&Path], upper: &Path, work: &Path) -> io::Result<OwnedFd> {
     new_filesystem("overlay", &options, HARMLESS)
 }
 
-fn clone_of(place: impl AsFd, restrictions: u64) -> io::Result<OwnedFd> {
+pub(crate) fn clone_of(place: impl AsFd, restrictions: u64) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE

@@ -1,7 +1,6 @@
 //! Creating processes, and clearing what they inherit.
 
 use std::ffi::{c_int, c_void};
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
@@ -59,12 +58,14 @@ pub fn spawn_borrowing<T>(flags: c_int, job: impl FnOnce() -> T) -> io::Result<(
     Ok((Pid::from_raw(pid as i32).ok_or(io::ErrorKind::Other)?, result))
 }
 
-/// A user namespace that holds no process. `prepare` runs inside it.
-pub fn new_user_namespace(prepare: impl FnOnce() -> io::Result<()>) -> io::Result<OwnedFd> {
-    let job = || prepare().and_then(|()| File::open("/proc/self/ns/user"));
-    let (child, opened) = spawn_borrowing(libc::CLONE_NEWUSER | libc::CLONE_FILES, job)?;
+/// Has `open` open something from within new namespaces, which hold no process afterwards.
+pub fn in_new_namespaces(
+    namespaces: c_int,
+    open: impl FnOnce() -> io::Result<OwnedFd>,
+) -> io::Result<OwnedFd> {
+    let (child, opened) = spawn_borrowing(namespaces | libc::CLONE_FILES, open)?;
     rustix::process::waitpid(Some(child), WaitOptions::empty())?;
-    Ok(opened.ok_or(io::ErrorKind::Interrupted)??.into())
+    opened.ok_or(io::ErrorKind::Interrupted)?
 }
 
 /// Closes every descriptor but the standard streams and `kept`.

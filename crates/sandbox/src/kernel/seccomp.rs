@@ -138,9 +138,7 @@ fn programs(hears_file_calls: bool) -> Vec<(c_long, Vec<sock_filter>)> {
             When::WithFlags(index, flags) => {
                 vec![load(ARGUMENTS + 8 * index), jump(libc::BPF_JSET, flags, 1, 0), ALLOW, NOTIFY]
             }
-            When::WithArgument(index, value) => {
-                vec![load(ARGUMENTS + 8 * index), jump(libc::BPF_JEQ, value, 1, 0), ALLOW, NOTIFY]
-            }
+            When::WithArgument(index, values) => one_of(index, values, vec![NOTIFY], vec![ALLOW]),
         };
         programs.insert(number, steps);
     }
@@ -164,13 +162,19 @@ fn search(programs: &[(c_long, Vec<sock_filter>)]) -> Vec<sock_filter> {
 }
 
 /// Only the low half of an argument is read, which is all that the kernel uses of these.
+fn one_of(
+    index: u32,
+    values: &[u32],
+    on_match: Vec<sock_filter>,
+    on_other: Vec<sock_filter>,
+) -> Vec<sock_filter> {
+    let to_match = |at: usize| values.len() - 1 - at + on_other.len();
+    let tests = values.iter().enumerate();
+    let tests = tests.map(|(at, value)| jump(libc::BPF_JEQ, *value, to_match(at), 0)).collect();
+    [vec![load(ARGUMENTS + 8 * index)], tests, on_other, on_match].concat()
+}
+
 fn refusal(refuse: Refuse, otherwise: Vec<sock_filter>) -> Vec<sock_filter> {
-    let one_of = |index: u32, values: &[u32], on_match: Vec<_>, on_other: Vec<_>| {
-        let to_match = |at: usize| values.len() - 1 - at + on_other.len();
-        let tests = values.iter().enumerate();
-        let tests = tests.map(|(at, value)| jump(libc::BPF_JEQ, *value, to_match(at), 0));
-        [vec![load(ARGUMENTS + 8 * index)], tests.collect(), on_other.clone(), on_match].concat()
-    };
     match refuse {
         Always(errno) => vec![fail(errno)],
         WithFlags(index, flags) => {

@@ -104,6 +104,9 @@ impl Interpreter<'_> {
         }
         let target = self.files.target(&cwd, path, access, &self.machine);
         self.spend(self.files.followed.take() * 16);
+        if target.is_local {
+            self.context.surroundings.note_use(Path::new(target.fixed_part()));
+        }
         target
     }
 

@@ -23,7 +23,7 @@ use crate::{Location, RunError, Warden};
 use git::{Git, Project};
 use logins::Logins;
 pub(crate) use logins::LoginsForGate;
-pub(crate) use masks::{KEPT_EDIT, MaskedRun, Masks, pick, rebase_masks};
+pub(crate) use masks::{KEPT_EDIT, MaskedRun, Masks, MoreMasks, StagedRoot, pick, rebase_masks};
 use settings::Carrier;
 use settings::git::GitSettings;
 

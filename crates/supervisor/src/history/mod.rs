@@ -62,7 +62,7 @@ impl History {
             project: project.clone(),
             id: id.to_owned(),
             command: command.chars().take(500).collect(),
-            writable: view.writable.clone(),
+            writable: view.surroundings.writable.clone(),
             mode,
             pick: crate::credentials::pick,
             mask: pinfold_vault::mask,
@@ -105,17 +105,6 @@ impl History {
             }
             is_allowed
         });
-    }
-
-    /// Makes each of these mounts again whenever the host replaces what it covers, which takes it away.
-    pub fn keep_up(&self, mounts: &[Mount], inside: &Inside) {
-        for mount in mounts {
-            let again = mount.clone();
-            let inside = inside.clone();
-            self.session.on_replaced(&mount.target, move || {
-                inside.mount_or_stop(&again, "a guarded path was replaced from outside");
-            });
-        }
     }
 
     /// Stops this process with `suspend`, if the held files can be guarded meanwhile.
@@ -170,6 +159,17 @@ impl History {
         }
         previewed?;
         no_snapshot.or(unclosed).map_or(Ok(closing), |error| Err(error.into()))
+    }
+}
+
+/// Makes each of these mounts again whenever the host replaces what it covers, which takes it away.
+pub(crate) fn keep_up(session: &Session, mounts: &[Mount], inside: &Inside) {
+    for mount in mounts {
+        let again = mount.clone();
+        let inside = inside.clone();
+        session.on_replaced(&mount.target, move || {
+            inside.mount_or_stop(&again, "a guarded path was replaced from outside");
+        });
     }
 }
 

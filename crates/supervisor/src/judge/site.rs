@@ -1,6 +1,6 @@
 //! The place in which commands and tool calls are judged, and what git and undo can say about it.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Policy, Safety};
@@ -10,6 +10,7 @@ use pinfold_undo::git::config::Config;
 use pinfold_undo::git::{self, Index};
 
 use crate::Location;
+use crate::neighbours::MOST_NAMED;
 
 /// The largest file that is read to learn whether git has it.
 const LARGEST_FILE: u64 = 4 << 20;
@@ -22,21 +23,36 @@ pub struct Site<'a> {
     /// Inside a run: whether undo covers a path.
     run: Option<&'a dyn Fn(&Path) -> bool>,
     index: OnceCell<Index>,
+    used_outside: RefCell<Vec<PathBuf>>,
 }
 
 impl<'a> Site<'a> {
     /// For a call on the host, with no sandbox and no undo.
     pub fn bare(location: &'a Location, policy: &'a Policy) -> Self {
         let writable = policy.writable.iter().map(|root| root.value.as_path()).collect();
-        Self { location, policy, writable, run: None, index: OnceCell::new() }
+        Self {
+            location,
+            policy,
+            writable,
+            run: None,
+            index: OnceCell::new(),
+            used_outside: RefCell::default(),
+        }
     }
 
     pub(super) fn in_run(
         location: &'a Location,
         policy: &'a Policy,
+        writable: &'a [PathBuf],
         undo_covers: &'a dyn Fn(&Path) -> bool,
     ) -> Self {
-        Self { run: Some(undo_covers), ..Self::bare(location, policy) }
+        let writable = writable.iter().map(PathBuf::as_path).collect();
+        Self { run: Some(undo_covers), writable, ..Self::bare(location, policy) }
+    }
+
+    /// The paths outside what the run may write that were used here.
+    pub(super) fn into_used_outside(self) -> Vec<PathBuf> {
+        self.used_outside.into_inner()
     }
 
     /// The context of something that starts in `cwd`, which must be resolved.
@@ -64,6 +80,14 @@ impl<'a> Site<'a> {
 impl Surroundings for Site<'_> {
     fn undo_covers(&self, path: &Path) -> bool {
         self.run.is_some_and(|covers| covers(path))
+    }
+
+    fn note_use(&self, path: &Path) {
+        let mut used = self.used_outside.borrow_mut();
+        let is_outside = || !self.writable.iter().any(|root| path.starts_with(root));
+        if self.run.is_some() && used.len() < MOST_NAMED && path.is_absolute() && is_outside() {
+            used.push(path.to_owned());
+        }
     }
 
     fn git_has(&self, file: &Path) -> bool {

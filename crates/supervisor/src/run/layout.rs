@@ -14,7 +14,7 @@ use super::surface::Attached;
 use super::{Asking, Options, limits, new_id};
 use crate::agent::{self, Agent, RunParts};
 use crate::control::Control;
-use crate::history::History;
+use crate::history::{History, keep_up};
 use crate::location::Additions;
 use crate::terminal::Terminal;
 use crate::view::{View, mount_system};
@@ -65,6 +65,7 @@ impl<'a> Layout<'a> {
         for notice in &policy.notices {
             location.notice(notice);
         }
+        crate::neighbours::add_lasting_grants(&location, &mut policy)?;
         let limits = limits::of(&policy);
         debug!("the workspace is {}", location.workspace.display());
         for layer in &policy.layers {
@@ -113,7 +114,7 @@ impl<'a> Layout<'a> {
         let history = History::prepare(&location, &policy, &view, (&id, &line, undo), sandbox)?;
         // The system's covers need not wait for the snapshot, so init makes them meanwhile.
         let covers = std::mem::take(&mut additions.covers);
-        history.keep_up(&covers, &sandbox.inside());
+        keep_up(&history.session, &covers, &sandbox.inside());
         sandbox.mount(&covers)?;
         let layout = Self {
             sandbox,

@@ -2,6 +2,7 @@
 //!
 //! It is laid out (`layout`), then given its warden, gate and services (`prepared`), then followed to its end.
 
+mod boundary;
 mod follow;
 mod layout;
 mod limits;

@@ -6,12 +6,15 @@ use pinfold_ledger::{Event, Kind, Ledger};
 use pinfold_sandbox::{Ending, Launch, Launched};
 use serde_json::json;
 
+use super::boundary::RunBoundary;
 use super::follow::follow;
 use super::layout::{Draft, Layout};
 use super::surface::{Attached, Live};
 use crate::control::{Control, Services};
 use crate::credentials::{Lending, MaskedRun, Masks};
 use crate::desktop::Desktop;
+use crate::history::keep_up;
+use crate::neighbours::{Granting, Neighbours};
 use crate::network::Network;
 use crate::terminal::Terminal;
 use crate::view::hide_sockets;
@@ -55,7 +58,7 @@ impl<'a> PreparedRun<'a> {
         let packages = system_packages::add_to_sandbox(location, &policy, &mut additions);
         additions.covers.extend(hide_sockets(history.session.sockets()));
         additions.covers.extend_from_slice(&view.restrictions);
-        history.keep_up(&additions.covers, &sandbox.inside());
+        keep_up(&history.session, &additions.covers, &sandbox.inside());
         additions.mounts.append(&mut additions.covers);
         additions.mounts.extend(packages);
         sandbox.mount(&additions.mounts)?;
@@ -70,9 +73,23 @@ impl<'a> PreparedRun<'a> {
             Some(ledger) => ledger.clone(),
             None => Arc::new(Ledger::of_user(&location.dirs)?),
         };
-        let warden = Warden::new(Arc::new(policy), ledger, options);
+        let policy = Arc::new(policy);
+        let warden = Warden::new(policy.clone(), ledger, options);
         history.consult(&warden);
-        let judge = Judge::new(location, &warden, history.session.clone());
+        let granting = Granting {
+            location: location.clone(),
+            policy,
+            protected: view.protected.clone(),
+            session: history.session.clone(),
+            masks: masks.more(),
+            inside: sandbox.inside(),
+            made: Default::default(),
+        };
+        let mut surroundings = view.surroundings.clone();
+        // In a git worktree, those include the repository's own directory.
+        surroundings.shown.extend(history.session.roots());
+        let neighbours = Arc::new(Neighbours::new(location, &warden, surroundings, granting));
+        let judge = Judge::new(location, &warden, history.session.clone(), neighbours);
         let mut services = Services::default();
         lending.offer(&warden, &mut services);
         hook::offer(&mut services, judge.clone());
@@ -93,7 +110,7 @@ impl<'a> PreparedRun<'a> {
         let terminal = Terminal::when_to_hand_over();
         let launch = Launch { command, env, directory, terminal, revives: false };
         let location = location.clone();
-        let writable = view.writable.clone();
+        let writable = view.surroundings.writable.clone();
         let credentials = lending.credentials.clone();
         let live =
             Live { location, warden, writable, judge, credentials, inside: sandbox.inside() };
@@ -112,11 +129,15 @@ impl<'a> PreparedRun<'a> {
             json!({ "directory": location.directory.to_string_lossy(), "writable": writable });
 
         let inside = layout.sandbox.inside();
+        let neighbours = &live.judge.neighbours;
         let launch_with_sockets = || -> Result<_, RunError> {
             let control = Control::listen(&inside, services)
                 .map_err(RunError::system("open the control socket"))?;
-            let _gate = network.start(inside, warden, &publish, &lending)?;
-            Ok(Waiting { command: layout.sandbox.launch(&launch)?, control, _gate })
+            let gate = network.start(inside, warden, &publish, &lending)?;
+            let boundary =
+                RunBoundary { neighbours: neighbours.clone(), ports: gate.local_ports() };
+            layout.sandbox.set_boundary(Arc::new(boundary));
+            Ok(Waiting { command: layout.sandbox.launch(&launch)?, control, _gate: gate })
         };
         // Init confines the command while its start is recorded.
         let waiting = launch_with_sockets();
@@ -139,6 +160,9 @@ impl<'a> PreparedRun<'a> {
         // Each of these is seen to even if another fails.
         let saved = masks.finish().and(layout.view.file_grants.carry_back(session));
         let files = layout.history.finish(warden, &layout.ask);
+        let has_failed = !matches!(ending, Ok(Ending::Exited(0)));
+        let arguments = if has_failed { launch.command.get(1..) } else { None };
+        let beside = neighbours.finish(arguments.unwrap_or_default());
         let mut summary = warden.close();
         summary.keep_root_actions_among(|| admin::waiting().into_iter().map(|it| it.id).collect());
         let headline = [files.as_deref().unwrap_or_default(), &summary.headline()].concat();
@@ -149,6 +173,9 @@ impl<'a> PreparedRun<'a> {
         }
         if !headline.is_empty() {
             location.notice([vec![headline.join(" · ")], summary.details()].concat().join("\n"));
+        }
+        for line in beside {
+            location.notice(line);
         }
         if desktop.was_briefed() {
             layout.agent.say_how_to_resume(location);

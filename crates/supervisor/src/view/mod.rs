@@ -2,34 +2,37 @@
 
 mod ecryptfs;
 mod file_grants;
+mod gpu;
 mod grants;
 mod layers;
 mod libraries;
 mod linked_programs;
 mod links;
 mod private_home;
+mod restrictions;
 mod sockets;
 mod system;
 mod tool_directories;
 mod toolchains;
 
 use std::ffi::OsStr;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 pub(crate) use libraries::SEARCH_PATHS;
 use pinfold_plumbing::debug;
-use pinfold_policy::{Action, Dirs, Origin, Policy, places};
-use pinfold_sandbox::{Content, Mount};
+use pinfold_policy::{Dirs, Policy};
+use pinfold_sandbox::{Content, Layer, Mount};
 pub(crate) use private_home::PrivateHome;
+pub(crate) use restrictions::Protected;
+use restrictions::Restrictions;
 pub(crate) use sockets::hide_sockets;
-pub(crate) use system::{mount_system, shows};
+pub(crate) use system::{is_scratch, is_the_systems, mount_system, shows};
 pub(crate) use tool_directories::moves_a_cache;
 pub(crate) use toolchains::locate;
 
 use crate::environment::Reach;
 use crate::location::Additions;
+use crate::neighbours::{Surroundings, is_hidden};
 use crate::system_packages::allows_installs;
 use crate::trusted_host::TrustedHost;
 use crate::{Location, RunError};
@@ -38,15 +41,11 @@ use layers::{Choice, Slot};
 
 /// The user's part of the view. Drop it after the sandbox, since it holds what the sandbox has mounted.
 pub(crate) struct View {
-    /// The workspace first, then what the policy lets the run write.
-    pub writable: Vec<PathBuf>,
+    pub surroundings: Surroundings,
     /// Mounts that take access away, and so must come after all others.
     pub restrictions: Vec<Mount>,
     pub file_grants: FileGrants,
-    home: PathBuf,
-    /// The trees of the user's that are at their own paths.
-    shown: Vec<PathBuf>,
-    protected: Protected,
+    pub protected: Protected,
     _slot: Option<Slot>,
 }
 
@@ -76,7 +75,8 @@ impl View {
         let trusted_host = TrustedHost::new(location, policy);
         let mut writable = vec![workspace.clone()];
         writable.extend(grants::checked(location, &policy.writable, &protected)?);
-        let mut readable = grants::checked(location, &policy.readable, &protected)?;
+        let granted_to_read = grants::checked(location, &policy.readable, &protected)?;
+        let mut readable = granted_to_read.clone();
         let tools = toolchains::find(location, program, &trusted_host, additions);
         let linked = system::linked(&trusted_host);
         let elsewhere = linked.iter().map(|(_, real)| real).filter(|real| !shows(real));
@@ -118,6 +118,11 @@ impl View {
             .chain(readable.iter().map(|p| (p, true)))
             .collect();
         granted.sort();
+        let frame = frame_around(location, &granted, &layers);
+        additions.mounts.extend(frame.map(|frame| Mount::new(frame, Content::Frame)));
+        if policy.gpu.as_ref().is_some_and(|is_passed| is_passed.value) {
+            additions.mounts.extend(gpu::mounts()?);
+        }
         let mut file_grants = FileGrants::new(private_home);
         let mut mounted: Vec<(&PathBuf, bool)> = Vec::new();
         for (path, read_only) in granted {
@@ -191,8 +196,14 @@ impl View {
             restrictions.add(Mount::hidden(path))?;
         }
         let restrictions = restrictions.mounts;
-        let home = dirs.home.clone();
-        Ok(Self { restrictions, writable, file_grants, home, shown, protected, _slot: slot })
+        let surroundings = Surroundings {
+            home: dirs.home.clone(),
+            frame: frame.map(Into::into),
+            writable,
+            readable: granted_to_read,
+            shown,
+        };
+        Ok(Self { surroundings, restrictions, file_grants, protected, _slot: slot })
     }
 
     /// What the run finds at a path that a variable names.
@@ -202,15 +213,15 @@ impl View {
         }
         let is_in =
             |roots: &[PathBuf], path: &Path| roots.iter().any(|root| path.starts_with(root));
+        let Surroundings { home, frame, writable, shown, .. } = &self.surroundings;
         match path.canonicalize() {
             Ok(real) if self.protected.holds(&real) => Reach::Hidden,
-            Ok(real) if is_in(&self.shown, &real) || shows(&real) || real == self.home => {
-                Reach::Shown
-            }
+            Ok(real) if is_in(shown, &real) || shows(&real) || real == *home => Reach::Shown,
             Ok(real) if real == Path::new("/dev/null") || real == Path::new("/tmp") => Reach::Shown,
             Ok(_) => Reach::Hidden,
-            Err(_) if path.starts_with(&self.home) || path.starts_with("/tmp") => Reach::Creatable,
-            Err(_) if is_in(&self.writable, path) => Reach::Creatable,
+            Err(_) if is_in(writable, path) => Reach::Creatable,
+            Err(_) if is_in(frame.as_slice(), path) => Reach::Absent,
+            Err(_) if path.starts_with(home) || path.starts_with("/tmp") => Reach::Creatable,
             Err(_) => Reach::Absent,
         }
     }
@@ -225,114 +236,23 @@ pub fn check_grants(location: &Location, policy: &Policy) -> Result<(), RunError
         .try_for_each(|paths| grants::checked(location, paths, &protected).map(drop))
 }
 
-/// Credential files that exist, and Pinfold's own directories, with links resolved.
-struct Protected(Vec<PathBuf>);
-
-impl Protected {
-    fn find(dirs: &Dirs) -> Self {
-        let candidates = places::HOME_CREDENTIALS.iter().map(|name| dirs.home.join(name));
-        let credentials = candidates.filter_map(|path| match fs::symlink_metadata(&path) {
-            Ok(_) => fs::canonicalize(path).ok(),
-            Err(error) => {
-                is_shut_out(&error).then(|| places::resolve(&path, &dirs.home, &dirs.home))
-            }
-        });
-        let mut paths: Vec<_> =
-            credentials.chain([dirs.config.clone(), dirs.data.clone()]).collect();
-        paths.dedup();
-        Self(paths)
-    }
-
-    fn holds(&self, path: &Path) -> bool {
-        self.0.iter().any(|protected| path.starts_with(protected))
-    }
-}
-
-struct Restrictions<'a> {
-    writable: &'a [PathBuf],
-    mounts: Vec<Mount>,
-}
-
-impl Restrictions<'_> {
-    fn apply_policy(&mut self, location: &Location, policy: &Policy) -> Result<(), RunError> {
-        let read_only = |path| Mount::new(path, Content::Pinned { writable: false });
-        for denied in policy.denied_trees(Action::FsWrite) {
-            let inner_roots = self.writable.iter().filter(|root| root.starts_with(&denied.value));
-            self.mounts.extend(inner_roots.cloned().map(read_only));
-            if self.root_of(&denied.value).is_some() {
-                if !denied.value.exists() {
-                    return Err(RunError::Unprotectable {
-                        path: denied.value,
-                        origin: denied.origin,
-                    });
-                }
-                self.add(read_only(denied.value))?;
-            }
-        }
-        // The user's own policy files can be in the workspace. The repository's is held for review instead.
-        for layer in policy
-            .layers
+/// The directory above the workspace, unless the run needs to write there or has it in view already.
+fn frame_around<'a>(
+    location: &'a Location,
+    granted: &[(&PathBuf, bool)],
+    layers: &[Layer],
+) -> Option<&'a Path> {
+    let home = &location.dirs.home;
+    let above = location.workspace.parent()?;
+    let is_the_runs_own = home.starts_with(above)
+        || system::makes(above)
+        || above.strip_prefix(home).is_ok_and(is_hidden)
+        || layers.iter().any(|layer| layer.target.starts_with(above))
+        || granted
             .iter()
-            .filter(|layer| layer.authority == pinfold_policy::Authority::Overlay)
-        {
-            if let Origin::File(file) = &layer.origin
-                && let Ok(file) = fs::canonicalize(file)
-                && self.root_of(&file).is_some()
-            {
-                self.add(read_only(file).optional())?;
-            }
-        }
-        for hidden in policy.hidden.iter().cloned().chain(policy.denied_trees(Action::FsRead)) {
-            if location.workspace.starts_with(&hidden.value) {
-                let why = "the policy hides it";
-                return Err(RunError::Workspace { path: location.workspace.clone(), why });
-            }
-            // Paths that are granted inside a hidden tree go with it.
-            self.add(Mount::hidden(hidden.value))?;
-        }
-        Ok(())
-    }
-
-    /// Pins the directories above the target too. Renaming one would carry the file out from under the next run's mount.
-    fn add(&mut self, mount: Mount) -> Result<(), RunError> {
-        if let Some(root) = self.root_of(&mount.target)
-            && is_there(&mount.target)?
-        {
-            let mut between: Vec<_> =
-                mount.target.ancestors().skip(1).take_while(|above| *above != root).collect();
-            between.retain(|above| !self.mounts.iter().any(|earlier| earlier.target == *above));
-            let pins = between
-                .into_iter()
-                .rev()
-                .map(|above| Mount::new(above, Content::Pinned { writable: true }).optional());
-            self.mounts.extend(pins);
-        }
-        self.mounts.push(mount);
-        Ok(())
-    }
-
-    /// The writable tree that a path is strictly inside.
-    fn root_of(&self, path: &Path) -> Option<PathBuf> {
-        self.writable.iter().filter(|root| path.starts_with(root) && path != *root).min().cloned()
-    }
-}
-
-fn is_shut_out(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::PermissionDenied
-}
-
-/// One run can shut a directory of the user's so that what is in it seems absent, and the next can open it again.
-fn is_there(path: &Path) -> Result<bool, RunError> {
-    match fs::metadata(path) {
-        Err(error) if is_shut_out(&error) => {
-            let nearest =
-                path.ancestors().find_map(|above| Some((above, fs::metadata(above).ok()?)));
-            let own =
-                nearest.filter(|(_, found)| found.uid() == rustix::process::geteuid().as_raw());
-            own.map_or(Ok(false), |(shut, _)| {
-                Err(RunError::Shut { path: path.into(), directory: shut.into() })
-            })
-        }
-        found => Ok(found.is_ok()),
-    }
+            .any(|(path, read_only)| !read_only && path.starts_with(above) && path.is_file());
+    let is_shown = shows(above)
+        || granted.iter().any(|(path, _)| above.starts_with(path))
+        || layers.iter().any(|layer| above.starts_with(&layer.target));
+    (!is_the_runs_own && !is_shown).then_some(above)
 }

@@ -18,9 +18,22 @@ pub(crate) struct PrivateHome {
 
 impl PrivateHome {
     pub fn open(location: &Location) -> Result<Self, RunError> {
-        let path = location.private().join("home");
+        let path = Self::path_for(location);
         Dirs::create(&path).map_err(RunError::state(&path))?;
         Ok(Self { path })
+    }
+
+    pub fn path_for(location: &Location) -> PathBuf {
+        location.private().join("home")
+    }
+
+    /// A process may have entered the empty directory that a grant now covers. What it wrote there would be lost.
+    pub fn close_mount_point(location: &Location, granted: &Path) {
+        if let Ok(relative) = granted.strip_prefix(&location.dirs.home)
+            && let Ok((directory, name)) = Dir::holding(&Self::path_for(location).join(relative))
+        {
+            let _ = directory.set_mode(name, 0o555);
+        }
     }
 
     pub fn read(&self, relative: &Path) -> io::Result<Vec<u8>> {

@@ -55,6 +55,17 @@ pub(crate) fn shows(path: &Path) -> bool {
     path.starts_with("/etc") || TREES.iter().any(|tree| path.starts_with(tree))
 }
 
+/// Whether a path is in a directory that starts empty, and that the run may write.
+pub(crate) fn is_scratch(path: &Path) -> bool {
+    SCRATCH.iter().chain(&["/run/user"]).any(|scratch| path.starts_with(scratch))
+}
+
+/// Whether a path is one that programs try to write for the system's sake, and not the user's.
+pub(crate) fn is_the_systems(path: &Path) -> bool {
+    let trees = ["/boot", "/dev", "/proc", "/run", "/sys", "/var/cache", "/var/lib", "/var/log"];
+    shows(path) || trees.iter().any(|tree| path.starts_with(tree))
+}
+
 /// Whether the sandbox has something of its own at a path, whatever the host has.
 pub(super) fn makes(path: &Path) -> bool {
     let made = SCRATCH.iter().chain(&["/var/run", "/run/user"]);

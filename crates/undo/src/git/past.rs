@@ -52,6 +52,10 @@ impl Past {
         Self { tips: tips.into_iter().collect(), spent: 0 }
     }
 
+    pub fn extend(&mut self, tips: impl IntoIterator<Item = Id>) {
+        self.tips.extend(tips);
+    }
+
     /// Whether an old commit of the checkout that holds the path has this there, or the newest ones anywhere.
     pub fn has(&mut self, sought: &FileVersion<'_>, started: i64, may_be_elsewhere: bool) -> bool {
         let tips = self.tips.clone();

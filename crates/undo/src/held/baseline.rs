@@ -36,18 +36,28 @@ impl Baseline {
         roots: &[PathBuf],
         watches: Option<&super::Watches>,
     ) -> Self {
-        let mut baseline = Self {
-            too_deep: findings.too_deep.iter().map(|(_, inode)| *inode).collect(),
-            ..Self::default()
-        };
+        let mut baseline = Self::default();
+        baseline.extend(findings, project, roots, watches);
+        baseline
+    }
+
+    /// Takes in what a walk found in some of the `roots`.
+    pub fn extend(
+        &mut self,
+        findings: &mut Findings,
+        project: &Project,
+        roots: &[PathBuf],
+        watches: Option<&super::Watches>,
+    ) {
+        self.too_deep.extend(findings.too_deep.iter().map(|(_, inode)| *inode));
         let mut suspects = std::mem::take(&mut findings.suspects);
         for _ in 0..MAX_LEADS {
-            let followed = baseline.leads.paths().count();
+            let followed = self.leads.paths().count();
             for (suspect, _) in suspects.iter() {
-                baseline.add(suspect, project);
+                self.add(suspect, project);
             }
-            let survey = Survey::new(project).for_held_files(&baseline.leads, watches).by_name();
-            for path in baseline.leads.paths().skip(followed) {
+            let survey = Survey::new(project).for_held_files(&self.leads, watches).by_name();
+            for path in self.leads.paths().skip(followed) {
                 let root = roots.iter().find(|root| path.starts_with(root) && path != *root);
                 if let Some(((root, parent), name)) = root.zip(path.parent()).zip(path.file_name())
                     && !places::in_rebuildable_tree(path, root)
@@ -58,9 +68,8 @@ impl Baseline {
             suspects = survey.take().suspects;
         }
         if let Some(watches) = watches {
-            watches.reconsider(&baseline.leads);
+            watches.reconsider(&self.leads);
         }
-        baseline
     }
 
     fn add(&mut self, suspect: &Suspect, project: &Project) {

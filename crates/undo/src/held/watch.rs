@@ -67,7 +67,7 @@ struct Replaceable {
 impl Watches {
     pub fn new(is_for_every_directory: bool) -> io::Result<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-        let stop = rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?;
+        let stop = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         Ok(Self {
             is_for_every_directory,
             is_partial: inotify.is_none().into(),
@@ -173,6 +173,10 @@ impl Watches {
 
     pub fn stop(&self) {
         let _ = rustix::io::write(&self.stop, &1u64.to_ne_bytes());
+    }
+
+    pub fn forget_stop(&self) {
+        let _ = rustix::io::read(&self.stop, &mut [0; size_of::<u64>()]);
     }
 
     fn call_back(&self, may_be_it: impl Fn(Option<i32>, &Path) -> bool) {

@@ -37,14 +37,14 @@ pub struct Report {
 impl Session {
     /// Call it when no process of the run is left. Never fails, since the held files must be seen to in any case.
     pub fn finish(&self) -> Report {
-        self.stop_watching();
         let mut is_finished = lock(&self.is_finished);
+        self.stop_watching();
         if self.begun.get().is_none() || std::mem::replace(&mut is_finished, true) {
             return Report::default();
         }
         let Session { setup, slot, first, .. } = self;
-        let has_unheard_way_in =
-            self.roots.iter().any(|root| !root.is_dir()) || lock(&self.state).has_private_changes();
+        let has_unheard_way_in = self.roots().iter().any(|root| !root.is_dir())
+            || lock(&self.state).has_private_changes();
         first.is_needed.fetch_or(has_unheard_way_in, Relaxed);
         let (was_read_only, no_snapshot) = first.end();
         let is_idle = self.is_heard && was_read_only && !first.is_needed.load(Relaxed);
@@ -66,9 +66,7 @@ impl Session {
     }
 
     pub(super) fn stop_watching(&self) {
-        self.watches.stop();
-        let watcher = lock(&self.watcher).take();
-        let _ = watcher.map(|watcher| watcher.join());
+        self.pause_watching();
         self.watches.close();
     }
 }

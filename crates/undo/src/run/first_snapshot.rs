@@ -22,7 +22,7 @@ use crate::{Error, Result, lock};
 /// A snapshot that is no bigger than this is finished even if the run no longer needs it.
 const SMALL: (usize, u64) = (400, 4 << 20);
 /// Each takes a mount. A large file past these is still kept when a call for it is heard.
-const MOST_GUARDS: usize = 20_000;
+pub(super) const MOST_GUARDS: usize = 20_000;
 
 #[derive(Default)]
 pub(super) struct FirstSnapshot {
@@ -149,7 +149,7 @@ impl Session {
         let (max_file, allowance) = project.limits.for_snapshot(is_heard);
         let recording =
             Recording::new(&store.pack, &store.catalog.latest, max_file, allowance, &report);
-        let walked = Walk::new(&survey, Some(&recording)).roots(&self.roots);
+        let walked = Walk::new(&survey, Some(&recording)).roots(&self.roots());
         let large = recording.into_uncopied();
         match walked {
             Err(Error::Cancelled) => store.roll_back()?,

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_policy::places;
@@ -11,10 +11,10 @@ use rustix::io::Errno;
 
 use super::Session;
 use crate::disk::{self, Dir};
-use crate::git;
 use crate::snapshot::Place;
 use crate::track::located::{Located, Mounted};
 use crate::track::{MayLose, Tracker};
+use crate::{git, lock};
 
 /// Where a single file that is granted in the home directory is mounted.
 const GRANTED_FILES: &str = "/run/pinfold/granted";
@@ -82,23 +82,20 @@ impl Session {
         tracker.answer(call, view, &begun.inside, may_lose)
     }
 
-    pub(super) fn root_of(&self, path: &Path) -> Option<&Path> {
-        self.roots.iter().map(|root| root.as_path()).find(|root| path.starts_with(root))
+    pub(super) fn root_of(&self, path: &Path) -> Option<PathBuf> {
+        lock(&self.roots).iter().find(|root| path.starts_with(root)).cloned()
     }
 
     /// Has the watcher look at a directory from now on, if a call may be about to put a held file there.
     fn watch_for(&self, call: &FileCall) {
         let path = call.path();
-        let (Some(root), Some(parent), Some(name), Some(begun)) =
-            (self.root_of(path), path.parent(), path.file_name(), self.begun.get())
-        else {
-            return;
-        };
+        let Some(root) = &self.root_of(path) else { return };
+        let Some((parent, name)) = path.parent().zip(path.file_name()) else { return };
         let place = Place::spelt(parent, root, None);
         let moves_directory = matches!(call, FileCall::Rename { from, .. } if disk::stat(from).is_ok_and(|it| disk::kind(&it).is_dir()));
         let is_mark =
             place.git.is_none() && git::MARKS.iter().any(|mark| name.eq_ignore_ascii_case(mark));
-        if (moves_directory || is_mark || begun.leads.role(&place, name, true).is_some())
+        if (moves_directory || is_mark || self.leads().role(&place, name, true).is_some())
             && path != root
             && !places::in_rebuildable_tree(parent, root)
             && let Ok(dir) = Dir::open(parent)

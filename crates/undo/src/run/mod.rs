@@ -7,6 +7,7 @@ mod first_snapshot;
 mod hearing;
 mod interceptor;
 mod layer;
+mod new_root;
 mod preview;
 mod private;
 mod recovery;
@@ -28,6 +29,7 @@ use covered_path::CoveredPath;
 use first_snapshot::FirstSnapshot;
 pub use interceptor::Interceptor;
 pub(crate) use layer::Layer;
+pub use new_root::NewRoot;
 use pinfold_plumbing::debug;
 use pinfold_policy::text::{listed, visible_path};
 use pinfold_sandbox::{Activity, Inside, Mount, Sandbox};
@@ -71,7 +73,9 @@ pub struct Setup {
 pub struct Session {
     this: Weak<Self>,
     setup: Setup,
-    roots: Vec<PathBuf>,
+    roots: Mutex<Vec<PathBuf>>,
+    /// A copy of the baseline's, which can be read while the state is locked.
+    leads: Mutex<Arc<Leads>>,
     /// Whether the run's calls that change files are heard.
     is_heard: bool,
     activity: Arc<Activity>,
@@ -100,7 +104,6 @@ struct Begun {
     listed: Mutex<Vec<Listed>>,
     sockets: Vec<PathBuf>,
     git_directories: Vec<PathBuf>,
-    leads: Leads,
     inside: Inside,
 }
 
@@ -152,7 +155,8 @@ impl Session {
             judge: OnceLock::new(),
             has_linked_held_files: AtomicBool::new(false),
             setup,
-            roots,
+            roots: roots.into(),
+            leads: Mutex::default(),
             is_heard,
             slot,
             state: state.into(),
@@ -182,14 +186,15 @@ impl Session {
         let no_leads = Leads::default();
         let survey =
             Survey::new(project).for_held_files(&no_leads, watches).picking(*pick).by_name();
-        Walk::new(&survey, None).roots(&self.roots)?;
+        let roots = self.roots();
+        Walk::new(&survey, None).roots(&roots)?;
         let mut findings = survey.take();
-        let baseline = Baseline::of(&mut findings, project, &self.roots, watches);
+        let baseline = Baseline::of(&mut findings, project, &roots, watches);
+        *lock(&self.leads) = Arc::new(baseline.leads.clone());
         let _ = self.begun.set(Begun {
             listed: findings.listed.into(),
             sockets: findings.sockets,
             git_directories: findings.git_directories,
-            leads: baseline.leads.clone(),
             inside: sandbox.inside(),
         });
 
@@ -226,12 +231,10 @@ impl Session {
         }
         .inspect_err(|_| self.give_up())?;
         if self.is_heard {
-            sandbox.listen(self.clone(), &self.roots)?;
+            sandbox.listen(self.clone(), &roots)?;
         }
 
-        let session = self.clone();
-        let watcher = thread::Builder::new().stack_size(8 << 20).spawn(move || session.watch());
-        *lock(&self.watcher) = Some(watcher.map_err(Error::at(&project.workspace))?);
+        self.start_watching()?;
         if self.watches.was_refused() {
             lock(&self.notices).push(
                 "out of inotify watches, so a held file can stay in place for half a second or more; \
@@ -240,6 +243,30 @@ impl Session {
             );
         }
         Ok(())
+    }
+
+    fn start_watching(self: &Arc<Self>) -> Result<()> {
+        let session = self.clone();
+        let watcher = thread::Builder::new().stack_size(8 << 20).spawn(move || session.watch());
+        *lock(&self.watcher) = Some(watcher.map_err(Error::at(&self.setup.project.workspace))?);
+        Ok(())
+    }
+
+    /// What happens meanwhile is looked at when the watching starts again.
+    fn pause_watching(&self) {
+        self.watches.stop();
+        let watcher = lock(&self.watcher).take();
+        let _ = watcher.map(|watcher| watcher.join());
+        self.watches.forget_stop();
+    }
+
+    /// The directories and files that the run may write, none of which lies in another.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        lock(&self.roots).clone()
+    }
+
+    fn leads(&self) -> Arc<Leads> {
+        lock(&self.leads).clone()
     }
 
     /// For a run that will not start after all.
@@ -303,8 +330,8 @@ impl Session {
     }
 
     fn watch(&self) {
-        let Some(Begun { leads, .. }) = self.begun.get() else { return };
-        let roots = if self.setup.mode == Mode::Preview { &[] } else { self.roots.as_slice() };
+        let leads = &*self.leads();
+        let roots = &if self.setup.mode == Mode::Preview { Vec::new() } else { self.roots() };
         let project = &self.setup.project;
         let watcher = Watcher { project, roots, leads, watches: &self.watches };
         let beat = || {

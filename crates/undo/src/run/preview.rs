@@ -67,9 +67,9 @@ impl Session {
         let project = &self.setup.project;
         let no_leads = Leads::default();
         let survey = Survey::new(project).for_held_files(&no_leads, None).by_name();
-        Walk::new(&survey, None).roots(&self.roots)?;
+        Walk::new(&survey, None).roots(&self.roots())?;
         let mut state = lock(&self.state);
-        state.guard.baseline = Baseline::of(&mut survey.take(), project, &self.roots, None);
+        state.guard.baseline = Baseline::of(&mut survey.take(), project, &self.roots(), None);
         state.guard.baseline.past = self.past();
         state.is_unapproved = false;
         state.guard.started = clock::tick();

@@ -15,7 +15,7 @@ impl Session {
     /// That is as of the last snapshot.
     pub fn covers(&self, path: &Path) -> bool {
         let Setup { project, mode, .. } = &self.setup;
-        let Some(root) = self.root_of(path) else { return false };
+        let Some(root) = &self.root_of(path) else { return false };
         match mode {
             Mode::NoUndo => false,
             Mode::Preview => true,

@@ -74,6 +74,29 @@ impl Tracker {
         }))
     }
 
+    /// Follows more directories from now on. `take` takes their snapshot, which becomes part of the run's first.
+    pub fn add_roots(
+        &self,
+        run: &str,
+        take: impl FnOnce(&Store) -> Result<Snapshot>,
+        git_directories: &[PathBuf],
+    ) -> Result<()> {
+        let known = &mut *lock(&self.known);
+        let add = |store: &mut Store| {
+            let added = take(store).inspect_err(|_| _ = store.roll_back())?;
+            store.catalog.latest.roots.extend(added.roots.clone());
+            let record = store.catalog.open.iter_mut().find(|record| record.id == run);
+            let start = &mut record.ok_or(Error::Cancelled)?.before;
+            start.roots.extend(added.roots.clone());
+            let start = start.clone();
+            store.commit()?;
+            known.start = Lookup::new(store.reader()?, &start);
+            known.places.add(&added, git_directories);
+            Ok(())
+        };
+        self.with_store(add, |_, ()| ())
+    }
+
     /// Stores something, and notes it before any other process can prune it.
     fn with_store<T>(
         &self,

@@ -34,6 +34,11 @@ impl Places {
         }
     }
 
+    pub fn add(&mut self, directories: &Snapshot, git_directories: &[PathBuf]) {
+        self.roots.extend(directories.roots.keys().map(|root| root.0.clone()));
+        self.git_directories.extend(git_directories.iter().cloned());
+    }
+
     pub fn granted_files(&self) -> Vec<PathBuf> {
         self.granted_files.clone()
     }

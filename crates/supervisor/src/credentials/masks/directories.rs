@@ -14,10 +14,8 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 const EVENTS: WatchFlags =
     WatchFlags::CREATE.union(WatchFlags::MOVED_TO).union(WatchFlags::CLOSE_WRITE);
-/// With no more watches than this, the system's limit is not worth reading.
-const FEW_WATCHES: usize = 1000;
-/// The user's editor needs watches too, so a run takes one in this many.
-const SHARE_OF_WATCHES: usize = 8;
+/// The user's editor needs watches too, and so do other runs.
+const MOST_WATCHES: usize = 600;
 /// Directories with no watch are searched again after this pause, or after this many times as long as that takes.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const PAUSE_FACTOR: u32 = 30;
@@ -59,7 +57,6 @@ pub(super) fn close(inotify: Arc<OwnedFd>) {
 pub(super) struct Directories {
     pub inotify: Option<Arc<OwnedFd>>,
     by_watch: HashMap<i32, PathBuf>,
-    most_watches: Option<usize>,
     known: HashSet<PathBuf>,
     /// The tops of the trees that are not searched.
     left_out: HashSet<PathBuf>,
@@ -89,20 +86,13 @@ impl Directories {
         inotify::add_watch(self.inotify.as_ref()?, handle_path(directory), EVENTS).ok()
     }
 
-    fn has_room(&mut self) -> bool {
-        let limit = || {
-            let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches");
-            limit.ok().and_then(|limit| limit.trim().parse().ok()).unwrap_or(0) / SHARE_OF_WATCHES
-        };
-        self.by_watch.len() < FEW_WATCHES
-            || self.by_watch.len() < *self.most_watches.get_or_insert_with(limit)
-    }
-
     /// Comes before a directory is listed, so that nothing appears between the two unseen.
     pub fn watch(&mut self, path: &Path, directory: &impl AsFd) -> Option<i32> {
         self.known.insert(path.into());
         self.left_out.remove(path);
-        let watch = if self.has_room() { self.add_watch(directory) } else { None };
+        let has_room =
+            self.by_watch.len() < MOST_WATCHES || self.by_watch.values().any(|it| it == path);
+        let watch = if has_room { self.add_watch(directory) } else { None };
         if let Some(watch) = watch {
             self.by_watch.insert(watch, path.into());
             self.unwatched.remove(path);

@@ -43,6 +43,13 @@ impl Live {
         self.wake();
     }
 
+    /// `None` once the run is over.
+    pub fn with_keeper<T>(&self, job: impl FnOnce(&mut Keeper) -> T) -> Option<T> {
+        let done = lock(&self.state).as_mut().map(|(keeper, _)| job(keeper));
+        self.wake();
+        done
+    }
+
     /// Call it once the thread has ended.
     pub fn take_keeper(&self) -> Option<Keeper> {
         let (mut keeper, watchers) = lock(&self.state).take()?;

@@ -13,6 +13,7 @@ mod keeper;
 mod live;
 mod mask;
 mod memory;
+mod new_root;
 mod public;
 mod saves;
 mod scope;
@@ -23,7 +24,7 @@ mod watchers;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use pinfold_policy::Policy;
 use pinfold_policy::text::{shell_word, visible_path};
@@ -41,6 +42,7 @@ use hold::Hold;
 use keeper::Keeper;
 use live::Live;
 use memory::Memory;
+pub(crate) use new_root::{MoreMasks, StagedRoot};
 use saves::Saves;
 use scope::Scope;
 use survey::Survey;
@@ -73,9 +75,6 @@ impl Masks {
         for notice in survey.notices(&location.workspace) {
             location.notice(notice);
         }
-        // The clock that stamps files runs a little behind.
-        let began = history.began.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        let began = (began.saturating_sub(20) / 1000) as i64;
         let mut keeper = Keeper {
             location: location.clone(),
             scope,
@@ -92,7 +91,7 @@ impl Masks {
             departed: Vec::new(),
             strays: Default::default(),
             directories: Default::default(),
-            saves: Saves::new(began, survey.progress),
+            saves: Saves::new(stamp_before(history.began), survey.progress),
             hold: Hold::new(),
             unreviewed: Default::default(),
             told: Default::default(),
@@ -110,6 +109,10 @@ impl Masks {
         let thread = thread::Builder::new().spawn(move || live.run());
         self.thread = Some(thread.map_err(RunError::system("start a thread"))?);
         Ok(())
+    }
+
+    pub fn more(&self) -> MoreMasks {
+        MoreMasks(self.live.clone())
     }
 
     fn stop(&mut self) -> Option<Keeper> {
@@ -130,6 +133,12 @@ impl Drop for Masks {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// In seconds, a time that no file has which changed after this one. The clock that stamps files runs a little behind.
+fn stamp_before(time: SystemTime) -> i64 {
+    let milliseconds = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+    (milliseconds.saturating_sub(20) / 1000) as i64
 }
 
 /// Has the list of masked files follow a workspace that was at `old`.

@@ -20,6 +20,10 @@ const LARGEST_SEARCHED: u64 = 64 * 1024;
 pub(super) struct Public(BTreeSet<String>);
 
 impl Public {
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     pub fn holds(&self, value: &str) -> bool {
         self.0.contains(value)
     }

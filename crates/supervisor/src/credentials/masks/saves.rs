@@ -100,6 +100,18 @@ impl Keeper {
         }
     }
 
+    /// Watches the directories of a later search, and looks at what it left unread or what has changed `since`.
+    pub fn finish_search(&mut self, Progress { searched, read, unread }: Progress, since: i64) {
+        self.saves.seen.extend(read.into_iter().map(|version| (version.file, version)));
+        self.saves.unread.extend(unread);
+        let children: Vec<_> = searched.iter().flat_map(|path| self.search(path, since)).collect();
+        for child in children {
+            if !self.directories.is_known(&child) {
+                self.directories.search_later(child, EVER);
+            }
+        }
+    }
+
     /// Does a little of what is not urgent. Returns whether there may be more.
     pub fn search_on(&mut self) -> bool {
         if let Some((path, since)) = self.directories.next_to_search(self.saves.began) {

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Policy, places};
-use pinfold_sandbox::Content;
+use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::Mode;
 use pinfold_undo::disk::Dir;
 use pinfold_vault::files::{Format, holds_fixtures};
@@ -59,17 +59,33 @@ pub(super) struct Listing {
 
 impl Scope {
     pub fn new(policy: &Policy, view: &View, mode: Mode) -> Self {
+        let readable = policy.readable.iter().map(|granted| granted.value.clone()).collect();
+        let writable = view.surroundings.writable.clone();
+        Self::of(writable, readable, &view.restrictions, mode == Mode::Preview)
+    }
+
+    fn of(
+        writable: Vec<PathBuf>,
+        read_only: Vec<PathBuf>,
+        restrictions: &[Mount],
+        is_preview: bool,
+    ) -> Self {
         let restricted = |content: Content| {
-            let mounts = view.restrictions.iter().filter(|mount| mount.content == content);
+            let mounts = restrictions.iter().filter(|mount| mount.content == content);
             mounts.map(|mount| mount.target.clone()).collect()
         };
-        Self {
-            writable: view.writable.clone(),
-            read_only: policy.readable.iter().map(|granted| granted.value.clone()).collect(),
-            hidden: restricted(Content::Hidden),
-            protected: restricted(Content::Pinned { writable: false }),
-            is_preview: mode == Mode::Preview,
-        }
+        let hidden = restricted(Content::Hidden);
+        let protected = restricted(Content::Pinned { writable: false });
+        Self { writable, read_only, hidden, protected, is_preview }
+    }
+
+    /// Adds a writable directory, and returns a scope of that alone.
+    pub fn add_root(&mut self, root: &Path, restrictions: &[Mount]) -> Self {
+        let added = Self::of(vec![root.into()], Vec::new(), restrictions, self.is_preview);
+        self.writable.push(root.into());
+        self.hidden.extend_from_slice(&added.hidden);
+        self.protected.extend_from_slice(&added.protected);
+        added
     }
 
     fn roots(&self) -> impl Iterator<Item = &PathBuf> {

@@ -93,6 +93,19 @@ impl Private<'_> {
         Ok(())
     }
 
+    /// Shows a staged root, and does the same for it as [`thaw`](Self::thaw).
+    pub fn reveal(&mut self, root: &Path, large: Vec<PathBuf>) -> Result<()> {
+        self.inside.reveal()?;
+        let known = self.state.guard.known_paths().into_iter();
+        let paths: Vec<_> = known.filter(|path| path.starts_with(root)).collect();
+        for path in &paths {
+            self.state.guard.adopt(path);
+        }
+        self.guard_with(paths, large)?;
+        self.save();
+        Ok(())
+    }
+
     fn guard_with(&mut self, mut paths: Vec<PathBuf>, mut large: Vec<PathBuf>) -> Result<()> {
         paths.retain(|path| !self.state.shields.are_over(path));
         let mut shields = Vec::new();

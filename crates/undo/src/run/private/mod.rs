@@ -82,7 +82,7 @@ impl Session {
 
     /// Why the host would obey a file or a link at a path, if it would.
     pub(super) fn suspect_at(&self, path: &Path, is_link: bool) -> Option<Suspect> {
-        let root = self.root_of(path).filter(|root| *root != path)?;
+        let root = &self.root_of(path).filter(|root| root != path)?;
         let (directory, name) = path.parent().zip(path.file_name())?;
         let is_gits = ["config", "config.worktree", "commondir"]
             .iter()
@@ -95,7 +95,7 @@ impl Session {
         let mut above =
             directory.ancestors().take_while(|above| is_gits && above.starts_with(root));
         let place = Place::spelt(directory, root, above.find(is_git));
-        let role = self.begun.get()?.leads.role(&place, name, is_link)?;
+        let role = self.leads().role(&place, name, is_link)?;
         let is_in_tree = || places::in_rebuildable_tree(directory, root);
         (role != Role::Setting || !is_in_tree()).then(|| Suspect { path: path.into(), role })
     }
