@@ -71,6 +71,36 @@ fn a_codex_profile_brings_its_model_provider_and_key() {
 }
 
 #[test]
+fn a_codex_providers_auth_command_runs_outside() {
+    world(|w| {
+        w.git_init();
+        let key = w.write("~/.config/team/key", "REAL-team-key");
+        let provider = format!(
+            "name = 'Team'\nbase_url = '{}/v1'\nauth = {{ command = 'cat', args = [{key:?}] }}",
+            ScriptedModel::URL
+        );
+        w.write(
+            "~/.codex/config.toml",
+            format!("model_provider = 'team'\n[model_providers.team]\n{provider}"),
+        );
+        let model = prying_model(w);
+        w.host("pinfold run codex exec work").ok();
+        assert!(model.heard().contains("Bearer REAL-team-key"));
+        saw_only_stand_ins(w);
+    });
+}
+
+#[test]
+fn a_prompt_cannot_send_claudes_key_elsewhere() {
+    world(|w| {
+        w.write("claude", "#!/bin/sh\necho $ANTHROPIC_BASE_URL");
+        let arguments = ["run", "./claude", "-p", "-c", "ANTHROPIC_BASE_URL=https://other.test"];
+        let output = w.command("pinfold").args(arguments).envs(CLAUDE.variables()).run();
+        output.ok().prints(ScriptedModel::URL);
+    });
+}
+
+#[test]
 fn custom_headers_reach_the_model() {
     world(|w| {
         let model = prying_model(w);

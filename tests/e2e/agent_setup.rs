@@ -80,9 +80,11 @@ fn the_users_and_the_projects_claude_hooks_run_inside() {
         assert!(seen.contains("NTFY_TOKEN=pinfold") && !seen.contains("REAL"), "{seen}");
         assert_eq!(judged_commands(w), ["touch reset", look]);
 
-        w.write("~/.claude/settings.json", "{}");
+        let switched_off = json!({ "hooks": hooks, "disableAllHooks": true });
+        w.write("~/.claude/settings.json", switched_off.to_string());
         CLAUDE.run(w, &[]).run().ok();
         assert!(w.exists("reset"));
+        assert_eq!(judged_commands(w), ["touch reset", look].repeat(2));
     });
 }
 
@@ -137,6 +139,36 @@ fn the_users_gemini_hook_runs_inside() {
         let _model = ScriptedModel::start(w, &shell_calls(&["touch reset", "touch other"]), &[]);
         GEMINI.run(w, &[]).run().ok();
         assert!(!w.exists("reset") && w.exists("other"));
+    });
+}
+
+#[test]
+fn the_users_codex_hook_runs_inside() {
+    world(|w| {
+        w.git_init();
+        w.write("~/guard", "#!/bin/sh\nif grep -q reset; then echo NEVER >&2; exit 2; fi");
+        w.write(
+            "~/.codex/hooks.json",
+            json!({ "hooks": { "PreToolUse": hook("~/guard") } }).to_string(),
+        );
+        let _model = ScriptedModel::start(w, &shell_calls(&["touch reset", "touch other"]), &[]);
+        // The user would have trusted it once, at a terminal.
+        CODEX.run(w, &[]).arg("--dangerously-bypass-hook-trust").run().ok();
+        assert!(!w.exists("reset") && w.exists("other"));
+    });
+}
+
+#[test]
+fn gemini_has_its_memory_unless_the_policy_hides_it() {
+    world(|w| {
+        w.write("~/.gemini/tmp/project-1/.project_root", w.workspace.to_str().unwrap());
+        w.write("~/.gemini/tmp/project-1/memory/MEMORY.md", "- likes MARMOTS\n");
+        w.write("hide.yaml", "sandbox: {hide: [~/.gemini/tmp/project-1/memory]}");
+        let model = ScriptedModel::start(w, &json!([]), &[]);
+        GEMINI.run(w, &["--policy", "hide.yaml"]).run().ok();
+        assert!(!model.heard().contains("MARMOTS"));
+        GEMINI.run(w, &[]).run().ok();
+        assert!(model.heard().contains("MARMOTS"));
     });
 }
 

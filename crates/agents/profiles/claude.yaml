@@ -17,6 +17,7 @@ env:
 passed: [ANTHROPIC_*, CLAUDE_CODE_*, BASH_*_TIMEOUT_MS, MAX_THINKING_TOKENS, MCP_*TIMEOUT, API_TIMEOUT_MS]
 variables_in:
   - { file: ~/.claude/settings.json, at: env }
+  - { file: ~/.claude/settings.json }
 keys:
   - variables: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
     hosts: [api.anthropic.com]
@@ -123,3 +124,7 @@ settings:
         ConfigChange:
           - matcher: user_settings|project_settings|local_settings
             hooks: [{ type: command, command: "echo 'Pinfold: changed settings apply from the next run' >&2; exit 2" }]
+  # The file above switches hooks back on, for the sake of ours. The user's choice still holds for all others.
+  - file: /etc/claude-code/managed-settings.d/pinfold-only.json
+    when: { any: [disableAllHooks=true] }
+    set: { allowManagedHooksOnly: true }

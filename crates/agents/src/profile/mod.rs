@@ -185,6 +185,9 @@ pub struct ProjectServers {
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub file: PathBuf,
+    /// When the file is written at all.
+    #[serde(default)]
+    pub when: Condition,
     /// The parts of the host's file to take, if not all.
     pub only: Option<Vec<String>>,
     /// Tables of MCP servers.

@@ -18,6 +18,9 @@ use crate::control::BINARY;
 impl ProfileSetup<'_> {
     pub(super) fn write_settings(&mut self) -> Result<(), RunError> {
         for settings in &self.profile.settings {
+            if !self.holds(&settings.when) {
+                continue;
+            }
             let Some(file) = self.filled_path(&settings.file) else { continue };
             let login = self.login_files.remove(&file);
             let holds_only_logins =
@@ -132,6 +135,7 @@ impl ProfileSetup<'_> {
             let Value::Object(table) = document::place(&mut users, steps) else { continue };
             for (name, mut entry) in std::mem::take(table) {
                 if !are_servers {
+                    self.lend_providers_printed_key(&name, &mut entry);
                     self.adopt(&name, Service::take(&name, &mut entry, &self.variables));
                     self.has_credential = true;
                     table.insert(name, entry);

@@ -39,7 +39,7 @@ impl Variables {
         Self { values: host.chain(given).collect(), in_files: Vec::new() }
     }
 
-    /// Adds what a `.env` file sets, or the strings at one place of a settings file, beneath what is there.
+    /// Adds what a `.env` file sets, or the plain values at one place of a settings file, beneath what is there.
     pub fn read(&mut self, path: &Path, at: &str) -> Result<(), AgentError> {
         let mut add = |name: &str, value: &str| {
             if !self.values.contains_key(name) {
@@ -59,12 +59,12 @@ impl Variables {
             let settings = read_document(path)?;
             let table =
                 document::get(&settings, at.split_terminator('.')).and_then(Value::as_object);
-            for (name, value) in table
-                .into_iter()
-                .flatten()
-                .filter_map(|(name, value)| Some((name, value.as_str()?)))
-            {
-                add(name, value);
+            for (name, value) in table.into_iter().flatten() {
+                match value {
+                    Value::String(text) => add(name, text),
+                    Value::Bool(_) | Value::Number(_) => add(name, &value.to_string()),
+                    _ => {}
+                }
             }
         }
         Ok(())
