@@ -69,13 +69,18 @@ fn the_users_and_the_projects_claude_hooks_run_inside() {
             ".claude/settings.json",
             json!({ "hooks": { "PostToolUse": of_project } }).to_string(),
         );
-        let look = "grep -rh '' ~/guards ~/.claude/hooks ~/.config > seen.txt";
+        w.write(
+            "look",
+            "#!/bin/sh\ngrep -rh '' ~/guards ~/.claude/hooks ~/.config > seen.txt; true",
+        );
+        let look = "./look";
         let model = ScriptedModel::start(w, &shell_calls(&["touch reset", look]), &[]);
 
         CLAUDE.run(w, &[]).run().ok();
         assert!(!w.exists("reset") && model.heard().contains("never RESET"));
         assert!(model.heard().contains("WALRUS"));
-        assert!(w.exists("formatted") && !outside.exists());
+        assert!(!outside.exists());
+        assert!(w.exists("formatted"), "{}", w.pinfold(&["log"]).stdout);
         let seen = w.read("seen.txt");
         assert!(seen.contains("NTFY_TOKEN=pinfold") && !seen.contains("REAL"), "{seen}");
         assert_eq!(judged_commands(w), ["touch reset", look]);
