@@ -119,7 +119,7 @@ fn judge(sent: &[u8], answer: &[u8], piece: usize) -> Option<Vec<Effect>> {
     let push = block_on(Push::read(&mut Trickle::new(sent, piece))).ok()?;
     let server = Server(answer, piece);
     let described =
-        block_on(push.describe(&Policy::default(), (&Host::localhost(), 443), "a.git", &server));
+        block_on(push.describe(&Policy::default(), &[], (&Host::localhost(), 443), "a.git", &server));
     let mut report = &push.rejection("no")[..];
     while packet(&mut report).is_some() {}
     assert!(report.is_empty(), "a rejection is packets and then a flush");

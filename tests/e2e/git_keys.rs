@@ -199,11 +199,14 @@ fn pushes_over_ssh_are_judged_by_ref() {
         ssh.run(&format!("git switch -qc topic; {COMMIT}; git push origin topic topic:other; {COMMIT}; git push origin topic")).ok();
         // The pack is empty, so the server is asked for the history.
         ssh.run("git push origin topic:other").ok();
+        ssh.run("git push --force-with-lease origin main:other").ok();
+        // A branch that did not come from here.
+        w.host(&format!("git -C {}/repo.git branch theirs topic", w.outside.display())).ok();
         let before = ssh.refs();
         let big = "head -c 3M /dev/urandom >big; git add big; git commit -qm big";
         for (script, reason) in [
             ("git push origin :topic", "deletes"),
-            ("git push origin +main:topic", "rewrites the history"),
+            ("git push origin +main:theirs", "rewrites the history"),
             (&format!("{big}; git push origin topic:main"), "advances the default branch"),
         ] {
             ssh.run(script).fails().says("remote rejected").says(reason);

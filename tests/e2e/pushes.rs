@@ -122,6 +122,39 @@ fn losing_history_is_asked_about_in_every_mode() {
 }
 
 #[test]
+fn a_repository_may_rewrite_what_it_pushed_itself() {
+    world(|w| {
+        let remote = Remote::new(w, "");
+        let amend = "git commit -q --amend --allow-empty -m $RANDOM";
+        let bare = format!("{IDENTITY}; cd {}/git/repo.git", remote.internet.directory.display());
+        remote.passes(&[], &format!("git switch -qc mine; {COMMIT}; git push -u origin mine"));
+        let old_tip = w.host("git rev-parse mine").ok().stdout;
+        remote.passes(&[], &format!("{amend}; git push --force-with-lease"));
+        w.pinfold(&["log", "--json"]).ok().prints(&format!("refs/heads/mine {} ", old_tip.trim()));
+
+        // On a branch that somebody else began, their commits must stay.
+        remote.passes(&[], &format!("git switch -q topic; {COMMIT}; git push origin topic"));
+        remote.passes(&[], &format!("{amend}; git push -f origin topic"));
+        remote.stops(LOOSE, "git push origin +trunk:topic", "rewrites the history");
+
+        let add_theirs =
+            "git update-ref refs/heads/mine $(git commit-tree -p mine -m theirs mine^{tree})";
+        w.host(&format!("{bare}; {add_theirs}")).ok();
+        let overwrite = "git fetch -q; git push --force-with-lease origin mine";
+        remote.stops(LOOSE, overwrite, "rewrites the history");
+        // A push that the server turns down does not make their commit this repository's.
+        let claim = r#"printf '0074%040d %s refs/heads/mine\0 report-status0000' 0 $(git rev-parse origin/mine) |
+            cat - <(git pack-objects --stdout </dev/null) | curl -sS --data-binary @- \
+            -H 'Content-Type: application/x-git-receive-pack-request' http://ok.test/git/repo.git/git-receive-pack"#;
+        remote.run(&[], claim).prints("ng refs/heads/mine");
+        remote.stops(LOOSE, overwrite, "rewrites the history");
+
+        remote.passes(LOOSE, "git push origin topic:trunk");
+        remote.stops(LOOSE, "git push origin +topic~1:trunk", "rewrites the history");
+    });
+}
+
+#[test]
 fn a_push_is_judged_whichever_program_sends_it() {
     world(|w| {
         let remote = Remote::new(w, "");
@@ -180,6 +213,6 @@ fn a_server_that_demands_multi_ack_is_asked_about_ancestry() {
         remote.passes(&[], "git push origin topic:fresh");
         let query = remote.internet.request("/git/repo.git/git-upload-pack");
         assert!(query["body"].as_str().unwrap().contains("multi_ack"));
-        remote.stops(&[], "git push -f origin trunk:fresh", "rewrites the history");
+        remote.stops(&[], "git push -f origin trunk:topic", "rewrites the history");
     });
 }

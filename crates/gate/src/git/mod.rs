@@ -14,7 +14,7 @@ use std::io;
 use pinfold_policy::{
     Action, Allowed, Effect, Host, Kind, Policy, Refusal, Request, RuleId, Subject, Tier,
 };
-use pinfold_warden::{Description, Warden};
+use pinfold_warden::{Description, OwnTip, Warden};
 use tokio::io::AsyncRead;
 
 use self::commands::{Commands, Update};
@@ -111,9 +111,11 @@ impl Push {
         repository: &str,
         remote: &impl Remote,
     ) -> Result<Allowed, Refusal> {
-        let Description { request, effects, .. } =
-            self.describe(warden.policy(), server, repository, remote).await;
+        let own_tips = warden.own_tips();
+        let (Description { request, effects, .. }, new_tips) =
+            self.describe(warden.policy(), &own_tips, server, repository, remote).await;
         let allowed = warden.decide_async(request, &effects).await?;
+        warden.keep_own_tips(new_tips);
         let (host, _) = server;
         if allowed.explanation().is_by(RuleId::Approval) && remote.is_foreign(host, repository) {
             remote.adopt(host, repository);
@@ -121,20 +123,24 @@ impl Push {
         Ok(allowed)
     }
 
-    /// What the push would do to each ref, which may take asking the server.
+    /// What the push would do to each ref, which may take asking the server, and the tips that it would add to `own_tips`.
     pub async fn describe(
         &self,
         policy: &Policy,
+        own_tips: &[OwnTip],
         (host, port): (&Host, u16),
         repository: &str,
         remote: &impl Remote,
-    ) -> Description {
+    ) -> (Description, Vec<OwnTip>) {
         let path = format!("/{}", repository.trim_matches('/'));
         let target = format!(
             "{}{path}",
             if matches!(port, 22 | 80 | 443) { host.to_string() } else { host.with_port(port) }
         );
-        let changes = history::changes(&self.commands.updates, &self.parents, remote).await;
+        let updates = &self.commands.updates;
+        let name = target.trim_end_matches(".git");
+        let (changes, new_tips) =
+            history::changes(updates, &self.parents, own_tips, name, remote).await;
         let mut effects = Vec::new();
         for path in spellings(policy, path) {
             let subject = Subject {
@@ -161,7 +167,7 @@ impl Push {
             .iter()
             .map(|Update { old, new, name }| format!("{name} {} {}", old.0, new.0));
         let request = Request::new(Action::GitPush, target).with("refs", refs.collect::<Vec<_>>());
-        Description::new(request, effects)
+        (Description::new(request, effects), new_tips)
     }
 
     /// The answer that makes git report each ref as rejected, for this reason.
@@ -201,16 +207,15 @@ fn effect(update: &Update, change: Change, target: &str, subject: Subject) -> Ef
         Change::AdvanceDefault => {
             (Tier::Privileged, "git.push-default", "advances the default branch")
         }
+        Change::RewriteOwn => (Tier::Active, "git.push-rewrite-own", "replaces its own commits in"),
         Change::Rewrite => (Tier::Dangerous, "git.push-rewrite", "rewrites the history of"),
         Change::Unproven => (Tier::Dangerous, "git.push-rewrite", "may rewrite the history of"),
         Change::Delete => (Tier::Dangerous, "git.push-delete", "deletes"),
     };
-    Effect::new(
-        Action::GitPush,
-        Kind::Traffic,
-        tier,
-        rule,
-        format!("{does} {} on {target}", update.name),
-    )
-    .about(Subject { git_ref: Some(update.name.clone()), ..subject })
+    let mut reason = format!("{does} {} on {target}", update.name);
+    if change == Change::RewriteOwn {
+        reason += &format!(", whose old tip is {}", update.old.0);
+    }
+    Effect::new(Action::GitPush, Kind::Traffic, tier, rule, reason)
+        .about(Subject { git_ref: Some(update.name.clone()), ..subject })
 }
