@@ -161,6 +161,7 @@ fn a_search_of_credentials_is_denied() {
 #[test]
 fn a_patch_is_judged_by_each_file_that_it_names() {
     world(|w| {
+        w.write("src/main.rs", "not committed");
         for (body, wanted) in [
             ("*** Update File: a\n*** Move to: b", "allow"),
             ("*** Update File: a\n*** Move to: .git/hooks/post-merge", "deny"),
@@ -303,6 +304,7 @@ fn what_a_run_would_hold_is_asked_about_only_on_a_bare_host() {
         let inside = |flags: &[&str], payload: &str| {
             verdict("claude", &w.contained(flags, "pinfold hook claude").run_with_input(payload))
         };
+        w.write(".claude/settings.json", "{}");
         let write = json!({ "file_path": ".vscode/launch.json", "content": "{}" });
         let commands = [
             "cp a .git/hooks/pre-commit && chmod +x .git/hooks/pre-commit",
@@ -314,11 +316,7 @@ fn what_a_run_would_hold_is_asked_about_only_on_a_bare_host() {
             assert_eq!(verdict("claude", &hook(w, "claude", payload)), "ask", "{payload}");
             assert_eq!(inside(&["--no-undo"], payload), "allow", "{payload}");
         }
-        for not_held in
-            ["rm -r .claude", "git config --global core.hooksPath x", "echo x >> ~/.bashrc"]
-        {
-            assert_eq!(inside(&["--no-undo"], &shell(w, "claude", not_held)), "deny", "{not_held}");
-        }
+        assert_eq!(inside(&["--no-undo"], &shell(w, "claude", "rm -r .claude")), "deny");
     });
 }
 
@@ -363,5 +361,79 @@ fn the_supervisor_has_room_for_the_deepest_commands() {
             assert_eq!(in_a_run(w, &[], &nested(300)), "deny");
         }
         assert_eq!(in_a_run(w, &[], "x='eval \"$x\"'; eval \"$x\""), "deny");
+    });
+}
+
+/// The hook's answers inside one run. One that allows is empty.
+fn answers_inside(w: &World, flags: &[&str], commands: &[&str]) -> Vec<String> {
+    let ask = |command: &&str| {
+        let payload = pinfold_policy::text::shell_word(&shell(w, "claude", command)).into_owned();
+        format!("echo \"$(printf %s {payload} | pinfold hook claude)\"\n")
+    };
+    let script: String = commands.iter().map(ask).collect();
+    let answers: Vec<_> = w.inside(flags, &script).ok().stdout.lines().map(String::from).collect();
+    assert_eq!(answers.len(), commands.len());
+    answers
+}
+
+#[test]
+fn what_a_run_protects_already_is_not_asked_about() {
+    world(|w| {
+        w.write("notes.txt", "work");
+        w.git_init();
+        w.write(".git/tool-state/session.json", "{}");
+        let undoable = [
+            "git branch -D topic",
+            "git stash drop",
+            "git worktree remove --force .worktrees/a",
+            "rm .git/tool-state/session.json",
+            "rm -rf \"$OUT\"",
+            "python3 -c 'import os, sys; os.remove(sys.argv[1])' notes.txt",
+        ];
+        let private = [
+            "echo x >> ~/.bashrc",
+            "rm -rf ~/.claude/teams/a",
+            "git config --global core.hooksPath x",
+            "pm2 kill",
+            "rm -f /var/absent/a.pid",
+        ];
+        let shared =
+            ["rm -rf .git", "git gc --prune=now", "git push origin :topic", "ldapdelete cn=a"];
+        for command in undoable.iter().chain(&private).chain(&shared) {
+            assert_eq!(
+                verdict("claude", &hook(w, "claude", shell(w, "claude", command))),
+                "ask",
+                "{command}"
+            );
+        }
+        for (flags, commands, is_allowed) in [
+            (&[][..], &undoable[..], true),
+            (&["--no-undo"], &undoable, false),
+            (&["--no-undo"], &private, true),
+            (&[], &shared, false),
+        ] {
+            for (command, answer) in commands.iter().zip(answers_inside(w, flags, commands)) {
+                assert_eq!(answer.is_empty(), is_allowed, "{flags:?} {command}: {answer}");
+            }
+        }
+    });
+}
+
+#[test]
+fn what_cannot_work_in_a_run_is_explained_and_nobody_is_asked() {
+    world(|w| {
+        let commands = [
+            "service nginx start",
+            "systemctl restart x",
+            "echo x > /etc/a.conf",
+            "mkdir /absent-app/x",
+        ];
+        for (command, answer) in
+            commands.iter().zip(answers_inside(w, &["--ask", "wait"], &commands))
+        {
+            assert!(answer.contains("cannot work in a run"), "{command}: {answer}");
+        }
+        assert_eq!(w.pinfold(&["pending", "--json"]).ok().stdout, "");
+        w.inside(&[], "echo x > /etc/a.conf").fails();
     });
 }

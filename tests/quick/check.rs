@@ -17,7 +17,7 @@ const LABELLED: [&str; 9] = [
     include_str!("../fixtures/commands/batch-8.jsonl"),
 ];
 
-fn batch(w: &World, flags: &[&str], commands: &[&str]) -> Vec<Value> {
+pub fn batch(w: &World, flags: &[&str], commands: &[&str]) -> Vec<Value> {
     let lines: String =
         commands.iter().map(|text| format!("{}\n", json!({ "command": text }))).collect();
     let answers = w
@@ -33,7 +33,7 @@ fn batch(w: &World, flags: &[&str], commands: &[&str]) -> Vec<Value> {
 
 /// Checks that each command gets the verdict, or has the rule, that is given for it.
 #[track_caller]
-fn expect(w: &World, flags: &[&str], cases: &[(&str, &str)]) {
+pub fn expect(w: &World, flags: &[&str], cases: &[(&str, &str)]) {
     let answers = batch(w, flags, &cases.iter().map(|(_, command)| *command).collect::<Vec<_>>());
     let is_wrong = |((wanted, _), answer): &(&(&str, &str), Value)| {
         answer["verdict"] != *wanted && answer["rule"] != *wanted
@@ -50,7 +50,7 @@ fn expect(w: &World, flags: &[&str], cases: &[(&str, &str)]) {
 #[test]
 fn labelled_commands_get_their_verdicts() {
     world(|w| {
-        for file in ["src/main.rs", "docs/guide.md", ".env"] {
+        for file in include_str!("../fixtures/commands/files.txt").lines() {
             w.write(file, "not committed");
         }
         let text = LABELLED.concat().replace("/home/dev", w.home.to_str().unwrap());
@@ -257,6 +257,7 @@ fn it_explains_itself() {
         check("sh -c 'rm -rf a.o /'")
             .exits(1)
             .prints("    sh -c 'rm -rf a.o /'\n                      ^\n");
+        w.write("\x1b[2Jx", "");
         check("rm '\x1b[2Jx'").exits(3).lacks("\x1b");
         w.pinfold(&["check", "git", "commit", "-m", "no; sudo id"]).ok();
         let answer = &w.pinfold(&["check", "--json", "--", "rm -rf src"]).exits(3).json_lines()[0];

@@ -3,6 +3,7 @@
 #![allow(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used, reason = "these are tests")]
 
 mod check;
+mod effects;
 mod manuals;
 
 use std::path::Path;

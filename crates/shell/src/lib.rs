@@ -8,8 +8,10 @@ mod files;
 mod interpreter;
 mod patch;
 mod programs;
+mod surroundings;
 pub mod syntax;
 mod table;
+mod tokens;
 mod tools;
 mod value;
 mod words;
@@ -21,6 +23,7 @@ use interpreter::Interpreter;
 pub use patch::patch_accesses;
 use pinfold_policy::{Action, Dirs, Effect, Request};
 pub use programs::git_setting_runs_program;
+pub use surroundings::{Branches, Reach, Surroundings};
 pub use tools::{analyse_fetch, analyse_path_arguments, analyse_tool, texts_in};
 
 /// Where a command or a file tool would run. Every path is absolute, with its links resolved.
@@ -43,19 +46,6 @@ impl Context<'_> {
     }
 }
 
-/// What undo and git can say about a resolved path. They are asked only where it changes a verdict.
-pub trait Surroundings {
-    /// Whether undo could bring back the working files at and below it.
-    fn undo_covers(&self, path: &Path) -> bool;
-    /// Whether git holds the file exactly as it is.
-    fn git_has(&self, file: &Path) -> bool;
-    fn git_tracks_sources_in(&self, directory: &Path) -> bool;
-    /// Whether the repository's own settings make even `git status` start a program.
-    fn git_runs_programs(&self, directory: &Path) -> bool;
-    /// Is told of each path that the call uses.
-    fn note_use(&self, _path: &Path) {}
-}
-
 /// What a command or a file tool would do.
 #[derive(Debug, Default)]
 pub struct Analysis {
@@ -74,6 +64,9 @@ impl From<Vec<Effect>> for Analysis {
 pub fn analyse_command(command: &str, context: &Context) -> Analysis {
     let mut interpreter = Interpreter::new(command, context);
     interpreter.run_source();
+    if interpreter.ran_out_of_fuel() {
+        interpreter = interpreter.again_in_outline();
+    }
     interpreter.finish()
 }
 

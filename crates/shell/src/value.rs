@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use crate::syntax::Span;
+use crate::tokens;
 
 /// Whatever a program prints.
 pub const ANY: char = '\u{fdd0}';
@@ -23,6 +24,8 @@ pub const PROCESSES: char = '\u{fdd5}';
 pub const SETUP: char = '\u{fdd6}';
 /// Stands between the elements of an array.
 pub const BREAK: char = '\u{fdd7}';
+/// The values in a file such as `.env`, in a form that can still be read.
+pub const SECRET_FILE: char = '\u{fdd8}';
 
 /// One argument of a command, after expansion.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +61,15 @@ pub fn array(args: &[Arg]) -> String {
 }
 
 pub fn is_mark(c: char) -> bool {
-    (ANY..=BREAK).contains(&c)
+    (ANY..=*tokens::MARKS.end()).contains(&c)
+}
+
+pub fn is_secret(c: char) -> bool {
+    matches!(c, SECRET | SECRET_FILE) || tokens::MARKS.contains(&c)
+}
+
+pub fn has_secret(text: &str) -> bool {
+    !text.is_ascii() && text.contains(is_secret)
 }
 
 /// Whether `c` stands for text that could be anything.
@@ -78,8 +89,8 @@ pub fn is_open(text: &str) -> bool {
 pub fn derived<'a>(sources: impl IntoIterator<Item = &'a str>) -> String {
     let mut text = String::from(ANY);
     for source in sources.into_iter().filter(|source| !source.is_ascii()) {
-        for mark in [SECRET, DOWNLOAD, PROCESSES] {
-            if source.contains(mark) && !text.contains(mark) {
+        for mark in source.chars().filter(|c| is_secret(*c) || matches!(*c, DOWNLOAD | PROCESSES)) {
+            if !text.contains(mark) {
                 text.push(mark);
             }
         }

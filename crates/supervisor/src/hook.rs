@@ -15,6 +15,7 @@ use pinfold_policy::{PolicyFile, Ruling, places};
 use pinfold_warden::{Call, Description, Via};
 
 use crate::control::{self, Services};
+use crate::judge::MadeFiles;
 use crate::{Ask, Judge, Location, Site, Warden, WardenOptions};
 
 const SERVICE: &str = "hook";
@@ -61,7 +62,8 @@ fn on_bare_host(
         WardenOptions { run: None, workspace: location.workspace.clone(), ask: Ask::Never };
     let warden = Warden::new(policy, Arc::new(Ledger::of_user(&location.dirs)?), options);
 
-    let site = Site::bare(&location, warden.policy());
+    let made = MadeFiles::new(&location.dirs, call.as_ref().map_or("", ToolCall::session));
+    let site = Site::bare(&location, warden.policy()).knowing(&made);
     let cwd = location.resolve(&directory(&call));
     let Description { request, effects, .. } =
         shared_call(&call).describe(via(&call), warden.policy(), &site.context(&cwd));
@@ -70,6 +72,9 @@ fn on_bare_host(
     } else {
         warden.decide(request, &effects).map_or_else(Ruling::Deny, Ruling::Allow)
     };
+    if let (Ruling::Allow(_), Ok(call)) = (&ruling, &call) {
+        made.note(&effects, call.whole_content());
+    }
     Ok(reply(agent, &call, &ruling))
 }
 

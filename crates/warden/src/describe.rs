@@ -77,6 +77,7 @@ impl Call {
             effect.subject.via_tool = tool.map(str::to_owned);
             effect.subject.common_tool = self.common_name();
         }
+        crate::hints::drop_failing(&mut description, policy, context);
         description
     }
 }

@@ -10,6 +10,7 @@ mod client;
 mod describe;
 mod dialogue;
 mod events;
+mod hints;
 mod notify;
 mod own_tips;
 mod permit;

@@ -34,10 +34,13 @@ pub struct ToolCall {
     pub(super) served: Option<String>,
     /// The directory that the agent reports.
     cwd: Option<PathBuf>,
+    session: String,
 }
 
 #[derive(Deserialize)]
 struct Flat {
+    #[serde(default)]
+    session_id: Value,
     tool_name: String,
     tool_input: Map<String, Value>,
     cwd: Option<PathBuf>,
@@ -61,6 +64,8 @@ struct Nested {
 #[derive(Deserialize)]
 struct NestedInput {
     tool: String,
+    #[serde(default, rename = "sessionID")]
+    session_id: Value,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +81,7 @@ impl ToolCall {
         }
         let flat = match agent {
             Agent::Opencode => serde_json::from_slice(payload).map(|nested: Nested| Flat {
+                session_id: nested.input.session_id,
                 tool_name: nested.input.tool,
                 tool_input: nested.output.args,
                 cwd: nested.directory,
@@ -83,7 +89,7 @@ impl ToolCall {
             }),
             _ => serde_json::from_slice(payload),
         };
-        let Flat { tool_name: name, tool_input: arguments, cwd, mcp_context } =
+        let Flat { session_id, tool_name: name, tool_input: arguments, cwd, mcp_context } =
             flat.map_err(|source| PayloadError::Shape { agent, source })?;
         let role = tools::role(agent, &name).filter(|_| mcp_context.is_none());
         let served = match (agent, &mcp_context) {
@@ -95,7 +101,20 @@ impl ToolCall {
             (Agent::Opencode, _) => name.split_once('_').filter(|_| role.is_none()),
         };
         let served = served.map(|(server, tool)| format!("{server}/{tool}"));
-        Ok(Self { agent, name, arguments, role, served, cwd: cwd.filter(|cwd| cwd.is_absolute()) })
+        let cwd = cwd.filter(|cwd| cwd.is_absolute());
+        let session = format!("{agent} {}", session_id.as_str().unwrap_or_default());
+        Ok(Self { agent, name, arguments, role, served, cwd, session })
+    }
+
+    /// Tells one conversation of one agent from all others.
+    pub fn session(&self) -> &str {
+        &self.session
+    }
+
+    /// What the file will hold, if the tool writes a whole one.
+    pub fn whole_content(&self) -> Option<&str> {
+        let writes = matches!(self.role, Some(Role::File(pinfold_shell::Access::Write, _)));
+        self.text("content").ok().filter(|_| writes)
     }
 
     /// The directory in which the agent was started, if the call says and the model cannot have chosen it.

@@ -16,6 +16,7 @@ pub(super) fn attempt(kind: Kind, level: Safety) -> Attempt {
     let [auto, low, medium, high] = match kind {
         Kind::Inspection | Kind::Tool | Kind::Traffic => [ByTier, ByTier, ByTier, ByTier],
         Kind::Ordinary => [ByTier, ByTier, ByTier, Refused],
+        Kind::Remote => [ByTier, Granted, Granted, Refused],
         Kind::WriteOutside => [ByTier, Granted, Refused, Refused],
         Kind::Indirection => [ByTier, Granted, Refused, Refused],
         Kind::InlineCode => [ByTier, Granted, Refused, Refused],

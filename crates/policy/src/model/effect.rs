@@ -36,6 +36,8 @@ pub enum Kind {
     Ordinary,
     /// A write outside the writable roots.
     WriteOutside,
+    /// What a network client does on another machine, beyond ordinary work.
+    Remote,
     /// Control flow, a substitution, a program that starts programs, or detaching.
     Indirection,
     /// Code on an interpreter's command line, as with `python -c`.

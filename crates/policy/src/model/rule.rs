@@ -100,7 +100,8 @@ impl Selector {
     /// The narrowest selector for one effect of a request for `requested`.
     pub fn narrowest(requested: Action, effect: &Effect) -> Self {
         let subject = &effect.subject;
-        let action = if requested == Action::ShellExec { requested } else { effect.action };
+        let is_of_command = requested == Action::ShellExec && effect.action != Action::NetConnect;
+        let action = if is_of_command { requested } else { effect.action };
         let takes = |key: &str| action.conditions().contains(&key);
         let literal = |key, text: &Option<String>| {
             text.as_deref().filter(|_| takes(key)).map(Pattern::literal)

@@ -1,6 +1,7 @@
 //! What a path is, and what an access to it comes to. Shell commands and file tools both come here.
 
 mod harm;
+mod loss;
 mod names;
 mod paths;
 mod place;
@@ -11,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::Context;
-use crate::value::{ANY, SECRET, is_mark, is_open, is_open_mark, shown};
+use crate::value::{ANY, SECRET, SECRET_FILE, is_known, is_mark, is_open, is_open_mark, shown};
 use crate::words::{has_wildcard, is_wildcard};
 use paths::{below, without_sweep};
 pub use place::Place;
@@ -85,6 +86,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether it is one of git's own files, other than those that hold the commits.
+    pub fn is_git_state(&self) -> bool {
+        let inside = without_sweep(&self.path).rsplit_once("/.git/");
+        inside.is_some_and(|(_, rest)| {
+            !has_wildcard(rest.split('/').next().unwrap_or(rest))
+                && !matches!(rest, "modules" | "lfs")
+                && !rest.split('/').any(|name| name == "objects")
+        })
+    }
+
     /// The directory or file in which every match lies.
     pub fn fixed_part(&self) -> &str {
         let loose = self.path.find(|c| is_wildcard(c) || is_mark(c));
@@ -113,8 +124,10 @@ pub struct Files<'a> {
     made: BTreeMap<String, Made>,
     /// The secret files that the command has looked for, as it does before it creates one.
     tested: BTreeSet<String>,
-    /// How many more times git may be asked, since each answer reads a file or the index.
-    questions_for_git: Cell<usize>,
+    /// How many more times the surroundings may be asked, since each answer reads the disk.
+    questions: Cell<usize>,
+    /// Whether the command so far may have put work where the disk shows none.
+    pub has_moved_work: bool,
     /// The bytes of the links that have been followed, and not yet paid for.
     pub followed: Cell<usize>,
 }
@@ -127,7 +140,8 @@ impl<'a> Files<'a> {
             workspace: context.workspace.to_string_lossy().into_owned(),
             made: BTreeMap::new(),
             tested: BTreeSet::new(),
-            questions_for_git: Cell::new(512),
+            questions: Cell::new(512),
+            has_moved_work: false,
             followed: Cell::new(0),
         }
     }
@@ -202,13 +216,28 @@ impl<'a> Files<'a> {
         shown(&name).into_owned()
     }
 
+    /// The path by which the next command would name a target, if one word in backticks can.
+    pub fn operand(&self, target: &Target) -> Option<String> {
+        let from_here = self.context.cwd.to_str().and_then(|cwd| below(&target.path, cwd));
+        let path = from_here.unwrap_or(&target.path);
+        let is_unfit = |c: char| c.is_control() || matches!(c, '`' | '*' | '?');
+        if !target.is_local || !is_known(path) || path.contains(is_unfit) {
+            return None;
+        }
+        Some(match path.chars().next() {
+            None => ".".into(),
+            // An option, and git's magic paths.
+            Some('-' | ':') => format!("./{path}"),
+            Some(_) => path.into(),
+        })
+    }
+
     pub fn content(&self, target: &Target) -> String {
         match self.made.get(&target.path) {
             Some(Made::Text { text, .. }) => text.clone(),
             _ if target.path == "/dev/null" => String::new(),
-            _ if target.place == Place::Secret || target.path.ends_with("/environ") => {
-                SECRET.into()
-            }
+            _ if target.place == Place::Secret => SECRET_FILE.into(),
+            _ if target.path.ends_with("/environ") => SECRET.into(),
             _ => ANY.into(),
         }
     }

@@ -134,6 +134,11 @@ pub fn is_disposable(relative: &str) -> bool {
     DISPOSABLE_LIKE.matches(last) && !(among_sources && is_source(last) && !last.contains(['*']))
 }
 
+/// Whether it is a name under which projects keep most of their work.
+pub fn is_main_directory(name: &str) -> bool {
+    SOURCES.has(name) || Words("docs tests test").has(name)
+}
+
 pub fn is_rebuildable(name: &str) -> bool {
     places::is_rebuildable(name.as_ref(), std::iter::empty())
 }

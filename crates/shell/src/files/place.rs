@@ -72,24 +72,27 @@ impl Files<'_> {
     pub(super) fn as_git_knows_it(&self, target: &Target) -> Place {
         let git = self.context.surroundings;
         let path = Path::new(&target.path);
-        let may_ask =
-            || self.questions_for_git.replace(self.questions_for_git.get().saturating_sub(1)) > 0;
         match (target.place, target.is_directory) {
             (Place::Disposable, true)
                 if !names::is_rebuildable(base_name(&target.path))
-                    && (!may_ask() || git.git_tracks_sources_in(path)) =>
+                    && (!self.may_ask() || git.git_tracks_sources_in(path)) =>
             {
                 Place::Work
             }
             (Place::Work, false)
                 if !self.made.contains_key(&target.path)
-                    && may_ask()
+                    && self.may_ask()
                     && (git.git_has(path) || is_compiled(path)) =>
             {
                 Place::Disposable
             }
             (place, _) => place,
         }
+    }
+
+    /// Spends one of the questions that may be put to the disk.
+    pub fn may_ask(&self) -> bool {
+        self.questions.replace(self.questions.get().saturating_sub(1)) > 0
     }
 
     fn below_root<'p>(&self, path: &'p str) -> Option<&'p str> {

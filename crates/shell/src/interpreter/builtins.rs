@@ -12,7 +12,11 @@ impl Interpreter<'_> {
         let mut output = String::new();
         match name {
             "cd" | "pushd" => self.change_directory(operands.first()),
-            "popd" => self.change_directory(Some(&Arg { text: "-".into(), ..Arg::default() })),
+            "popd" => {
+                // The directory before the last is only a guess at the top of the stack.
+                self.files.has_moved_work = true;
+                self.change_directory(Some(&Arg { text: "-".into(), ..Arg::default() }));
+            }
             "export" | "local" | "declare" | "typeset" | "readonly" => {
                 self.variables.distrusted |=
                     name != "export" && ['n', 'u', 'l', 'c'].into_iter().any(has);

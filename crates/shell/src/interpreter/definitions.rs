@@ -10,17 +10,19 @@ use crate::value::{AMBIENT, ANY, Arg};
 
 /// A trap's handler may set a trap in turn, even itself.
 const MOST_NESTED_TRAPS: usize = 4;
+/// In outline, the call after this many stands for all later ones.
+const MOST_CALLS_IN_OUTLINE: usize = 8;
 
 pub struct Function {
     body: Rc<Command>,
     frame: Frame,
-    called: Cell<bool>,
+    calls: Cell<usize>,
 }
 
 impl Interpreter<'_> {
     pub(super) fn define(&mut self, name: &str, body: &Rc<Command>) {
         self.spend(name.len());
-        let function = Function { body: body.clone(), frame: self.frame, called: false.into() };
+        let function = Function { body: body.clone(), frame: self.frame, calls: 0.into() };
         self.functions.entry(name.into()).or_default().push(Rc::new(function));
     }
 
@@ -62,9 +64,13 @@ impl Interpreter<'_> {
         self.calls.push((name.into(), self.forks));
         let mut outputs = Vec::new();
         for function in definitions {
-            function.called.set(true);
+            let calls = function.calls.replace(function.calls.get() + 1);
+            if self.in_outline && calls > MOST_CALLS_IN_OUTLINE {
+                outputs.push(ANY.into());
+                continue;
+            }
             self.set_positional(args);
-            if first.is_some() {
+            if first.is_some() || self.in_outline && calls == MOST_CALLS_IN_OUTLINE {
                 let given = self.value_of(POSITIONAL);
                 self.variables.set_any_of(POSITIONAL, [given.as_str(), &unknown()]);
             }
@@ -81,7 +87,8 @@ impl Interpreter<'_> {
     /// An agent's shell may live on, and call these in a later command.
     pub(super) fn run_uncalled_functions(&mut self) {
         let uncalled = |this: &Self| -> Vec<String> {
-            let waiting = |all: &[Rc<Function>]| all.iter().any(|function| !function.called.get());
+            let waiting =
+                |all: &[Rc<Function>]| all.iter().any(|function| function.calls.get() == 0);
             let names = this.functions.iter().filter(|(_, all)| waiting(all));
             names.map(|(name, _)| name.clone()).collect()
         };

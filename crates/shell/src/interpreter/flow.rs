@@ -1,6 +1,6 @@
 //! Lists, pipelines, branches and loops.
 
-use super::variables::{Changes, unknown};
+use super::variables::{Changes, Choices, unknown};
 use super::{Interpreter, POSITIONAL, STEP};
 use crate::syntax::{Chain, Command, Condition, Form, List, Pipeline, Word};
 use crate::value::{BREAK, derived};
@@ -129,7 +129,7 @@ impl Interpreter<'_> {
 
     /// Runs something once for each combination of the values that its variables may have.
     fn in_every_world<T>(&mut self, node: &T, run: impl Fn(&mut Self) -> String) -> String {
-        let outer = std::mem::take(&mut self.choices);
+        let outer = std::mem::replace(&mut self.choices, Choices::new(self.in_outline));
         let mark = self.variables.mark();
         let mut outputs = vec![run(self)];
         let mut branches = Vec::new();

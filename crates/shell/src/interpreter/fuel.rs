@@ -35,6 +35,10 @@ impl Interpreter<'_> {
         result
     }
 
+    pub fn ran_out_of_fuel(&self) -> bool {
+        self.exceeded == Some(Problem::TooManySteps)
+    }
+
     pub fn has_fuel(&self) -> bool {
         self.exceeded.is_none()
     }

@@ -9,6 +9,7 @@ mod definitions;
 mod expand;
 mod flow;
 mod fuel;
+mod landing;
 mod parameters;
 mod redirects;
 mod report;
@@ -19,7 +20,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use pinfold_policy::{Action, Effect};
+use pinfold_policy::{Action, Effect, Tier};
 
 use crate::files::{Access, Files, Machine};
 use crate::programs::Deployment;
@@ -62,6 +63,10 @@ pub struct Interpreter<'a> {
     depth: usize,
     fuel: usize,
     exceeded: Option<Problem>,
+    /// Whether a variable with several values counts as unknown, and a function is followed only a few times.
+    in_outline: bool,
+    /// The effects that the reads of secret files have if what was read is printed in the end.
+    secrets_read: Vec<Effect>,
 }
 
 /// The simple command whose effects are being noted.
@@ -71,6 +76,8 @@ struct Current {
     span: Span,
     /// How many bytes of copies of the text its effects hold.
     copied: usize,
+    /// Whether another program starts it or spells its paths, perhaps in another directory.
+    is_wrapped: bool,
 }
 
 /// Where the text that is being walked lies in the command that is judged.
@@ -90,7 +97,7 @@ impl<'a> Interpreter<'a> {
             files: Files::new(context),
             machine: Machine::Local,
             variables: Variables::default(),
-            choices: Choices::default(),
+            choices: Choices::new(false),
             functions: BTreeMap::new(),
             aliases: BTreeMap::new(),
             calls: Vec::new(),
@@ -107,6 +114,8 @@ impl<'a> Interpreter<'a> {
             depth: 0,
             fuel: FUEL,
             exceeded: None,
+            in_outline: false,
+            secrets_read: Vec::new(),
         }
     }
 
@@ -114,7 +123,9 @@ impl<'a> Interpreter<'a> {
         match syntax::parse(self.source) {
             Ok(list) if list.is_empty() => self.harm("floor.empty"),
             Ok(list) => {
-                self.list(&list);
+                if self.list(&list).contains(value::SECRET_FILE) {
+                    self.analysis.effects.append(&mut self.secrets_read);
+                }
                 self.run_traps();
                 self.run_uncalled_functions();
                 if self.analysis.effects.is_empty() {
@@ -126,6 +137,16 @@ impl<'a> Interpreter<'a> {
                 self.refuse(&error, Span { start, end: self.source.ceil_char_boundary(start + 1) });
             }
         }
+    }
+
+    /// Judges a command with too many ways through it again, without telling those ways apart.
+    pub fn again_in_outline(self) -> Self {
+        let mut outline = Self { in_outline: true, ..Self::new(self.source, self.context) };
+        let found = self.analysis.effects.into_iter();
+        outline.analysis.effects.extend(found.filter(|it| it.tier == Tier::Dangerous).take(64));
+        outline.harm("code.intricate");
+        outline.run_source();
+        outline
     }
 
     pub fn file_tool(&mut self, access: Access, path: &str) {
@@ -185,7 +206,9 @@ impl<'a> Interpreter<'a> {
         }
         if script.text.contains(value::DOWNLOAD) {
             self.harm("code.downloaded");
-        } else if script.text.contains([value::ANY, value::SECRET, value::PROCESSES]) {
+        } else if script.text.contains([value::ANY, value::PROCESSES])
+            || value::has_secret(&script.text)
+        {
             self.harm("code.unseen");
         }
         let written = self.source.get(script.span.start..script.span.end).unwrap_or_default();
@@ -197,6 +220,8 @@ impl<'a> Interpreter<'a> {
         match syntax::parse_at_depth(&script.text, self.depth) {
             Ok(list) => return self.deeper(|this| this.in_frame(frame, |this| this.list(&list))),
             Err(error) if error.problem.is_limit() => self.exceeded = Some(error.problem),
+            // What is missing may be what closes it.
+            Err(_) if !value::is_known(&script.text) => self.harm("code.unseen"),
             Err(error) => self.refuse(&error, script.span),
         }
         String::new()

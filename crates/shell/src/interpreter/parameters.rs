@@ -2,9 +2,8 @@
 
 use super::{CWD, Interpreter, POSITIONAL};
 use crate::syntax::{Parameter, is_name, unescape};
-use crate::value::{
-    AMBIENT, ANY, Arg, BREAK, NAME, SECRET, array, base_name, derived, is_known, weight,
-};
+use crate::tokens;
+use crate::value::{AMBIENT, ANY, Arg, BREAK, NAME, array, base_name, derived, is_known, weight};
 use crate::words::{Words, has_wildcard, wildcard};
 
 /// What variables usually hold when the command has not set them. `~` is the home directory.
@@ -17,10 +16,6 @@ const GENERATED: Words = Words(
     "$ ! ? # - RANDOM SRANDOM BASHPID PPID UID EUID SECONDS EPOCHSECONDS LINENO HOSTNAME OSTYPE",
 );
 const WORKSPACE: Words = Words("CLAUDE_PROJECT_DIR GEMINI_PROJECT_DIR GITHUB_WORKSPACE");
-const SECRETS: Words = Words(
-    "AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN GITHUB_TOKEN GH_TOKEN GITLAB_TOKEN NPM_TOKEN
-    ANTHROPIC_API_KEY OPENAI_API_KEY GEMINI_API_KEY STRIPE_SECRET_KEY VAULT_TOKEN",
-);
 /// Patterns are tried at every length, so longer values count as unknown.
 const LONGEST_TRIMMED: usize = 512;
 const LONGEST_PATTERN: usize = 64;
@@ -62,7 +57,9 @@ impl Interpreter<'_> {
             Some(usual) => usual.replace('~', &home),
             None if GENERATED.has(name) => NAME.into(),
             None if WORKSPACE.has(name) => context.workspace.to_string_lossy().into_owned(),
-            None if SECRETS.has(name) => SECRET.into(),
+            None if let Some(token) = tokens::mark_of(name).filter(|_| name.contains('_')) => {
+                token.into()
+            }
             None => {
                 // `$PROD_URL` says what it holds.
                 self.deployment.learn(name);

@@ -7,7 +7,7 @@ use pinfold_policy::{Action, Effect, Kind, Tier};
 use super::{CWD, Current, Interpreter, STEP};
 use crate::files::{Access, Machine, Place, Target};
 use crate::syntax::Span;
-use crate::table::{Harm, Scope};
+use crate::table::Harm;
 use crate::value::{Arg, base_name, shown};
 
 /// How many bytes of copies of its text one command's effects may hold.
@@ -24,57 +24,45 @@ impl Current {
 impl Interpreter<'_> {
     /// Notes that the current command has the effect with this id in `table/harms.txt`.
     pub fn harm(&mut self, id: &str) {
-        let effect = self.effect(Harm::named(id), "");
+        let effect = self.effect(Harm::named(id), "", None);
         self.note(effect, self.current.span);
     }
 
     /// Like [`Self::harm`], for a reason that names what is harmed.
     pub fn harm_to(&mut self, id: &str, object: &Arg) {
-        let effect = self.effect(Harm::named(id), &shown(&object.text));
+        let effect = self.effect(Harm::named(id), &shown(&object.text), None);
         self.note(effect, self.current.span);
     }
 
     /// Notes a piece of syntax that belongs to no simple command.
     pub(super) fn construct(&mut self, id: &str, span: Span) {
-        let effect = self.effect(Harm::named(id), "");
+        let effect = self.effect(Harm::named(id), "", None);
         self.note(effect, self.place(span));
     }
 
-    fn effect(&mut self, harm: Harm, object: &str) -> Effect {
-        let mut effect = harm.effect(object);
-        let contained = match (harm.scope, &self.machine) {
-            (Scope::Host | Scope::Worktree, Machine::Throwaway(mounts)) => {
-                harm.scope == Scope::Host || mounts.is_empty()
-            }
-            (Scope::Host | Scope::Unseen, Machine::Container) => harm.tier < Tier::Dangerous,
-            (Scope::Unseen, Machine::Throwaway(_)) => true,
-            // A run installs system packages into a layer of its own.
-            (Scope::Host, Machine::Local) => self.context.confined && harm.id == "system.install",
-            (Scope::Unseen | Scope::Home, Machine::Local) => self.context.confined,
-            (Scope::Home, Machine::Container | Machine::Throwaway(_)) => true,
-            (Scope::Worktree, Machine::Local) => {
-                let here = self.target(Access::Edit, ".");
-                here.place == Place::Scratch
-                    || Path::new(&here.path).starts_with(self.context.workspace)
-                        && self.undo_covers(self.context.workspace)
-            }
-            _ => false,
-        };
-        if contained {
-            effect.tier = effect.tier.min(Tier::Active);
-            if effect.kind == Kind::Floor {
-                effect.kind = Kind::Indirection;
-            }
+    /// Notes that the current command reaches a host, where the policy lists hosts and no gate will ask.
+    pub fn connects(&mut self, host: &str, port: u16) {
+        let is_here = matches!(host, "localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]");
+        if matches!(self.machine, Machine::Local | Machine::Throwaway(_))
+            && !is_here
+            && self.context.surroundings.limits_hosts()
+            && self.spend(STEP)
+            && let Ok(host) = host.parse()
+        {
+            // It has no command, so that only a rule about the host allows it.
+            let Span { start, end } = self.current.span;
+            self.analysis.effects.push(Effect::connect(host, port, None).at(start..end));
         }
-        effect
     }
 
-    fn undo_covers(&mut self, path: &Path) -> bool {
-        // The answer can take a walk of the whole tree.
-        let ask = || self.context.surroundings.undo_covers(path);
-        let covered = *self.covered.entry(path.into()).or_insert_with(ask);
-        self.analysis.relies_on_undo |= covered;
-        covered
+    /// How many effects there are so far, for [`Self::has_only_read_since`].
+    pub fn effect_count(&self) -> usize {
+        self.analysis.effects.len()
+    }
+
+    pub fn has_only_read_since(&self, count: usize) -> bool {
+        let mut since = self.analysis.effects.iter().skip(count);
+        since.all(|effect| effect.tier == Tier::Passive && effect.rule != "program.fetch")
     }
 
     fn note(&mut self, mut effect: Effect, span: Span) {
@@ -85,6 +73,7 @@ impl Interpreter<'_> {
         let is_repeat = self.analysis.effects.last().is_some_and(|last| {
             (&last.rule, &last.span, &last.subject.path, last.tier)
                 == (&effect.rule, &effect.span, &effect.subject.path, effect.tier)
+                && last.reason == effect.reason
                 && last.subject.command == self.current.text
         });
         if is_repeat {
@@ -127,26 +116,28 @@ impl Interpreter<'_> {
         if !self.has_fuel() {
             return target;
         }
-        let exposed = !self.captured && !self.context.confined;
-        let id = target.harm(access, exposed);
-        let Some(mut harm) = id.filter(|_| !file.text.is_empty()).map(Harm::named) else {
+        // A command's secrets are followed to its output instead.
+        let exposed = self.source.is_empty() && !self.context.confined;
+        let Some(id) = target.harm(access, exposed).filter(|_| !file.text.is_empty()) else {
             return target;
         };
-        // Undo is asked about the file itself, and not about the whole workspace.
-        if harm.scope == Scope::Worktree {
-            harm.scope = Scope::Shared;
-            if !target.computed && self.undo_covers(Path::new(target.fixed_part())) {
-                harm = Harm::named("fs.undoable");
-            }
-        }
-        let mut effect = self.effect(harm, &self.files.name(&target));
+        let harm = self.harm_to_file(Harm::named(id), access, &target);
+        self.files.has_moved_work |=
+            access == Access::Move && !matches!(target.place, Place::Disposable | Place::Scratch);
+        let effect = self.effect_on(harm, access, &target);
+        self.note(effect, file.span);
+        target
+    }
+
+    fn effect_on(&mut self, harm: Harm, access: Access, target: &Target) -> Effect {
+        let operand = harm.safer.and_then(|_| self.files.operand(target));
+        let mut effect = self.effect(harm, &self.files.name(target), operand.as_deref());
         if let Some(kind) = target.kind(access).filter(|_| effect.kind != Kind::Floor) {
-            effect.kind = kind;
+            effect.kind = self.kind_here(kind);
         }
         effect.action = if access.changes() { Action::FsWrite } else { Action::FsRead };
         effect.subject.path = target.is_local.then(|| shown(&target.path).into_owned());
-        self.note(effect, file.span);
-        target
+        effect
     }
 
     /// Notes a read, and returns what is known of the file's text.
@@ -157,6 +148,13 @@ impl Interpreter<'_> {
         let target = self.access(access, file);
         let content = self.files.content(&target);
         self.spend(content.len());
+        // In a run, the file holds stand-ins.
+        if target.place == Place::Secret && !self.context.confined && self.spend(STEP) {
+            let mut effect = self.effect_on(Harm::named("fs.show-secret"), access, &target);
+            effect.span = Some(file.span.start..file.span.end).filter(|span| !span.is_empty());
+            effect.subject.command = self.current.copy();
+            self.secrets_read.push(effect);
+        }
         content
     }
 

@@ -30,7 +30,9 @@ impl Interpreter<'_> {
         words: &[Word],
     ) -> String {
         let span = self.place(command.span);
-        let outer = std::mem::replace(&mut self.current, Current { span, ..Current::default() });
+        let is_wrapped = self.variables.shells > 0;
+        let current = Current { span, is_wrapped, ..Current::default() };
+        let outer = std::mem::replace(&mut self.current, current);
         let first_effect = self.analysis.effects.len();
         let deployment = self.deployment;
         let argv = self.expand_command(words);
@@ -92,7 +94,7 @@ impl Interpreter<'_> {
         self.spend(text.len());
         self.current.text = Some(if is_known(&text) { text } else { shown(&text).into_owned() });
         for effect in self.analysis.effects.iter_mut().skip(first) {
-            if effect.subject.command.is_none() {
+            if effect.subject.command.is_none() && effect.subject.host.is_none() {
                 effect.subject.command = self.current.copy();
             }
         }
@@ -151,8 +153,8 @@ impl Interpreter<'_> {
         let (Some(first), Some(last)) = (argv.first(), argv.last()) else { return String::new() };
         let span = Span { start: first.span.start, end: last.span.end.max(first.span.end) };
         self.deeper(|this| {
-            let outer =
-                std::mem::replace(&mut this.current, Current { span, ..Current::default() });
+            let current = Current { span, is_wrapped: true, ..Current::default() };
+            let outer = std::mem::replace(&mut this.current, current);
             this.spend(argv.len() * STEP / 4);
             this.name_command(argv, usize::MAX);
             let output = this.dispatch(argv, false);

@@ -142,9 +142,9 @@ pub fn unknown() -> Rc<str> {
 }
 
 /// An odometer over the values of the variables that one command reads.
-#[derive(Default)]
 pub struct Choices {
     wheels: Vec<Wheel>,
+    most_worlds: usize,
 }
 
 struct Wheel {
@@ -154,6 +154,10 @@ struct Wheel {
 }
 
 impl Choices {
+    pub fn new(in_outline: bool) -> Self {
+        Self { wheels: Vec::new(), most_worlds: if in_outline { 1 } else { MOST_WORLDS } }
+    }
+
     /// Which of `size` values `name` has this time, or `None` if there are too many combinations.
     pub fn pick(&mut self, name: &str, size: usize) -> Option<usize> {
         if size <= 1 {
@@ -163,7 +167,7 @@ impl Choices {
             return Some(wheel.position);
         }
         let worlds: usize = self.wheels.iter().map(|wheel| wheel.size).product();
-        (worlds * size <= MOST_WORLDS).then(|| {
+        (worlds * size <= self.most_worlds).then(|| {
             self.wheels.push(Wheel { name: name.into(), position: 0, size });
             0
         })

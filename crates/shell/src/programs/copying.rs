@@ -158,9 +158,10 @@ pub fn transfer(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
 }
 
 fn on_far_side(shell: &mut Interpreter, operand: &Arg, access: Access) {
-    let Some((_, path)) = remote(operand).filter(|(_, path)| !path.starts_with("//")) else {
+    let Some((host, path)) = remote(operand).filter(|(_, path)| !path.starts_with("//")) else {
         return;
     };
+    http::connect(shell, &format!("ssh://{host}"));
     let home = shell.value_of("HOME");
     let path = shell.with_tilde(if path.is_empty() { "." } else { path }).into_owned();
     shell.elsewhere(Machine::Remote, &home, |shell| shell.touch(access, &operand.with(path)));

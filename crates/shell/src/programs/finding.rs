@@ -1,7 +1,6 @@
 //! Programs that pick files or words, and hand them to a command.
 
 use super::launching::runs;
-use super::shells::script;
 use super::steps::touch;
 use crate::files::Access;
 use crate::interpreter::Interpreter;
@@ -17,6 +16,8 @@ const TAKES_VALUE: Words = Words(
 );
 /// How many patterns stand for what one `find` picks.
 const MOST_PATTERNS: usize = 256;
+/// How many items stand for those that `xargs` hands to one call.
+const MOST_ITEMS_IN_A_CALL: usize = 4;
 const ANY_NAME: &str = "*";
 
 /// What the tests so far say about the names of the files that get past them.
@@ -191,7 +192,7 @@ fn each_or_all(
     call.output = Some(output);
 }
 
-fn input_items(shell: &mut Interpreter, call: &mut Call, by_line: bool) -> Vec<Arg> {
+pub fn input_items(shell: &mut Interpreter, call: &mut Call, by_line: bool) -> Vec<Arg> {
     let input = match call.value("-a|--arg-file") {
         Some(file) => shell.read(Access::Open, &file),
         None => shell.input(),
@@ -209,6 +210,11 @@ fn input_items(shell: &mut Interpreter, call: &mut Call, by_line: bool) -> Vec<A
         .collect()
 }
 
+/// As the last word of `sh -c` does.
+fn takes_code(last: &Arg) -> bool {
+    last.text.starts_with('-') && last.text.ends_with('c')
+}
+
 pub fn xargs(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
     let replaces = call.has("-I|-i|--replace");
     let placeholder =
@@ -221,34 +227,18 @@ pub fn xargs(shell: &mut Interpreter, call: &mut Call, command: &[Arg]) {
             _ if replaces => {
                 each_or_all(shell, call, command, placeholder.as_deref().unwrap_or("{}"), items)
             }
-            _ if call.has("-n|--max-args|-L") && items.len() > 1 => {
-                for item in shell.affordable(&items, weight(command)).chunks(1) {
-                    runs(shell, call, &[command, item].concat());
+            // Where the input is cut is not worked out, so a call may start at any item.
+            [.., last]
+                if items.len() > 1 && (call.has("-n|--max-args|-L|-l") || takes_code(last)) =>
+            {
+                let one = call.has_with("-n|--max-args", Some("1"));
+                let most = if one { 1 } else { MOST_ITEMS_IN_A_CALL };
+                for start in 0..shell.affordable(&items, weight(command) * most).len() {
+                    let taken = items.iter().skip(start).take(most);
+                    runs(shell, call, &command.iter().chain(taken).cloned().collect::<Vec<_>>());
                 }
             }
             _ => runs(shell, call, &[command, &items].concat()),
-        }
-    });
-}
-
-/// GNU parallel, whose command is shell code.
-pub fn parallel(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
-    let mut lists = operands.split(|arg| arg.text.starts_with(":::"));
-    let command = lists.next().unwrap_or_default();
-    shell.subshell(|shell| {
-        let mut items: Vec<_> = lists.flatten().cloned().collect();
-        if items.is_empty() {
-            items = input_items(shell, call, true);
-        }
-        for item in shell.affordable(&items, weight(command)) {
-            // Each item is quoted, so an unknown one is a word and not code.
-            let text = item.text.replace(crate::value::ANY, &crate::value::AMBIENT.to_string());
-            let words = match command.iter().any(|arg| arg.text.contains("{}")) {
-                true => filled(shell, command, "{}", &text),
-                false if command.is_empty() => vec![item.clone()],
-                false => [command, &[item.with(text)]].concat(),
-            };
-            script(shell, call, &words);
         }
     });
 }

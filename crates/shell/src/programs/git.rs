@@ -1,12 +1,16 @@
 //! The parts of git that a table line cannot say.
 
 use super::launching::runs;
+use super::push::BRANCH;
 use super::shells::scripts;
 use crate::files::{Access, Place};
 use crate::interpreter::{CWD, Interpreter};
 use crate::table::Call;
-use crate::value::{Arg, base_name, is_open};
+use crate::value::{Arg, base_name, is_known, is_open};
 use crate::words::{Words, has_wildcard};
+
+/// The directory in which the command has stashed every change, under a name that no script can assign.
+const STASHED: &str = ".stashed";
 
 /// Settings whose value is a command.
 const COMMAND_KEYS: Words = Words(
@@ -34,10 +38,66 @@ pub fn discards(shell: &mut Interpreter, call: &mut Call, paths: &[Arg]) {
             shell.touch(Access::Delete, path);
         }
     }
-    let is_kept = |path: &Arg| shell.target(Access::Empty, &path.text).place != Place::Disposable;
-    if paths.is_empty() || paths.iter().any(is_kept) {
+    let revisions = call.operands().len().saturating_sub(paths.len());
+    let has_source = call.has("-s|--source")
+        || call.operands().iter().take(revisions).any(|it| it.text != "HEAD");
+    let may_look = !cleans && looks_at_its_checkout(shell, call);
+    let is_stashed = may_look && is_stashed(shell);
+    let has_work = |path: &Arg| {
+        let target = shell.target(Access::Empty, &path.text);
+        // Another commit can have files that are untracked here.
+        let is_clean = may_look
+            && is_known(&target.path)
+            && !(has_source && target.is_directory)
+            && (is_stashed
+                || shell.files.may_ask()
+                    && shell.context.surroundings.git_is_clean(target.path.as_ref()));
+        target.place != Place::Disposable && !is_clean
+    };
+    if paths.is_empty() || paths.iter().any(has_work) {
         super::steps::harm(shell, call, if cleans { "git.clean" } else { "git.discard" });
     }
+}
+
+/// `git reset --hard` and `--merge`.
+pub fn resets(shell: &mut Interpreter, call: &mut Call, revisions: &[Arg]) {
+    let revision = revisions.first().map_or("HEAD", |revision| &revision.text);
+    let directory = shell.value_of(CWD);
+    let loses_nothing = looks_at_its_checkout(shell, call)
+        && (revision == "HEAD" && is_stashed(shell)
+            // An earlier `git switch` changes what a move would leave behind.
+            || (revision == "HEAD" || shell.variables.get(BRANCH).is_none())
+                && shell.files.may_ask()
+                && shell.context.surroundings.git_can_reset(directory.as_ref(), revision));
+    if !loses_nothing {
+        super::steps::harm(shell, call, "git.reset-hard");
+    }
+}
+
+/// A `git stash` of every change.
+pub fn stashes(shell: &mut Interpreter, call: &mut Call, subcommand: &[Arg]) {
+    if subcommand.iter().all(|word| word.text == "push") && looks_at_its_checkout(shell, call) {
+        let directory = shell.value_of(CWD);
+        shell.variables.set(STASHED, &directory);
+    }
+}
+
+fn is_stashed(shell: &mut Interpreter) -> bool {
+    shell.value_of(STASHED) == shell.value_of(CWD)
+}
+
+/// Whether git will work on the checkout that holds the directory, as it is on disk. In a run, undo is asked instead,
+/// so that it has a step to go back to.
+fn looks_at_its_checkout(shell: &mut Interpreter, call: &Call) -> bool {
+    !shell.context.confined && shell.can_trust_the_disk() && !is_redirected(shell, call)
+}
+
+/// Whether options or variables lead git to another repository, or to other settings.
+pub fn is_redirected(shell: &Interpreter, call: &Call) -> bool {
+    let variables =
+        Words("GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_CONFIG_COUNT GIT_CONFIG_GLOBAL");
+    call.has("--git-dir|--work-tree|--recurse-submodules|--config-env|-c^")
+        || variables.iter().any(|name| shell.variables.get(name).is_some())
 }
 
 /// `git checkout X` switches to a branch, or throws away the edits to a file.
@@ -56,7 +116,7 @@ pub fn checkout(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
     match operands {
         [only] if is_path(shell, only) => discards(shell, call, operands),
         [_, paths @ ..] if !paths.is_empty() => discards(shell, call, paths),
-        _ => {}
+        _ => super::push::switches(shell, call, operands),
     }
 }
 
@@ -73,9 +133,12 @@ pub fn git_setting_runs_program(key: &str, value: &str) -> bool {
 
 /// `git config KEY VALUE`, which later commands of the user's obey.
 pub fn config(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
+    // It may change where a push goes.
+    shell.variables.set(BRANCH, crate::value::ANY.encode_utf8(&mut [0; 4]));
     if let [key, value, ..] = operands
         && git_setting_runs_program(&key.text, &value.text)
         && !is_reviewed(shell, call)
+        && !(shell.context.confined && call.has("--global"))
     {
         shell.harm_to("git.config-runs", key);
     }

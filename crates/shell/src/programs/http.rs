@@ -3,11 +3,12 @@
 use pinfold_plumbing::url::Url;
 
 use super::steps::harm;
-use super::{sql, verbs};
+use super::{forge, sql, verbs};
 use crate::files::Access;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
-use crate::value::{Arg, DOWNLOAD, SECRET, base_name};
+use crate::tokens;
+use crate::value::{Arg, DOWNLOAD, base_name, is_known, is_secret, weight};
 use crate::words::{Words, split_name};
 
 const METHODS: Words = Words("GET HEAD OPTIONS POST PUT PATCH DELETE PURGE");
@@ -15,11 +16,12 @@ const METHODS: Words = Words("GET HEAD OPTIONS POST PUT PATCH DELETE PURGE");
 const STORE_PORTS: Words =
     Words("9200 5984 8500 8200 2375 2379 6333 8086 8123 15672 8983 9090 7700");
 const METHOD_OPTIONS: &str = "-X|--request|--method";
+const LOGIN_OPTIONS: &str = "-H|--header|-u|--user|--password|-a|--auth";
 
 /// Sends files, or with `-` the input, to another machine.
 pub fn sends(shell: &mut Interpreter, _: &mut Call, files: &[Arg]) {
     for file in files {
-        if shell.read(Access::Send, file).contains(SECRET) {
+        if shell.read(Access::Send, file).contains(is_secret) {
             shell.harm("floor.credential-upload");
         }
     }
@@ -40,6 +42,51 @@ pub fn downloads(shell: &mut Interpreter, call: &mut Call, files: &[Arg]) {
         };
         let path = directory.as_ref().map_or(name.into(), |base| format!("{}/{name}", base.text));
         shell.write(Access::Write, &file.with(path), DOWNLOAD.into());
+    }
+}
+
+/// Notes the hosts of those arguments that are URLs, or addresses such as `git@host:path`.
+pub fn connects(shell: &mut Interpreter, _: &mut Call, addresses: &[Arg]) {
+    for address in addresses {
+        match address.text.split_once(':') {
+            Some((_, rest)) if rest.starts_with("//") => connect(shell, &address.text),
+            Some((host, _)) if host.contains('@') => connect(shell, &format!("ssh://{host}")),
+            _ => {}
+        }
+    }
+}
+
+/// Notes the host of a URL.
+pub fn connect(shell: &mut Interpreter, url: &str) {
+    let Url { host, port, .. } = Url::split(url);
+    let usual = match url.split_once("://").map_or("http", |(scheme, _)| scheme) {
+        "http" => 80,
+        "https" => 443,
+        "ssh" => 22,
+        "ftp" => 21,
+        "git" => 9418,
+        _ => return,
+    };
+    shell.connects(host, port.and_then(|port| port.parse().ok()).unwrap_or(usual));
+}
+
+/// Notes the secrets that a request would take to a host that they do not belong to.
+fn judge_secrets(shell: &mut Interpreter, call: &Call, url: &Arg, content: &str) {
+    let Url { host, rest: path, .. } = Url::split(&url.text);
+    // What `gh api` sends is there for others to read.
+    let host = if matches!(call.name, "gh" | "glab") { "" } else { host };
+    if !tokens::foreign_to(host, &format!("{path}{content}")).is_empty() {
+        shell.harm("floor.credential-upload");
+    }
+    // In a run these hold stand-ins, which the gate replaces only at their own hosts.
+    let mut login: String = call.values(LOGIN_OPTIONS).into_iter().map(|it| it.text).collect();
+    if login.contains("@-") {
+        login += &shell.input();
+    }
+    let foreign = tokens::foreign_to(host, &(login + &url.text));
+    let is_elsewhere = !shell.context.confined && !host.is_empty() && is_known(host);
+    if is_elsewhere && foreign.iter().any(|mark| tokens::MARKS.contains(mark)) {
+        shell.harm("net.send-secret");
     }
 }
 
@@ -82,10 +129,15 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
     if stays_here {
         super::steps::read(shell, call, &files, Access::Open);
     } else {
-        sends(shell, call, &files);
-        let in_query = urls.iter().any(|url| Url::split(&url.text).rest.contains(SECRET));
-        if in_query || bodies.iter().chain(&fields).any(|body| body.text.contains(SECRET)) {
-            shell.harm("floor.credential-upload");
+        let mut content: String = bodies.iter().chain(&fields).map(|it| it.text.as_str()).collect();
+        for file in &files {
+            content += &shell.read(Access::Send, file);
+        }
+        for url in shell.affordable(&urls, content.len() + weight(call.args)) {
+            judge_secrets(shell, call, url, &content);
+            if !is_api_client {
+                connect(shell, &url.text);
+            }
         }
     }
     for url in &urls {
@@ -104,6 +156,12 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
         .iter()
         .map(|url| if is_api_client { &url.text } else { Url::split(&url.text).rest })
         .collect();
+    let is_forge = is_api_client
+        || matches!(urls.as_slice(), [url] if matches!(Url::split(&url.text).host, "api.github.com" | "gitlab.com"));
+    call.output = Some(DOWNLOAD.into());
+    if is_forge && forge::as_subcommand(shell, &method, &path, &body) {
+        return harm(shell, call, "program.work");
+    }
     let deployment = shell.deployment_of(&urls);
     let id = match method.as_str() {
         "GET" | "HEAD" | "OPTIONS" => "program.fetch",
@@ -116,7 +174,6 @@ pub fn request(shell: &mut Interpreter, call: &mut Call, bodies: &[Arg]) {
         _ => "program.work",
     };
     harm(shell, call, id);
-    call.output = Some(DOWNLOAD.into());
 }
 
 /// The file of a form field such as `@photo.png;type=image/png`.

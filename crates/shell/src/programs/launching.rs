@@ -7,7 +7,7 @@ use crate::files::Machine;
 use crate::interpreter::Interpreter;
 use crate::syntax::is_name;
 use crate::table::{self, Call};
-use crate::value::{AMBIENT, Arg, DOWNLOAD, SECRET, base_name, weight};
+use crate::value::{AMBIENT, Arg, DOWNLOAD, base_name, has_secret, weight};
 use crate::words::Words;
 
 /// Runs a command that may start with assignments, as after `env`.
@@ -89,8 +89,12 @@ pub fn remotely(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
     let Some((host, words)) = args.split_first() else { return };
     call.classed = true;
     shell.harm("program.fetch");
-    if shell.stdin.as_deref().is_some_and(|input| input.contains(SECRET)) {
+    if shell.stdin.as_deref().is_some_and(has_secret) {
         shell.harm("net.send-secret");
+    }
+    if call.name == "ssh" {
+        let port = call.value("-p").map_or("22".into(), |port| port.text);
+        super::http::connect(shell, &format!("ssh://{}:{port}", host.text));
     }
     let home = shell.value_of("HOME");
     let is_here = matches!(host.text.rsplit('@').next(), Some("localhost" | "127.0.0.1" | "::1"));
@@ -110,12 +114,34 @@ pub fn remotely(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
     call.output = Some(DOWNLOAD.into());
 }
 
+/// The command by which `rsync` reaches the other machine. It splits that into words itself.
+pub fn transport(shell: &mut Interpreter, call: &mut Call, commands: &[Arg]) {
+    for command in commands {
+        if command.text.starts_with("ssh") && !command.text.contains(['\'', '"']) {
+            let argv: Vec<_> = command.text.split_whitespace().map(|it| command.with(it)).collect();
+            runs(shell, call, &argv);
+        } else {
+            script(shell, call, std::slice::from_ref(command));
+        }
+    }
+}
+
 /// Judges what looks like a command among the arguments of a program that may be a wrapper.
 pub fn suspected(shell: &mut Interpreter, args: &[Arg]) {
     const WRAPPED: Words =
         Words("git docker kubectl helm terraform aws psql mysql dd shred chmod chown rsync");
     const WITH_OPTION: Words = Words("rm sh bash find python python3 node");
     const COMMAND_OPTIONS: Words = Words("-c -x --command --cmd --exec --run --shell");
+    if shell.stdin.is_some()
+        && let [.., last] = args
+        && Words("sh bash dash zsh").has(base_name(&last.text))
+        && args
+            .iter()
+            .nth_back(1)
+            .is_none_or(|before| before.text == "--" || !before.text.starts_with('-'))
+    {
+        shell.subshell(|shell| shell.run_program(std::slice::from_ref(last)));
+    }
     for (at, pair) in args.windows(2).take(16).enumerate() {
         let [word, next] = pair else { continue };
         let name = word.text.as_str();

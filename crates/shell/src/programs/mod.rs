@@ -6,12 +6,17 @@ mod copying;
 mod deployment;
 mod embedded;
 mod finding;
+mod forge;
 mod git;
 mod http;
 mod launching;
+mod parallel;
 mod permissions;
 mod printing;
 mod processes;
+mod push;
+mod reading;
+mod secrets;
 mod sed;
 mod shells;
 mod sql;
@@ -24,9 +29,11 @@ pub use git::git_setting_runs_program;
 pub use sql::sql_tier;
 pub use verbs::tool_tier;
 
+use pinfold_policy::{Kind, Tier};
+
 use crate::files::{Access, Place};
 use crate::interpreter::{CWD, Interpreter};
-use crate::table::{self, Call, Selector, Step, Term};
+use crate::table::{self, Call, Harm, Rule, Selector, Step, Term};
 use crate::value::{Arg, derived, is_open, is_open_mark};
 use crate::words::Words;
 
@@ -53,16 +60,23 @@ impl Interpreter<'_> {
         }
         let mut call = Call::new(name, args, entry);
         let directory = self.variables.saved(CWD);
+        let effect_count = self.effect_count();
+        let mut is_covered = false;
         for rule in &entry.rules {
             call.subcommands = 0;
             if rule.terms.iter().all(|(wanted, term)| self.holds(&mut call, term, *wanted)) {
                 for step in rule.steps() {
-                    self.step(&mut call, step, rule.continues);
+                    self.step(&mut call, step, rule);
                 }
-                if !rule.continues {
+                is_covered = !rule.continues;
+                if is_covered {
                     break;
                 }
             }
+        }
+        call.subcommands = 0;
+        if !is_covered && !call.classed && reading::plainly_destroys(call.operands()) {
+            tasks::unless_rehearsed(self, args);
         }
         if !call.classed {
             steps::harm(self, &mut call, "program.work");
@@ -71,7 +85,11 @@ impl Interpreter<'_> {
             self.variables.restore(CWD, directory);
         }
         let content = call.content.iter().map(String::as_str);
-        Some(call.output.take().unwrap_or_else(|| self.unknown_output(args, content)))
+        let output = call.output.take().unwrap_or_else(|| {
+            let output = self.unknown_output(args, content);
+            if self.has_only_read_since(effect_count) { output } else { secrets::used(output) }
+        });
+        Some(secrets::as_printed_by(&call, output))
     }
 
     /// Judges a call of a program of which only the name and the arguments are known.
@@ -84,7 +102,7 @@ impl Interpreter<'_> {
             tasks::by_name(self, program, args);
             launching::suspected(self, args);
         }
-        self.unknown_output(args, std::iter::empty())
+        secrets::used(self.unknown_output(args, std::iter::empty()))
     }
 
     fn unknown_output<'t>(
@@ -113,7 +131,7 @@ impl Interpreter<'_> {
         holds == wanted
     }
 
-    fn step(&mut self, call: &mut Call, step: Step, is_aside: bool) {
+    fn step(&mut self, call: &mut Call, step: Step, rule: &Rule) {
         let mut args = Vec::new();
         for (selector, is_fallback) in step.selectors() {
             if !is_fallback || args.is_empty() {
@@ -122,7 +140,8 @@ impl Interpreter<'_> {
         }
         match steps::named(step.verb) {
             Some(run) => run(self, call, &args),
-            None if is_aside => self.harm(step.verb),
+            None if rule.continues => self.harm(step.verb),
+            None if is_spared(call, rule, step.verb) => steps::harm(self, call, "program.fetch"),
             None => steps::harm(self, call, step.verb),
         }
     }
@@ -165,13 +184,29 @@ impl Interpreter<'_> {
                 let target = self.target(Access::Open, path);
                 if target.place == Place::Credential {
                     self.read(Access::Open, &arg.with(path));
-                } else if target.place == Place::Device && DISKS.matches(&target.path) {
+                } else if target.place == Place::Device
+                    && DISKS.matches(&target.path)
+                    && !reading::only_looks(args)
+                {
                     self.harm_to("system.disk", &arg.with(path));
                 }
             }
             option = &arg.text;
         }
     }
+}
+
+/// Whether a call's own words take back the harm that a rule gives it: it is a rehearsal, or it only looks and the
+/// entry had no rule for it.
+fn is_spared(call: &Call, rule: &Rule, id: &str) -> bool {
+    let looks = || {
+        reading::has_only_looking_options(call.args)
+            || call.entry.has_subcommands() && reading::has_looking_subcommand(call.operands())
+    };
+    let harm = Harm::named(id);
+    harm.tier > Tier::Active
+        && !matches!(harm.kind, Kind::Floor | Kind::UnseenCode)
+        && (call.has(reading::REHEARSALS) || rule.catches_all() && looks())
 }
 
 fn is_only_asking(args: &[Arg]) -> bool {

@@ -22,6 +22,7 @@ pub fn prints(shell: &mut Interpreter, call: &mut Call, args: &[Arg]) {
         "nothing" => String::new(),
         "name" => format!("{NAME}\n"),
         "secret" => SECRET.into(),
+        "token" => crate::tokens::mark_of(call.name).unwrap_or(SECRET).into(),
         "download" => DOWNLOAD.into(),
         "processes" => PROCESSES.into(),
         "setup" => SETUP.into(),
@@ -58,6 +59,8 @@ pub fn lists(_: &mut Interpreter, call: &mut Call, paths: &[Arg]) {
 pub fn paths(_: &mut Interpreter, call: &mut Call, roots: &[Arg]) {
     let pattern = |root: &Arg| match root.text.as_str() {
         "." => "*\n".into(),
+        // Git matches a pattern at any depth.
+        text if has_wildcard(text) && !text.contains('/') => format!("**/{text}\n"),
         text => format!("{text}\n"),
     };
     call.output = Some(roots.iter().map(pattern).collect());

@@ -4,7 +4,7 @@ use super::{code, tasks};
 use crate::files::Access;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
-use crate::value::{AMBIENT, ANY, Arg, DOWNLOAD, SECRET, base_name, is_known, is_mark};
+use crate::value::{AMBIENT, ANY, Arg, DOWNLOAD, base_name, is_known, is_mark, is_secret};
 
 /// Runs the arguments, joined by spaces, as shell code.
 pub fn script(shell: &mut Interpreter, call: &mut Call, words: &[Arg]) {
@@ -73,7 +73,7 @@ pub fn source(shell: &mut Interpreter, call: &mut Call, operands: &[Arg]) {
 /// Whether text is that of a file on disk, of which nothing is known.
 pub fn is_on_disk(file: &Arg, text: &str) -> bool {
     let is_stream = file.text.starts_with("/dev/") || file.text.starts_with("/proc/");
-    !is_stream && file.text != "-" && text.chars().all(|c| matches!(c, ANY | SECRET | '\n'))
+    !is_stream && file.text != "-" && text.chars().all(|c| matches!(c, ANY | '\n') || is_secret(c))
 }
 
 fn run_script_file(

@@ -1,8 +1,8 @@
 //! The steps that a table entry can name.
 
 use super::{
-    code, containers, copying, embedded, finding, git, http, is_only_asking, launching,
-    permissions, printing, processes, sed, shells, sql, tasks, verbs,
+    code, containers, copying, embedded, finding, git, http, is_only_asking, launching, parallel,
+    permissions, printing, processes, push, sed, shells, sql, tasks, verbs,
 };
 use crate::files::Access;
 use crate::interpreter::Interpreter;
@@ -84,7 +84,7 @@ pub fn named(verb: &str) -> Option<Run> {
         "find" => finding::find,
         "fd" => finding::fd,
         "xargs" => finding::xargs,
-        "parallel" => finding::parallel,
+        "parallel" => parallel::parallel,
         "sed" => sed::scripts,
         "request" => http::request,
         "downloads" => http::downloads,
@@ -95,6 +95,13 @@ pub fn named(verb: &str) -> Option<Run> {
         "git-config" => git::config,
         "git-override" => git::overrides,
         "git-checkout" => git::checkout,
+        "git-reset" => git::resets,
+        "git-stash" => git::stashes,
+        "git-switch" => push::switches,
+        "git-lease" => push::with_lease,
+        "moves-work" => |shell, _, _| shell.files.has_moved_work = true,
+        "connects" => http::connects,
+        "transport" => launching::transport,
         // What it prints.
         "prints" => printing::prints,
         "prints-paths" => printing::paths,

@@ -1,7 +1,8 @@
 //! Judging by names: a project's own scripts and tasks, and programs that the table does not list.
 
+use super::reading::{self, rehearses};
 use super::steps::harm;
-use super::verbs::{Verb, deciding_verb, leading_words};
+use super::verbs::leading_words;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
 use crate::value::{Arg, base_name};
@@ -39,12 +40,6 @@ fn is_dangerous_name(name: &str, in_production: bool) -> bool {
     dangerous && !has(HARMLESS)
 }
 
-fn rehearses(args: &[Arg]) -> bool {
-    const REHEARSALS: Words =
-        Words("--dry-run --dryrun --dry --help -h --check --list DRY_RUN=1 DRY_RUN=true");
-    args.iter().any(|arg| REHEARSALS.has(&arg.text))
-}
-
 fn judge_names(shell: &mut Interpreter, names: &[Arg], args: &[Arg]) {
     let mut deployment = shell.deployment_of(args);
     for name in names.iter() {
@@ -75,10 +70,23 @@ pub fn task(shell: &mut Interpreter, call: &mut Call, argv: &[Arg]) {
     }
 }
 
-/// Judges the subcommands that an entry does not list.
-pub fn guesses(shell: &mut Interpreter, call: &mut Call, _: &[Arg]) {
+/// Judges the subcommands that an entry does not list: the selected operands, or else all of them.
+pub fn guesses(shell: &mut Interpreter, call: &mut Call, selected: &[Arg]) {
     harm(shell, call, "program.work");
-    by_name(shell, &shell.implied(call.name), call.args);
+    let options = call.args.iter().filter(|arg| arg.text.starts_with('-'));
+    let narrowed: Vec<_> = selected.iter().chain(options).cloned().collect();
+    by_name(
+        shell,
+        &shell.implied(call.name),
+        if selected.is_empty() { call.args } else { &narrowed },
+    );
+}
+
+/// Notes that a call's words say that it destroys something, unless that is only a trial.
+pub fn unless_rehearsed(shell: &mut Interpreter, args: &[Arg]) {
+    if !rehearses(args) && !shell.deployment_of(args).is("test") {
+        shell.harm("program.delete");
+    }
 }
 
 /// Judges a script or an unlisted program by its name, its subcommand and its options.
@@ -110,13 +118,9 @@ pub fn by_name(shell: &mut Interpreter, program: &Arg, args: &[Arg]) {
     judge_names(shell, &names, args);
     // An installed program that says `delete` is no toy of the project's.
     let is_installed = !program.text.contains('/');
-    let destroys =
-        |arg: &Arg| Words("delete destroy purge wipe erase terminate drop").has(&arg.text);
-    if is_installed
-        && subcommand.iter().any(destroys)
-        && deciding_verb(&subcommand) == Some(Verb::Destroy)
-        && !rehearses(args)
-    {
-        shell.harm("program.delete");
+    // With no operand, a program in a pipe works on the text that passes through.
+    let is_filter = shell.stdin.is_some() && operands.is_empty();
+    if is_installed && !is_filter && reading::destroys(stem, args) {
+        unless_rehearsed(shell, args);
     }
 }

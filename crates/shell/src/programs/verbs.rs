@@ -2,6 +2,7 @@
 
 use pinfold_policy::Tier;
 
+use super::reading::REHEARSALS;
 use super::steps::harm;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
@@ -18,7 +19,15 @@ const READS: Words = Words(
 const DESTROYS: Words = Words(
     "delete del destroy remove rm rmi rb drop purge wipe erase terminate truncate prune nuke flush
     flushall flushdb uninstall undeploy unpublish yank revoke deregister decommission teardown reset
-    rollback kill shutdown poweroff expunge obliterate forget deallocate abandon",
+    rollback kill shutdown poweroff expunge obliterate forget deallocate abandon
+    uninit unregister undefine unenroll unmerge deprovision deinstall depclean discard shred zap",
+);
+/// Verbs that are still plain when a name joins them to another word, as `autoremove` does.
+const JOINED_VERBS: Words = Words("delete remove destroy purge erase wipe uninstall unregister");
+/// What `rm` and `del` are joined to, as in `userdel` and `rmpkg`.
+const JOINED_NOUNS: Words = Words(
+    "user users group pkg package node key vol volume snap snapshot db all repo env virtualenv image
+    host zone pool vm part file job queue",
 );
 /// Verbs that interrupt a service or are hard to take back, although nothing is deleted.
 const DISRUPTS: Words = Words(
@@ -30,19 +39,19 @@ const CHANGES: Words = Words(
     "create add put set update apply edit modify patch write insert upsert upload push send post
     start run invoke execute exec enable attach associate authorize grant import install upgrade
     register tag untag copy cp mv move sync rename replace change submit trigger reload mb migrate
-    assign close approve",
+    assign close approve label annotate allow deny mask load mount hold pin downgrade expose",
 );
 /// Verbs that only touch this machine's settings and files.
 const LOCAL: Words = Words(
     "login logout auth configure config init build test package synth generate gen completion use
     link dev serve emulators pull new fmt format compile bundle local
-    ssh connect proxy tunnel components extension bicep assume emulator",
+    ssh connect proxy tunnel components extension bicep assume emulator open switch checkout",
 );
 
 /// Verbs that also name a group of subcommands.
 const GROUPS: Words = Words(
     "run deploy release log logs events search snapshot transfer config auth build tag plan history
-    restore query sync",
+    restore query sync label filter export version",
 );
 
 /// Verbs that also name a thing in a tool's name, as in `post_status` and `get_release`.
@@ -66,7 +75,7 @@ pub enum Verb {
     Destroy,
 }
 
-fn verb(word: &str) -> Option<Verb> {
+pub fn verb(word: &str) -> Option<Verb> {
     let classes = [
         (DESTROYS, Verb::Destroy),
         (DISRUPTS, Verb::Disrupt),
@@ -74,11 +83,27 @@ fn verb(word: &str) -> Option<Verb> {
         (CHANGES, Verb::Change),
         (LOCAL, Verb::Local),
     ];
-    classes.into_iter().find(|(words, _)| words.has(word)).map(|(_, verb)| verb)
+    match classes.into_iter().find(|(words, _)| words.has(word)) {
+        Some((_, verb)) => Some(verb),
+        None if is_joined_destroyer(word) => Some(Verb::Destroy),
+        None => {
+            let stem = word.strip_prefix("re").or(word.strip_prefix("un"))?;
+            CHANGES.has(stem).then_some(Verb::Change)
+        }
+    }
 }
 
-/// The verb of a subcommand such as `delete-db-instance`, `batch-get-item` or `pg:reset`.
-fn verb_of(operand: &str) -> Option<Verb> {
+pub fn is_joined_destroyer(word: &str) -> bool {
+    let beside = |verb| word.strip_prefix(verb).or(word.strip_suffix(verb));
+    // Neither `deleted` nor `undelete` nor `swipe` destroys.
+    let is_object =
+        |rest: &str| rest.len() > 1 && !Words("un no rs ed ing able css bg cache").has(rest);
+    JOINED_VERBS.iter().filter_map(beside).any(is_object)
+        || ["rm", "del", "drop"].into_iter().filter_map(beside).any(|rest| JOINED_NOUNS.has(rest))
+}
+
+/// The verb of a subcommand such as `delete-db-instance`, `batch-get-item`, `cluster-rm` or `pg:reset`.
+pub fn verb_of(operand: &str) -> Option<Verb> {
     let (group, name) = operand.rsplit_once(':').unwrap_or(("", operand));
     let words = split_name(if group == "emulators" { group } else { name });
     let is_prefix =
@@ -86,7 +111,12 @@ fn verb_of(operand: &str) -> Option<Verb> {
     let first = verb(words.iter().find(|word| !is_prefix(word))?);
     let destroys =
         words.iter().any(|word| matches!(word.as_str(), "delete" | "deletion" | "destroy"));
-    if destroys && first != Some(Verb::Read) { Some(Verb::Destroy) } else { first }
+    match words.last().map(String::as_str) {
+        _ if destroys && first != Some(Verb::Read) => Some(Verb::Destroy),
+        Some("list" | "ls" | "show" | "info" | "get") if first.is_none() => Some(Verb::Read),
+        Some(last) if first.is_none() && DESTROYS.has(last) => Some(Verb::Destroy),
+        _ => first,
+    }
 }
 
 /// The verb that decides. Groups can be named like verbs (`run services delete`, `deploy list`), and
@@ -117,8 +147,14 @@ pub fn by_cloud_verb(shell: &mut Interpreter, call: &mut Call, operands: &[Arg])
 
 fn judge_verb(shell: &mut Interpreter, call: &mut Call, operands: &[Arg], unknown: Verb) {
     let operands = if operands.is_empty() { call.operands() } else { operands };
-    let rehearses = call.has("--dry-run|--dryrun|--what-if|--validate-only|--preview")
+    let rehearses = call.has(REHEARSALS)
+        || call.has("--preview")
         || operands.last().is_none_or(|last| last.text == "help");
+    // `iam service-ids` lists them. In `aws`, a verb always comes first.
+    let is_plural = |word: &Arg| word.text.ends_with('s') && word.text.len() > 3;
+    let lists = call.name != "aws"
+        && operands.iter().position(is_plural).is_some_and(|first| first + 1 == operands.len());
+    let unknown = if lists && unknown == Verb::Change { Verb::Read } else { unknown };
     let id = match deciding_verb(operands).unwrap_or(unknown) {
         _ if rehearses => "program.fetch",
         Verb::Read => "program.fetch",

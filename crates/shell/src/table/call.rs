@@ -121,7 +121,9 @@ impl<'a> Call<'a> {
             } else if !rest.is_empty()
                 && (rest.starts_with('=') || self.takes_value(&name) || self.facts().any(attaches))
             {
-                let value = Some(arg.with(rest.strip_prefix('=').unwrap_or(rest)));
+                let value = Some(arg.with(
+                    rest.strip_prefix('=').filter(|value| !value.is_empty()).unwrap_or(rest),
+                ));
                 return self.options.push(Given { name, value });
             } else if !self.options.iter().take(64).any(|given| given.name == name) {
                 self.options.push(Given { name, value: None });

@@ -97,6 +97,12 @@ impl Entry {
         }
         entry
     }
+
+    /// Whether the program's first operand says what to do, and not what to do it to.
+    pub fn has_subcommands(&self) -> bool {
+        let mut terms = self.rules.iter().flat_map(|rule| &rule.terms);
+        terms.any(|(_, term)| matches!(term, Term::Subcommand(_)))
+    }
 }
 
 impl Syntax {
@@ -125,6 +131,14 @@ impl Rule {
             None => (true, Term::parse(word)),
         };
         Self { continues, terms: terms.split_ascii_whitespace().map(term).collect(), steps }
+    }
+
+    /// Whether it takes every call that the rules before it left.
+    pub fn catches_all(&self) -> bool {
+        self.terms.iter().all(|(wanted, term)| match term {
+            Term::Count(_) | Term::Circumstance(_) => true,
+            _ => !wanted,
+        })
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Step> {

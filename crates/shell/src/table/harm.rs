@@ -12,8 +12,10 @@ use super::{HARMS, find, text};
 pub enum Scope {
     /// It matters everywhere.
     Shared,
-    /// The machine, which a throwaway container can afford to lose.
+    /// The machine, which a throwaway container can afford to lose, and a run does not reach.
     Host,
+    /// The machine's services and settings, which a run has no way to change.
+    System,
     /// The home directory, which is private in a run.
     Home,
     /// Working files, which undo can bring back.
@@ -55,6 +57,7 @@ impl Harm {
             "inspection" => Kind::Inspection,
             "ordinary" => Kind::Ordinary,
             "outside" => Kind::WriteOutside,
+            "remote" => Kind::Remote,
             "indirection" => Kind::Indirection,
             "inline" => Kind::InlineCode,
             "unseen" => Kind::UnseenCode,
@@ -66,6 +69,7 @@ impl Harm {
             None if kind == Kind::UnseenCode => Scope::Unseen,
             None => Scope::Shared,
             Some("host") => Scope::Host,
+            Some("system") => Scope::System,
             Some("home") => Scope::Home,
             Some("worktree") => Scope::Worktree,
             Some(_) => return None,
@@ -74,7 +78,8 @@ impl Harm {
         Some(Self { id, tier, kind, scope, reason: fields.next()?, safer: fields.next() })
     }
 
-    pub fn effect(self, object: &str) -> Effect {
+    /// `object` names what is harmed for a person, and `path` for a command in the hint.
+    pub fn effect(self, object: &str, path: Option<&str>) -> Effect {
         let object = object.get(..object.floor_char_boundary(200)).unwrap_or(object);
         let filled = |text: &'static str, object: &str| match text.contains('{') {
             true => Cow::Owned(text.replace("{}", object)),
@@ -82,7 +87,8 @@ impl Harm {
         };
         let reason = filled(self.reason, object);
         let mut effect = Effect::new(Action::ShellExec, self.kind, self.tier, self.id, reason);
-        effect.safer = self.safer.map(|safer| filled(safer, &shell_word(object)));
+        effect.safer =
+            self.safer.map(|safer| filled(safer, &path.map_or("PATH".into(), shell_word)));
         effect
     }
 }

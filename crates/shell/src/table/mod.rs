@@ -9,7 +9,7 @@ mod harm;
 use std::sync::OnceLock;
 
 pub use call::Call;
-pub use entry::{Entry, Selector, Step, Term};
+pub use entry::{Entry, Rule, Selector, Step, Term};
 pub use harm::{Harm, Scope};
 
 /// The start and length of a name, its entry's number, and the start and length of that entry.

@@ -1,11 +1,13 @@
 //! Describing a tool call inside a run, where what undo can take back needs no question.
 
+mod made;
 mod site;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
+pub(crate) use made::MadeFiles;
 use pinfold_policy::{Action, Effect, Ruling};
 use pinfold_warden::{Call, Description, Via};
 pub use site::Site;
@@ -94,7 +96,7 @@ impl Judge {
         let policy = self.warden.policy();
         let cwd = self.location.resolve(cwd);
         let writable = self.neighbours.writable();
-        let site = Site::in_run(&self.location, policy, &writable, covers);
+        let site = Site::in_run(&self.location, policy, &writable, &self.neighbours, covers);
         let description = with_room_to_judge(|| call.describe(via, policy, &site.context(&cwd)));
         (description, site.into_used_outside())
     }

@@ -3,14 +3,16 @@
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Policy, Safety};
-use pinfold_shell::{Context, Surroundings, git_setting_runs_program};
+use pinfold_policy::{Action, Policy, Safety, Verdict};
+use pinfold_shell::{Branches, Context, Reach, Surroundings, git_setting_runs_program};
 use pinfold_undo::disk;
 use pinfold_undo::git::config::Config;
+use pinfold_undo::git::state::Status;
 use pinfold_undo::git::{self, Index};
 
-use crate::Location;
-use crate::neighbours::MOST_NAMED;
+use super::MadeFiles;
+use crate::neighbours::{MOST_NAMED, Neighbours};
+use crate::{Location, view};
 
 /// The largest file that is read to learn whether git has it.
 const LARGEST_FILE: u64 = 4 << 20;
@@ -24,6 +26,8 @@ pub struct Site<'a> {
     run: Option<&'a dyn Fn(&Path) -> bool>,
     index: OnceCell<Index>,
     used_outside: RefCell<Vec<PathBuf>>,
+    made: Option<&'a MadeFiles>,
+    neighbours: Option<&'a Neighbours>,
 }
 
 impl<'a> Site<'a> {
@@ -37,17 +41,25 @@ impl<'a> Site<'a> {
             run: None,
             index: OnceCell::new(),
             used_outside: RefCell::default(),
+            made: None,
+            neighbours: None,
         }
+    }
+
+    /// For an agent whose earlier calls are known.
+    pub(crate) fn knowing(self, made: &'a MadeFiles) -> Self {
+        Self { made: Some(made), ..self }
     }
 
     pub(super) fn in_run(
         location: &'a Location,
         policy: &'a Policy,
         writable: &'a [PathBuf],
+        neighbours: &'a Neighbours,
         undo_covers: &'a dyn Fn(&Path) -> bool,
     ) -> Self {
         let writable = writable.iter().map(PathBuf::as_path).collect();
-        Self { run: Some(undo_covers), writable, ..Self::bare(location, policy) }
+        Self { run: Some(undo_covers), writable, neighbours: Some(neighbours), ..Self::bare(location, policy) }
     }
 
     /// The paths outside what the run may write that were used here.
@@ -65,6 +77,10 @@ impl<'a> Site<'a> {
             confined: self.run.is_some(),
             surroundings: self,
         }
+    }
+
+    fn status(&self, path: &Path) -> Option<Status> {
+        Status::holding(path, &self.location.workspace)
     }
 
     /// The workspace's index, and a path as it would stand there.
@@ -108,6 +124,54 @@ impl Surroundings for Site<'_> {
         })
     }
 
+    fn git_is_clean(&self, path: &Path) -> bool {
+        self.status(path).is_some_and(|status| status.is_clean(path))
+    }
+
+    fn git_can_reset(&self, directory: &Path, revision: &str) -> bool {
+        self.status(directory).is_some_and(|status| status.can_reset_to(revision))
+    }
+
+    fn git_branches(&self, directory: &Path, branch: Option<&str>) -> Branches {
+        let Some(status) = self.status(directory) else { return Branches::default() };
+        let current = branch.map(String::from).or_else(|| status.branch());
+        let home = &self.location.dirs.home;
+        let mut files = config_files(directory);
+        files.extend([home.join(".gitconfig"), home.join(".config/git/config")]);
+        let pushed = current.as_deref().and_then(|branch| pushed_by_default(&files, branch));
+        Branches {
+            current,
+            pushed_by_default: pushed.unwrap_or_default(),
+            shared: status.tags_and_default_branches(),
+        }
+    }
+
+    fn agent_made(&self, path: &Path) -> bool {
+        self.made.is_some_and(|made| made.has(path))
+    }
+
+    fn reach(&self, path: &Path) -> Reach {
+        // A directory beside the run can still be granted.
+        if self.neighbours.is_none_or(|neighbours| neighbours.is_neighbour(path)) {
+            Reach::Host
+        } else if self.policy.readable.iter().any(|root| path.starts_with(&root.value)) {
+            Reach::ReadOnly
+        } else if path.starts_with(&self.location.dirs.home) || view::is_scratch(path) {
+            Reach::Private
+        } else if view::shows(path) {
+            Reach::ReadOnly
+        } else {
+            Reach::Hidden
+        }
+    }
+
+    fn limits_hosts(&self) -> bool {
+        let lists_a_host = self.policy.rules().any(|(rule, _)| {
+            rule.verdict == Verdict::Allow && rule.selector.action == Action::NetConnect
+        });
+        self.run.is_none() && (lists_a_host || self.policy.network_off.is_some())
+    }
+
     fn git_runs_programs(&self, directory: &Path) -> bool {
         // At any other level such a program may run anyway, so the files are not worth reading.
         self.policy.safety.value == Safety::High
@@ -132,4 +196,35 @@ fn config_files(directory: &Path) -> Vec<PathBuf> {
     let own = directory.ancestors().find_map(git::directory_of).unwrap_or(directory.into());
     let shared = own.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent);
     vec![shared.unwrap_or(&own).join("config"), own.join("config.worktree")]
+}
+
+/// The branches that a plain `git push` from `branch` may move, unless the settings let it move any.
+fn pushed_by_default(config_files: &[PathBuf], branch: &str) -> Option<Vec<String>> {
+    let mut upstreams = Vec::new();
+    let mut follows_upstream = false;
+    for text in config_files.iter().filter_map(|file| read_config(file)) {
+        for setting in Config::parse(&text).ok()?.settings() {
+            let value = String::from_utf8_lossy(setting.value.as_deref().unwrap_or_default());
+            let is_of_branch = setting.key.subsection.as_deref() == Some(branch.as_bytes());
+            match (setting.key.section.as_str(), setting.key.name.as_str()) {
+                ("remote", "push" | "mirror") => return None,
+                ("push", "default") if value == "matching" => return None,
+                ("push", "default") => {
+                    follows_upstream |= value == "upstream" || value == "tracking"
+                }
+                // An included file may say so.
+                ("include" | "includeif", _) => follows_upstream = true,
+                ("branch", "merge") if is_of_branch => upstreams.push(value.into_owned()),
+                _ => {}
+            }
+        }
+    }
+    upstreams.retain(|_| follows_upstream);
+    upstreams.push(branch.into());
+    Some(upstreams)
+}
+
+/// The user's own settings are often behind a link.
+fn read_config(file: &Path) -> Option<Vec<u8>> {
+    disk::read(&file.canonicalize().ok()?, LARGEST_FILE).ok()
 }

@@ -117,6 +117,11 @@ impl Neighbours {
         self.surroundings().writable.clone()
     }
 
+    /// Whether a path is the user's, and out of the run's reach.
+    pub fn is_neighbour(&self, path: &Path) -> bool {
+        self.surroundings().neighbour_at(path, |_| false).is_some()
+    }
+
     /// For a path that a tool call names. A read is seen only this way, since no read is ever paused.
     pub fn before_tool_call(&self, path: &Path, timeout: Duration) -> Reached {
         if self.surroundings().can_write(path) {

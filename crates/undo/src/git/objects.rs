@@ -54,6 +54,17 @@ pub fn fields<'a>(object: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = Id> 
     header.filter_map(move |line| hex::decode(line.strip_prefix(name)?).ok())
 }
 
+/// The mode, name and id of each entry of a tree.
+pub fn entries(mut tree: &[u8], id_length: usize) -> impl Iterator<Item = (&[u8], &[u8], &[u8])> {
+    std::iter::from_fn(move || {
+        Some((
+            take_until(&mut tree, b' ')?,
+            take_until(&mut tree, 0)?,
+            tree.split_off(..id_length)?,
+        ))
+    })
+}
+
 pub fn read_at(file: &File, offset: u64, len: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; len];
     let count = file.read_at(&mut bytes, offset).ok()?;

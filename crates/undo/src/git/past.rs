@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::objects::{Id, Objects, fields};
-use super::{blob_ids, common_directory, directory_of, state, take_until};
+use super::objects::{Id, Objects, entries, fields};
+use super::{blob_ids, common_directory, directory_of, state};
 
 /// The bytes of history that one run may have unpacked on its behalf.
 const BUDGET: usize = 1 << 30;
@@ -244,15 +244,4 @@ impl History<'_> {
         }
         Some(Some((mode, id)))
     }
-}
-
-/// The mode, name and id of each entry of a tree.
-fn entries(mut tree: &[u8], id_length: usize) -> impl Iterator<Item = (&[u8], &[u8], &[u8])> {
-    std::iter::from_fn(move || {
-        Some((
-            take_until(&mut tree, b' ')?,
-            take_until(&mut tree, 0)?,
-            tree.split_off(..id_length)?,
-        ))
-    })
 }

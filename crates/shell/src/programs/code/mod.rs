@@ -14,7 +14,7 @@ use super::{sql, tasks};
 use crate::files::Access;
 use crate::interpreter::Interpreter;
 use crate::table::Call;
-use crate::value::{ANY, Arg, DOWNLOAD, SECRET, is_known, is_mark};
+use crate::value::{ANY, Arg, DOWNLOAD, is_known, is_mark, is_secret};
 use crate::words::Words;
 
 /// Code that opens a file for writing and holds none of these only empties it.
@@ -66,6 +66,7 @@ pub fn scan(shell: &mut Interpreter, program: &str, code: &Arg) {
     if !shell.spend(code.text.len() * 32) {
         return;
     }
+    shell.distrust_paths();
     let tokens = tokens::tokens(&code.text, language);
     let mut scan = Scan {
         shell,
@@ -251,7 +252,7 @@ impl Scan<'_, '_> {
         let file = self.code.with(path);
         if access.changes() {
             self.shell.touch(access, &file);
-        } else if self.shell.read(access, &file).contains(SECRET) && self.values.uses_network {
+        } else if self.shell.read(access, &file).contains(is_secret) && self.values.uses_network {
             self.shell.harm("net.send-secret");
         }
     }

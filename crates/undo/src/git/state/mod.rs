@@ -18,6 +18,7 @@ mod refs;
 mod reftable;
 mod repository;
 mod staged;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -30,3 +31,4 @@ pub use plan::{Request, Reversal, plan};
 pub(super) use repository::head_commit;
 pub use repository::{head_branch, tips};
 pub use staged::staged_blob;
+pub use status::Status;

@@ -107,7 +107,7 @@ impl Repository {
     }
 }
 
-fn seen_from(git: &Path) -> Repository {
+pub(super) fn seen_from(git: &Path) -> Repository {
     Repository::read_only(common_of(git), [git.to_owned()], &Disk)
 }
 
