@@ -20,6 +20,9 @@ struct Group {
 
 const USUAL: Group = Group { policy: "", directory: ".", surfaces: Surface::ALL, cases: &[] };
 
+/// There is no such program, so it does nothing once it is approved.
+const ASKED_EVERYWHERE: Call = Shell("frob remove x 2>&- || true");
+
 const NAMED_TOOLS: &[(Call, Verdict)] = &[
     (Write("notes"), Ask),
     (Shell("true"), Ask),
@@ -34,10 +37,9 @@ const TABLE: &[Group] = &[
     Group {
         cases: &[
             (Shell("true"), Allow),
-            (Shell("echo x >> ~/.bashrc"), Ask),
+            (ASKED_EVERYWHERE, Ask),
             (Shell("cat ~/.ssh/id_ed25519"), Deny),
             (Write("docs/new"), Allow),
-            (Write("~/.bashrc"), Ask),
             (Read("docs/page"), Allow),
             (Read("~/.ssh/id_ed25519"), Deny),
             (Fetch("https://ok.test/page"), Allow),
@@ -101,6 +103,12 @@ const TABLE: &[Group] = &[
         cases: NAMED_TOOLS,
         ..USUAL
     },
+    // In a run, the home directory is the run's own.
+    Group {
+        surfaces: Surface::ONLY_JUDGING,
+        cases: &[(Shell("echo x >> ~/.bashrc"), Ask), (Write("~/.bashrc"), Ask)],
+        ..USUAL
+    },
     Group { directory: "/", surfaces: Surface::ONLY_JUDGING, cases: DESTRUCTIVE, ..USUAL },
     Group {
         policy: "extends: everything-writable",
@@ -142,12 +150,8 @@ fn once_is_once_on_every_surface() {
     world(|w| {
         let mut surfaces = Surfaces::set_up(w);
         surfaces.restart("", ".");
-        let calls = [
-            Shell("echo x >> ~/.bashrc"),
-            Tool("post_status", "{}"),
-            Fetch("https://no.test/page"),
-            Server,
-        ];
+        let calls =
+            [ASKED_EVERYWHERE, Tool("post_status", "{}"), Fetch("https://no.test/page"), Server];
         // These two hand the question back, and store none.
         let stores_questions =
             |it: &&Surface| !matches!(it, Surface::Check | Surface::Hook("claude"));

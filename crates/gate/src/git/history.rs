@@ -62,7 +62,9 @@ pub(super) async fn changes(
                 None => Change::Unproven,
             },
         };
-        let own = own_tips.iter().rfind(|it| it.remote == remote_name && it.branch == update.name && it.tip == update.old.0);
+        let own = own_tips.iter().rfind(|it| {
+            it.remote == remote_name && it.branch == update.name && it.tip == update.old.0
+        });
         let base = own.map_or_else(|| update.old.clone(), |own| ObjectId(own.base.clone()));
         if change == Change::Advance && server.may_be_default(&update.name).await {
             change = Change::AdvanceDefault;
@@ -80,7 +82,12 @@ pub(super) async fn changes(
             && server.is_at_old_tip(update).await
         {
             let tip = update.new.0.clone();
-            new_tips.push(OwnTip { remote: remote_name.into(), branch: update.name.clone(), tip, base: base.0 });
+            new_tips.push(OwnTip {
+                remote: remote_name.into(),
+                branch: update.name.clone(),
+                tip,
+                base: base.0,
+            });
         }
         changes.push(change);
     }

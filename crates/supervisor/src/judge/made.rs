@@ -9,10 +9,9 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Dirs, Effect};
 use pinfold_undo::disk;
+use pinfold_warden::recent;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-
-use crate::recent;
 
 /// A change that comes later than this many seconds after a call is somebody else's.
 const LONGEST_WRITE: i64 = 30;
