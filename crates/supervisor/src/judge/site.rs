@@ -59,7 +59,12 @@ impl<'a> Site<'a> {
         undo_covers: &'a dyn Fn(&Path) -> bool,
     ) -> Self {
         let writable = writable.iter().map(PathBuf::as_path).collect();
-        Self { run: Some(undo_covers), writable, neighbours: Some(neighbours), ..Self::bare(location, policy) }
+        Self {
+            run: Some(undo_covers),
+            writable,
+            neighbours: Some(neighbours),
+            ..Self::bare(location, policy)
+        }
     }
 
     /// The paths outside what the run may write that were used here.
