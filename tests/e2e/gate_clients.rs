@@ -1,5 +1,8 @@
 //! Programs that notice more of the gate than curl usually does.
 
+use pinfold_testbed::{Headless, Internet, Run, ScriptedModel};
+use serde_json::json;
+
 use crate::swapping::{internet_with_key, keep, with_key};
 use crate::world;
 
@@ -45,6 +48,27 @@ fn names_have_addresses_that_look_public() {
         let script = "python3 -c 'import ipaddress, socket; \
             assert ipaddress.ip_address(socket.gethostbyname(\"ok.test\")).is_global'";
         w.inside(&[], script).ok();
+    });
+}
+
+#[test]
+fn geminis_fetch_tool_reads_a_page() {
+    world(|w| {
+        let internet = Internet::start(w);
+        let calls = json!([{ "name": "web_fetch", "args": { "url": "https://ok.test/page" } }]);
+        let model = ScriptedModel::start_on(w, 8090, &calls, &[]);
+        let gemini = Headless::new(w, "gemini");
+        // Without this, the tool has the model's provider do the fetching.
+        let settings = w.read("~/.gemini/settings.json");
+        let direct = r#"{"experimental": {"directWebFetch": true}, "#;
+        w.write("~/.gemini/settings.json", settings.replacen('{', direct, 1));
+        let mut run = w.command("pinfold");
+        run.args(["run", "--allow-host", "ok.test", "--timeout", "120s"]).args(&gemini.words);
+        run.envs(gemini.env).env("GOOGLE_GEMINI_BASE_URL", "http://127.0.0.1:8090");
+        run.env("NODE_EXTRA_CA_CERTS", internet.authority());
+        let output = run.run().ok().prints(ScriptedModel::DONE);
+        assert_eq!(internet.requests(), ["GET ok.test/page"], "{output:?}");
+        assert!(model.heard().contains(HELLO));
     });
 }
 

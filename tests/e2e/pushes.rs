@@ -57,6 +57,9 @@ impl<'a> Remote<'a> {
 }
 
 const LOOSE: &[&str] = &["--autonomy", "loose"];
+/// Debian's launcher leaves out libraries that it needs.
+const JGIT: &str = "JGIT_CLASSPATH=$(printf /usr/share/java/%s.jar: org.eclipse.jgit.{lfs,http.apache} http{client,core} \
+    commons-{logging,codec}) jgit";
 const COMMIT: &str = "git commit -q --allow-empty -m $RANDOM";
 
 #[test]
@@ -200,6 +203,25 @@ fn sha256_repositories_and_shallow_clones_are_read_too() {
             "git clone -q --depth 1 -b topic http://ok.test/git/repo.git /tmp/clone; cd /tmp/clone";
         remote.passes(&[], &format!("{clone}; {COMMIT}; git push"));
         remote.stops(&[], "git push -f origin trunk:topic", "rewrites the history");
+    });
+}
+
+#[test]
+fn jgits_compressed_pushes_are_judged_like_any_other() {
+    world(|w| {
+        let remote = Remote::new(w, "");
+        // JGit compresses a push only if that makes it shorter.
+        let branches = (0..20).map(|n| format!(" topic:refs/heads/copy-{n}")).collect::<String>();
+        remote.passes(&[], &format!("{COMMIT}; {JGIT} push origin topic{branches}"));
+        let before = remote.refs();
+        let rewrite = format!("{JGIT} push --force origin{}", branches.replace("topic", "trunk"));
+        let refused = remote.run(&["-q"], &format!("{rewrite} 2>&1"));
+        refused.prints("rewrites the history");
+        assert_eq!(remote.refs(), before);
+
+        w.host(&rewrite).ok();
+        let direct = remote.internet.request("/git/repo.git/git-receive-pack");
+        assert_eq!(direct["headers"]["content-encoding"], "gzip");
     });
 }
 
