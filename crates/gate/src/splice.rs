@@ -21,7 +21,7 @@ const SPARE_PIPES: usize = 4;
 const MAX_PIPES: usize = 32;
 const COPY_SIZE: usize = 16 << 10;
 /// Waking up costs more than splicing, and a host sends 16 KiB at a time. So in a fast stream, this much is waited for.
-const BATCH: u32 = 512 << 10;
+const BATCH: u32 = 1 << 20;
 /// A stream that takes longer than this for a batch is not fast, or has reached its end.
 const BATCH_WAIT: Duration = Duration::from_millis(2);
 /// How much a stream moves before batches are tried, at first and at most.
