@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use pinfold_ledger::{Approver, Ask, Choice, STANDING, State};
+use pinfold_ledger::{Approver, Ask, Choice, READING_RISK, STANDING, State};
 use pinfold_policy::text::{counted, parse_duration, visible};
 use pinfold_supervisor::say;
 use pinfold_warden::{brief, screen};
@@ -26,9 +26,15 @@ pub struct Approve {
     /// Also allow it for the rest of its run
     #[arg(long, group = "lasting")]
     run: bool,
-    /// Also allow it in every run of its project
+    /// Also allow it in every run of its project, in any worktree
     #[arg(long, group = "lasting")]
     always: bool,
+    /// Also allow it in all your projects
+    #[arg(long, group = "lasting")]
+    everywhere: bool,
+    /// Instead, let the rest of its run read any public site, with no login and no upload
+    #[arg(long, group = "lasting")]
+    reading: bool,
     /// How long that lasts [default: 90d]
     #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires = "lasting")]
     life: Option<Duration>,
@@ -48,12 +54,11 @@ pub fn pending(args: Pending) -> Outcome {
             output::json_line(&mut out, ask)?;
         } else {
             let state = if ask.state == State::Waiting { "waiting" } else { "parked" };
-            let request = &ask.question.request;
-            let explanation = &ask.question.explanation;
-            writeln!(out, "{}  {state:7}  {} {}", ask.id, request.action, brief(&request.target))?;
+            let target = brief(&ask.question.request.target);
+            writeln!(out, "{}  {state:7}  {}: {target}", ask.id, ask.preview().headline)?;
             let since = local_time(ask.created);
             let workspace = visible(&ask.asker.workspace);
-            writeln!(out, "{:19}{}, since {since}, in {workspace}", "", explanation.tier)?;
+            writeln!(out, "{:19}since {since}, in {workspace}", "")?;
         }
     }
     out.flush()?;
@@ -73,6 +78,8 @@ pub fn approve(args: Approve) -> Outcome {
     let ask = ledger.find_ask(&args.id)?;
     let choice = match args {
         Approve { always: true, .. } => Choice::Always,
+        Approve { everywhere: true, .. } => Choice::Everywhere,
+        Approve { reading: true, .. } => Choice::Reading,
         Approve { run: true, .. } => Choice::Run,
         _ => Choice::Once,
     };
@@ -104,18 +111,23 @@ pub fn approve(args: Approve) -> Outcome {
 fn confirm(ask: &Ask, choice: Choice) -> io::Result<bool> {
     let preview = ask.preview();
     let mut stderr = io::stderr();
-    let lines =
-        screen::lines(&preview, &ask.id, screen::size(io::stdin()).0, choice != Choice::Once);
-    let (prompt, accepted) = match preview.confirmation {
-        Some(name) => {
-            (format!("This is dangerous. Type {name} to approve it {}:", choice.label()), [name; 2])
+    let with_scope = !matches!(choice, Choice::Once | Choice::Reading);
+    let lines = screen::lines(&preview, &ask.id, screen::size(io::stdin()).0, with_scope);
+    let label = choice.label();
+    let prompt = match preview.confirmation {
+        Some(word) => format!("This is dangerous. Type {word} to approve it {label}:"),
+        None if choice == Choice::Reading => {
+            format!("No login or upload passes, but {READING_RISK}.\nApprove {label}? [y/N]")
         }
-        None => (format!("Approve {}? [y/N]", choice.label()), ["y", "yes"]),
+        None => format!("Approve {label}? [y/N]"),
     };
     write!(stderr, "{}\n\n{prompt} ", lines.join("\n"))?;
     let mut typed = String::new();
     io::stdin().read_line(&mut typed)?;
-    Ok(accepted.iter().any(|word| word.eq_ignore_ascii_case(typed.trim())))
+    if preview.confirmation.is_some() {
+        return Ok(preview.is_confirmed_by(&typed));
+    }
+    Ok(["y", "yes"].iter().any(|word| word.eq_ignore_ascii_case(typed.trim())))
 }
 
 pub fn deny(args: Deny) -> Outcome {

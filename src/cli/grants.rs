@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use pinfold_ledger::{Approver, Covers, Grant, STANDING};
+use pinfold_ledger::{Approver, Covers, EVERYWHERE, Grant, STANDING, repository_of};
 use pinfold_policy::text::{parse_duration, visible};
 use pinfold_policy::{Action, Dirs, Rule};
 use pinfold_supervisor::workspaces::migrate_all_approvals;
@@ -35,6 +35,9 @@ enum Command {
         /// How long it lasts [default: 90d]
         #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
         life: Option<Duration>,
+        /// In all your projects
+        #[arg(long)]
+        everywhere: bool,
     },
     /// End a grant, in live runs too
     Revoke {
@@ -76,7 +79,7 @@ pub fn main(args: Args) -> Outcome {
     let by = Approver::this_user("grants");
     let grants = match args.command.unwrap_or(Command::List) {
         Command::List => ledger.grants()?,
-        Command::Add { pattern, life } => {
+        Command::Add { pattern, life, everywhere } => {
             let Rule { mut selector, .. } = Rule::deserialize(json!(pattern))?;
             if !io::stdin().is_terminal() {
                 return Err(
@@ -89,7 +92,11 @@ pub fn main(args: Args) -> Outcome {
             {
                 *path = path.anchored(&location.directory, &location.dirs.home);
             }
-            let workspace = location.workspace.to_string_lossy().into();
+            let workspace = if everywhere {
+                EVERYWHERE.into()
+            } else {
+                repository_of(&location.workspace.to_string_lossy())
+            };
             let covers = Covers::Matching { selectors: vec![selector], private: true };
             vec![ledger.grant(covers, workspace, life.unwrap_or(STANDING), &by)?]
         }
@@ -117,13 +124,9 @@ pub fn main(args: Args) -> Outcome {
                 || format!("until {}", local_time(expires)),
                 |run| format!("for run {run}"),
             );
-            writeln!(
-                out,
-                "{id}  {}\n{:10}{scope}, in {}",
-                visible(&summary),
-                "",
-                visible(&workspace)
-            )?;
+            let place =
+                if workspace == EVERYWHERE { "all projects".into() } else { visible(&workspace) };
+            writeln!(out, "{id}  {}\n{:10}{scope}, in {place}", visible(&summary), "")?;
         }
     }
     out.flush()?;

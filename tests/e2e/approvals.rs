@@ -9,7 +9,7 @@ use crate::ledger::{log, sql};
 use crate::{both_users, world};
 
 pub const FETCH: &str = "curl -sS --fail-with-body http://no.test/";
-const QUESTION: &str = "Type a letter, then Enter";
+pub const QUESTION: &str = "Type a letter, then Enter";
 
 /// Starts a run whose requests are held for an answer from elsewhere.
 pub fn held(world: &World, script: &str) -> Child {
@@ -25,7 +25,7 @@ pub fn finish(run: Child) -> Output {
     run.wait_with_output().unwrap().into()
 }
 
-fn pending(world: &World) -> Vec<Value> {
+pub fn pending(world: &World) -> Vec<Value> {
     world.pinfold(&["pending", "--json"]).ok().json_lines()
 }
 
@@ -272,7 +272,7 @@ pub fn hook(world: &World, tool: &str, input: Value) -> String {
 }
 
 #[test]
-fn a_dangerous_request_is_read_to_its_end_and_needs_its_name_typed() {
+fn a_dangerous_request_is_read_to_its_end_and_needs_a_word_typed() {
     world(|world| {
         let policy = "tool_overrides:\n  send_payment: { require_confirmation_body: true }\n";
         world.write("~/.config/pinfold/policies/default.yaml", policy);
@@ -293,7 +293,7 @@ fn a_dangerous_request_is_read_to_its_end_and_needs_its_name_typed() {
         terminal.press("Space");
         terminal.wait_for("THE LAST LINE");
         for (typed, then) in
-            [("a", "one of the letters"), ("y", "Type mcp.call"), ("y", "nothing was approved")]
+            [("a", "one of the letters"), ("y", "Type allow"), ("y", "nothing was approved")]
         {
             terminal.enter(typed);
             terminal.wait_for(then);
@@ -302,12 +302,12 @@ fn a_dangerous_request_is_read_to_its_end_and_needs_its_name_typed() {
         at_terminal(world, &format!("approve {id}"), "y")
             .fails()
             .prints("THE LAST LINE")
-            .prints("Type mcp.call");
+            .prints("Type allow");
         at_terminal(world, &format!("approve {id} --always"), "mcp.call")
             .fails()
             .prints("it is dangerous");
         terminal.enter("y");
-        terminal.enter("mcp.call");
+        terminal.enter("allow");
         terminal.wait_for("ended 0");
         assert_eq!(log(world, &["--verdict", "allow"])[0]["detail"]["approvals"][0], id);
     });

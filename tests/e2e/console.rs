@@ -91,7 +91,7 @@ fn only_its_own_page_with_a_session_gets_in() {
                 .says("403");
         }
         console.call(&[], &format!("answer?{confirmed}")).fails().says("404");
-        console.call(&["-d", &answer], "answer").fails().prints("type shell.exec");
+        console.call(&["-d", &answer], "answer").fails().prints("type allow");
         console
             .call(&["-d", &confirmed.replace("once", "always")], "answer")
             .fails()

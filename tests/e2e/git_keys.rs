@@ -33,6 +33,7 @@ fn the_credential_helper_runs_outside_and_git_gets_a_stand_in() {
         w.host("git config --global credential.helper store").ok();
         let stored = "https://me:Telltale@ok.test\nhttps://me:Telltale@other.test\nhttps://me:Telltale@no.test\n";
         w.write("~/.git-credentials", stored);
+        w.inside(&[], "git fetch").ok();
         let script = format!(
             "set -e; git clone -q https://other.test/git/repo.git /tmp/clone; git switch -qc topic; {COMMIT}; git push -u origin topic
              for action in fill reject; do echo url=https://ok.test | git credential $action; done; set +e
@@ -175,7 +176,11 @@ impl<'a> Ssh<'a> {
 fn git_works_over_ssh_with_the_key_outside() {
     both_users(|w| {
         let ssh = Ssh::serve(w);
-        w.inside(&[], "git fetch").fails().says("git.test:2222");
+        w.inside(&[], "git fetch && git push origin HEAD:unasked").ok();
+        w.inside(&[], "git ls-remote forge:other.git").fails().says("git.test:2222");
+        w.inside(&[], "git ls-remote root@$(git remote get-url origin)")
+            .fails()
+            .says("git.test:2222");
         let key = w.read("~/.ssh/id_ed25519").lines().nth(3).unwrap().to_owned();
         let script = format!(
             "git switch -qc topic; head -c 3M /dev/urandom >big; git add big; git commit -qm big; git push -u origin topic

@@ -4,7 +4,7 @@ import { empty, get, h, heading, post, project, reconcile, runLink, toast, when 
 
 function row({ grant, covers }) {
   const revoke = () => post("revoke", { id: grant.id }).then(() => toast(`Revoked ${grant.id}.`));
-  const scope = grant.run ? ["only in ", runLink(grant.run)] : ["always in ", project(grant.workspace), " · expires ", when(grant.expires)];
+  const scope = grant.run ? ["only in ", runLink(grant.run)] : ["always in ", grant.workspace === "*" ? "all projects" : project(grant.workspace), " · expires ", when(grant.expires)];
   return h(
     "div.grant",
     h("span.what", h("code", covers), h("small", scope, ` · ${grant.id}`)),

@@ -2,13 +2,21 @@
 
 import { badge, empty, h, heading, post, reconcile, runLink, toast, when } from "./parts.js";
 
-const LABELS = { once: "Allow once", run: "For this run", always: "Always in this project", deny: "Deny" };
+const LABELS = {
+  once: "Allow once",
+  run: "For this run",
+  always: "Always in this project",
+  everywhere: "Always, in all my projects",
+  reading: "Reading any site, for this run",
+  deny: "Deny",
+};
+const READING = "no login or upload passes, but a URL can carry your code out, and a page can mislead the agent";
 const STATES = { waiting: "The agent is waiting", parked: "Parked: a yes passes the retry" };
 
 function card({ ask, preview }) {
   const typed = preview.confirmation && h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
   const answer = async (choice) => {
-    if (typed && choice !== "deny" && typed.value.trim() !== preview.confirmation) {
+    if (typed && choice !== "deny" && ![preview.confirmation, preview.action].includes(typed.value.trim())) {
       typed.focus();
       return toast(`Type ${preview.confirmation} to approve this.`);
     }
@@ -27,6 +35,7 @@ function card({ ask, preview }) {
       "dl",
       preview.fields.filter((field) => !field.is_argument).flatMap(row),
       preview.choices.length > 2 && row({ label: "Scope", text: preview.scope }),
+      preview.choices.includes("reading") && row({ label: "Reading", text: READING }),
     ),
     typed && h("label.confirm", h("span", "Type ", h("code", preview.confirmation), " to approve"), typed),
     h(

@@ -119,8 +119,10 @@ fn give_answer(ledger: &Ledger, form: &Form) -> Result<Value, Failure> {
         return root::answer(id, choice, typed.as_deref()).map(|()| json!({}));
     }
     let ask = ledger.find_ask(&id)?;
-    let name = ask.preview().confirmation.filter(|_| choice != Choice::Deny);
-    check_confirmation(name, typed.as_deref())?;
+    let preview = ask.preview();
+    if choice != Choice::Deny && !preview.is_confirmed_by(typed.as_deref().unwrap_or_default()) {
+        check_confirmation(preview.confirmation, None)?;
+    }
     Ok(json!({ "grant": ledger.answer(&ask, choice, STANDING, &approver())? }))
 }
 

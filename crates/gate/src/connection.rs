@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use crate::gate::{Shared, Unsent};
 use crate::http::{self, Session, Undecided};
+use crate::inside::Caller;
 use crate::outbound::{Route, Stream, connect_request, is_asked_about, is_web_port};
 use crate::sniff::{Protocol, Rewound, Sniffer};
 use crate::splice::{self, reset_on_close};
@@ -93,10 +94,12 @@ impl Connection {
         if admitted.is_none() && self.may_be_first_use().await {
             let Self { shared, client, host, port, sniffer, protocol, .. } = self;
             let started = Instant::now();
+            let caller = Caller::of(&client);
             match speak_http(&shared, &host, protocol, sniffer.into_bytes(), client).await {
                 Ok((client, http2)) => {
                     lock(&shared.trusted_for).insert(host.clone());
-                    Box::pin(Undecided::serve(shared, host, port, client, http2, slot)).await;
+                    Box::pin(Undecided::serve(shared, host, port, caller, client, http2, slot))
+                        .await;
                 }
                 Err(error) => {
                     Box::pin(distrust::report(&shared, &host, port, &error, started)).await;
@@ -186,13 +189,26 @@ impl Connection {
         let proxied = proxies.may_apply(&self.host, self.port);
         let route = match admitted {
             Some(route) => route,
-            None => Route::admit(shared.warden(), &self.host, self.port, proxied).await?.into(),
+            None => shared.admit(&self.host, self.port, Caller::of(&self.client)).await?.into(),
         };
 
-        if is_web_port(self.port) {
+        if is_web_port(self.port) || route.is_partial() {
             self.sniff().await;
         } else if self.opened || proxied {
             let _ = timeout(FIRST_WORD, self.sniff()).await;
+        }
+        let mut is_partial = route.is_partial();
+        if is_partial {
+            match self.protocol {
+                Some(Protocol::Tls { .. } | Protocol::Http1 | Protocol::Http2) => {}
+                None => return Ok(Plan::Reset),
+                Some(_) if self.sniffer.is_empty() => return Ok(Plan::Reset),
+                Some(_) => {
+                    Box::pin(route.admit_wholly(&shared, "speaks something other than HTTP to"))
+                        .await?;
+                    is_partial = false;
+                }
+            }
         }
         let mut server = None;
         let mut server_spoke = false;
@@ -210,7 +226,7 @@ impl Connection {
             self.sniff().await;
         }
         // A question may have taken minutes.
-        self.opened = shared.opens(&self.host, self.port);
+        self.opened = is_partial || shared.opens(&self.host, self.port);
 
         let guarded = self.opened || is_web_port(self.port);
         let tls = match &self.protocol {

@@ -23,7 +23,7 @@ pub(crate) async fn report(
     error: &io::Error,
     started: Instant,
 ) {
-    let Some(why) = shared.reason_to_open(host, port) else { return };
+    let why = shared.reason_to_open(host, port).unwrap_or("only some requests to it are allowed");
     let did = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::AlertReceived(
             AlertDescription::UnknownCA

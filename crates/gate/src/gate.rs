@@ -1,6 +1,6 @@
 //! The gate's life: bound before the command starts, asleep until the first packet, drained at the end.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsFd;
@@ -19,7 +19,9 @@ use crate::http::Pools;
 use crate::inside::{Attempts, Inside, LOOK_EVERY, LocalPorts, Published, Sockets};
 use crate::outbound::{Route, connect_request};
 use crate::threads::{self, BLOCKING_WORK, Threads};
-use crate::{Credentials, GateError, Logins, Namespace, Proxies, SetupError, Trust, Warden, lock};
+use crate::{
+    Credentials, GateError, KnownHosts, Logins, Namespace, Proxies, SetupError, Trust, Warden, lock,
+};
 
 /// The bytes of request bodies that may be in memory at once, to be signed or judged.
 const MAX_BUFFERED: usize = 256 << 20;
@@ -45,6 +47,8 @@ pub struct Config {
     pub logins: Box<dyn Logins>,
     /// Hosts where downloading passes and anything else asks.
     pub registries: Vec<HostPattern>,
+    /// The hosts that no rule allows, and whose ordinary use passes all the same.
+    pub known_hosts: Box<dyn KnownHosts>,
 }
 
 /// The sockets that must exist before the command starts.
@@ -95,7 +99,7 @@ impl Gate {
             return Ok(());
         }
         let runtime = threads::runtime()?;
-        let shared = Arc::new(Shared::new(config));
+        let shared = Arc::new(Shared::new(config, Arc::clone(&self.namespace)));
         let served = runtime.block_on(async {
             let inside = Inside::serve(self.namespace, self.sockets, &shared)?;
             self.published.serve(&inside)?;
@@ -147,6 +151,9 @@ pub(crate) type Unsent = watch::Receiver<()>;
 /// What all connections share.
 pub(crate) struct Shared {
     pub(crate) config: Config,
+    pub(crate) namespace: Arc<dyn Namespace>,
+    /// The paths at each host and port to which a registry has sent a download.
+    pub(crate) redirects: Mutex<HashMap<(Host, u16), HashSet<String>>>,
     pub(crate) pools: Pools,
     /// Those that have no response yet. HTTP/2 puts many on one connection.
     pub(crate) requests: Semaphore,
@@ -162,9 +169,11 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    fn new(config: Config) -> Self {
+    fn new(config: Config, namespace: Arc<dyn Namespace>) -> Self {
         Self {
             config,
+            namespace,
+            redirects: Mutex::default(),
             pools: Pools::default(),
             requests: Semaphore::new(MAX_CONNECTIONS),
             buffered: Semaphore::new(MAX_BUFFERED),
@@ -186,7 +195,7 @@ impl Shared {
     }
 
     /// Starts work that may wait for the ledger where it holds up no connection. The end of the run waits for it.
-    fn off_thread<T: Send + 'static>(
+    pub(crate) fn off_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> tokio::task::JoinHandle<T> {

@@ -16,6 +16,7 @@ mod gate;
 pub mod git;
 mod http;
 mod inside;
+mod known_hosts;
 mod logins;
 mod outbound;
 mod sniff;
@@ -32,9 +33,10 @@ pub use client::{Client, FetchError, fetch};
 pub use credentials::{Credential, Credentials, Source, Value, holds_stand_in};
 pub use error::{GateError, SetupError};
 pub use gate::{Config, Gate, OnRealValue, Running};
-pub use inside::{FIRST_SOCKETS, LocalPorts, Namespace, SocketKind};
+pub use inside::{FIRST_SOCKETS, LocalPorts, Namespace, Program, SocketKind};
+pub use known_hosts::{KnownHosts, RegistryPart};
 pub use logins::{Api, ApiRequest, Change, Logins, Pending, Server};
-pub use outbound::{Proxies, admit};
+pub use outbound::{Proxies, admit, admit_for_git};
 pub use tls::{
     EXTRA_INSIDE, HostTls, HostTlsError, SYSTEM_BUNDLES, Trust, TrustFiles, authorities,
     authority_variables, provider,

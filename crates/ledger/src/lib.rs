@@ -22,8 +22,8 @@ mod verify;
 mod watch;
 
 pub use approvals::{
-    ApprovalError, Approver, Ask, Asker, Choice, Covers, Digests, FOR_GOOD, Field, Grant, Pin,
-    Preview, STANDING, State, Wakeup,
+    ApprovalError, Approver, Ask, Asker, Choice, Covers, Digests, EVERYWHERE, FOR_GOOD, Field,
+    Grant, Pin, Preview, READING_RISK, STANDING, State, Wakeup, repository_of,
 };
 pub use bytes::{Bytes, Hash};
 pub use chain::{Checkpoint, Head};

@@ -17,7 +17,7 @@ pub use file::{
 };
 pub use model::action::Action;
 pub use model::approval::{Approval, Matcher};
-pub use model::effect::{Effect, Kind, Subject};
+pub use model::effect::{Effect, Kind, Subject, Watch};
 pub use model::host::{Host, HostError, HostPattern, WebServer};
 pub use model::levels::{Autonomy, Safety, Tier, Verdict};
 pub use model::pattern::Pattern;

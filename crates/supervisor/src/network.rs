@@ -72,6 +72,7 @@ impl Network {
         let Self { trust, proxies } = self;
         let credentials = lending.credentials.clone();
         let registries = lending.registries.clone();
+        let known_hosts = lending.known_hosts(warden);
         let on_real_value = tell_of_real_values(warden.clone());
         let logins = Arc::clone(&lending.logins);
         let expected = logins.expected_hosts();
@@ -85,6 +86,7 @@ impl Network {
             credentials,
             logins,
             registries,
+            known_hosts,
             on_real_value,
         })
     }

@@ -6,7 +6,7 @@ use pinfold_ledger::{ApprovalError, Covers, Error, Hash, State};
 use pinfold_plumbing::lock;
 use pinfold_policy::{
     Action, Allowed, Approval, Effect, HostPattern, Matcher, Question, Request, RuleId, Ruling,
-    Selector, decide,
+    Selector, Watch, decide,
 };
 
 use crate::events::{self, Judged};
@@ -63,12 +63,35 @@ impl Warden {
         }
     }
 
+    /// The ordinary use of a registry or a remote needs no yes. A rule about the host still counts.
+    fn allow_as_known(&self, question: &Question, effects: &[Effect]) -> Option<Allowed> {
+        let explanation = &question.explanation;
+        if !explanation.is_by(RuleId::Unlisted) && !explanation.is_by(RuleId::PrivateAddress) {
+            return None;
+        }
+        let subject = &effects.first()?.subject;
+        let host = match subject.watch {
+            Watch::Nothing | Watch::Reads => return None,
+            Watch::Known { is_users: true } => {
+                HostPattern::exactly(subject.host.clone()?, subject.port?)
+            }
+            // No wildcard reaches a private address.
+            Watch::Known { is_users: false } => HostPattern::EVERYTHING,
+        };
+        let approvals = [Approval::in_part("known-host", host)];
+        match decide(&self.0.policy, question.request.clone(), effects, &approvals) {
+            Ruling::Allow(allowed) => Some(allowed),
+            _ => None,
+        }
+    }
+
     /// Whether a request would pass unasked. Nothing is spent or recorded, so this allows nothing.
     pub fn would_allow(&self, request: &Request, effects: &[Effect]) -> bool {
         let Shared { policy, ledger, asker, .. } = &*self.0;
         match decide(policy, request.clone(), effects, &[]) {
             Ruling::Ask(question) => {
                 self.allow_as_implied(&question, effects).is_some()
+                    || self.allow_as_known(&question, effects).is_some()
                     || ledger.receipts(asker, &question).is_ok_and(|receipts| !receipts.is_empty())
                     || ledger
                         .standing(asker, &question, effects)
@@ -141,12 +164,9 @@ impl Warden {
             None if self.0.client.is_some() => Vec::new(),
             None => ledger.standing(asker, question, effects)?,
         };
-        if approvals.is_empty() {
-            return Ok(None);
-        }
         match decide(policy, question.request.clone(), effects, &approvals) {
             Ruling::Allow(allowed) => ledger.settle(asker, question).map(|()| Some(allowed)),
-            _ => Ok(None),
+            _ => Ok(self.allow_as_known(question, effects)),
         }
     }
 

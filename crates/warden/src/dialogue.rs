@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pinfold_ledger::{Ask, Choice, Preview, STANDING};
+use pinfold_ledger::{Ask, Choice, Preview, READING_RISK, STANDING};
 use pinfold_plumbing::messages::write_to_terminal;
 use rustix::{
     io::Errno,
@@ -24,6 +24,8 @@ const LONGEST_ANSWER: usize = 40;
 
 pub(crate) enum Reply {
     Choice(Choice),
+    /// The person wants the questions one at a time.
+    Singly,
     Later,
 }
 
@@ -42,8 +44,8 @@ enum Key {
 
 pub(crate) struct Dialogue<'a> {
     terminal: BorrowedFd<'a>,
-    id: &'a str,
-    preview: Preview,
+    /// Each after the id of its ask. One answer is for all of them.
+    previews: Vec<(String, Preview)>,
     deadline: Instant,
     /// The preview as laid out for a number of columns.
     layout: (usize, Vec<String>),
@@ -53,18 +55,17 @@ pub(crate) struct Dialogue<'a> {
     /// When input will start to count, if it has not yet.
     deaf_until: Option<Instant>,
     typed: String,
-    /// A yes to a dangerous request, which still needs the action's name.
+    /// A yes to a dangerous request, which still needs its confirmation.
     unconfirmed: Option<Choice>,
     hint: &'static str,
 }
 
 impl<'a> Dialogue<'a> {
-    pub fn open(terminal: BorrowedFd<'a>, ask: &'a Ask, deadline: Instant) -> io::Result<Self> {
+    pub fn open(terminal: BorrowedFd<'a>, asks: &[Ask], deadline: Instant) -> io::Result<Self> {
         tcflush(terminal, QueueSelector::IFlush)?;
         Ok(Self {
             terminal,
-            id: &ask.id,
-            preview: ask.preview(),
+            previews: asks.iter().map(|ask| (ask.id.clone(), ask.preview())).collect(),
             deadline,
             layout: (0, Vec::new()),
             top: 0,
@@ -91,9 +92,7 @@ impl<'a> Dialogue<'a> {
         }
         let (columns, rows) = screen::size(self.terminal);
         if self.layout.0 != columns {
-            let lines =
-                screen::lines(&self.preview, self.id, columns, self.preview.choices.len() > 2);
-            self.layout = (columns, lines);
+            self.layout = (columns, screen::lines_of_all(&self.previews, columns));
         }
         let mut footer = self.footer(held);
         let body = &self.layout.1;
@@ -111,18 +110,41 @@ impl<'a> Dialogue<'a> {
         write_to_terminal(self.terminal, format!("\x1b[H{text}\x1b[J").as_bytes())
     }
 
+    /// The answers that every question takes.
+    fn choices(&self) -> Vec<Choice> {
+        let mut offers = self.previews.iter().map(|(_, preview)| &preview.choices);
+        let mut common = offers.next().cloned().unwrap_or_default();
+        for offer in offers {
+            common.retain(|choice| offer.contains(choice));
+        }
+        common
+    }
+
+    fn confirmation(&self) -> Option<&'static str> {
+        self.previews.iter().find_map(|(_, preview)| preview.confirmation)
+    }
+
     fn footer(&self, held: usize) -> Vec<String> {
         let mut lines = Vec::new();
-        for choice in &self.preview.choices {
+        let days = format!("for {} days", STANDING.as_secs() / 86_400);
+        for choice in self.choices() {
             let (key, note) = match choice {
                 Choice::Once if held > 1 => ('y', format!("one of {held} identical requests")),
                 Choice::Once => ('y', String::new()),
                 Choice::Run => ('r', String::new()),
-                Choice::Always => ('a', format!("for {} days", STANDING.as_secs() / 86_400)),
+                Choice::Always => ('a', days.clone()),
+                Choice::Everywhere => ('e', days.clone()),
+                Choice::Reading => ('w', "no login, no upload; but".into()),
                 Choice::Deny => ('n', String::new()),
             };
             let key = Style::BOLD.paint(&key.to_string());
             lines.push(format!("  {key}  {}  {}", choice.label(), Style::DIM.paint(&note)));
+            if choice == Choice::Reading {
+                lines.push(format!("     {}", Style::DIM.paint(READING_RISK)));
+            }
+        }
+        if self.previews.len() > 1 {
+            lines.push(format!("  {}  answer them one at a time", Style::BOLD.paint("s")));
         }
         lines.push(String::new());
         let left = self.deadline.saturating_duration_since(Instant::now()).as_secs();
@@ -131,7 +153,7 @@ impl<'a> Dialogue<'a> {
             "" => Style::DIM.paint(&later),
             hint => Style::YELLOW.paint(hint),
         });
-        lines.push(match self.unconfirmed.and(self.preview.confirmation) {
+        lines.push(match self.unconfirmed.and(self.confirmation()) {
             Some(name) => format!("Type {} to confirm: {}", Style::RED.paint(name), self.typed),
             None => format!("Allow? Type a letter, then Enter: {}", self.typed),
         });
@@ -160,7 +182,7 @@ impl<'a> Dialogue<'a> {
         self.hint = "";
         match key {
             Key::Cancel => return Some(Reply::Later),
-            Key::Enter => return self.submit().map(Reply::Choice),
+            Key::Enter => return self.submit(),
             Key::Erase => drop(self.typed.pop()),
             Key::Letter(letter) if self.typed.len() < LONGEST_ANSWER => self.typed.push(letter),
             Key::Letter(_) | Key::Noise => {}
@@ -174,25 +196,29 @@ impl<'a> Dialogue<'a> {
         self.top = self.top.saturating_add_signed(lines);
     }
 
-    fn submit(&mut self) -> Option<Choice> {
+    fn submit(&mut self) -> Option<Reply> {
         let typed = std::mem::take(&mut self.typed).to_ascii_lowercase();
         if let Some(choice) = self.unconfirmed.take() {
-            self.hint = "That is not the action's name, so nothing was approved.";
-            return (Some(typed.as_str()) == self.preview.confirmation).then_some(choice);
+            self.hint = "That is not the word, so nothing was approved.";
+            let is_confirmed = self.previews.iter().all(|(_, it)| it.is_confirmed_by(&typed));
+            return is_confirmed.then_some(Reply::Choice(choice));
         }
         let choice = match typed.as_str() {
             "y" | "yes" | "once" => Some(Choice::Once),
             "r" | "run" => Some(Choice::Run),
             "a" | "always" => Some(Choice::Always),
+            "e" | "everywhere" => Some(Choice::Everywhere),
+            "w" | "web" => Some(Choice::Reading),
+            "s" if self.previews.len() > 1 => return Some(Reply::Singly),
             "n" | "no" | "deny" => Some(Choice::Deny),
             _ => None,
         };
-        match choice.filter(|choice| self.preview.choices.contains(choice)) {
+        match choice.filter(|choice| self.choices().contains(choice)) {
             None => self.hint = "Answer with one of the letters above.",
-            Some(Choice::Deny) => return choice,
+            Some(Choice::Deny) => return Some(Reply::Choice(Choice::Deny)),
             Some(_) if !self.has_seen_end => self.hint = "Read to the end first: Space shows more.",
-            Some(_) if self.preview.confirmation.is_some() => self.unconfirmed = choice,
-            Some(_) => return choice,
+            Some(_) if self.confirmation().is_some() => self.unconfirmed = choice,
+            Some(choice) => return Some(Reply::Choice(choice)),
         }
         None
     }

@@ -1,6 +1,6 @@
 //! A preview as lines for a terminal.
 
-use pinfold_ledger::Preview;
+use pinfold_ledger::{Field, Preview};
 use pinfold_policy::Tier;
 
 /// Text attributes, as the parameters of an SGR sequence.
@@ -29,15 +29,9 @@ const LABEL_WIDTH: usize = 10;
 pub fn lines(preview: &Preview, id: &str, columns: usize, with_scope: bool) -> Vec<String> {
     let width = columns.max(LABEL_WIDTH + 10);
     let alarm = if preview.tier == Tier::Dangerous { Style::RED } else { Style::YELLOW };
-    let mut lines = vec![
-        format!(
-            "{} {}",
-            alarm.paint("pinfold asks"),
-            Style::DIM.paint(&format!("{id} · tier: {}", preview.tier))
-        ),
-        Style::BOLD.paint(preview.headline),
-        String::new(),
-    ];
+    let mut lines = vec![format!("{} {}", alarm.paint("pinfold asks"), Style::DIM.paint(id))];
+    lines.extend(wrap(&preview.headline, width).iter().map(|line| Style::BOLD.paint(line)));
+    lines.push(String::new());
     let quoted = |text: &str, style: Style| {
         let bar = |line: String| format!("  {} {}", alarm.paint("│"), style.paint(&line));
         wrap(text, width - 5).into_iter().map(bar).collect::<Vec<_>>()
@@ -55,6 +49,32 @@ pub fn lines(preview: &Preview, id: &str, columns: usize, with_scope: bool) -> V
         lines.extend(labelled("Scope", &preview.scope, width));
     }
     lines
+}
+
+/// Lays out questions that get one answer. What they have in common is said once.
+pub(crate) fn lines_of_all(previews: &[(String, Preview)], columns: usize) -> Vec<String> {
+    let with_scope = |preview: &Preview| preview.choices.len() > 2;
+    let [(id, first), others @ ..] = previews else { return Vec::new() };
+    if others.is_empty() {
+        return lines(first, id, columns, with_scope(first));
+    }
+    let is_common = |field: &Field| {
+        let is_same = |other: &Field| {
+            !other.is_argument && other.label == field.label && other.text == field.text
+        };
+        !field.is_argument && previews.iter().all(|(_, preview)| preview.fields.iter().any(is_same))
+    };
+    let mut all = vec![Style::YELLOW.paint(&format!("pinfold asks {} questions", previews.len()))];
+    for (id, preview) in previews {
+        let mut own = preview.clone();
+        own.fields.retain(|field| !is_common(field));
+        let below_title = lines(&own, id, columns, with_scope(preview)).into_iter().skip(1);
+        all.extend(below_title.filter(|line| !line.is_empty()));
+    }
+    for field in first.fields.iter().filter(|field| is_common(field)) {
+        all.extend(labelled(&field.label, &field.text, columns));
+    }
+    all
 }
 
 fn labelled(label: &str, text: &str, columns: usize) -> Vec<String> {

@@ -3,16 +3,16 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    io,
-    os::fd::BorrowedFd,
+    io::{self, IsTerminal},
+    os::fd::{AsFd, BorrowedFd},
     sync::Arc,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
-use pinfold_ledger::{Approver, Error, STANDING, Wakeup};
+use pinfold_ledger::{Approver, Choice, Error, STANDING, Wakeup};
 use pinfold_plumbing::lock;
-use pinfold_plumbing::messages::say;
+use pinfold_plumbing::messages::{say, write_to_terminal};
 use pinfold_policy::Effect;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -31,14 +31,19 @@ const NOTIFICATION_INTERVAL: Duration = Duration::from_secs(5);
 /// Longer than anyone waits, and short enough to add to an `Instant`.
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
+const MOST_TOGETHER: usize = 8;
+const BELL: &[u8] = b"\x07";
+
 /// The sending half of a channel. Dropping it wakes the request.
 type Waker = Box<dyn Send>;
 
 #[derive(Default)]
 pub(crate) struct WaitingList {
     wakers: HashMap<String, Vec<Waker>>,
-    /// What wakes each thread, oldest first. The first has the terminal.
-    queue: VecDeque<Arc<Wakeup>>,
+    /// Each thread's ask and what wakes it, oldest first. The first has the terminal.
+    queue: VecDeque<(String, Arc<Wakeup>)>,
+    /// Until the queue is empty, each question has a screen of its own.
+    asks_singly: bool,
     threads: Vec<JoinHandle<()>>,
     hushed: Option<Instant>,
     notified: Option<Instant>,
@@ -83,7 +88,11 @@ impl Warden {
         };
         if room.spawn(move || case.attend()).is_ok() {
             room.wakers.insert(held.id.clone(), vec![waker]);
-            room.queue.push_back(wakeup);
+            // The question on the screen takes this one in.
+            if let Some((_, first)) = room.queue.front() {
+                first.ring();
+            }
+            room.queue.push_back((held.id.clone(), wakeup));
         }
     }
 
@@ -96,7 +105,7 @@ impl Warden {
         room.notified = Some(Instant::now());
         let title = ask.preview().headline;
         let body = format!("{}\npinfold approve {}", brief(&ask.summary), ask.id);
-        let send = move || notify::send(title, &body);
+        let send = move || notify::send(&title, &body);
         // A hook on a bare host exits as soon as it has its answer.
         if self.0.asker.run.is_none() { send() } else { drop(room.spawn(send)) }
     }
@@ -119,7 +128,7 @@ impl Warden {
         let threads = {
             let mut room = lock(&self.0.room);
             room.closed = true;
-            for wakeup in &room.queue {
+            for (_, wakeup) in &room.queue {
                 wakeup.ring();
             }
             std::mem::take(&mut room.threads)
@@ -146,10 +155,11 @@ impl Case {
         self.release();
         let Shared { room, summary, .. } = &*self.warden.0;
         lock(summary).trouble(outcome.err());
-        let queue = &mut lock(room).queue;
-        queue.retain(|wakeup| !Arc::ptr_eq(wakeup, &self.wakeup));
-        for next in queue.iter().take(1) {
-            next.ring();
+        let mut room = lock(room);
+        room.queue.retain(|(_, wakeup)| !Arc::ptr_eq(wakeup, &self.wakeup));
+        match room.queue.front() {
+            Some((_, next)) => next.ring(),
+            None => room.asks_singly = false,
         }
     }
 
@@ -171,7 +181,7 @@ impl Case {
             let is_first = lock(&self.warden.0.room)
                 .queue
                 .front()
-                .is_some_and(|it| Arc::ptr_eq(it, &self.wakeup));
+                .is_some_and(|(_, it)| Arc::ptr_eq(it, &self.wakeup));
             match mode.take() {
                 Some(Ask::Terminal(prompt)) if is_first => match self.prompt(&*prompt, &ask) {
                     Some(outcome) => return outcome,
@@ -227,36 +237,67 @@ impl Case {
         outcome
     }
 
+    /// This ask, and those behind it that can be answered with it. A dangerous one stands alone.
+    fn together_with(&self, ask: &pinfold_ledger::Ask) -> Vec<pinfold_ledger::Ask> {
+        let Shared { ledger, room, .. } = &*self.warden.0;
+        let ids: Vec<_> = {
+            let room = lock(room);
+            if ask.is_dangerous() || room.asks_singly {
+                return vec![ask.clone()];
+            }
+            room.queue.iter().skip(1).map(|(id, _)| id.clone()).collect()
+        };
+        let others = ids.iter().filter_map(|id| ledger.find_ask(id).ok());
+        let others = others
+            .filter(|other| other.id != ask.id && other.state.is_open() && !other.is_dangerous());
+        std::iter::once(ask.clone()).chain(others).take(MOST_TOGETHER).collect()
+    }
+
     fn converse(
         &self,
         terminal: BorrowedFd<'_>,
         ask: &pinfold_ledger::Ask,
     ) -> io::Result<Result<(), Error>> {
-        let Shared { ledger, room, .. } = &*self.warden.0;
-        let mut dialogue = Dialogue::open(terminal, ask, self.deadline)?;
+        let room = &self.warden.0.room;
+        write_to_terminal(terminal, BELL)?;
+        let mut shown = self.together_with(ask);
+        let mut dialogue = Dialogue::open(terminal, &shown, self.deadline)?;
         loop {
-            let held = lock(room).held(&self.id);
+            let held = if shown.len() == 1 { lock(room).held(&self.id) } else { 1 };
             dialogue.draw(held)?;
             let has_key = self.sleep(Some(terminal), dialogue.next_draw());
             match if has_key { dialogue.read()? } else { None } {
-                Some(Reply::Choice(choice)) => {
-                    let by = Approver::this_user("terminal");
-                    return Ok(match ledger.answer(ask, choice, STANDING, &by) {
-                        // Someone else was quicker.
-                        Ok(_) | Err(Error::Approval(_)) => Ok(()),
-                        Err(error) => Err(error),
-                    });
-                }
+                Some(Reply::Choice(choice)) => return Ok(self.answer(&shown, choice)),
+                Some(Reply::Singly) => lock(room).asks_singly = true,
                 Some(Reply::Later) => {
                     lock(room).hushed = Some(Instant::now());
                     return Ok(Ok(()));
                 }
-                None => match self.still_open() {
-                    Ok(Some(_)) => {}
-                    done => return Ok(done.map(drop)),
-                },
+                None => {}
+            }
+            match self.still_open() {
+                Ok(Some(_)) => {}
+                done => return Ok(done.map(drop)),
+            }
+            // Nothing that was typed counts for a question that came later.
+            let now = self.together_with(ask);
+            if !now.iter().map(|it| &it.id).eq(shown.iter().map(|it| &it.id)) {
+                shown = now;
+                dialogue = Dialogue::open(terminal, &shown, self.deadline)?;
             }
         }
+    }
+
+    fn answer(&self, shown: &[pinfold_ledger::Ask], choice: Choice) -> Result<(), Error> {
+        let by = Approver::this_user("terminal");
+        for ask in shown {
+            match self.warden.0.ledger.answer(ask, choice, STANDING, &by) {
+                // Someone else was quicker.
+                Ok(_) | Err(Error::Approval(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -264,5 +305,9 @@ impl Case {
 fn announce(ask: &pinfold_ledger::Ask) {
     let request = &ask.question.request;
     let id = &ask.id;
-    say(format!("{} {} waits for `pinfold approve {id}`", request.action, brief(&request.target)));
+    let headline = ask.preview().headline;
+    say(format!("{headline}: {} waits for `pinfold approve {id}`", brief(&request.target)));
+    if io::stderr().is_terminal() {
+        let _ = write_to_terminal(io::stderr().as_fd(), BELL);
+    }
 }

@@ -42,7 +42,7 @@ pub enum Ask {
 pub struct WardenOptions {
     /// `None` for an agent's hook on a bare host.
     pub run: Option<String>,
-    /// An approval is good only here.
+    /// An approval is good only here, or in the same repository if it lasts.
     pub workspace: PathBuf,
     /// What happens to a question.
     pub ask: Ask,

@@ -24,7 +24,7 @@ use self::scrub::{Pattern, Patterns};
 pub(crate) use self::scrub::{Scrubber, Witness};
 pub(crate) use self::sigv4::Signature;
 pub use self::swap::holds_stand_in;
-pub(crate) use self::swap::{basic, carried, swap};
+pub(crate) use self::swap::{AUTHENTICATION, basic, carried, swap};
 use crate::{GateError, HostTls, lock};
 
 /// A secret's real value, which is wiped from memory with its last holder.

@@ -15,7 +15,7 @@ use super::{Lent, Loan, Pattern, Patterns, Scrubber, url_encoded};
 use crate::GateError;
 
 /// Headers that servers read to authenticate, and neither store nor show.
-pub(super) const AUTHENTICATION: [&str; 22] = [
+pub(crate) const AUTHENTICATION: [&str; 22] = [
     "authorization",
     "api-key",
     "apikey",

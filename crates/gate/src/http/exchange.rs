@@ -86,7 +86,7 @@ impl Session {
             shared.config.logins.lend_for(host, port, head).await?;
         }
         let bound = shared.config.credentials.bound_to(host, port);
-        let judged = !bound.is_empty() || shared.opens(host, port);
+        let judged = !bound.is_empty() || self.route.is_partial() || shared.opens(host, port);
         let mut buffered = None;
 
         // The client's signature is of the request as it came, but no record may have a real value from its path.
@@ -138,6 +138,10 @@ impl Session {
             let error = GateError::Secret { name: lent.name().into(), problem: problem.into() };
             shared.report(self.describe(head), &error).await;
             used.clear();
+        }
+        if self.route.is_partial() {
+            let has_body = !body.is_end_stream();
+            Box::pin(self.keep_to_allowed_part(head, &path, has_body, !used.is_empty())).await?;
         }
         if judged {
             self.judge(head, body, &path, !bound.is_empty(), &used).await?;
@@ -217,6 +221,7 @@ impl Session {
         };
         let (mut head, body) = response?.into_parts();
         response::scrub_head(&mut head, &scrubber);
+        self.note_redirect(&head);
         if let Some(collector) = &collector {
             collector.read_headers(&head.headers);
         }

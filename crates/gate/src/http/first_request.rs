@@ -14,7 +14,8 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use super::body::{self, Body};
 use super::{Session, answer, serve};
 use crate::gate::Shared;
-use crate::outbound::{Route, Stream, connect_request};
+use crate::inside::Caller;
+use crate::outbound::{Stream, connect_request};
 use crate::{GateError, lock};
 
 /// A client whose TLS the gate has opened, though nothing has been decided or resolved for it.
@@ -22,6 +23,7 @@ pub(crate) struct Undecided {
     shared: Arc<Shared>,
     host: Host,
     port: u16,
+    caller: Caller,
     http2: bool,
     /// It passes to the session.
     slot: Mutex<Option<OwnedSemaphorePermit>>,
@@ -33,13 +35,14 @@ impl Undecided {
         shared: Arc<Shared>,
         host: Host,
         port: u16,
+        caller: Caller,
         client: Box<dyn Stream>,
         http2: bool,
         slot: OwnedSemaphorePermit,
     ) {
         let slot = Mutex::new(Some(slot));
         let undecided =
-            Arc::new(Self { shared, host, port, http2, slot, session: OnceCell::new() });
+            Arc::new(Self { shared, host, port, caller, http2, slot, session: OnceCell::new() });
         serve(client, http2, move |request| Arc::clone(&undecided).exchange(request)).await;
     }
 
@@ -58,8 +61,7 @@ impl Undecided {
     async fn admit(&self, head: &Parts) -> Result<Arc<Session>, GateError> {
         let Self { shared, host, port, http2, .. } = self;
         shared.config.logins.lend_for(host, *port, head).await?;
-        let is_proxied = shared.config.proxies.may_apply(host, *port);
-        let route = Route::admit(shared.warden(), host, *port, is_proxied).await?;
+        let route = shared.admit(host, *port, self.caller).await?;
         let slot = lock(&self.slot).take().ok_or(GateError::TooManyRequests)?;
         Ok(Session::new(shared, route, true, *http2, None, slot))
     }

@@ -74,6 +74,9 @@ impl Session {
             && let Ruling::Ask(question) =
                 pinfold_policy::decide(warden.policy(), request.clone(), &effects, &[])
         {
+            if let Some(effect) = effects.first_mut() {
+                effect.subject.program = self.shared.program_name(self.route.caller).await;
+            }
             if let Some(query) = head.uri.query() {
                 request.target.extend(["?", query]);
             }
@@ -104,7 +107,7 @@ impl Session {
             );
             return vec![Effect::floor(Action::NetRequest, "net.ambiguous-path", reason)];
         }
-        let registry = self.shared.is_registry(&self.route.host, self.route.port);
+        let registry = self.is_registry();
         let paths = [
             Some(&path.normal),
             Some(&path.literal).filter(|literal| ruled && **literal != path.normal),
@@ -144,7 +147,7 @@ impl Session {
     }
 }
 
-fn methods(head: &Parts) -> Vec<String> {
+pub(super) fn methods(head: &Parts) -> Vec<String> {
     let headers = head.headers.iter().filter(|(name, _)| METHOD_OVERRIDES.contains(&name.as_str()));
     let headers = headers.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()));
     let query = head.uri.query().into_iter().flat_map(|query| query.split('&'));
@@ -160,7 +163,7 @@ fn methods(head: &Parts) -> Vec<String> {
 }
 
 /// The POSTs to a registry that publish nothing: npm's audit, and git's services, whose pushes are judged by ref.
-fn is_known_post(method: &str, head: &Parts, path: &UrlPath) -> bool {
+pub(super) fn is_known_post(method: &str, head: &Parts, path: &UrlPath) -> bool {
     const AUDITS: [&str; 3] = [
         "/-/npm/v1/security/advisories/bulk",
         "/-/npm/v1/security/audits/quick",

@@ -11,6 +11,7 @@ mod foreign;
 mod headers;
 mod judge;
 mod own_connection;
+mod partial;
 mod push;
 mod request;
 mod response;
@@ -30,7 +31,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use pinfold_policy::Host;
 use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 
 use self::body::Body;
 pub(crate) use self::first_request::Undecided;
@@ -60,6 +61,8 @@ pub(crate) struct Session {
     pool: Arc<Pool>,
     /// A connection that was made before the client's protocol was known.
     dialled: Mutex<Option<(TcpStream, OwnedSemaphorePermit)>>,
+    /// Set once a route that was allowed in part has been allowed for any request.
+    wholly_admitted: OnceCell<()>,
     _slot: OwnedSemaphorePermit,
 }
 
@@ -80,6 +83,7 @@ impl Session {
             http2,
             pool,
             dialled: dialled.into(),
+            wholly_admitted: OnceCell::new(),
             _slot: slot,
         })
     }

@@ -1,5 +1,6 @@
 //! The gate's side that faces the run: its sockets in the run's network namespace.
 
+mod caller;
 mod dns;
 mod listeners;
 mod local_ports;
@@ -22,6 +23,8 @@ use socket2::Socket;
 use tokio::net::UdpSocket;
 use tokio::sync::watch;
 
+pub(crate) use self::caller::Caller;
+pub use self::caller::Program;
 use self::dns::Names;
 pub(crate) use self::local_ports::Attempts;
 pub use self::local_ports::LocalPorts;

@@ -9,7 +9,9 @@ use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use pinfold_policy::{Action, Allowed, Effect, Host, HostPattern, Policy, Request, Verdict};
+use pinfold_policy::{
+    Action, Allowed, Effect, Host, HostPattern, Policy, Request, Subject, Verdict, Watch,
+};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -17,6 +19,8 @@ use self::address::is_private;
 use self::lookup::{MAX_ADDRESSES, resolve};
 pub use self::proxy::Proxies;
 pub(crate) use self::proxy::{Proxy, Stream};
+use crate::gate::Shared;
+use crate::inside::Caller;
 use crate::{GateError, Warden};
 
 /// Behind a proxy, this machine's resolver may know nothing of the outside and take long to say so.
@@ -29,11 +33,38 @@ pub(crate) struct Route {
     /// Empty if only a proxy can find the host.
     addresses: Vec<SocketAddr>,
     allowed: Allowed,
+    pub(crate) caller: Caller,
 }
 
 /// Decides on a connection and returns the addresses to which it may be made.
 pub async fn admit(warden: &Warden, host: &Host, port: u16) -> Result<Vec<SocketAddr>, GateError> {
     Ok(Route::admit(warden, host, port, false).await?.addresses)
+}
+
+/// Decides on a connection that serves only git. If `is_own_remote`, it needs no question, and the caller keeps it to
+/// that remote.
+pub async fn admit_for_git(
+    warden: &Warden,
+    host: &Host,
+    port: u16,
+    is_own_remote: bool,
+) -> Result<(), GateError> {
+    Route::admit_about(warden, host, port, false, Subject::for_git(is_own_remote)).await.map(drop)
+}
+
+/// One effect for each private address, or else a single one. `about` has the program and the watch.
+fn connect_effects(host: &Host, port: u16, addresses: &[IpAddr], about: &Subject) -> Vec<Effect> {
+    let private = addresses.iter().copied().filter(|&address| is_private(address));
+    let mut effects: Vec<_> =
+        private.map(|address| Effect::connect(host.clone(), port, Some(address))).collect();
+    if effects.is_empty() {
+        effects.push(Effect::connect(host.clone(), port, None));
+    }
+    for effect in &mut effects {
+        effect.subject.program.clone_from(&about.program);
+        effect.subject.watch = about.watch;
+    }
+    effects
 }
 
 pub(crate) fn connect_request(target: String) -> Request {
@@ -72,19 +103,24 @@ impl Route {
         port: u16,
         proxied: bool,
     ) -> Result<Self, GateError> {
+        Self::admit_about(warden, host, port, proxied, Subject::default()).await
+    }
+
+    pub(crate) async fn admit_about(
+        warden: &Warden,
+        host: &Host,
+        port: u16,
+        proxied: bool,
+        about: Subject,
+    ) -> Result<Self, GateError> {
         let decide = async |addresses: &[IpAddr]| {
-            let private = addresses.iter().copied().filter(|&address| is_private(address));
-            let mut effects: Vec<_> =
-                private.map(|address| Effect::connect(host.clone(), port, Some(address))).collect();
-            if effects.is_empty() {
-                effects.push(Effect::connect(host.clone(), port, None));
-            }
+            let effects = connect_effects(host, port, addresses, &about);
             warden.decide_async(connect_request(host.with_port(port)), &effects).await
         };
         let route = |addresses: Vec<IpAddr>, allowed| {
             let addresses =
                 addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect();
-            Ok(Self { host: host.clone(), port, addresses, allowed })
+            Ok(Self { host: host.clone(), port, addresses, allowed, caller: Caller::default() })
         };
         let known = match host.address() {
             _ if host.is_localhost() => {
@@ -122,6 +158,28 @@ impl Route {
             let allowed = decide(&addresses).await?;
             route(addresses, allowed)
         }
+    }
+
+    /// Whether only some requests may pass.
+    pub(crate) fn is_partial(&self) -> bool {
+        self.allowed.is_partial()
+    }
+
+    /// What connecting does, at the addresses that were found.
+    pub(crate) fn effects(&self, program: Option<String>, watch: Watch) -> Vec<Effect> {
+        let addresses: Vec<_> = self.addresses.iter().map(SocketAddr::ip).collect();
+        let about = Subject { program, watch, ..Subject::default() };
+        connect_effects(&self.host, self.port, &addresses, &about)
+    }
+
+    /// Decides on the rest of a connection that was allowed in part. `does` is followed by the host.
+    pub(crate) async fn admit_wholly(&self, shared: &Shared, does: &str) -> Result<(), GateError> {
+        let mut effects = self.effects(shared.program_name(self.caller).await, Watch::Nothing);
+        for effect in &mut effects {
+            effect.reason = format!("{does} {}", self.host.with_port(self.port)).into();
+        }
+        shared.warden().decide_async(self.request().clone(), &effects).await?;
+        Ok(())
     }
 
     pub(crate) fn request(&self) -> &Request {

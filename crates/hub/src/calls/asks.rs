@@ -42,6 +42,8 @@ pub struct Listing {
 #[derive(Serialize, Deserialize)]
 pub struct Preview {
     headline: String,
+    /// Its name confirms a dangerous request too.
+    action: Option<String>,
     pub target: String,
     tier: Tier,
     pub fields: Vec<Field>,
@@ -237,8 +239,10 @@ async fn answer(call: &Call, id: &str, choice: Choice, typed: Option<String>) ->
                 Code::Conflict.because(format!("{id} cannot be approved {}", choice.label()))
             );
         }
+        let typed = typed.unwrap_or_default();
         if let Some(word) = preview.confirmation
-            && word != typed.unwrap_or_default()
+            && word != typed
+            && preview.action.is_none_or(|action| action != typed)
         {
             return Err(Code::Invalid.because(format!("type {word} to approve this")));
         }

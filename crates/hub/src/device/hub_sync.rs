@@ -213,6 +213,8 @@ fn reported(ask: &Ask) -> Result<Reported> {
     let mut all: Reported = serde_json::from_value(
         json!({ "listing": ask, "preview": ask.preview(), "fingerprint": fingerprint }),
     )?;
+    // These reach beyond the request's project or host, so they are given on the machine itself.
+    all.preview.choices.retain(|choice| !matches!(choice, Choice::Everywhere | Choice::Reading));
     all.listing.summary = format!("{:.500}", all.listing.summary);
     if serde_json::to_string(&all.preview)?.len() > LARGEST_PREVIEW {
         all.preview.target = format!(

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pinfold_policy::{Action, Question, Tier};
+use pinfold_policy::{Action, Question, RuleId, Tier};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::scope::{EVERYWHERE, is_same_everywhere, project_for};
 use super::{
     ApprovalError, Approver, Asker, Covers, Grant, after, commitment, from_json, grants, json,
     new_id,
@@ -63,8 +64,12 @@ pub enum Choice {
     Once,
     /// Yes, until the run ends.
     Run,
-    /// Yes, for every run in the workspace.
+    /// Yes, for every run in the repository, whichever worktree it is in.
     Always,
+    /// Yes, for every run in any project.
+    Everywhere,
+    /// Until the run ends, requests that only read may go to any public site.
+    Reading,
     /// No.
     Deny,
 }
@@ -76,6 +81,8 @@ impl Choice {
             Self::Once => "once",
             Self::Run => "for this run",
             Self::Always => "always in this project",
+            Self::Everywhere => "always, in all my projects",
+            Self::Reading => "reading any site, for this run",
             Self::Deny => "deny",
         }
     }
@@ -147,6 +154,28 @@ impl Ask {
         self.question.explanation.tier == Tier::Dangerous
     }
 
+    fn is_about_a_site(&self) -> bool {
+        self.question.is_watched && self.question.explanation.is_by(RuleId::Unlisted)
+    }
+
+    /// The grant that an answer makes, if it lasts.
+    fn grant_for(&self, choice: Choice, expires: Timestamp) -> Option<Grant> {
+        let Asker { run, workspace } = self.asker.clone();
+        let scope = match choice {
+            Choice::Once | Choice::Deny => return None,
+            Choice::Run | Choice::Reading => Asker { run, workspace },
+            Choice::Always => Asker {
+                run: None,
+                workspace: project_for(self.question.request.action, &workspace),
+            },
+            Choice::Everywhere => Asker { run: None, workspace: EVERYWHERE.into() },
+        };
+        let covers =
+            if choice == Choice::Reading { Covers::Reading } else { Covers::of(self, &scope) };
+        let Asker { run, workspace } = scope;
+        Some(Grant { id: self.id.clone(), covers, workspace, run, expires })
+    }
+
     /// Fails, saying why, unless the ask can be given this answer.
     pub fn check(&self, choice: Choice) -> Result<(), ApprovalError> {
         let id = self.id.clone();
@@ -157,9 +186,15 @@ impl Ask {
                 let answer = if state == State::Denied { "denied" } else { "approved" };
                 return Err(ApprovalError::Answered { id, answer, by });
             }
-            (_, Choice::Always) if self.is_dangerous() => "it is dangerous",
-            (_, Choice::Run) if self.asker.run.is_none() => "it did not come from a run",
-            (_, Choice::Run) if self.run_ended => "its run has ended",
+            (_, Choice::Always | Choice::Everywhere) if self.is_dangerous() => "it is dangerous",
+            (_, Choice::Everywhere) if !is_same_everywhere(self.question.request.action) => {
+                "it would mean something else in another project"
+            }
+            (_, Choice::Reading) if !self.is_about_a_site() => "it is not about a public web site",
+            (_, Choice::Run | Choice::Reading) if self.asker.run.is_none() => {
+                "it did not come from a run"
+            }
+            (_, Choice::Run | Choice::Reading) if self.run_ended => "its run has ended",
             _ => return Ok(()),
         };
         Err(ApprovalError::NotOffered { id, choice: choice.label(), why })
@@ -356,16 +391,14 @@ impl Ledger {
                 "UPDATE asks SET state = ?, expires = ?, answered_by = ?, commitment = ? WHERE id = ?",
                 params![state, ask.expires.as_millisecond(), by.user, ask.commitment, ask.id],
             )?;
-            let grant = matches!(choice, Choice::Run | Choice::Always).then(|| Grant {
-                id: ask.id.clone(),
-                covers: Covers::of(&ask),
-                workspace: ask.asker.workspace.clone(),
-                run: ask.asker.run.clone().filter(|_| choice == Choice::Run),
-                expires: after(writing.now, life),
-            });
+            if choice == Choice::Reading {
+                // The receipt would open the connection to any request.
+                spend(writing, &ask.id)?;
+            }
+            let grant = ask.grant_for(choice, after(writing.now, life));
             if let Some(grant) = &grant {
-grants::insert(writing, grant)?;
-}
+                grants::insert(writing, grant)?;
+            }
             let request = &ask.question.request;
             let detail = json!({
                 "id": ask.id,

@@ -4,12 +4,14 @@ use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
 use pinfold_policy::{
-    Action, Approval, Effect, Matcher, Pattern, Question, Selector, Tier, Verdict,
+    Action, Approval, Effect, HostPattern, Matcher, Pattern, Question, RuleId, Selector, Tier,
+    Verdict, Watch,
 };
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::scope::{EVERYWHERE, repository_of};
 use super::{
     ApprovalError, Approver, Ask, Asker, Pin, after, asks, commitment, from_json, json, new_id,
 };
@@ -34,7 +36,7 @@ pub struct Grant {
     pub id: String,
     /// What it says yes to.
     pub covers: Covers,
-    /// The workspace that it holds in.
+    /// The workspace that it holds in, with its linked worktrees, or [`EVERYWHERE`].
     pub workspace: String,
     /// The one run that it is for; `None` is every run in the workspace.
     pub run: Option<String>,
@@ -74,13 +76,15 @@ pub enum Covers {
     },
     /// A wrapped MCP server as it was accepted.
     Pinned(Pin),
+    /// Requests with no credential and no body that only read, at any public site.
+    Reading,
 }
 
 impl Covers {
     /// What a lasting yes to `ask` covers. A selector says all that matters of a place. Of a command,
     /// a tool or a server it would leave the input, arguments or program free, so whatever is not a
     /// place is covered only exactly as it was shown.
-    pub fn of(ask: &Ask) -> Self {
+    pub(super) fn of(ask: &Ask, scope: &Asker) -> Self {
         let Question { request, selectors, show_whole_body, .. } = &ask.question;
         let is_about_a_place = matches!(
             request.action,
@@ -104,7 +108,7 @@ impl Covers {
             || ask.is_dangerous()
             || selectors.is_empty()
         {
-            let fingerprint = ask.asker.fingerprint(&ask.question);
+            let fingerprint = scope.fingerprint(&ask.question);
             Self::Exactly { action: request.action, target: ask.summary.clone(), fingerprint }
         } else {
             Self::Matching {
@@ -119,6 +123,7 @@ impl Covers {
         match self {
             Self::Exactly { action, .. } | Self::Request { action, .. } => action.as_str(),
             Self::Pinned(_) => Action::McpAccept.as_str(),
+            Self::Reading => Action::NetConnect.as_str(),
             Self::Matching { selectors, .. } => {
                 selectors.first().map_or("", |it| it.action.as_str())
             }
@@ -144,6 +149,7 @@ impl fmt::Display for Covers {
                 write!(f, "{action}, exactly: {target}")
             }
             Self::Pinned(pin) => write!(f, "{}, as pinned: {pin}", self.action()),
+            Self::Reading => f.write_str("reading any site"),
             Self::Matching { selectors, .. } => f.write_str(
                 &selectors.iter().map(Selector::to_string).collect::<Vec<_>>().join("; "),
             ),
@@ -156,19 +162,35 @@ impl Grant {
         Statement::new("grant", &[json(self).as_bytes()])
     }
 
-    fn matchers(&self, asker: &Asker, question: &Question, effects: &[Effect]) -> Vec<Matcher> {
+    fn scope(&self) -> Asker {
+        Asker { run: self.run.clone(), workspace: self.workspace.clone() }
+    }
+
+    fn approvals(&self, question: &Question, effects: &[Effect]) -> Vec<Approval> {
+        if matches!(self.covers, Covers::Reading)
+            && question.explanation.is_by(RuleId::Unlisted)
+            && effects.iter().all(|effect| effect.subject.watch != Watch::Nothing)
+        {
+            return vec![Approval::in_part(&self.id, HostPattern::EVERYTHING)];
+        }
+        let approval = |matcher| Approval { id: self.id.clone(), matcher };
+        self.matchers(question, effects).into_iter().map(approval).collect()
+    }
+
+    fn matchers(&self, question: &Question, effects: &[Effect]) -> Vec<Matcher> {
         match &self.covers {
-            Covers::Exactly { fingerprint, .. } => (*fingerprint == asker.fingerprint(question))
-                .then(|| Matcher::Request(question.request.hash()))
-                .into_iter()
-                .collect(),
+            Covers::Exactly { fingerprint, .. } => (*fingerprint
+                == self.scope().fingerprint(question))
+            .then(|| Matcher::Request(question.request.hash()))
+            .into_iter()
+            .collect(),
             Covers::Request { hash, .. }
                 if *hash == question.request.hash()
                     && question.explanation.tier < Tier::Dangerous =>
             {
                 vec![Matcher::Request(hash.clone())]
             }
-            Covers::Request { .. } | Covers::Pinned(_) => Vec::new(),
+            Covers::Request { .. } | Covers::Pinned(_) | Covers::Reading => Vec::new(),
             Covers::Matching { private: false, .. } if question.shows_private_address() => {
                 Vec::new()
             }
@@ -189,8 +211,7 @@ impl Grant {
     fn record(&self, writing: &mut Writing, verdict: &str, by: &Approver) -> Result<(), Error> {
         let detail = json!({ "id": self.id, "grant": self });
         let event = by.event(self.covers.action(), verdict, &self.covers.to_string(), detail);
-        let asker = Asker { run: self.run.clone(), workspace: self.workspace.clone() };
-        writing.record([asker.stamp(event)]).map(drop)
+        writing.record([self.scope().stamp(event)]).map(drop)
     }
 }
 
@@ -205,9 +226,22 @@ fn stored(db: &Connection, workspace: Option<&str>) -> rusqlite::Result<Vec<(Gra
     Ok(all)
 }
 
+/// The unexpired grants that hold in a workspace: its own, its repository's, and those for every project.
+fn holding_in(db: &Connection, workspace: &str) -> rusqlite::Result<Vec<(Grant, Hash)>> {
+    let repository = repository_of(workspace);
+    let mut scopes = vec![workspace, &repository, EVERYWHERE];
+    scopes.dedup();
+    let mut all = Vec::new();
+    for scope in scopes {
+        let found = stored(db, Some(scope))?.into_iter();
+        all.extend(found.filter(|(grant, _)| grant.workspace == scope));
+    }
+    Ok(all)
+}
+
 pub(super) fn insert(writing: &Writing, grant: &Grant) -> Result<(), Fault> {
     let Grant { id, workspace, run, expires, .. } = grant;
-    if matches!(grant.covers, Covers::Request { .. } | Covers::Pinned(_)) {
+    if matches!(grant.covers, Covers::Request { .. } | Covers::Pinned(_) | Covers::Reading) {
         store::raise_format(writing.db)?;
     }
     let commitment = commitment(writing.key, &grant.statement());
@@ -244,11 +278,9 @@ impl Ledger {
         self.read(|db| Ok(stored(db, None)?.into_iter().map(|(grant, _)| grant).collect()))
     }
 
-    /// The unexpired grants of one workspace. They are not verified.
+    /// The unexpired grants that hold in one workspace. They are not verified.
     pub fn grants_in(&self, workspace: &str) -> Result<Vec<Grant>, Error> {
-        self.read(|db| {
-            Ok(stored(db, Some(workspace))?.into_iter().map(|(grant, _)| grant).collect())
-        })
+        self.read(|db| Ok(holding_in(db, workspace)?.into_iter().map(|(grant, _)| grant).collect()))
     }
 
     /// Whether the grant with this id has not been revoked.
@@ -283,16 +315,16 @@ impl Ledger {
     ) -> Result<Vec<Approval>, Error> {
         self.write(|writing| {
             let mut approvals = Vec::new();
-            for (grant, signed) in stored(writing.db, Some(&asker.workspace))? {
-                let in_scope = grant.workspace == asker.workspace
-                    && (grant.run.is_none() || grant.run == asker.run);
-                let matchers = grant.matchers(asker, question, effects);
-                if in_scope
-                    && !matchers.is_empty()
+            let mut grants = holding_in(writing.db, &asker.workspace)?;
+            // The first that matches counts, and a yes to a whole host is more than one to reading it.
+            grants.sort_by_key(|(grant, _)| matches!(grant.covers, Covers::Reading));
+            for (grant, signed) in grants {
+                let given = grant.approvals(question, effects);
+                if (grant.run.is_none() || grant.run == asker.run)
+                    && !given.is_empty()
                     && signed == commitment(writing.key, &grant.statement())
                 {
-                    let approval = |matcher| Approval { id: grant.id.clone(), matcher };
-                    approvals.extend(matchers.into_iter().map(approval));
+                    approvals.extend(given);
                 }
             }
             Ok(approvals)

@@ -4,6 +4,7 @@ mod asks;
 mod grants;
 mod pin;
 mod preview;
+mod scope;
 mod wakeup;
 
 use std::time::Duration;
@@ -16,7 +17,8 @@ use sha2::{Digest, Sha256};
 pub use asks::{Ask, Choice, State};
 pub use grants::{Covers, FOR_GOOD, Grant, STANDING};
 pub use pin::{Digests, Pin};
-pub use preview::{Field, Preview};
+pub use preview::{Field, Preview, READING_RISK};
+pub use scope::{EVERYWHERE, repository_of};
 pub use wakeup::Wakeup;
 
 use crate::{
@@ -27,7 +29,7 @@ use crate::{
     store::write::Writing,
 };
 
-/// Where a request comes from. An approval never reaches beyond the workspace that asked.
+/// Where a request comes from.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Asker {
     /// `None` for an agent's hook on a bare host.

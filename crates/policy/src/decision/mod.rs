@@ -8,7 +8,7 @@ mod safety;
 
 pub use ruling::{Allowed, Explanation, Question, Refusal, Ruling};
 
-use crate::{Approval, Effect, Matcher, Policy, Request, RuleId, Selector, Tier, Verdict};
+use crate::{Approval, Effect, Matcher, Policy, Request, RuleId, Selector, Tier, Verdict, Watch};
 use judge::{Judgement, judge, override_for};
 
 /// Judges each effect of a request, and rules by the worst. A request with no effects is denied.
@@ -51,7 +51,14 @@ pub fn decide(
             let show_whole_body = effects.iter().any(|effect| {
                 override_for(policy, &request, effect).is_some_and(|o| o.require_confirmation_body)
             });
-            Ruling::Ask(Question { request, explanation, selectors, show_whole_body })
+            Ruling::Ask(Question {
+                request,
+                explanation,
+                selectors,
+                show_whole_body,
+                program: effects.iter().find_map(|effect| effect.subject.program.clone()),
+                is_watched: effects.iter().all(|effect| effect.subject.watch != Watch::Nothing),
+            })
         }
     }
 }

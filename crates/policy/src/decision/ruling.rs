@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Request, RuleId, Selector, Tier, Verdict};
+use crate::{Approval, Request, RuleId, Selector, Tier, Verdict};
 
 /// What the decision makes of a request.
 #[must_use]
@@ -87,6 +87,11 @@ impl Allowed {
     pub fn approvals(&self) -> &[String] {
         &self.approvals
     }
+
+    /// Whether it is a connection on which only some requests may pass.
+    pub fn is_partial(&self) -> bool {
+        self.approvals.iter().any(|id| id.starts_with(Approval::IN_PART))
+    }
 }
 
 /// A request that needs a person's yes.
@@ -101,6 +106,12 @@ pub struct Question {
     pub selectors: Vec<Selector>,
     /// Whether the policy requires that no argument is shortened.
     pub show_whole_body: bool,
+    /// What the program that asked first calls itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    /// Whether it is about a connection that could be allowed for reading alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_watched: bool,
 }
 
 impl Question {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Selector;
+use crate::{HostPattern, Selector};
 
 /// A person's yes, already verified, as the decision takes it. It turns an ask into an allow, and nothing else.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +11,16 @@ pub struct Approval {
     pub id: String,
     /// What it is a yes to.
     pub matcher: Matcher,
+}
+
+impl Approval {
+    pub(crate) const IN_PART: &str = "in-part:";
+
+    /// A yes to the connections to `host`, as far as their [`Watch`](crate::Watch) lets requests pass.
+    pub fn in_part(id: &str, host: HostPattern) -> Self {
+        let matcher = Matcher::Effects(Selector::connection(host).into());
+        Self { id: [Self::IN_PART, id].concat(), matcher }
+    }
 }
 
 /// The requests that an approval covers.

@@ -76,6 +76,33 @@ pub struct Subject {
     pub via_tool: Option<String>,
     /// The guarded tool that does the same, such as `fetch`. Rules do not select on it.
     pub common_tool: Option<&'static str>,
+    /// What the program that asks calls itself. It is only shown.
+    pub program: Option<String>,
+    /// Whether a connection can be allowed for some of its requests alone.
+    pub watch: Watch,
+}
+
+/// What the gate promises about a connection, if it is [allowed in part](crate::Allowed::is_partial).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Watch {
+    /// Nothing, so it is allowed wholly or not at all.
+    #[default]
+    Nothing,
+    /// It asks before it passes anything but a read.
+    Reads,
+    /// The same, for the ordinary use of a registry or of the project's remote. That needs no yes.
+    Known {
+        /// Whether the user's own settings name the host, so that it may have a private address.
+        is_users: bool,
+    },
+}
+
+impl Subject {
+    /// The program and the watch of a connection that Pinfold makes for git.
+    pub fn for_git(is_own_remote: bool) -> Self {
+        let watch = if is_own_remote { Watch::Known { is_users: true } } else { Watch::Nothing };
+        Self { program: Some("git".into()), watch, ..Self::default() }
+    }
 }
 
 impl Effect {

@@ -2,8 +2,10 @@
 
 pub(crate) mod command;
 mod git;
+mod known_hosts;
 mod logins;
 mod masks;
+mod registries;
 pub mod relay;
 mod settings;
 mod vault;
@@ -21,9 +23,11 @@ use crate::location::Additions;
 use crate::trusted_host::TrustedHost;
 use crate::{Location, RunError, Warden};
 use git::{Git, Project};
+use known_hosts::KnownHosts;
 use logins::Logins;
 pub(crate) use logins::LoginsForGate;
 pub(crate) use masks::{KEPT_EDIT, MaskedRun, Masks, MoreMasks, StagedRoot, pick, rebase_masks};
+use registries::Registries;
 use settings::Carrier;
 use settings::git::GitSettings;
 
@@ -35,6 +39,8 @@ pub(crate) struct Lending {
     pub authorities: Vec<PathBuf>,
     pub logins: Arc<Logins>,
     git: Arc<Git>,
+    /// Pinfold's own directory, where what the user's tools have answered is kept.
+    data: PathBuf,
 }
 
 impl Lending {
@@ -82,11 +88,18 @@ impl Lending {
             authorities,
             logins: Arc::new(logins),
             git: Arc::new(git),
+            data: location.dirs.data.clone(),
         })
     }
 
     pub fn trusted_host(&self) -> &TrustedHost {
         &self.git.trusted_host
+    }
+
+    /// The registries and remotes that need no question. Nothing is read until one is asked for.
+    pub fn known_hosts(&self, warden: &Warden) -> Box<dyn pinfold_gate::KnownHosts> {
+        let registries = Registries::new(self.trusted_host().clone(), warden.clone(), &self.data);
+        Box::new(KnownHosts { registries, git: Arc::clone(&self.git) })
     }
 
     pub fn offer(&self, warden: &Warden, services: &mut Services) {
@@ -100,6 +113,7 @@ impl Drop for Lending {
     fn drop(&mut self) {
         self.git.remotes.note_added();
         self.git.project.note_added();
+        self.git.own_remotes.note_added(&self.git.project);
         command::end_all();
     }
 }

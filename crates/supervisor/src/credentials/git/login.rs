@@ -38,7 +38,10 @@ pub(super) fn serve(git: &Git, warden: &Warden, call: Call) -> Served {
     let named: HostPattern = authority.parse()?;
     let host: &Host = named.exact_host().ok_or("that is not a host")?;
     let port = named.port().unwrap_or(if protocol == "http" { 80 } else { 443 });
-    block_on(pinfold_gate::admit(warden, host, port))?.map_err(|error| error.explained())?;
+    // The gate keeps the login to the remote's own repository, until the whole host is allowed.
+    let is_own = git.own_remotes.has_web_server(host, port);
+    block_on(pinfold_gate::admit_for_git(warden, host, port, is_own))?
+        .map_err(|error| error.explained())?;
     let mut helpers = settings(&git.settings).filter(|(key, _)| key.ends_with(".helper"));
     helpers.try_for_each(|(_, helper)| git.trusted_host.vet(helper))?;
 

@@ -1,6 +1,7 @@
 //! What git needs keys for, done outside on its behalf: logins, SSH and signatures.
 
 mod login;
+mod own_remotes;
 mod project;
 mod remotes;
 mod signing;
@@ -21,6 +22,7 @@ use crate::location::Additions;
 use crate::trusted_host::TrustedHost;
 use crate::view::PrivateHome;
 use crate::{Location, RunError, Warden};
+use own_remotes::OwnRemotes;
 pub(super) use project::Project;
 use remotes::Remotes;
 
@@ -33,6 +35,7 @@ pub(super) struct Git {
     pub trusted_host: TrustedHost,
     credentials: Credentials,
     pub remotes: Remotes,
+    pub own_remotes: OwnRemotes,
     pub project: Arc<Project>,
     /// A directory that no run sees.
     state: PathBuf,
@@ -82,7 +85,9 @@ impl Git {
         } else {
             include_globally(&PrivateHome::open(location)?, &file)?;
         }
-        Ok(Self { state: location.state(), settings, trusted_host, credentials, remotes, project })
+        let own_remotes = OwnRemotes::read(location, &project, &settings);
+        let state = location.state();
+        Ok(Self { state, settings, trusted_host, credentials, remotes, own_remotes, project })
     }
 
     pub fn offer(self: &Arc<Self>, warden: &Warden, services: &mut Services) {

@@ -103,6 +103,17 @@ impl Project {
         lock(&self.known).iter().any(|remote| remote.covers(&repository) && is_users(remote))
     }
 
+    /// The URLs of the remotes as they are now. A run may have written them.
+    pub fn urls(&self) -> Vec<String> {
+        self.checkouts.iter().flat_map(|checkout| remotes(checkout)).collect()
+    }
+
+    /// Whether no run in this workspace is on record as having added the repository at this URL.
+    pub fn has_remote(&self, url: &str) -> bool {
+        let mark = Repository::of_remote(url).map(|remote| self.mark_of(&remote));
+        mark.is_some_and(|mark| mark.try_exists().is_ok_and(|is_added| !is_added))
+    }
+
     /// Makes a repository the project's for good, if it is a remote now.
     pub fn adopt(&self, host: &Host, path: &str) {
         let repository = Repository::new(Some(host.as_str()), path);

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use pinfold_gate::GateError;
 use pinfold_gate::git::{Push, Remote};
-use pinfold_policy::{Action, Effect, Host, Request};
+use pinfold_policy::{Action, Effect, Host, Request, Subject};
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::{Git, block_on};
@@ -157,15 +157,17 @@ impl<'a> Session<'a> {
         };
         let host: Host = host.parse()?;
         let port: u16 = port.parse()?;
+        let is_own =
+            self.git.own_remotes.has_ssh(self.user, self.alias, self.port, self.repository);
         let admitted = if get("proxyjump").or(get("proxycommand")).is_some() {
             // Only the far side of the jump may know the name.
             let request = Request::new(Action::NetConnect, host.with_port(port));
-            warden
-                .decide(request, &[Effect::connect(host.clone(), port, None)])
-                .map(drop)
-                .map_err(GateError::from)
+            let server = Some(host.clone());
+            let subject = Subject { host: server, port: Some(port), ..Subject::for_git(is_own) };
+            let effect = Effect::connect(host.clone(), port, None).about(subject);
+            warden.decide(request, &[effect]).map(drop).map_err(GateError::from)
         } else {
-            block_on(pinfold_gate::admit(warden, &host, port))?.map(drop)
+            block_on(pinfold_gate::admit_for_git(warden, &host, port, is_own))?
         };
         Ok(admitted.map(|()| (host, port)).map_err(|error| error.explained())?)
     }
