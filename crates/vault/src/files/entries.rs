@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::Syntax;
 use crate::dotenv::{Entry, shell_assignment};
-use crate::recognise::words;
+use crate::recognise::{is_local, words};
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
@@ -16,6 +16,7 @@ pub(super) fn entries(text: &str, syntax: Syntax) -> Vec<Entry<'_>> {
     match syntax {
         Syntax::Netrc => netrc(text),
         Syntax::Pgpass => pgpass(text),
+        Syntax::Csv => csv(text),
         Syntax::Pairs | Syntax::Code => {
             let is_code = syntax == Syntax::Code || text.starts_with("#!");
             let scanner = Scanner { text, at: 0, is_code, is_in_brackets: false };
@@ -55,17 +56,54 @@ fn pgpass(text: &str) -> Vec<Entry<'_>> {
     passwords.collect()
 }
 
+/// Each cell has the name of its column.
+fn csv(text: &str) -> Vec<Entry<'_>> {
+    let mut rows = words(text, |c| c != '\n' && c != '\r').map(|(at, row)| cells(text, at, row));
+    let header = rows.next().unwrap_or_default();
+    let cells = rows.flat_map(|row| row.into_iter().zip(&header));
+    let named = cells.map(|(cell, column)| Entry { name: column.raw, ..cell });
+    named.filter(|cell| !cell.raw.is_empty()).collect()
+}
+
+/// The cells of the row that is at `at`.
+fn cells<'a>(text: &'a str, mut at: usize, row: &str) -> Vec<Entry<'a>> {
+    let mut is_quoted = false;
+    let ends_cell = move |c: char| {
+        is_quoted ^= c == '"';
+        c == ',' && !is_quoted
+    };
+    let mut cells = Vec::new();
+    for cell in row.split(ends_cell) {
+        cells.push(match cell.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+            Some(inner) => entry(text, "", at + 1..at + 1 + inner.len(), Some('"')),
+            None => entry(text, "", at..at + cell.len(), None),
+        });
+        at += cell.len() + 1;
+    }
+    cells
+}
+
 /// Joins the two entries of `<add key="A" value="b"/>` and of `{name: A, value: b}`.
 fn with_separate_names(entries: Vec<Entry<'_>>) -> Vec<Entry<'_>> {
     let is_one_of = |entry: &Entry, names: [&str; 2]| {
         names.iter().any(|name| entry.name.eq_ignore_ascii_case(name))
     };
     let mut joined: Vec<Entry> = Vec::with_capacity(entries.len());
+    let mut follows_pair = false;
     for mut entry in entries {
+        // A pair with a domain is a cookie, as a browser's saved login has them.
+        if std::mem::take(&mut follows_pair)
+            && entry.name == "domain"
+            && !is_local(entry.raw)
+            && let Some(cookie) = joined.last_mut()
+        {
+            cookie.name = "cookie token";
+        }
         if is_one_of(&entry, ["value", "string"])
             && let Some(name) = joined.pop_if(|last| is_one_of(last, ["name", "key"]))
         {
             entry.name = name.raw;
+            follows_pair = true;
         }
         joined.push(entry);
     }

@@ -26,6 +26,8 @@ pub enum Syntax {
     Code,
     Netrc,
     Pgpass,
+    /// Rows beneath a line of names, as a cloud's console or a browser exports logins.
+    Csv,
 }
 
 /// What a file name's last part makes it.
@@ -37,6 +39,8 @@ enum Ending {
     CodeIfNamed,
     /// Secrets only if the rest of the name says so.
     TextIfNamed,
+    /// Data, unless the rest of the name says that it is an export of logins.
+    Table,
     /// An editor or a person added it to the name of the original.
     Backup,
     Other,
@@ -54,6 +58,7 @@ fn ending(lower_case: &[u8]) -> Ending {
         b"py" | b"js" | b"mjs" | b"cjs" | b"ts" | b"php" | b"rb" | b"lua" | b"exs" | b"gradle" | b"kts" | b"nix" | b"h"
         | b"swift" | b"dart" | b"r" | b"el" | b"vim" => Ending::CodeIfNamed,
         b"txt" | b"text" => Ending::TextIfNamed,
+        b"csv" => Ending::Table,
         b"bak" | b"backup" | b"old" | b"orig" | b"save" | b"tmp" => Ending::Backup,
         // Sources and documents.
         b"c" | b"cc" | b"cpp" | b"cxx" | b"hh" | b"hpp" | b"m" | b"mm" | b"s" | b"rs" | b"go" | b"java" | b"kt" | b"scala"
@@ -62,7 +67,7 @@ fn ending(lower_case: &[u8]) -> Ending {
         | b"erb" | b"sql" | b"proto" | b"graphql" | b"tf" | b"md" | b"mdx" | b"rst" | b"adoc" | b"tex" | b"po" | b"ipynb"
         // What tools write, and data.
         | b"lock" | b"lockb" | b"sum" | b"map" | b"snap" | b"patch" | b"diff" | b"log" | b"out" | b"pid" | b"tfstate"
-        | b"tsbuildinfo" | b"d" | b"csv" | b"tsv" | b"jsonl" | b"ndjson" | b"dat" | b"db" | b"sqlite" | b"sqlite3"
+        | b"tsbuildinfo" | b"d" | b"tsv" | b"jsonl" | b"ndjson" | b"dat" | b"db" | b"sqlite" | b"sqlite3"
         | b"parquet" | b"npy" | b"npz" | b"pkl" | b"pt" | b"pub" | b"crt" | b"cer"
         // Binaries and media.
         | b"o" | b"a" | b"so" | b"ko" | b"obj" | b"dll" | b"exe" | b"bin" | b"class" | b"jar" | b"pyc" | b"rlib" | b"rmeta"
@@ -92,6 +97,8 @@ const SECRET_WORDS: &[&str] = &[
 /// These say so only at its end, as `token_counts.json` shows.
 const LAST_SECRET_WORDS: &[&str] =
     &["account", "token", "key", "keys", "auth", "password", "passwd"];
+/// A word that makes a table an export of logins.
+const EXPORT_WORDS: &[&str] = &["accesskeys", "rootkey", "credentials", "passwords", "secrets"];
 /// A word that makes a program a settings file.
 const SETTINGS_WORDS: &[&str] = &["config", "conf", "settings"];
 /// Lock files, and settings that are built into an app for everyone to read.
@@ -156,7 +163,10 @@ impl Format {
             Some(Ending::Code) if is_for_secrets() => Some(Self::Secrets(Syntax::Code)),
             Some(Ending::Code) => Some(Self::Settings(Syntax::Code)),
             Some(Ending::TextIfNamed) if is_for_secrets() => Some(Self::Secrets(Syntax::Pairs)),
-            Some(Ending::TextIfNamed | Ending::CodeIfNamed | Ending::Other) => None,
+            Some(Ending::Table) if words(stem).any(|word| is_among(word, EXPORT_WORDS)) => {
+                Some(Self::Secrets(Syntax::Csv))
+            }
+            Some(Ending::TextIfNamed | Ending::CodeIfNamed | Ending::Table | Ending::Other) => None,
             None if is_among(name, DOCUMENTS) => None,
             None if name.starts_with(b"id_") || ends_with_any(name, KEY_ENDS) => Some(Self::Key),
             _ if ends_with_any(name, &["netrc", "authinfo"]) => Some(Self::Secrets(Syntax::Netrc)),
@@ -197,6 +207,8 @@ fn a_name_tells_how_to_read_a_file() {
             Some(Secrets(Syntax::Pairs)),
         ),
         (".netrc _netrc", Some(Secrets(Syntax::Netrc))),
+        ("me_accessKeys.csv rootkey.csv", Some(Secrets(Syntax::Csv))),
+        ("local_sales.csv", None),
         ("env.fish", Some(Secrets(Syntax::Code))),
         ("a.json Config.YAML token_counts.json config .yarnrc", Some(Settings(Syntax::Pairs))),
         ("local_settings.py wp-config.php run.sh a.unheard-of", Some(Settings(Syntax::Code))),

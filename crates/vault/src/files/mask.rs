@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use zeroize::Zeroizing;
 
+use super::defaults::is_default;
 use super::{Format, secrets};
 use crate::recognise::{replace, words};
 use crate::{dotenv, is_secret_name, is_stand_in, stand_in};
@@ -15,7 +16,7 @@ pub struct Masked {
     pub text: String,
     /// In the order of the file.
     pub hidden: Vec<Hidden>,
-    /// Whether a secret's name is there with no value yet.
+    /// Whether a secret's name is there with no value yet, or with a default.
     pub awaits_secret: bool,
     format: Format,
 }
@@ -68,7 +69,8 @@ pub fn mask(text: &str, format: Format, is_public: impl Fn(&str) -> bool) -> Mas
         hidden.push(Hidden { name: name.into(), value, stand_in, span: start..shown.len() });
     }
     shown.push_str(text.get(copied..).unwrap_or_default());
-    let awaits_secret = entries.iter().any(|it| it.raw.is_empty() && is_secret_name(it.name));
+    let is_unset = |value: &str| value.is_empty() || is_default(value);
+    let awaits_secret = entries.iter().any(|it| is_unset(it.raw) && is_secret_name(it.name));
     Masked { text: shown, hidden, awaits_secret, format }
 }
 

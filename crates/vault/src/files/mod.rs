@@ -1,5 +1,6 @@
 //! Secrets in a project's files: which files to read, what in them is secret, and what a run sees in their place.
 
+mod defaults;
 mod entries;
 mod format;
 mod mask;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::defaults::is_default;
 use super::entries::entries;
 use super::{Format, Syntax};
 use crate::dotenv::{self, Entry};
@@ -76,9 +77,46 @@ pub(super) fn find(text: &str, format: Format, entries: &[Entry]) -> Vec<Range<u
     harmless.extend(public.map(|entry| entry.raw));
     let mut parts = merged(parts);
     parts.retain(|part| {
-        text.get(part.clone()).is_some_and(|it| !harmless.contains(it) && !is_stand_in(it))
+        let value = text.get(part.clone()).unwrap_or_default();
+        let next = entries.partition_point(|entry| entry.span.end < part.end);
+        let entry = entries.get(next).filter(|entry| entry.span.start <= part.start);
+        !(harmless.contains(value)
+            || is_stand_in(value)
+            || is_default(value)
+            || entry.is_some_and(|entry| is_shown_anyway(value, entry)))
     });
     parts
+}
+
+/// Whether a part of a URL is in a web address that every visitor gets, or only repeats the user's name.
+fn is_shown_anyway(part: &str, entry: &Entry) -> bool {
+    let Some(url) = Url::parse(entry.raw) else { return false };
+    let is_for_visitors = matches!(url.scheme, "http" | "https" | "ws" | "wss")
+        && names::is_bundled_name(entry.name)
+        && is_public_by_convention(entry)
+        && !is_servers_key(part);
+    let is_name = part.len() < 20 && url.user() == Some(part);
+    is_for_visitors || is_name
+}
+
+/// Of the well-known kinds of key, only Google's is also given to browsers.
+fn is_servers_key(value: &str) -> bool {
+    known::kind_of(value).is_some_and(|kind| kind.prefix != "AIza")
+}
+
+/// Whether a setting names a column or an entry of a cache, as `SORT_KEY=createdAt` does.
+fn names_a_field(entry: &Entry) -> bool {
+    const ENDS: &[&str] = &["SORT_KEY", "PARTITION_KEY", "PRIMARY_KEY", "FOREIGN_KEY", "CACHE_KEY"];
+    ENDS.iter().any(|end| entry.name.ends_with(end))
+        && entry.raw.len() < 20
+        && entry.raw.bytes().all(|b| b.is_ascii_alphabetic() || b"_-".contains(&b))
+}
+
+/// Whether a value is words and numbers such as `color-primary-500`.
+fn is_slug(value: &str) -> bool {
+    let is_word = |piece: &str| piece.len() < 14 && piece.bytes().all(|b| b.is_ascii_lowercase());
+    let is_number = |piece: &str| piece.len() < 5 && piece.bytes().all(|b| b.is_ascii_digit());
+    value.split(['-', '.']).all(|piece| is_word(piece) || is_number(piece))
 }
 
 fn shifted(parts: Vec<Range<usize>>, by: usize) -> impl Iterator<Item = Range<usize>> {
@@ -93,7 +131,7 @@ fn in_dotenv(text: &str, entries: &[Entry]) -> Vec<Range<usize>> {
             parts.extend(shifted(credential_parts("", word), from + at));
         }
     }
-    for entry in entries {
+    for entry in entries.iter().filter(|entry| !names_a_field(entry)) {
         parts.extend(shifted(credential_parts(entry.name, entry.raw), entry.span.start));
     }
     parts
@@ -182,7 +220,8 @@ fn is_secret(name: &str, value: &str, is_for_secrets: bool) -> bool {
     if !is_for_secrets {
         return is_plausible(value)
             && match names::certainty(name) {
-                Certainty::Sure => true,
+                // A design system has tokens too.
+                Certainty::Sure => !(name == "token" && is_slug(value)),
                 Certainty::Possible => looks_random(value) && !name.eq_ignore_ascii_case("key"),
                 Certainty::No => false,
             };
@@ -268,12 +307,12 @@ fn is_plausible(value: &str) -> bool {
 
 /// Whether a build puts a value in what every visitor downloads, and it is meant for that.
 fn is_public_by_convention(entry: &Entry) -> bool {
-    const PUBLIC_KEYS: &[&str] = &["pk_live_", "pk_test_", "sb_publishable_", "pk.ey", "phc_"];
+    const PUBLIC_KEYS: &[&str] =
+        &["pk_live_", "pk_test_", "sb_publishable_", "pk.ey", "phc_", "price_"];
     if entry.raw.len() < 8 {
         return false;
     }
-    // Of the well-known kinds of key, only Google's is also given to browsers.
-    let is_servers = known::kind_of(entry.raw).is_some_and(|kind| kind.prefix != "AIza");
+    let is_servers = is_servers_key(entry.raw);
     let has_password = Url::parse(entry.raw).is_some_and(|url| url.has_password);
     PUBLIC_KEYS.iter().any(|prefix| entry.raw.starts_with(prefix))
         || (!is_servers && !has_password && names::is_public_name(entry.name))

@@ -76,7 +76,18 @@ const ABOUT: &[&str] = &[
 ];
 const PUBLIC: &[&str] = &["public", "publishable", "anon"];
 /// Bundlers put the variables whose names start so into the code that they build.
-const BUNDLED: &[&str] = &["VITE_", "REACT_APP_", "VUE_APP_", "GATSBY_", "STORYBOOK_", "NG_APP_"];
+const BUNDLED: &[&str] = &[
+    "NEXT_PUBLIC_",
+    "NUXT_PUBLIC_",
+    "EXPO_PUBLIC_",
+    "PUBLIC_",
+    "VITE_",
+    "REACT_APP_",
+    "VUE_APP_",
+    "GATSBY_",
+    "STORYBOOK_",
+    "NG_APP_",
+];
 /// With one of these, a name that says public is a mistake.
 const PRIVATE: &[&str] = &["secret", "private", "service", "admin"];
 /// The words before `key` that make it a secret.
@@ -167,11 +178,17 @@ pub fn is_identifier_name(name: &str) -> bool {
     any_of(&words, IDENTIFIERS) || any_of(&words, PUBLIC)
 }
 
+/// Whether a bundler puts a variable of this name into the code that it builds.
+pub fn is_bundled_name(name: &str) -> bool {
+    BUNDLED.iter().any(|prefix| name.starts_with(prefix))
+}
+
 /// Whether a setting of this name is meant to be read by every visitor of a site or user of an app.
 pub fn is_public_name(name: &str) -> bool {
-    let is_bundled = BUNDLED.iter().any(|prefix| name.starts_with(prefix));
     let words = words(name);
-    (is_bundled || any_of(&words, PUBLIC)) && !any_of(&words, PRIVATE) && !any_of(&words, PASSWORDS)
+    (is_bundled_name(name) || any_of(&words, PUBLIC))
+        && !any_of(&words, PRIVATE)
+        && !any_of(&words, PASSWORDS)
 }
 
 /// How sure a name makes it that its value is a secret, in a file where most names are not those of variables.

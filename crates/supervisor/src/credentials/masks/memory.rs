@@ -21,7 +21,7 @@ const HEADER: &[u8] = b"pinfold masked 2\0";
 /// This version had no letters.
 const FIRST_HEADER: &[u8] = b"pinfold masked 1\0";
 
-const LETTERS: [(u8, Format); 9] = [
+const LETTERS: [(u8, Format); 11] = [
     (b'e', Format::Dotenv),
     (b'k', Format::Key),
     (b'w', Format::Swap),
@@ -29,6 +29,8 @@ const LETTERS: [(u8, Format); 9] = [
     (b'C', Format::Secrets(Syntax::Code)),
     (b'N', Format::Secrets(Syntax::Netrc)),
     (b'G', Format::Secrets(Syntax::Pgpass)),
+    (b'T', Format::Secrets(Syntax::Csv)),
+    (b't', Format::Settings(Syntax::Csv)),
     (b'p', Format::Settings(Syntax::Pairs)),
     (b'c', Format::Settings(Syntax::Code)),
 ];
