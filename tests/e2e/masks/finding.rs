@@ -1,6 +1,7 @@
 //! Which files and values get a mask, at the start of a run and in the middle of one.
 
 use std::fs;
+use std::time::Duration;
 
 use pinfold_testbed::{Internet, wait_until};
 
@@ -24,6 +25,11 @@ const SETTINGS: &[(&str, &str)] = &[
     ("any/name.xml", "<server><password>Telltale-10</password></server>"),
     ("any/name.ini", "[a]\nclient_secret = Telltale-11\n"),
     ("any/name.json", r#"{"list": ["ghp_Telltale0123456789abcdefghijklmnopqr"]}"#),
+    ("me_accessKeys.csv", "User name,Secret access key\nme,Telltale-14\n"),
+    (
+        "playwright/.auth/user.json",
+        r#"{"cookies": [{"name": "sid", "value": "Telltale-15", "domain": "shop.test"}]}"#,
+    ),
     ("any/nameless", "token: Telltale-13\n"),
 ];
 const PARSE: &str = "python3 -c \"import json, tomllib, netrc, configparser, xml.dom.minidom
@@ -160,7 +166,9 @@ fn a_file_is_masked_in_mid_run_where_calls_are_not_heard() {
 fn what_is_public_by_convention_stays_and_a_stand_in_in_a_build_is_named() {
     world(|w| {
         let anon = "eyJhbGciOiJIUzI1NiJ9.eyJyb2xlIjoiYW5vbiJ9.c2lnbmF0dXJlMTIz";
-        w.write(".env", format!("VITE_SUPABASE_ANON_KEY={anon}\nAPI_KEY=Telltale-1\n"));
+        let dsn = "https://0123456789abcdef0123456789abcdef@o1.ingest.test/12";
+        let public = format!("VITE_SUPABASE_ANON_KEY={anon}\nVITE_SENTRY_DSN={dsn}\n");
+        w.write(".env", public + "API_KEY=Telltale-1\n");
         let build = |variable: &str| {
             let script = format!(
                 ". ./.env; mkdir draft; echo \"key='${variable}'\" > draft/app.js; rm -rf dist; mv draft dist"
@@ -169,6 +177,100 @@ fn what_is_public_by_convention_stays_and_a_stand_in_in_a_build_is_named() {
         };
         build("VITE_SUPABASE_ANON_KEY").lacks("wrote stand-ins");
         assert!(w.read("dist/app.js").contains(anon));
+        build("VITE_SENTRY_DSN").lacks("wrote stand-ins");
+        assert!(w.read("dist/app.js").contains(dsn));
         build("API_KEY").says("wrote stand-ins into dist/app.js (API_KEY)");
+    });
+}
+
+#[test]
+fn the_copy_of_a_dotenv_in_a_build_is_masked() {
+    world(|w| {
+        project(w);
+        w.write(".next/standalone/.env", DOTENV);
+        w.write("apps/web/.env", DOTENV);
+        w.write("apps/web/.next/standalone/apps/web/.env", DOTENV);
+        let read = "cat .next/standalone/.env apps/web/.next/standalone/apps/web/.env";
+        w.inside(&[], read).ok().prints("PORT=3000").lacks("Telltale").says("`--read FILE` shows");
+
+        let build = "rm -r .next && mkdir -p .next/standalone && cp .env .next/standalone";
+        w.inside(&[], build).ok().says("masked").lacks("`--read FILE` shows");
+        assert_eq!(w.read(".next/standalone/.env"), DOTENV);
+        w.inside(&[], read).ok().lacks("Telltale");
+    });
+}
+
+#[test]
+fn examples_and_defaults_are_committed_as_they_are() {
+    world(|w| {
+        project(w);
+        let files = [
+            (".env.example", "API_KEY=your_api_key_here\nDB_PASSWORD=password\n"),
+            ("stack.yml", "DATABASE_URL: postgres://app:app@db:5432/app\n"),
+            ("design.json", r#"{"token": "color-primary-500"}"#),
+        ];
+        for (name, text) in files {
+            w.write(name, text);
+        }
+        w.write(".env.local", "API_KEY=your_api_key_here\n");
+        let mut run = Beside::shell(w, &[]);
+        w.write(".env.local", "API_KEY=Telltale-5\n");
+        assert!(!run.ask("cat .env.local").contains("Telltale"));
+        run.ask("git add .env.example stack.yml design.json && git commit -qm more");
+        run.end().ok();
+        for (name, text) in files {
+            assert_eq!(w.host(&format!("git show HEAD:{name}")).ok().stdout.trim(), text.trim());
+        }
+    });
+}
+
+#[test]
+fn a_file_that_the_user_commits_in_mid_run_loses_its_mask() {
+    world(|w| {
+        project(w);
+        let text = "{\"password\": \"Tracked-1\"}\n";
+        w.write("settings.json", text);
+        let mut run = Beside::shell(w, &[]);
+        assert!(run.ask("cat settings.json").contains("pinfold"));
+        run.ask("git update-index --add --cacheinfo 100644,$(git hash-object -w --stdin),.env");
+        w.host("git add settings.json").ok();
+        wait_until("it is released", || run.ask("cat settings.json") == text);
+        assert!(!run.ask("cat .env").contains("Telltale"));
+        run.ask("git update-index --force-remove .env");
+        wait_until("git inside can commit", || {
+            run.ask("echo >> settings.json; git commit -qam more && echo done") == "done\n"
+        });
+        run.end().ok();
+    });
+}
+
+#[test]
+fn installed_packages_that_are_granted_for_reading_are_not_searched() {
+    world(|w| {
+        w.write("../tools/conda-meta/history", "");
+        w.write("../tools/lib/example.json", r#"{"password": "Shipped-1"}"#);
+        w.write("../tools/python/dist-packages/a/token.py", "token = 'Shipped-2'\n");
+        w.write("../tools/etc/variables.sh", "API_KEY=Telltale-1\n");
+        w.write("../tools/python/lib/mine.json", r#"{"password": "Telltale-2"}"#);
+        let output = w.inside(&["--read", "../tools"], "grep -rh . ../tools").ok();
+        output.prints("Shipped-1").prints("Shipped-2").lacks("Telltale");
+    });
+}
+
+#[test]
+fn a_file_that_is_found_late_is_not_said_to_be_saved() {
+    world(|w| {
+        for number in 0..2100 {
+            w.write(format!("../data/{}/{number}.json", number % 10), "{}");
+        }
+        w.write("../data/deep/deeper/late.json", r#"{"password": "Telltale-1"}"#);
+        // Times of change are compared by the second.
+        std::thread::sleep(Duration::from_millis(1100));
+        let mut run = Beside::shell(w, &["--read", "../data"]);
+        wait_for_mask(&mut run, "../data/deep/deeper/late.json");
+        w.write("secrets.toml", "token = 'Telltale-2'\n");
+        wait_for_mask(&mut run, "secrets.toml");
+        let output = run.end().ok().says("late.json (password)").lacks("late.json was saved");
+        output.says("secrets.toml was saved from outside");
     });
 }

@@ -11,7 +11,7 @@ use pinfold_gate::Credentials;
 use pinfold_sandbox::{Inside, Mount};
 use pinfold_undo::Session;
 use pinfold_undo::disk::Dir;
-use pinfold_undo::git::Index;
+use pinfold_undo::git::{Index, directory_of};
 use pinfold_vault::files::Format;
 
 use super::cover::{Cover, Past, is_evident};
@@ -59,6 +59,8 @@ pub(super) struct Keeper {
     pub unreviewed: BTreeMap<usize, Saved>,
     /// What the user last heard about each file.
     pub told: HashMap<PathBuf, String>,
+    /// The version of each checkout's index that was last searched for masked files.
+    pub indexes: HashMap<PathBuf, Option<Version>>,
 }
 
 #[derive(Clone, Copy)]
@@ -242,6 +244,27 @@ impl Keeper {
         self.unreviewed.entry(number).or_insert(Saved { at: Instant::now(), past });
     }
 
+    /// Has the masked files reviewed that the user has added to git. With their masks on, git inside cannot commit.
+    pub fn notice_staging(&mut self) {
+        for (checkout, files) in self.excluded() {
+            let git = directory_of(&checkout).and_then(|git| Dir::open(&git).ok());
+            let version = git.and_then(|git| Version::of(&git, "index".as_ref()));
+            if version.is_none() || self.indexes.insert(checkout.clone(), version) == Some(version)
+            {
+                continue;
+            }
+            let index = index_of(&checkout);
+            for path in files {
+                if is_tracked(&index, &checkout, &path, Past::Masked)
+                    && let Some(number) = self.number_at(&path)
+                {
+                    let saved = Saved { at: Instant::now(), past: Past::Masked };
+                    self.unreviewed.entry(number).or_insert(saved);
+                }
+            }
+        }
+    }
+
     /// Does what can wait until a save is over: an editor's drafts are gone by then, and git has written its index.
     pub fn review(&mut self) {
         let unreviewed = std::mem::take(&mut self.unreviewed);
@@ -303,8 +326,12 @@ impl Keeper {
         let is_there = mask.version_now().is_some();
         if is_there && mask.cover.hides_something() && mask.format != Format::Swap {
             let path = mask.path();
-            let notice =
-                format!("{}, and is masked ({})", self.saved(&path), mask.cover.describe());
+            let hidden = mask.cover.describe();
+            let notice = if self.saves.is_older_than_run(&path) {
+                format!("masked {} ({hidden})", self.name_of(&path))
+            } else {
+                format!("{}, and is masked ({hidden})", self.saved(&path))
+            };
             self.tell(&path, notice);
         }
     }

@@ -95,6 +95,7 @@ impl Masks {
             hold: Hold::new(),
             unreviewed: Default::default(),
             told: Default::default(),
+            indexes: Default::default(),
         };
         additions.mounts.extend(keeper.begin(survey.masks)?);
         keeper.remember(&survey.released)?;

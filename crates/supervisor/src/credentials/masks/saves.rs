@@ -69,6 +69,11 @@ impl Saves {
         self.changing.contains_key(path) || self.runs.contains(&(stat.st_dev, stat.st_ino))
     }
 
+    /// Whether a file has not changed since before the run, and so was found late and not saved.
+    pub fn is_older_than_run(&self, path: &Path) -> bool {
+        disk::stat(path).is_ok_and(|stat| stat.st_ctime < self.began)
+    }
+
     /// Returns whether this version is new.
     fn see(&mut self, stat: &Stat) -> bool {
         Version::of_stat(stat).is_some_and(|now| self.seen.insert(now.file, now) != Some(now))
@@ -141,6 +146,7 @@ impl Keeper {
             self.refresh_if_changed(number);
             self.carry_edit(number);
         }
+        self.notice_staging();
     }
 
     pub fn refresh_if_changed(&mut self, number: usize) {

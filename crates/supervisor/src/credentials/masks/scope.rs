@@ -15,6 +15,10 @@ use crate::view::View;
 
 /// A directory with more settings files than this holds data.
 const CROWD: usize = 500;
+/// Where the system keeps what its packages install. Every run sees these anyway.
+const SYSTEM_TREES: [&str; 4] = ["/usr/lib", "/usr/lib64", "/usr/include", "/usr/share"];
+/// Where a conda environment does. Its `etc` can hold the user's variables.
+const CONDA_TREES: [&str; 5] = ["bin", "include", "lib", "pkgs", "share"];
 
 pub(super) struct Scope {
     writable: Vec<PathBuf>,
@@ -46,6 +50,15 @@ pub(crate) fn pick(entries: &[(OsString, FileType)]) -> Vec<(OsString, FileType)
         picked.append(&mut ordinary);
     }
     picked.into_iter().cloned().collect()
+}
+
+/// Whether a directory holds installed packages, whose examples and test keys are nobody's secrets.
+fn is_installed(path: &Path) -> bool {
+    let is_condas = CONDA_TREES.iter().any(|tree| path.ends_with(tree))
+        && path.with_file_name("conda-meta").is_dir();
+    is_condas
+        || path.ends_with("dist-packages")
+        || SYSTEM_TREES.iter().any(|it| path.starts_with(it))
 }
 
 /// What a directory holds.
@@ -141,9 +154,13 @@ impl Scope {
         above.find(|above| is_top(above)).unwrap_or(root)
     }
 
-    /// `None` for a directory that is not searched: a hidden one, git's own, or a rebuildable tree.
+    /// `None` for a directory that is not searched: a hidden one, git's own, a rebuildable tree, or installed
+    /// packages that are only read.
     pub fn list(&self, path: &Path, directory: Dir) -> Option<Listing> {
         let name = path.file_name().filter(|name| *name != ".git" && self.is_visible(path))?;
+        if !self.is_in_writable_root(path) && is_installed(path) {
+            return None;
+        }
         let entries = directory.entries().ok()?;
         let names = entries.iter().map(|(name, _)| name.as_os_str());
         let has = |wanted: &str| names.clone().any(|name| name == wanted);

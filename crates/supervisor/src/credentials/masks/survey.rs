@@ -1,6 +1,7 @@
 //! Which files need a mask when a run starts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -24,6 +25,9 @@ const MOST_LISTED_FIRST: usize = 200_000;
 const MOST_READ_FIRST: usize = 2000;
 /// Reading this many files is quicker than asking git's index about them.
 const FEW: usize = 8;
+/// Where builds copy a project's `.env` files to, in trees that are not searched. Beneath it, a copy has the path that
+/// its original has from one of the directories above.
+const BUILT_COPIES: &str = ".next/standalone";
 
 /// The files to read, each with its format.
 type Candidates = BTreeMap<PathBuf, Format>;
@@ -37,6 +41,8 @@ pub(super) struct Survey {
     pub progress: Progress,
     /// Tracked files with secrets in them.
     exposed: BTreeSet<PathBuf>,
+    /// Whether a file is masked that no earlier run had masked.
+    has_news: bool,
 }
 
 /// How far a search has come.
@@ -80,6 +86,7 @@ impl Survey {
             mask.cover.reconsider(mask.format, &survey.public);
             mask.cover.is_needed(mask.format)
         });
+        survey.has_news = survey.masks.iter().any(|mask| !memory.holds(&mask.first_path));
         survey.progress.searched = listed.into_iter().map(|listed| listed.directory).collect();
         survey
     }
@@ -136,10 +143,11 @@ impl Survey {
         };
         let masked = Vec::from_iter(hiding.map(describe));
         if !masked.is_empty() {
-            let files = listed(&masked, MOST_NAMED);
-            notices.push(format!(
-                "masked {files}\n`--read FILE` shows one as it is; `pinfold secret import FILE` lets a run use its keys unseen"
-            ));
+            let mut notice = format!("masked {}", listed(&masked, MOST_NAMED));
+            if self.has_news {
+                notice += "\n`--read FILE` shows one as it is; `pinfold secret import FILE` lets a run use its keys unseen";
+            }
+            notices.push(notice);
         }
         if !self.exposed.is_empty() {
             let files = Vec::from_iter(self.exposed.iter().map(|path| shown(path, workspace)));
@@ -189,6 +197,9 @@ fn candidates(listed: &[Listed], scope: &Scope) -> Candidates {
         for (name, kind) in entries.iter().filter(|(name, _)| name != ".git") {
             let path = directory.join(name);
             let Some(format) = scope.format_of(&path) else { continue };
+            if format == Format::Dotenv {
+                files.extend(built_copies(directory, name, scope).map(|copy| (copy, format)));
+            }
             if *kind == FileType::RegularFile {
                 files.insert(path, format);
             } else {
@@ -198,6 +209,15 @@ fn candidates(listed: &[Listed], scope: &Scope) -> Candidates {
     }
     files.append(&mut linked);
     files
+}
+
+fn built_copies(directory: &Path, name: &OsStr, scope: &Scope) -> impl Iterator<Item = PathBuf> {
+    let built = directory.join(BUILT_COPIES);
+    let tops = built.is_dir().then(|| directory.ancestors()).into_iter().flatten();
+    let copies = tops.filter_map(move |top| {
+        built.join(directory.strip_prefix(top).ok()?).join(name).canonicalize().ok()
+    });
+    copies.filter(|copy| copy.is_file() && scope.holds_file(copy))
 }
 
 /// Most settings files are tracked, and need not be read.
