@@ -142,6 +142,11 @@ impl Keeper {
         if let Some(mask) = self.masks.get_mut(&number) {
             mask.watch = self.directories.add_watch(&mask.directory);
         }
+        self.watch_copies();
+    }
+
+    /// It does nothing until the sandbox has made the directory of the copies.
+    pub fn watch_copies(&mut self) {
         if self.saves.watch_of_copies.is_none()
             && let Some(view) = &self.view
             && let Ok(copies) = open_in_view(view, COPIES.as_ref())

@@ -97,6 +97,7 @@ impl Keeper {
             for number in Vec::from_iter(self.masks.keys().copied()) {
                 self.watch_mask(number);
                 self.refresh_if_changed(number);
+                self.carry_edit(number);
             }
         }
         let Some(inotify) = &self.directories.inotify else { return };
@@ -141,7 +142,10 @@ impl Keeper {
         for path in Vec::from_iter(over) {
             self.saves.end_change(&path);
         }
-        let unwatched = self.masks.values().filter(|mask| mask.watch.is_none());
+        let were_copies_watched = self.saves.watch_of_copies.is_some();
+        self.watch_copies();
+        let masks = self.masks.values();
+        let unwatched = masks.filter(|mask| mask.watch.is_none() || !were_copies_watched);
         for number in Vec::from_iter(unwatched.map(|mask| mask.number)) {
             self.refresh_if_changed(number);
             self.carry_edit(number);
