@@ -83,6 +83,24 @@ fn variables_that_would_break_a_tool_inside_stay_out() {
 }
 
 #[test]
+fn an_applications_settings_pass_and_its_keys_among_them_do_not() {
+    world(|w| {
+        let settings = [
+            ("KAFKA_BROKERS", "localhost:9092"),
+            ("S3_BUCKET", "shop-dev-assets"),
+            ("SPRING_PROFILES_ACTIVE", "dev,local"),
+            ("TF_VAR_region", "eu-west-1"),
+            ("VITE_APP_TITLE", "My Shop"),
+        ];
+        let mut seen = env_with(w, &settings).lacks("PINFOLD_LEFT_OUT");
+        for (name, value) in settings {
+            seen = seen.prints(&format!("{name}={value}\n"));
+        }
+        env_with(w, &[("VITE_API_KEY", "4f9a8b7c6d5e4f3a2b1c")]).lacks("4f9a8b7c6d5e4f3a2b1c");
+    });
+}
+
+#[test]
 fn each_variable_that_is_left_out_is_named_once() {
     world(|w| {
         w.contained(&["--quiet"], "true").env("ACME", "text").run().ok().lacks("ACME");

@@ -52,6 +52,9 @@ pub(super) const SETTINGS: &[&str] = &[
     "*_ENV", "*_ENVIRONMENT", "*_STAGE", "*_MODE", "*_LEVEL", "*_LOG", "*_FORMAT",
     "*_HOST", "*_HOSTNAME", "*_PORT", "*_REGION", "*_DATABASE", "*_DB", "*_NAME", "*_USER", "*_VERSION", "*_MODEL",
     "*_TIMEOUT", "*_THEME", "*_EDITOR", "*_PAGER", "*_APP", "*_DIR", "*_PATH", "*_HOME", "*_ROOT", "*_FILE",
+    "*_BROKERS", "*_SERVERS", "*_BUCKET", "*_QUEUE", "*_SCHEMA", "*_PROJECT", "*_region", "SPRING_PROFILES_*",
+    // Bundlers publish these in the page.
+    "VITE_*", "NEXT_PUBLIC_*", "NUXT_PUBLIC_*", "EXPO_PUBLIC_*", "REACT_APP_*",
 ];
 
 /// Tools send these credentials whenever they are set, and can do without. A stand-in would be refused.
