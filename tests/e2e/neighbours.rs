@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Stdio};
 
-use pinfold_testbed::{Output, Run, World, wait_until};
+use pinfold_testbed::{Output, Run, Tmux, World, wait_until};
 use serde_json::json;
 
 use crate::undo::take_the_listener;
@@ -151,6 +151,119 @@ fn a_new_worktree_beside_the_workspace_is_real_after_a_yes() {
             finish(run).ok();
             assert!(!w.exists("../brief"));
         });
+    });
+}
+
+#[test]
+fn git_inside_does_not_prune_the_worktrees_that_it_cannot_see() {
+    world(|w| {
+        in_each_layout(w, |w| {
+            w.git_init();
+            let prepare =
+                "git worktree add -q ../mine && git worktree add -q ../gone && rm -r ../gone
+                cd ../mine && echo staged >new && git add new";
+            w.host(prepare).ok();
+            w.inside(&[], "git worktree prune").ok().says("mine, which still exists outside");
+            w.inside(&[], "git -c gc.worktreePruneExpire=now gc -q").ok();
+            w.inside(&[], "git worktree remove --force $(git worktree list | grep -o '^/.*/mine')")
+                .fails()
+                .says("use git outside");
+            w.host("git -C ../mine status -s").ok().prints("A  new");
+            assert_eq!(w.host("ls .git/worktrees; find .git -name '*.lock'").stdout, "mine\n");
+
+            w.inside(&[], "git worktree add -q tree && git worktree remove tree").ok();
+            w.host("git worktree add -q ../seen").ok();
+            w.inside(&["--read", "../seen"], "rm -r .git/worktrees/seen").ok();
+            w.host("git -C ../seen status").fails();
+        });
+    });
+}
+
+#[test]
+fn with_no_listener_undo_brings_a_pruned_worktree_back() {
+    world(|w| {
+        w.write("main.c", "");
+        w.git_init();
+        w.host("git worktree add -q ../mine && cd ../mine && touch new && git add new").ok();
+        take_the_listener();
+        w.inside(&[], "git worktree prune").ok();
+        w.host("git -C ../mine status").fails();
+        w.pinfold(&["undo", "--all", "--yes"]).ok();
+        w.host("git -C ../mine status -s").ok().prints("A  new");
+    });
+}
+
+#[test]
+fn a_worktree_that_is_left_in_the_runs_tmp_is_in_the_summary() {
+    world(|w| {
+        w.write("main.c", "");
+        w.git_init();
+        let brief = "git worktree add -q /tmp/brief && git worktree remove /tmp/brief";
+        w.inside(&[], brief).ok().lacks("ended with the run");
+        w.inside(&[], "git worktree add -q /tmp/left")
+            .ok()
+            .says("the worktree /tmp/left ended with the run");
+        w.host("git worktree prune && git switch left").ok();
+    });
+}
+
+/// The project needs `../lib/core`, which needs `../base`.
+fn with_path_dependencies(w: &World) {
+    let package = |directory: &str, name: &str, dependency: &str| {
+        let head = format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2021'");
+        w.write(format!("{directory}/Cargo.toml"), format!("{head}\n[dependencies]\n{dependency}"));
+        w.write(format!("{directory}/src/lib.rs"), "");
+    };
+    package(".", "app", "inner = { path = '../lib/core' }");
+    package("../lib/core", "inner", "base = { path = '../../base' }");
+    package("../base", "base", "");
+    w.write("../lib/.env", format!("API_KEY={SECRET}\n"));
+    w.host("git init -q ../lib").ok();
+}
+
+#[test]
+fn a_command_that_fails_without_a_dependency_is_told_the_flag() {
+    world(|w| {
+        with_path_dependencies(w);
+        w.write("~/data/table.csv", "");
+        w.host("ln -s ~/data data; ln -s /tmp tmp; mkdir -p ~/.ssh; ln -s ~/.ssh keys").ok();
+        let flag = |path| format!("--read {}\n", real(w, path));
+        w.inside(&[], "cargo tree --offline; ls /tmp/absent /tmp")
+            .fails()
+            .says(&flag("../lib"))
+            .says(&flag("../base"))
+            .says(&flag("~/data"))
+            .lacks("--read /tmp")
+            .lacks(".ssh");
+        let flags = ["--read", "../lib/core", "--read", "../base"];
+        w.inside(&flags, "cargo tree --offline && false").prints("base").lacks(&flag("../lib"));
+        w.inside(&[], "true").ok().lacks("pinfold");
+    });
+}
+
+#[test]
+fn a_dependency_outside_the_workspace_is_asked_about_before_the_start() {
+    world(|w| {
+        with_path_dependencies(w);
+        let terminal = Tmux::open(w, "dependencies");
+        let answer = |directory: &str, letter: &str| {
+            terminal.wait_for(&format!("│ {}", real(w, directory)));
+            terminal.wait_for("Type a letter, then Enter");
+            terminal.enter(letter);
+        };
+        terminal
+            .enter("pinfold run -- sh -c 'cat ../lib/.env; cargo tree --offline'; echo first=$?");
+        answer("../lib", "a");
+        answer("../base", "y");
+        let screen = terminal.wait_for("first=0");
+        assert!(screen.contains("API_KEY=") && !screen.contains(SECRET), "{screen}");
+
+        terminal.enter("clear; pinfold run -- cargo tree --offline; echo second=$?");
+        answer("../base", "n");
+        terminal.wait_for("second=101");
+        terminal.enter("clear; pinfold run -- cargo tree --offline; echo third=$?");
+        let screen = terminal.wait_for("third=101");
+        assert!(screen.contains(&format!("--read {}", real(w, "../base"))), "{screen}");
     });
 }
 

@@ -1,9 +1,11 @@
 //! The user's directories beside a run: saying that they are out of reach, and granting one when a person agrees.
 
+mod dependencies;
 mod granting;
 mod lasting;
 mod own_home;
 mod surroundings;
+mod worktrees;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub(crate) use dependencies::ask_about_dependencies;
 pub(crate) use granting::Granting;
 pub(crate) use lasting::add_lasting_grants;
 use own_home::NewInOwnHome;
@@ -19,8 +22,9 @@ use pinfold_policy::text::{shell_word, visible, visible_path};
 use pinfold_policy::{Action, Effect, Kind, Refusal, Request, Subject, Tier};
 use pinfold_sandbox::{Caller, Crossing, FileCall, Made};
 use rustix::io::Errno;
-use surroundings::Neighbour;
+use surroundings::{Neighbour, is_all_scratch};
 pub(crate) use surroundings::{Surroundings, is_hidden};
+use worktrees::{NewWorktrees, unseen_worktree_broken_by};
 
 use crate::{Location, Warden};
 
@@ -37,6 +41,7 @@ pub(crate) struct Neighbours {
     /// What has been refused, and why. Locked while a directory is asked about or added, so that other calls wait.
     refused: Mutex<HashMap<PathBuf, String>>,
     new_in_own_home: NewInOwnHome,
+    new_worktrees: NewWorktrees,
 }
 
 /// What a run is about to do at a path.
@@ -71,6 +76,7 @@ impl Neighbours {
             surroundings: Arc::new(surroundings).into(),
             refused: Mutex::default(),
             new_in_own_home: NewInOwnHome::default(),
+            new_worktrees: NewWorktrees::default(),
         }
     }
 
@@ -80,6 +86,10 @@ impl Neighbours {
 
     /// For a call that is about to change a file.
     pub fn before_change(&self, call: &FileCall, caller: &Caller<'_>) -> Crossing {
+        if let Some(worktree) = unseen_worktree_broken_by(call, caller) {
+            return self.keep_worktree(&worktree, caller);
+        }
+        self.new_worktrees.note(call);
         let path = call.path();
         if self.surroundings().can_write(path) {
             return self.granting.answer_for_made_directory(call);
@@ -110,6 +120,16 @@ impl Neighbours {
                 Crossing::Unaffected
             }
         }
+    }
+
+    fn keep_worktree(&self, worktree: &Path, caller: &Caller<'_>) -> Crossing {
+        let why = format!(
+            "would break the worktree {}, which still exists outside this run; to remove it, use git outside",
+            self.name(worktree)
+        );
+        caller.tell(&format!("pinfold refused this: it {why}"));
+        self.record_once(&worktree.join(".git"), "fs.unseen-worktree", why);
+        Crossing::Return(Err(Errno::BUSY))
     }
 
     /// The directories that have been granted, at the start or since.
@@ -214,50 +234,70 @@ impl Neighbours {
         let Some(grant) = grant else { return };
         let flag = format!("--write {}", shell_word(&grant.to_string_lossy()));
         let why = format!("it is read-only in this run; allow it with {flag}");
-        if lock(&self.refused).insert(grant.clone(), why.clone()).is_none() {
-            let effect = Effect::floor(Action::FsWrite, "fs.read-only", why);
-            let request = Request::new(Action::FsWrite, grant.to_string_lossy());
+        self.record_once(grant, "fs.read-only", why);
+    }
+
+    /// Puts a refused write into the record and the summary.
+    fn record_once(&self, path: &Path, rule: &'static str, why: String) {
+        if lock(&self.refused).insert(path.to_owned(), why.clone()).is_none() {
+            let effect = Effect::floor(Action::FsWrite, rule, why);
+            let request = Request::new(Action::FsWrite, path.to_string_lossy());
             let _ = self.warden.decide(request, &[effect]);
         }
     }
 
-    /// Once the run is over. Returns lines for its summary. The `arguments` are those of a command that failed,
-    /// perhaps for want of a file that they name.
-    pub fn finish(&self, arguments: &[OsString]) -> Vec<String> {
+    /// Once the run is over. Returns lines for its summary. `failed` has the arguments of a command that failed,
+    /// perhaps for want of a file that they or the project name.
+    pub fn finish(&self, failed: Option<&[OsString]>) -> Vec<String> {
         self.granting.remove_empty_directories();
-        let surroundings = self.surroundings();
-        let refused = lock(&self.refused);
         let mut lines = Vec::new();
-        let words = arguments.iter().filter_map(|argument| argument.to_str());
-        let words =
-            words.flat_map(|it| it.split(|c: char| c.is_whitespace() || "\"'=;<>|&()".contains(c)));
-        let named = words.filter(|word| word.starts_with(['/', '~']) || word.starts_with(".."));
-        let named = named.take(MOST_NAMED).map(|word| self.location.resolve(word.as_ref()));
-        for path in named.filter(|path| path.exists()) {
-            let unseen = match surroundings.neighbour_at(&path, |_| true) {
-                Some(Neighbour::Directory(directory)) => directory,
-                Some(Neighbour::File) => path,
-                _ => continue,
-            };
+        let refused = lock(&self.refused);
+        for unseen in failed.map(|arguments| self.unseen(arguments)).unwrap_or_default() {
             let line = format!(
                 "the run could not see {}: allow it with --read {}",
                 self.name(&unseen),
                 shell_word(&unseen.to_string_lossy())
             );
             let is_news = !refused.contains_key(&unseen) && !lines.contains(&line);
-            if is_news && self.granting.objection(&unseen).is_none() {
+            if is_news && !is_all_scratch(&unseen) && self.granting.objection(&unseen).is_none() {
                 lines.push(line);
             }
         }
         lines.extend(self.new_in_own_home.line(&self.location));
+        lines.extend(self.new_worktrees.lines(&self.location));
         lines
     }
 
-    fn name(&self, path: &Path) -> String {
-        match path.strip_prefix(&self.location.dirs.home) {
-            Ok(relative) => format!("~/{}", visible_path(relative)),
-            Err(_) => visible_path(path),
+    /// What the run could not see, of the paths among the arguments and of the project's dependencies.
+    fn unseen(&self, arguments: &[OsString]) -> Vec<PathBuf> {
+        let surroundings = self.surroundings();
+        let words = arguments.iter().filter_map(|argument| argument.to_str());
+        let words =
+            words.flat_map(|it| it.split(|c: char| c.is_whitespace() || "\"'=;<>|&()".contains(c)));
+        let named = words.filter(|word| word.starts_with(['/', '~']) || word.starts_with(".."));
+        let named = named.take(MOST_NAMED).map(|word| self.location.resolve(word.as_ref()));
+        let mut unseen = Vec::new();
+        for path in named.filter(|path| path.exists()) {
+            match surroundings.neighbour_at(&path, |_| true) {
+                Some(Neighbour::Directory(directory)) => unseen.push(directory),
+                Some(Neighbour::File) => unseen.push(path),
+                Some(Neighbour::Absent) | None => {}
+            }
         }
+        let lacking = dependencies::find(&self.location, |path| surroundings.can_see(path));
+        unseen.extend(lacking.into_iter().map(|it| it.directory));
+        unseen
+    }
+
+    fn name(&self, path: &Path) -> String {
+        name_of(path, &self.location)
+    }
+}
+
+fn name_of(path: &Path, location: &Location) -> String {
+    match path.strip_prefix(&location.dirs.home) {
+        Ok(relative) => format!("~/{}", visible_path(relative)),
+        Err(_) => visible_path(path),
     }
 }
 

@@ -43,6 +43,10 @@ impl Surroundings {
         is_in(&self.writable, path)
     }
 
+    pub(super) fn can_see(&self, path: &Path) -> bool {
+        is_in(&self.shown, path) || self.can_write(path)
+    }
+
     /// Whether Landlock would let the run write a directory that is mounted there in mid-run.
     pub(super) fn can_take(&self, directory: &Path) -> bool {
         directory.starts_with(&self.home)
@@ -57,7 +61,7 @@ impl Surroundings {
         path: &Path,
         is_meant_as_neighbour: impl FnOnce(&Path) -> bool,
     ) -> Option<Neighbour> {
-        if is_in(&self.shown, path) || self.can_write(path) {
+        if self.can_see(path) {
             return None;
         }
         let granted = || self.writable.iter().chain(&self.readable);
@@ -101,6 +105,11 @@ impl Surroundings {
 pub(super) fn is_for_a_tool(relative: &Path) -> bool {
     let mut all = TOOL_DIRECTORIES.iter().map(Path::new);
     all.any(|directory| relative.starts_with(directory) || directory.starts_with(relative))
+}
+
+/// Whether a path is the whole of `/tmp` or its like, which holds every program's sockets.
+pub(super) fn is_all_scratch(path: &Path) -> bool {
+    view::is_scratch(path) && !path.parent().is_some_and(view::is_scratch)
 }
 
 fn is_in(trees: &[PathBuf], path: &Path) -> bool {

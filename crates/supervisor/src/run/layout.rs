@@ -90,6 +90,7 @@ impl<'a> Layout<'a> {
             (Some(Asking::Wait | Asking::Terminal), _) => Ask::Wait,
             (None | Some(Asking::Never), _) => Ask::Never,
         };
+        crate::neighbours::ask_about_dependencies(&location, &mut policy, &ask)?;
         let id = new_id()?;
         let line = command_line(&command);
         let credentials = Credentials::default();

@@ -162,7 +162,7 @@ impl<'a> PreparedRun<'a> {
         let files = layout.history.finish(warden, &layout.ask);
         let has_failed = !matches!(ending, Ok(Ending::Exited(0)));
         let arguments = if has_failed { launch.command.get(1..) } else { None };
-        let beside = neighbours.finish(arguments.unwrap_or_default());
+        let beside = neighbours.finish(arguments);
         let mut summary = warden.close();
         summary.keep_root_actions_among(|| admin::waiting().into_iter().map(|it| it.id).collect());
         let headline = [files.as_deref().unwrap_or_default(), &summary.headline()].concat();

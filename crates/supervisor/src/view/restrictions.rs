@@ -15,7 +15,7 @@ use crate::{Location, RunError};
 pub(crate) struct Protected(pub(super) Vec<PathBuf>);
 
 impl Protected {
-    pub(super) fn find(dirs: &Dirs) -> Self {
+    pub fn find(dirs: &Dirs) -> Self {
         let candidates = places::HOME_CREDENTIALS.iter().map(|name| dirs.home.join(name));
         let credentials = candidates.filter_map(|path| match fs::symlink_metadata(&path) {
             Ok(_) => fs::canonicalize(path).ok(),

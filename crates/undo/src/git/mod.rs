@@ -46,6 +46,11 @@ pub fn directory_of(checkout: &Path) -> Option<PathBuf> {
     }
 }
 
+/// The checkout that a linked worktree's git directory names. Nothing is granted on its word alone.
+pub fn worktree_named_by(git: &Path) -> Option<PathBuf> {
+    Some(follow(&git.join("gitdir"))?.parent()?.to_owned())
+}
+
 /// The ids that a file's blob can have, by either hash. Git may have turned line feeds into CRLF on the way out.
 pub(crate) fn blob_ids(bytes: &[u8]) -> Vec<Vec<u8>> {
     let pairs = bytes.iter().zip(bytes.iter().skip(1).map(Some).chain([None]));
