@@ -213,6 +213,8 @@ fn jgits_compressed_pushes_are_judged_like_any_other() {
         // JGit compresses a push only if that makes it shorter.
         let branches = (0..20).map(|n| format!(" topic:refs/heads/copy-{n}")).collect::<String>();
         remote.passes(&[], &format!("{COMMIT}; {JGIT} push origin topic{branches}"));
+        // A run may rewrite what it pushed itself, so somebody else builds on that.
+        w.host(&format!("{IDENTITY}; {COMMIT}; git push -q origin{branches}")).ok();
         let before = remote.refs();
         let rewrite = format!("{JGIT} push --force origin{}", branches.replace("topic", "trunk"));
         let refused = remote.run(&["-q"], &format!("{rewrite} 2>&1"));
