@@ -24,12 +24,13 @@ function card({ ask, preview }) {
     toast(choice === "deny" ? `Denied ${ask.id}.` : `Approved ${ask.id}.`);
   };
   const button = (choice) => h(`button.${choice}`, { "data-choice": choice, onclick: () => answer(choice) }, LABELS[choice]);
+  const warning = preview.tier === "dangerous" && badge(preview.tier);
   const row = ({ label, text }) => [h("dt", label), h("dd", text)];
   const argument = ({ label, text }) => h("div.argument", h("span", `${label}: `), text);
   return h(
     `article.ask.card.${preview.tier}`,
     { tabindex: 0, "data-stop": "", "data-id": ask.id },
-    h("div.top", h("h2", preview.headline), badge(preview.tier), ask.created && h("span.aside", when(ask.created))),
+    h("div.top", h("h2", preview.headline), warning, ask.created && h("span.aside", when(ask.created))),
     h("div.quote", h("pre.target", preview.target), preview.fields.filter((field) => field.is_argument).map(argument)),
     h(
       "dl",

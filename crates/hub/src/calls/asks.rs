@@ -101,8 +101,8 @@ impl Preview {
         let quoted = |text: &str| {
             visible_lines(text).lines().map(|line| format!("│ {line}\n")).collect::<String>()
         };
-        let mut text =
-            format!("{} ({})\n\n{}", visible(&self.headline), self.tier, quoted(&self.target));
+        let warning = if self.tier == Tier::Dangerous { " (dangerous)" } else { "" };
+        let mut text = format!("{}{warning}\n\n{}", visible(&self.headline), quoted(&self.target));
         let (arguments, own): (Vec<_>, Vec<_>) =
             self.fields.iter().partition(|field| field.is_argument);
         text.extend(
