@@ -92,15 +92,16 @@ fn a_key_that_is_pasted_in_mid_run_is_masked() {
         w.write(".env", "API_KEY=\n");
         w.write("config.json", "{}");
         let mut run = Beside::shell(w, &[]);
+        // Before the run writes, and the held kinds last: a new one beside its calls is held as the run's.
+        for (name, text) in SETTINGS.iter().rev() {
+            w.write(format!("new/{name}"), text);
+            wait_for_mask(&mut run, &format!("new/{name}"));
+        }
         run.ask("mkdir own; echo API_KEY= > own/.env");
         w.write(".env", "API_KEY=Telltale-1\n");
         assert!(!run.ask("cat .env").contains("Telltale"));
         w.write("own/.env", "API_KEY=Telltale-2\n");
         w.write("config.json", r#"{"password": "Telltale-3"}"#);
-        for (name, text) in SETTINGS {
-            w.write(format!("new/{name}"), text);
-            wait_for_mask(&mut run, &format!("new/{name}"));
-        }
         for file in [".env", "own/.env", "config.json"] {
             wait_for_mask(&mut run, file);
         }
