@@ -39,7 +39,9 @@ pub struct Args {
 pub fn main(args: Args) -> Outcome {
     let (named, flags) = args.flags.into_layers();
     let guard = Guard::with_flags(named.as_deref(), flags)?;
-    guard.policy().notices.iter().for_each(say);
+    for line in &guard.policy().notices {
+        say(line);
+    }
     let checker = guard.checker();
     if args.batch {
         batch(&checker)?;

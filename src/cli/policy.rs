@@ -70,7 +70,9 @@ fn show(flags: PolicyFlags, as_json: bool) -> Outcome {
     let location = Location::here()?;
     let mut policy = location.policy(named.as_deref(), flags)?;
     pinfold_supervisor::allow_registries(&location, &mut policy);
-    policy.notices.iter().for_each(say);
+    for line in &policy.notices {
+        say(line);
+    }
     let parts = policy.parts();
     let width = parts
         .iter()
@@ -98,7 +100,9 @@ fn check(named: Option<&str>, as_json: bool) -> Outcome {
     let location = Location::here()?;
     let checked = location.policy(named, PolicyFile::default()).and_then(|policy| {
         pinfold_supervisor::check_grants(&location, &policy)?;
-        policy.notices.iter().for_each(say);
+        for line in &policy.notices {
+            say(line);
+        }
         let files = policy.layers.iter().filter(|layer| matches!(layer.origin, Origin::File(_)));
         Ok(files.map(|layer| layer.origin.to_string()).collect::<Vec<_>>())
     });

@@ -25,7 +25,9 @@ pub fn open_project() -> Result<(Location, Project), Box<dyn Error>> {
     // A policy that no longer loads must not stand between the user and undo.
     let project =
         location.project(&location.policy(None, PolicyFile::default()).unwrap_or_default());
-    project.recover()?.iter().for_each(say);
+    for line in project.recover()? {
+        say(line);
+    }
     Ok((location, project))
 }
 

@@ -52,9 +52,9 @@ pub fn main(args: Args) -> Outcome {
     let (location, project) = open_project()?;
     let Args { run, step, redo, all, force, clean, .. } = args;
     let id = new_id()?;
-    let mut wish =
+    let mut request =
         UndoRequest { run, redo, step, paths: locate(&location, &args.paths), all, force, clean };
-    let mut plan = project.plan(&wish, &id)?;
+    let mut plan = project.plan(&request, &id)?;
     say(format!("to undo {}", describe(&plan.run)));
     show(&project, &plan, args.json)?;
     if plan.has_unknown {
@@ -82,8 +82,8 @@ pub fn main(args: Args) -> Outcome {
         if !plan.offered.is_empty()
             && confirm(&format!("Remove {} too? No snapshot can bring that back.", offered(&plan)))?
         {
-            wish.clean = true;
-            plan = project.plan(&wish, &id)?;
+            request.clean = true;
+            plan = project.plan(&request, &id)?;
         }
     } else if !args.yes && !plan.is_empty() {
         return Err("nothing was undone, as there is no terminal to ask in; add --yes".into());

@@ -14,15 +14,15 @@ use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use crate::channel::Channel;
 use crate::error::During;
 use crate::file_calls::{self, Boundary, FileCalls};
+use crate::init_process::InitProcess;
 use crate::kernel::process::{Forked, fork_into_namespaces};
-use crate::lifeline::Lifeline;
 use crate::protocol::{Order, Report, SocketKind};
 use crate::{Event, Inside, Launch, Limits, Mount, SandboxError, Stage, init, public_tree};
 
 /// A sandbox, from its namespaces' creation until its last process is gone. Dropping it ends it, and so does the
 /// death of this process. It is readable when it has an [`Event`].
 pub struct Sandbox {
-    init: Arc<Lifeline>,
+    init: Arc<InitProcess>,
     orders: Channel,
     inside: Inside,
     file_calls: OnceCell<Arc<dyn FileCalls>>,
@@ -52,7 +52,7 @@ impl Sandbox {
                     others.unset(sched_getcpu());
                     let _ = sched_setaffinity(Some(init), &others);
                 }
-                let init = Arc::new(Lifeline::new(init));
+                let init = Arc::new(InitProcess::new(init));
                 let inside = Inside::new(calls, init.clone());
                 Ok(Self {
                     inside,

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use crate::channel::Channel;
 use crate::error::During;
-use crate::lifeline::Lifeline;
+use crate::init_process::InitProcess;
 use crate::protocol::{Answer, Call, SocketKind};
 use crate::{Mount, SandboxError, Stage};
 
@@ -22,7 +22,7 @@ type Answered = Result<Option<OwnedFd>, SandboxError>;
 #[derive(Clone, Debug)]
 pub struct Inside {
     line: Arc<Mutex<Line>>,
-    init: Arc<Lifeline>,
+    init: Arc<InitProcess>,
 }
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ struct Line {
 }
 
 impl Inside {
-    pub(crate) fn new(channel: Channel, init: Arc<Lifeline>) -> Self {
+    pub(crate) fn new(channel: Channel, init: Arc<InitProcess>) -> Self {
         let line = Line { channel, expected: Vec::new(), arrived: Vec::new(), is_cut_off: false };
         Self { line: Arc::new(Mutex::new(line)), init }
     }

@@ -11,10 +11,10 @@ mod file_calls;
 mod handle;
 mod host_tree;
 mod init;
+mod init_process;
 mod inside;
 #[expect(unsafe_code, reason = "the system calls that have no safe wrapper")]
 mod kernel;
-mod lifeline;
 mod mount;
 mod protocol;
 mod public_tree;

@@ -217,7 +217,7 @@ impl TrustedHost {
         command.current_dir("/");
     }
 
-    /// A shell command of the user's, to which arguments can be added. It is shielded, and does not
+    /// A shell command of the user's, to which arguments can be added. It gets a clean environment, and does not
     /// ask on the terminal, which the run is using.
     pub fn command(&self, shell_text: &str) -> io::Result<Command> {
         self.vet(shell_text)?;

@@ -7,7 +7,7 @@ use pinfold_policy::Dirs;
 use pinfold_policy::text::{counted, size, visible_path};
 use serde::Serialize;
 
-use crate::held::{self, HeldFile, Shelf, Survey};
+use crate::held::{self, HeldFile, HeldStore, Survey};
 use crate::progress::{NoScreen, Progress, Screen};
 use crate::show::Diff;
 use crate::snapshot::{self, Entry, Node, Recording, Snapshot, Walk, Why};
@@ -149,23 +149,23 @@ impl Project {
         run::recover(self)
     }
 
-    pub(crate) fn shelf(&self) -> Shelf {
-        Shelf(self.state.join("held"))
+    pub(crate) fn held_store(&self) -> HeldStore {
+        HeldStore(self.state.join("held"))
     }
 
     pub fn held(&self) -> Result<Vec<HeldFile>> {
-        self.shelf().list()
+        self.held_store().list()
     }
 
     /// Gives the host the change. If it clashes with a later version, returns where the one that gave way is kept.
     pub fn accept(&self, held: &HeldFile) -> Result<Option<held::Kept>> {
         held::unmark(held.path())?;
-        self.shelf().accept(held)
+        self.held_store().accept(held)
     }
 
     pub fn reject(&self, held: &HeldFile) -> Result<()> {
         held::unmark(held.path())?;
-        self.shelf().reject(held)
+        self.held_store().reject(held)
     }
 
     pub(crate) fn large_files(&self) -> LargeFiles {
@@ -332,7 +332,7 @@ impl Project {
             moved.store(&mut Store::salvage(self)?, &self.store)?;
         }
         run::rebase_cut_off(self, &moved)?;
-        self.shelf().rebase(|path| moved.path(path))
+        self.held_store().rebase(|path| moved.path(path))
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::disk;
-use crate::held::Shelf;
+use crate::held::HeldStore;
 
 /// The runs and held files that would be lost with a state directory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,9 +18,9 @@ pub struct Unfinished {
 }
 
 impl Unfinished {
-    /// Changes nothing. A shelf that cannot be read counts as one held file.
+    /// Changes nothing. A store of held changes that cannot be read counts as one held file.
     pub fn in_state(state: &Path) -> Self {
-        let held_files = Shelf(state.join("held")).list().map_or(1, |held| held.len());
+        let held_files = HeldStore(state.join("held")).list().map_or(1, |held| held.len());
         let mut found = Self { held_files, ..Self::default() };
         let runs = state.join("runs");
         for slot in disk::names(&runs).unwrap_or_default() {

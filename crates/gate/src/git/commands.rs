@@ -44,12 +44,12 @@ impl Update {
 
 impl Commands {
     pub(super) async fn read(
-        tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+        reader: &mut RecordingReader<impl AsyncRead + Unpin>,
     ) -> Result<Self, PushError> {
         let mut commands = Self::default();
         // A signed push has its updates inside the certificate, which the server joins before it reads the lines.
         let mut certificate: Option<String> = None;
-        while let Some(packet) = pktline::read(tape).await? {
+        while let Some(packet) = pktline::read(reader).await? {
             let packet = String::from_utf8(packet).map_err(|_| MALFORMED)?;
             if let Some(certificate) = &mut certificate {
                 certificate.push_str(&packet);
@@ -70,7 +70,7 @@ impl Commands {
             commands.add_signed(&certificate)?;
         }
         if commands.updates.iter().any(Update::moves) && commands.has("push-options") {
-            while pktline::read(tape).await?.is_some() {}
+            while pktline::read(reader).await?.is_some() {}
         }
         Ok(commands)
     }

@@ -88,14 +88,14 @@ pub struct Push {
 impl Push {
     /// Reads the commands, and as much of the pack as judging them needs.
     pub async fn read(client: &mut (impl AsyncRead + Unpin)) -> Result<Self, PushError> {
-        let mut tape = RecordingReader::new(client, MAX_HELD);
-        let commands = Commands::read(&mut tape).await?;
+        let mut reader = RecordingReader::new(client, MAX_HELD);
+        let commands = Commands::read(&mut reader).await?;
         let mut parents = Parents::new();
         if let Some(moved) = commands.updates.iter().find(|update| update.moves()) {
             // A pack that cannot be read proves nothing, and then the server is asked.
-            let _ = pack::read_commits(&mut tape, moved.new.0.len() / 2, &mut parents).await;
+            let _ = pack::read_commits(&mut reader, moved.new.0.len() / 2, &mut parents).await;
         }
-        Ok(Self { commands, parents, bytes: tape.into_bytes() })
+        Ok(Self { commands, parents, bytes: reader.into_bytes() })
     }
 
     /// Whether it changes no ref, as when the client is up to date or only probes for a login. Nothing needs judging.

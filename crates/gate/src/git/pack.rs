@@ -25,9 +25,9 @@ pub(super) type Parents = HashMap<ObjectId, Vec<ObjectId>>;
 
 /// The number of objects in the pack that starts here.
 pub(super) async fn read_header(
-    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+    reader: &mut RecordingReader<impl AsyncRead + Unpin>,
 ) -> Result<u32, PushError> {
-    match *tape.take(12).await? {
+    match *reader.take(12).await? {
         [b'P', b'A', b'C', b'K', 0, 0, 0, 2 | 3, a, b, c, d] => {
             Ok(u32::from_be_bytes([a, b, c, d]))
         }
@@ -37,24 +37,26 @@ pub(super) async fn read_header(
 
 /// Reads up to the first tree or blob, since git writes commits and tags first. What was learnt before an error stands.
 pub(super) async fn read_commits(
-    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+    reader: &mut RecordingReader<impl AsyncRead + Unpin>,
     id_length: usize,
     parents: &mut Parents,
 ) -> Result<(), PushError> {
     let mut texts: HashMap<usize, Vec<u8>> = HashMap::new();
     let mut offsets: HashMap<ObjectId, usize> = HashMap::new();
     let mut budget = MAX_INFLATED;
-    for _ in 0..read_header(tape).await? {
-        let offset = tape.position();
-        let (kind, size) = read_kind_and_size(tape).await?;
+    for _ in 0..read_header(reader).await? {
+        let offset = reader.position();
+        let (kind, size) = read_kind_and_size(reader).await?;
         let base = match kind {
             COMMIT | TAG => None,
-            OFFSET_DELTA => offset.checked_sub(read_distance(tape).await?),
-            NAMED_DELTA => offsets.get(&ObjectId::from_bytes(tape.take(id_length).await?)).copied(),
+            OFFSET_DELTA => offset.checked_sub(read_distance(reader).await?),
+            NAMED_DELTA => {
+                offsets.get(&ObjectId::from_bytes(reader.take(id_length).await?)).copied()
+            }
             _ => break,
         };
         budget = budget.checked_sub(size + OVERHEAD).ok_or(PushError::TooLarge)?;
-        let mut text = inflate(tape, size).await?;
+        let mut text = inflate(reader, size).await?;
         if kind != COMMIT {
             let Some(base) = base.and_then(|base| texts.get(&base)) else { continue };
             text = git_delta::apply(base, &text, budget).ok_or(MALFORMED)?;
@@ -69,27 +71,27 @@ pub(super) async fn read_commits(
 }
 
 async fn read_kind_and_size(
-    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+    reader: &mut RecordingReader<impl AsyncRead + Unpin>,
 ) -> Result<(u8, usize), PushError> {
-    let mut byte = tape.byte().await?;
+    let mut byte = reader.byte().await?;
     let kind = byte >> 4 & 7;
     let mut size = usize::from(byte & 15);
     for shift in [4, 11, 18, 25] {
         if byte & 0x80 == 0 {
             return Ok((kind, size));
         }
-        byte = tape.byte().await?;
+        byte = reader.byte().await?;
         size |= usize::from(byte & 0x7f) << shift;
     }
     Err(PushError::TooLarge)
 }
 
 async fn read_distance(
-    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+    reader: &mut RecordingReader<impl AsyncRead + Unpin>,
 ) -> Result<usize, PushError> {
     let mut distance = 0;
     for _ in 0..4 {
-        let byte = tape.byte().await?;
+        let byte = reader.byte().await?;
         distance = distance << 7 | usize::from(byte & 0x7f);
         if byte & 0x80 == 0 {
             return Ok(distance);
@@ -100,7 +102,7 @@ async fn read_distance(
 }
 
 async fn inflate(
-    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+    reader: &mut RecordingReader<impl AsyncRead + Unpin>,
     size: usize,
 ) -> Result<Vec<u8>, PushError> {
     // One spare byte tells an object that is longer than it says.
@@ -109,9 +111,9 @@ async fn inflate(
     loop {
         let before = zlib.total_in();
         let status = zlib
-            .decompress_vec(tape.peek(1).await?, &mut text, FlushDecompress::None)
+            .decompress_vec(reader.peek(1).await?, &mut text, FlushDecompress::None)
             .map_err(|_| MALFORMED)?;
-        tape.skip((zlib.total_in() - before) as usize);
+        reader.skip((zlib.total_in() - before) as usize);
         match status {
             Status::StreamEnd if text.len() == size => return Ok(text),
             Status::Ok if text.len() <= size => {}

@@ -10,14 +10,14 @@ pub(super) const MAX_PAYLOAD: usize = 65516;
 
 /// The next payload, or `None` at a flush packet.
 pub(super) async fn read(
-    tape: &mut RecordingReader<impl AsyncRead + Unpin>,
+    reader: &mut RecordingReader<impl AsyncRead + Unpin>,
 ) -> Result<Option<Vec<u8>>, PushError> {
     let mut length = [0; 2];
-    hex::decode_to_slice(tape.take(4).await?, &mut length)
+    hex::decode_to_slice(reader.take(4).await?, &mut length)
         .map_err(|_| PushError::Malformed("a packet's length"))?;
     match usize::from(u16::from_be_bytes(length)) {
         0 => Ok(None),
-        length @ 4.. => Ok(Some(tape.take(length - 4).await?.to_vec())),
+        length @ 4.. => Ok(Some(reader.take(length - 4).await?.to_vec())),
         _ => Err(PushError::Malformed("a packet's length")),
     }
 }

@@ -29,9 +29,9 @@ struct Calls {
     /// From when to when, in order.
     periods: Vec<(i64, i64)>,
     count: u64,
-    has_looker: bool,
+    has_checker: bool,
     /// Waking a thread takes a system call, even if it is not waiting.
-    is_looker_waiting: bool,
+    is_checker_waiting: bool,
 }
 
 struct Call {
@@ -103,12 +103,12 @@ impl Activity {
         if let Some(call) = calls.under_way.get_mut(&thread).filter(|call| call.number == number) {
             call.is_answered = true;
         }
-        if !calls.has_looker {
+        if !calls.has_checker {
             let this = Arc::clone(self);
-            calls.has_looker =
+            calls.has_checker =
                 std::thread::Builder::new().spawn(move || this.look_for_ever()).is_ok();
         }
-        if calls.is_looker_waiting {
+        if calls.is_checker_waiting {
             self.has_calls.notify_one();
         }
     }
@@ -118,8 +118,8 @@ impl Activity {
         let mut seen = 0;
         loop {
             let is_idle = |calls: &mut Calls| {
-                calls.is_looker_waiting = calls.under_way.is_empty();
-                calls.is_looker_waiting
+                calls.is_checker_waiting = calls.under_way.is_empty();
+                calls.is_checker_waiting
             };
             let calls = self.has_calls.wait_while(lock(&self.calls), is_idle);
             let count = calls.unwrap_or_else(PoisonError::into_inner).count;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 
-use super::memory::Census;
+use super::memory::Usage;
 use crate::error::During;
 use crate::kernel::process;
 use crate::{Ending, Event, Limits, SandboxError, Stage};
@@ -89,15 +89,15 @@ impl Watchdog {
             return Ok(events);
         }
 
-        let census =
-            Census::take(self.limits.memory).during(Stage::Limits, "measure the run's memory")?;
-        if census.tasks >= self.limits.processes && !std::mem::replace(&mut self.said_full, true) {
+        let usage =
+            Usage::measure(self.limits.memory).during(Stage::Limits, "measure the run's memory")?;
+        if usage.tasks >= self.limits.processes && !std::mem::replace(&mut self.said_full, true) {
             events.push(Event::OutOfProcesses);
         }
-        if census.tasks > self.limits.processes {
+        if usage.tasks > self.limits.processes {
             process::signal_everyone_else(Signal::KILL);
         }
-        if let Some(largest) = census.largest.filter(|_| census.bytes > self.limits.memory) {
+        if let Some(largest) = usage.largest.filter(|_| usage.bytes > self.limits.memory) {
             let _ = Pid::from_raw(largest.pid)
                 .map(|pid| rustix::process::kill_process(pid, Signal::KILL));
             if self.last_killed.replace(largest.pid) != Some(largest.pid) {
@@ -105,7 +105,7 @@ impl Watchdog {
             }
         }
         // Measuring never takes more than a fifth of one processor.
-        let rest = pause(self.limits.memory.saturating_sub(census.bytes))
+        let rest = pause(self.limits.memory.saturating_sub(usage.bytes))
             .max(now.elapsed() * 4)
             .min(LONGEST_PAUSE);
         self.next_check = Instant::now() + rest;

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use crate::kernel::process::share_memory;
 
-pub(super) struct Census {
+pub(super) struct Usage {
     /// Processes and threads.
     pub tasks: u64,
     /// An upper bound, which is exact if it is over the limit.
@@ -26,8 +26,8 @@ pub(super) struct Process {
     directory: PathBuf,
 }
 
-impl Census {
-    pub fn take(limit: u64) -> io::Result<Self> {
+impl Usage {
+    pub fn measure(limit: u64) -> io::Result<Self> {
         let pids = fs::read_dir("/proc")?
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         let mut processes: Vec<_> =

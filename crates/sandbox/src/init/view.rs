@@ -88,11 +88,11 @@ impl View {
             merged: merge::Merged::default(),
             missing_overlays: Vec::new(),
         };
-        view.furnish().during(Stage::Mount, "set up /dev and /proc")?;
+        view.add_proc_and_dev().during(Stage::Mount, "set up /dev and /proc")?;
         Ok(view)
     }
 
-    fn furnish(&self) -> io::Result<()> {
+    fn add_proc_and_dev(&self) -> io::Result<()> {
         self.ruleset.allow(&self.targets.root, READ_TREE)?;
         move_onto(&self.proc, &self.under_proc)?;
         self.ruleset.allow(&self.proc, WRITE_ONE_FILE)?;

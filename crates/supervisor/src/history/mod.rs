@@ -134,7 +134,9 @@ impl History {
         };
         let Report { diff, held, notes, no_snapshot, unclosed } = self.session.finish();
         // These are said even to a quiet run, or a change would be gone with no word.
-        notes.iter().take(20).for_each(say);
+        for line in notes.iter().take(20) {
+            say(line);
+        }
         let mut closing = Vec::new();
         let items = diff.iter().flat_map(Diff::items).collect::<Vec<_>>();
         if let Some(headline) = diff.as_ref().and_then(|diff| diff.headline(&items)) {
@@ -175,7 +177,9 @@ pub(crate) fn keep_up(session: &Session, mounts: &[Mount], inside: &Inside) {
 
 impl Drop for History {
     fn drop(&mut self) {
-        self.session.finish().notes.iter().take(20).for_each(say);
+        for line in self.session.finish().notes.iter().take(20) {
+            say(line);
+        }
     }
 }
 

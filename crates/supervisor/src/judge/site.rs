@@ -185,11 +185,11 @@ impl Surroundings for Site<'_> {
                 .filter_map(|file| disk::read(file, LARGEST_FILE).ok())
                 .any(|text| {
                     Config::parse(&text).ok().is_none_or(|config| {
-                        config.settings().iter().any(|location| {
+                        config.settings().iter().any(|setting| {
                             let value = String::from_utf8_lossy(
-                                location.value.as_deref().unwrap_or_default(),
+                                setting.value.as_deref().unwrap_or_default(),
                             );
-                            git_setting_runs_program(&location.key.dotted(), &value)
+                            git_setting_runs_program(&setting.key.dotted(), &value)
                         })
                     })
                 })

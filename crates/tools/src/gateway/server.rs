@@ -48,7 +48,7 @@ pub struct Server {
 
 #[derive(Default)]
 struct State {
-    owed: HashMap<Id, AwaitedReply>,
+    awaited: HashMap<Id, AwaitedReply>,
     /// Its own requests, which the client has yet to answer.
     questions: HashSet<Id>,
     /// Why Pinfold is stopping it.
@@ -70,7 +70,7 @@ struct Awaited<'a>(&'a Server, Id);
 
 impl Drop for Awaited<'_> {
     fn drop(&mut self) {
-        lock(&self.0.state).owed.remove(&self.1);
+        lock(&self.0.state).awaited.remove(&self.1);
     }
 }
 
@@ -119,8 +119,8 @@ impl Server {
             if !id.as_ref().is_some_and(|id| state.questions.remove(id)) {
                 return;
             }
-            for owed in state.owed.values_mut() {
-                owed.last_sign = Instant::now();
+            for awaited in state.awaited.values_mut() {
+                awaited.last_sign = Instant::now();
             }
         }
         let _ = self.input.send(frame.line());
@@ -143,7 +143,7 @@ impl Server {
         if self.is_gone() {
             return Err(self.ended().await);
         }
-        match lock(&self.state).owed.entry(id.clone()) {
+        match lock(&self.state).awaited.entry(id.clone()) {
             Entry::Vacant(free) => {
                 free.insert(AwaitedReply { answer, is_definition, token, last_sign: started });
             }
@@ -161,10 +161,10 @@ impl Server {
             }
             let state = lock(&self.state);
             let last_sign = state
-                .owed
+                .awaited
                 .get(&id)
                 .filter(|_| state.questions.is_empty())
-                .map(|owed| owed.last_sign);
+                .map(|awaited| awaited.last_sign);
             deadline = (last_sign.unwrap_or(Instant::now()) + timeout)
                 .min(started + timeout * MOST_EXTENSIONS);
         }
@@ -287,7 +287,7 @@ impl Server {
             Err(malformed) => return self.malformed(line, &malformed),
         };
         let is_definition = matches!(&frame, Frame::Response { id: Some(id), .. }
-            if lock(&self.state).owed.get(id).is_some_and(|owed| owed.is_definition));
+            if lock(&self.state).awaited.get(id).is_some_and(|awaited| awaited.is_definition));
         let body = match &mut frame {
             Frame::Request(Request { params, .. }) | Frame::Notification { params, .. } => {
                 params.as_mut()
@@ -304,19 +304,19 @@ impl Server {
             match frame {
                 Frame::Response { id, outcome } => {
                     return id
-                        .and_then(|id| state.owed.remove(&id))
-                        .is_some_and(|owed| owed.answer.send(outcome).is_ok());
+                        .and_then(|id| state.awaited.remove(&id))
+                        .is_some_and(|awaited| awaited.answer.send(outcome).is_ok());
                 }
                 Frame::Request(_) if state.questions.len() >= MOST_OPEN_QUESTIONS => return false,
                 Frame::Request(ref request) => drop(state.questions.insert(request.id.clone())),
                 Frame::Notification { ref method, ref params } if method == PROGRESS => {
                     let token = Object::of(params.as_ref()).get("progressToken");
                     let its = state
-                        .owed
+                        .awaited
                         .values_mut()
-                        .filter(|owed| token.is_some() && owed.token == token);
-                    for owed in its {
-                        owed.last_sign = Instant::now();
+                        .filter(|awaited| token.is_some() && awaited.token == token);
+                    for awaited in its {
+                        awaited.last_sign = Instant::now();
                     }
                 }
                 Frame::Notification { ref method, .. } => {
@@ -333,7 +333,7 @@ impl Server {
     fn malformed(&self, line: &[u8], malformed: &Malformed) -> bool {
         let mut state = lock(&self.state);
         if memchr::memmem::find(line, b"\"jsonrpc\"").is_none()
-            && !malformed.id.as_ref().is_some_and(|id| state.owed.contains_key(id))
+            && !malformed.id.as_ref().is_some_and(|id| state.awaited.contains_key(id))
         {
             state.stray_lines += 1;
             return false;
@@ -342,9 +342,9 @@ impl Server {
         let is_meant =
             |id: &Id, _: &mut AwaitedReply| malformed.id.as_ref().is_none_or(|meant| meant == id);
         let failed = state
-            .owed
+            .awaited
             .extract_if(is_meant)
-            .filter_map(|(_, owed)| owed.answer.send(Err(error(INTERNAL_ERROR, &why))).ok());
+            .filter_map(|(_, awaited)| awaited.answer.send(Err(error(INTERNAL_ERROR, &why))).ok());
         let has_answered = failed.count() > 0;
         if has_answered {
             self.gateway.report(&why);

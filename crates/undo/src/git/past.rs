@@ -57,33 +57,33 @@ impl Past {
     }
 
     /// Whether an old commit of the checkout that holds the path has this there, or the newest ones anywhere.
-    pub fn has(&mut self, sought: &FileVersion<'_>, started: i64, may_be_elsewhere: bool) -> bool {
+    pub fn has(&mut self, wanted: &FileVersion<'_>, started: i64, may_be_elsewhere: bool) -> bool {
         let tips = self.tips.clone();
-        self.search(sought.root, sought.path, |history| {
-            let ids = history.stored(sought)?;
+        self.search(wanted.root, wanted.path, |history| {
+            let ids = history.stored(wanted)?;
             // What has only just been stored is not worth a search that grows with the history.
             let is_old = ids.iter().any(|id| history.objects.was_there_at(id, started));
             let is_there = |history: &mut History<'_>, most| {
-                history.has_at_path(&tips, &[], sought.mode, &ids, most)
+                history.has_at_path(&tips, &[], wanted.mode, &ids, most)
             };
             is_there(history, NEAR)
                 .or_else(|| {
                     (is_old && may_be_elsewhere)
-                        .then(|| history.has_anywhere(&tips, sought.mode, &ids))?
+                        .then(|| history.has_anywhere(&tips, wanted.mode, &ids))?
                 })
                 .or_else(|| is_old.then(|| is_there(history, usize::MAX))?)
         })
     }
 
     /// Whether this was ever added to git here.
-    pub fn is_stored(&mut self, sought: &FileVersion<'_>) -> bool {
-        self.search(sought.root, sought.path, |history| history.stored(sought).map(drop))
+    pub fn is_stored(&mut self, wanted: &FileVersion<'_>) -> bool {
+        self.search(wanted.root, wanted.path, |history| history.stored(wanted).map(drop))
     }
 
     /// Whether a remote has this at the path, in a commit that is not the run's.
-    pub fn is_on(&mut self, remote: &Remote, sought: &FileVersion<'_>) -> bool {
-        let is_there = self.search(sought.root, sought.path, |history| {
-            let ids = history.stored(sought)?;
+    pub fn is_on(&mut self, remote: &Remote, wanted: &FileVersion<'_>) -> bool {
+        let is_there = self.search(wanted.root, wanted.path, |history| {
+            let ids = history.stored(wanted)?;
             // A commit that somebody built on the run's has the run's files too.
             for pushed in &remote.pushed {
                 let commit = history.objects.read("commit", pushed)?;
@@ -92,7 +92,7 @@ impl Past {
                     return None;
                 }
             }
-            history.has_at_path(&remote.tips, &remote.pushed, sought.mode, &ids, NEAR)
+            history.has_at_path(&remote.tips, &remote.pushed, wanted.mode, &ids, NEAR)
         });
         if remote.pushed.is_empty() {
             self.tips.extend(remote.tips.iter().cloned());
@@ -152,8 +152,8 @@ struct History<'a> {
 
 impl History<'_> {
     /// The ids of the content's blob, if git has one. What was never added is so known at once, with no search.
-    fn stored(&mut self, sought: &FileVersion<'_>) -> Option<Vec<Id>> {
-        let mut ids = blob_ids(sought.bytes);
+    fn stored(&mut self, wanted: &FileVersion<'_>) -> Option<Vec<Id>> {
+        let mut ids = blob_ids(wanted.bytes);
         ids.retain(|id| self.objects.read("blob", id).is_some());
         (!ids.is_empty()).then_some(ids)
     }

@@ -118,8 +118,8 @@ impl ChangeChecker {
 
     /// Forgets a held change that the run has taken back.
     pub fn release(&mut self, project: &Project, path: &Path) {
-        if self.held.remove(path) || project.shelf().has(path, &self.run) {
-            let discarded = project.shelf().discard(path, &self.run);
+        if self.held.remove(path) || project.held_store().has(path, &self.run) {
+            let discarded = project.held_store().discard(path, &self.run);
             self.note(discarded);
         }
     }
@@ -139,8 +139,9 @@ impl ChangeChecker {
         let was_blanked = || {
             found.is_blank()
                 && known.as_ref().is_some_and(|known| !known.is_blank())
-                && (suspect.role == Role::Config || project.shelf().has(&suspect.path, &self.run))
-                && !project.shelf().was_accepted(&suspect.path, Some(&found), self.started)
+                && (suspect.role == Role::Config
+                    || project.held_store().has(&suspect.path, &self.run))
+                && !project.held_store().was_accepted(&suspect.path, Some(&found), self.started)
         };
         if is_inert && moment == Moment::Running {
             return None;
@@ -150,7 +151,7 @@ impl ChangeChecker {
         } else if self.permits(project, suspect, Some(&found), known.as_ref()) {
             // Config that passes is still judged against the start next time, as its paths may lead elsewhere by then.
             if suspect.role == Role::Setting
-                || project.shelf().was_accepted(&suspect.path, Some(&found), self.started)
+                || project.held_store().was_accepted(&suspect.path, Some(&found), self.started)
             {
                 self.adopted.insert(suspect.path.clone(), Some(found));
             }
@@ -242,7 +243,7 @@ impl ChangeChecker {
             }
             _ => false,
         };
-        is_harmless || project.shelf().was_accepted(path, proposed, self.started)
+        is_harmless || project.held_store().was_accepted(path, proposed, self.started)
     }
 
     /// Whether the repository had this content before the run, or its own remote has it.
@@ -261,22 +262,22 @@ impl ChangeChecker {
                 && other.0 != path
                 && Content::is_same(Some(known), Some(content))
         };
-        let sought = FileVersion { root, path, mode: content.git_mode(), bytes: content.bytes() };
+        let wanted = FileVersion { root, path, mode: content.git_mode(), bytes: content.bytes() };
         if may_be_elsewhere && self.baseline.files.iter().any(is_namesake) {
             return true;
-        } else if project.shelf().is_unapproved(content) {
+        } else if project.held_store().is_unapproved(content) {
             return false;
-        } else if self.baseline.past.has(&sought, self.started, may_be_elsewhere) {
+        } else if self.baseline.past.has(&wanted, self.started, may_be_elsewhere) {
             return true;
         } else if self.times_remotes_were_asked == MOST_QUESTIONS
-            || !self.baseline.past.is_stored(&sought)
+            || !self.baseline.past.is_stored(&wanted)
         {
             return false;
         }
         self.times_remotes_were_asked += 1;
         let remotes =
             remotes::of(project, self.network.as_deref(), |git| self.root_of(git).is_some());
-        remotes.iter().any(|remote| self.baseline.past.is_on(remote, &sought))
+        remotes.iter().any(|remote| self.baseline.past.is_on(remote, &wanted))
     }
 
     fn treatment<'a>(&self, path: &'a Path) -> Treatment<'a> {
@@ -349,7 +350,7 @@ impl ChangeChecker {
         debug!("holding the change to {}", path.display());
         self.marks.want(path, proposed.as_ref());
         let held = HeldFile::new(suspect.clone(), self.run.clone(), origin, keep.clone(), proposed);
-        if self.note(project.shelf().put(held)).is_some() {
+        if self.note(project.held_store().put(held)).is_some() {
             self.held.insert(path.to_owned());
         }
         keep

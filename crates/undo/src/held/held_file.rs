@@ -29,7 +29,7 @@ pub struct HeldFile {
     pub(crate) proposed: Option<Content>,
     pub origin: Origin,
     pub(super) shelved: i64,
-    /// Its files on the shelf. Runs that made the same change have one each.
+    /// Its files in the store of held changes. Runs that made the same change have one each.
     #[serde(skip)]
     pub(super) stored_as: Vec<OsString>,
 }

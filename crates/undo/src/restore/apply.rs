@@ -62,9 +62,9 @@ pub fn apply(
 ) -> Vec<(PathBuf, io::Error)> {
     let mut failures: Vec<(PathBuf, io::Error)> = Vec::new();
     let progress = Progress::new(screen);
-    if let Source::Store(stock) = source {
+    if let Source::Store(sources) = source {
         failures = Progress::new(screen)
-            .during("keeping large files for a redo", || stock.keep_large_files(changes));
+            .during("keeping large files for a redo", || sources.keep_large_files(changes));
     }
     let mut passed_over: HashSet<_> = failures.iter().map(|(path, _)| path.clone()).collect();
     for tree in moved_trees::among(changes.iter()) {
@@ -109,7 +109,7 @@ pub fn apply(
     }
     failures.sort_by(|a, b| a.0.cmp(&b.0));
     failures.dedup_by(|a, b| a.0 == b.0);
-    if let Source::Store(stock) = source {
+    if let Source::Store(sources) = source {
         let has_failed = |change: &&Change| {
             failures.binary_search_by(|(path, _)| path.cmp(&change.path)).is_ok()
         };
@@ -121,7 +121,7 @@ pub fn apply(
             .collect();
         let restored = changes.iter().filter_map(|change| unstored(&change.new));
         for stamp in restored.filter(|stamp| !needed.contains(&stamp.file_id())) {
-            stock.large.forget(stamp);
+            sources.large.forget(stamp);
         }
     }
     failures
@@ -256,7 +256,7 @@ fn put(change: &Change, source: &Source<'_>) -> io::Result<()> {
     }
     let own = |name: &OsStr| give_to_owner(&dir, name, new);
     match (&new.node, source) {
-        (Node::File { .. }, Source::Store(stock)) => stock.put_file(path, &dir, name, new),
+        (Node::File { .. }, Source::Store(sources)) => sources.put_file(path, &dir, name, new),
         (Node::File { .. }, Source::Layer(layer)) => {
             dir.put_file(name, new.mode, |file: &mut File| {
                 let _ = std::os::unix::fs::fchown(&*file, Some(new.owner.0), Some(new.owner.1));

@@ -40,7 +40,7 @@ pub fn plan(
     store: &Store,
     record: &Record,
     work: &Work,
-    wish: &UndoRequest,
+    request: &UndoRequest,
     first_step: usize,
     whole: &BTreeSet<PathBuf>,
     is_removed: &dyn Fn(&Path) -> bool,
@@ -48,10 +48,10 @@ pub fn plan(
 ) -> Reversal {
     let is_whole = |git: &Path| git.ancestors().any(|above| whole.contains(above));
     let is_named =
-        |git: &Path| wish.names(git) || wish.paths.iter().any(|named| named.starts_with(git));
+        |git: &Path| request.names(git) || request.paths.iter().any(|named| named.starts_with(git));
     let is_taken = |it: &&GitEdit| {
         let git = it.edit.directory();
-        wish.takes(it.author) && it.step >= first_step && !is_whole(git) && is_named(git)
+        request.takes(it.author) && it.step >= first_step && !is_whole(git) && is_named(git)
     };
     let taken: Vec<_> = work.git.iter().filter(is_taken).collect();
     if taken.is_empty() {
@@ -61,7 +61,7 @@ pub fn plan(
     let [before, after] =
         [&record.before, &record.after].map(|side| SnapshotFiles::new(&store.pack, side));
     let mut edits: Vec<_> = taken.iter().map(|it| it.edit.clone()).collect();
-    if !are_the_runs && first_step == 0 && work.git.iter().all(|it| wish.takes(it.author)) {
+    if !are_the_runs && first_step == 0 && work.git.iter().all(|it| request.takes(it.author)) {
         // The order between the run's edits and the others' is not known, but where it all began and ended is.
         let directories: BTreeSet<_> = taken.iter().map(|it| it.edit.directory()).collect();
         edits = directories
@@ -77,7 +77,7 @@ pub fn plan(
 
     let start = (!record.before.roots.is_empty()).then_some(&before as &dyn Files);
     let mut reversal =
-        state::plan(&Request { edits: &edits, are_the_runs, force: wish.force, start, undo_id });
+        state::plan(&Request { edits: &edits, are_the_runs, force: request.force, start, undo_id });
     reversal.edits.retain(|edit| !is_whole(edit.directory()));
     reversal.kept.retain(|(git, ..)| !is_whole(git));
     reversal

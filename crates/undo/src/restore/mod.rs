@@ -65,14 +65,14 @@ impl Project {
         let mut record = self.put_on_record(&mut store, plan)?;
 
         let large = self.large_files();
-        let stock = ContentSources {
+        let sources = ContentSources {
             pack: &store.pack,
             large: &large,
             large_from: self.limits.copied_ahead(),
             may_discard: plan.discards,
             links: other_names(&store, &undone.before, changes)?.into(),
         };
-        let failures = apply(changes, &Source::Store(stock), &*self.screen);
+        let failures = apply(changes, &Source::Store(sources), &*self.screen);
         let is_damage =
             |error: &std::io::Error| error.get_ref().is_some_and(|cause| cause.is::<Error>());
         if failures.iter().any(|(_, error)| is_damage(error)) {

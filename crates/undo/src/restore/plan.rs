@@ -58,15 +58,18 @@ impl Plan {
 
 impl Project {
     /// `id` is to be the undo's.
-    pub fn plan(&self, wish: &UndoRequest, id: &str) -> Result<Plan> {
+    pub fn plan(&self, request: &UndoRequest, id: &str) -> Result<Plan> {
         let mut store = self.open_store()?;
-        let record =
-            if wish.redo { latest_undo(&store)? } else { self.find(&store, wish.run.as_deref())? };
+        let record = if request.redo {
+            latest_undo(&store)?
+        } else {
+            self.find(&store, request.run.as_deref())?
+        };
         let work = Work::of(&store, &record)?;
-        let first_step = crate::project::checked_step(&store, &record, &work, wish.step)?;
+        let first_step = crate::project::checked_step(&store, &record, &work, request.step)?;
         let half_done = half_done(&store, &record)?;
         let draft = |store: &Store, limit| {
-            let mut draft = Draft::new(self, store, &record, &work, wish, first_step, limit);
+            let mut draft = Draft::new(self, store, &record, &work, request, first_step, limit);
             draft.fill(&half_done)?;
             draft.finish(id)
         };
@@ -102,7 +105,7 @@ struct Draft<'a> {
     store: &'a Store,
     record: &'a Record,
     work: &'a Work,
-    wish: &'a UndoRequest,
+    request: &'a UndoRequest,
     first_step: usize,
     /// The largest file that is copied so that the undo can be taken back.
     limit: u64,
@@ -122,18 +125,18 @@ impl<'a> Draft<'a> {
         store: &'a Store,
         record: &'a Record,
         work: &'a Work,
-        wish: &'a UndoRequest,
+        request: &'a UndoRequest,
         first_step: usize,
         limit: u64,
     ) -> Self {
         let taken =
-            work.files.iter().filter(|edit| wish.takes(edit.author) && edit.step >= first_step);
+            work.files.iter().filter(|edit| request.takes(edit.author) && edit.step >= first_step);
         Self {
             project,
             store,
             record,
             work,
-            wish,
+            request,
             first_step,
             limit,
             start: Lookup::new(&store.pack, &record.before),
@@ -149,10 +152,11 @@ impl<'a> Draft<'a> {
 
     fn fill(&mut self, half_done: &[Edit]) -> Result<()> {
         let work = self.work;
-        let wish = self.wish;
+        let request = self.request;
         let repositories = self.repositories.clone();
         let mut sets = Sets::new(&self.project.workspace, work, &repositories);
-        let named_sets: BTreeSet<_> = wish.paths.iter().filter_map(|path| sets.of(path)).collect();
+        let named_sets: BTreeSet<_> =
+            request.paths.iter().filter_map(|path| sets.of(path)).collect();
         let cut_short: HashSet<_> = half_done.iter().map(|edit| &*edit.path).collect();
         let mut members: BTreeMap<Set, Vec<&[Edit]>> = BTreeMap::new();
         let progress = Progress::new(&*self.project.screen);
@@ -160,9 +164,9 @@ impl<'a> Draft<'a> {
             let Some(path) = edits.first().map(|edit| &*edit.path) else { continue };
             progress.show(|| format!("planning the undo: {count} of {} changes", work.files.len()));
             let set = sets.of(path);
-            let is_above_named = wish.paths.iter().any(|named| named.starts_with(path));
+            let is_above_named = request.paths.iter().any(|named| named.starts_with(path));
             let is_named =
-                wish.names(path) || set.as_ref().is_some_and(|set| named_sets.contains(set));
+                request.names(path) || set.as_ref().is_some_and(|set| named_sets.contains(set));
             if is_named || (is_above_named && !CurrentFile::at(path)?.is_directory()) {
                 self.consider(path, edits, set.as_ref(), cut_short.contains(path))?;
             }
@@ -183,9 +187,11 @@ impl<'a> Draft<'a> {
         self.keep_what_has_no_directory();
         self.keep_directories_in_use();
 
-        let own = work.files.iter().filter(|edit| wish.takes(edit.author)).map(|edit| &*edit.path);
+        let own =
+            work.files.iter().filter(|edit| request.takes(edit.author)).map(|edit| &*edit.path);
         let touched: Vec<_> = own.chain(self.record.rebuilt.iter().map(|tree| &**tree)).collect();
-        match wish.paths.iter().find(|named| !touched.iter().any(|path| path.starts_with(named))) {
+        match request.paths.iter().find(|named| !touched.iter().any(|path| path.starts_with(named)))
+        {
             Some(path) => Err(Error::Unchanged(self.project.relative(path).to_owned())),
             None => Ok(()),
         }
@@ -199,7 +205,7 @@ impl<'a> Draft<'a> {
         while first > 0 && edits.get(first).is_some_and(|edit| edit.is_before_unreviewed) {
             first -= 1;
         }
-        edits.iter().skip(first).filter(|edit| self.wish.takes(edit.author)).collect()
+        edits.iter().skip(first).filter(|edit| self.request.takes(edit.author)).collect()
     }
 
     fn consider(
@@ -223,10 +229,10 @@ impl<'a> Draft<'a> {
         let is_config =
             within_git.is_some_and(|within| within == "config" || within == "config.worktree");
         let is_held = places::is_held(self.project.relative(path));
-        let force = self.wish.force || set.is_some_and(|set| set.is_incidental(path));
+        let force = self.request.force || set.is_some_and(|set| set.is_incidental(path));
         let rules = Rules {
             force,
-            takes_mixed: force || self.wish.all,
+            takes_mixed: force || self.request.all,
             is_half_done,
             merge: match (set, is_config) {
                 (None, true) => Some(Merge::Keys),
@@ -279,7 +285,7 @@ impl<'a> Draft<'a> {
 
     fn accept(&mut self, change: Change) {
         let removes_tree = is_tree(&change.old) && !change.new.as_ref().is_some_and(Entry::is_dir);
-        if removes_tree && !self.wish.force && self.was_written_in_since(&change.path) {
+        if removes_tree && !self.request.force && self.was_written_in_since(&change.path) {
             self.kept.insert(change.path, CHANGED_SINCE.into());
         } else if !change.is_none() || !change.is_of_directory() {
             self.changes.insert(change.path.clone(), change);
@@ -314,7 +320,7 @@ impl<'a> Draft<'a> {
     fn offer_rebuilt_trees(&mut self) -> Result<()> {
         for tree in &self.record.rebuilt {
             // A granted cache is not the project's to remove.
-            let is_ours = tree.starts_with(&self.project.workspace) && self.wish.names(tree);
+            let is_ours = tree.starts_with(&self.project.workspace) && self.request.names(tree);
             let was_there = self.start.exactly(tree)?.is_some_and(|entry| entry.is_dir());
             if let Some(now) =
                 CurrentFile::at(tree)?.entry.filter(|now| now.is_dir() && is_ours && was_there)
@@ -328,7 +334,7 @@ impl<'a> Draft<'a> {
 
     fn offer(&mut self, change: Change) {
         self.changes.remove(&change.path);
-        let changes = if self.wish.clean { &mut self.changes } else { &mut self.offered };
+        let changes = if self.request.clean { &mut self.changes } else { &mut self.offered };
         changes.insert(change.path.clone(), change);
     }
 
@@ -445,7 +451,7 @@ impl<'a> Draft<'a> {
         };
         let later = on_disk
             .iter()
-            .filter(|_| !self.wish.force)
+            .filter(|_| !self.request.force)
             .find(is_new_to_the_set)
             .map(|(path, ..)| path.as_path());
         let of_git = self.work.git.iter().filter(|it| it.edit.directory().starts_with(set.path()));
@@ -453,7 +459,7 @@ impl<'a> Draft<'a> {
             paths.iter().copied().find(|path| self.kept.contains_key(*path)).or(later)
         {
             Some(format!("somebody else has changed {}", name(path)))
-        } else if self.wish.all {
+        } else if self.request.all {
             None
         } else if of_git
             .map(|it| it.author)
@@ -537,11 +543,19 @@ impl<'a> Draft<'a> {
     }
 
     fn finish(self, id: &str) -> Result<Plan> {
-        let Self { project, store, record, work, wish, changes, repositories, .. } = self;
+        let Self { project, store, record, work, request, changes, repositories, .. } = self;
         let is_removed =
             |git: &Path| changes.get(&git.join("HEAD")).is_some_and(|head| head.new.is_none());
-        let reversal =
-            git::plan(store, record, work, wish, self.first_step, &repositories, &is_removed, id);
+        let reversal = git::plan(
+            store,
+            record,
+            work,
+            request,
+            self.first_step,
+            &repositories,
+            &is_removed,
+            id,
+        );
         let files = self.kept.into_iter().map(|(path, why)| (project.name(&path), why));
         let refs = reversal
             .kept
@@ -551,7 +565,7 @@ impl<'a> Draft<'a> {
             it.author == Author::Unknown && !repositories.contains(it.edit.directory())
         };
         let has_unknown_git = work.git.iter().any(is_unknown) && !reversal.edits.is_empty();
-        let others = if wish.all { Work::default() } else { work.clone() };
+        let others = if request.all { Work::default() } else { work.clone() };
         Ok(Plan {
             run: RunSummary::of(record, &store.pack)?,
             has_unknown: has_unknown_git
@@ -570,7 +584,7 @@ impl<'a> Draft<'a> {
             id: id.to_owned(),
             git: reversal.edits,
             git_directories: work.git_directories.iter().map(|git| git.0.clone()).collect(),
-            discards: wish.clean,
+            discards: request.clean,
             pruned: store.catalog.pruned,
         })
     }

@@ -44,28 +44,28 @@ impl CoveredPath {
 #[derive(Default, Serialize, Deserialize)]
 pub struct CoveredPaths {
     pub all: Vec<CoveredPath>,
-    /// Real directories that are mounted again inside a shield.
+    /// Real directories that are mounted again inside a covered path.
     pub gaps: Vec<AnyPath>,
 }
 
 impl CoveredPaths {
     /// For a process that was told of them while they were intact.
     pub fn pin_again(&mut self) {
-        self.all = self.all.iter().filter_map(|shield| CoveredPath::new(&shield.path)).collect();
+        self.all = self.all.iter().filter_map(|covered| CoveredPath::new(&covered.path)).collect();
     }
 
     pub fn are_over(&self, path: &Path) -> bool {
-        self.all.iter().any(|shield| path.starts_with(&*shield.path) && shield.is_intact())
+        self.all.iter().any(|covered| path.starts_with(&*covered.path) && covered.is_intact())
             && !self.gaps.iter().any(|gap| path.starts_with(&gap.0))
     }
 
     pub fn beneath(&self, directory: &Path) -> Vec<PathBuf> {
-        let paths = self.all.iter().map(|shield| shield.path.0.clone());
+        let paths = self.all.iter().map(|covered| covered.path.0.clone());
         paths.filter(|path| path.starts_with(directory)).collect()
     }
 
     /// Returns whether there was one.
     pub fn remove(&mut self, path: &Path) -> bool {
-        self.all.extract_if(.., |shield| *shield.path == *path).count() > 0
+        self.all.extract_if(.., |covered| *covered.path == *path).count() > 0
     }
 }

@@ -72,23 +72,23 @@ impl State {
         }
         for pointer in [workspace.join(".git"), git.join("commondir")] {
             if disk::stat(&pointer).is_ok_and(|stat| disk::kind(&stat).is_file()) {
-                self.shields.all.extend(CoveredPath::new(&pointer));
+                self.covered_paths.all.extend(CoveredPath::new(&pointer));
                 covers.push(pinned(&pointer, false));
             }
         }
         for (holder, name) in [common, git].into_iter().zip(CONFIGS) {
             let real = holder.join(name);
-            if let Some(shield) = CoveredPath::new(&real)
+            if let Some(covered) = CoveredPath::new(&real)
                 && let Some(config) = PrivateConfig::new(&real, &shared.join(name), mask)?
             {
                 covers.push(link_for(&config));
-                self.shields.all.push(shield);
+                self.covered_paths.all.push(covered);
                 self.configs.push(config);
             }
         }
         let hooks = common.join("hooks");
         if let Some(mode) = mode_of_directory(&hooks).filter(|_| !self.is_unapproved) {
-            self.shields.all.extend(CoveredPath::new(&hooks));
+            self.covered_paths.all.extend(CoveredPath::new(&hooks));
             covers.push(if has_hooks(&hooks) {
                 // It stays so if an overlay cannot be had.
                 pinned(&hooks, false)
@@ -126,7 +126,7 @@ impl State {
         for at in directories {
             let is_in_a_layer = self.layers.iter().any(|layer| at.starts_with(&*layer.real));
             let Some(mode) = mode_of_directory(&at).filter(|_| !is_in_a_layer) else { continue };
-            let shield = CoveredPath::new(&at);
+            let covered = CoveredPath::new(&at);
             if let Err(error) = sandbox.mount(&self.overlay(slot, &at, mode)?) {
                 self.layers.pop();
                 sandbox.mount(&pinned(&at, false))?;
@@ -136,11 +136,11 @@ impl State {
                     project.name(&at)
                 ));
             }
-            self.shields.all.extend(shield);
+            self.covered_paths.all.extend(covered);
             // Claude Code keeps whole checkouts here, which are ordinary work.
             let checkouts = at.join("worktrees");
             if at.ends_with(".claude") && mode_of_directory(&checkouts).is_some() {
-                self.shields.gaps.push((&checkouts).into());
+                self.covered_paths.gaps.push((&checkouts).into());
                 sandbox.mount(&directory(&checkouts, &checkouts))?;
             }
         }

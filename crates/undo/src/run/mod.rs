@@ -298,7 +298,7 @@ impl Session {
     pub fn change_for_run<T>(&self, path: &Path, change: impl FnOnce() -> T) -> T {
         let change = || self.activity.during(change);
         if let Some(mut private) = self.private() {
-            private.unshield(path);
+            private.forget_cover(path);
         }
         match self.first.tracker() {
             Some(tracker) => tracker.own_change(path, change),
@@ -388,11 +388,11 @@ impl Session {
     fn cover_again(&self, number: usize) {
         let mut state = lock(&self.state);
         let Some(config) = state.configs.get(number).cloned() else { return };
-        let shield = CoveredPath::new(&config.real);
+        let covered = CoveredPath::new(&config.real);
         self.mount(covers::link_for(&config));
         state.notice_replacements();
-        if state.adopt_if_hosts(&config.real) && state.can_be_shielded(&config.real) {
-            state.shields.all.extend(shield);
+        if state.adopt_if_hosts(&config.real) && state.can_be_covered(&config.real) {
+            state.covered_paths.all.extend(covered);
         }
         if let Some(refreshed) =
             state.configs.get_mut(number).map(|config| config.refresh(self.setup.mask))

@@ -26,7 +26,7 @@ pub struct State {
     pub layers: Vec<Layer>,
     /// Held files that the run goes on seeing its own version of.
     pub copies: Vec<Copied>,
-    pub shields: CoveredPaths,
+    pub covered_paths: CoveredPaths,
     #[serde(skip)]
     pub live: Live,
 }
@@ -52,9 +52,9 @@ impl State {
         let layers = self.layers.iter_mut().flat_map(|layer| [&mut layer.real, &mut layer.upper]);
         let copies =
             self.copies.iter_mut().flat_map(|copied| [&mut copied.suspect.path, &mut copied.copy]);
-        let shields = self.shields.all.iter_mut().map(|shield| &mut shield.path);
-        let paths = configs.chain(layers).chain(copies).chain(shields);
-        for path in paths.chain(&mut self.shields.gaps).chain(&mut self.common) {
+        let covered_paths = self.covered_paths.all.iter_mut().map(|covered| &mut covered.path);
+        let paths = configs.chain(layers).chain(copies).chain(covered_paths);
+        for path in paths.chain(&mut self.covered_paths.gaps).chain(&mut self.common) {
             moved.follow(path);
         }
     }
@@ -103,7 +103,7 @@ impl State {
                 self.inspect(project, suspect, Moment::Ended);
             }
         }
-        self.guard.inspect_removals(project, |path| self.shields.are_over(path));
+        self.guard.inspect_removals(project, |path| self.covered_paths.are_over(path));
         self.guard.disarm(project, findings);
         self.guard.mark_held_files(project);
     }

@@ -74,7 +74,7 @@ impl Session {
             let stored =
                 lookup.get(&suspect.path)?.and_then(|entry| Content::stored(&store.pack, &entry));
             let mut state = lock(&self.state);
-            let is_hosts = state.shields.are_over(&suspect.path);
+            let is_hosts = state.covered_paths.are_over(&suspect.path);
             if !is_hosts
                 && !stored.is_some_and(|stored| state.guard.would_pass(project, &suspect, &stored))
             {

@@ -60,7 +60,7 @@ pub fn watch_as_substitute() -> io::Result<()> {
         postcard::from_bytes(&brief).map_err(|_| io::ErrorKind::InvalidData)?;
     let [workspace, home, config, data] = places.map(|place| place.0);
     let project = Project::new(&Dirs { home, config, data }, &workspace, Limits::default());
-    state.shields.pin_again();
+    state.covered_paths.pin_again();
 
     let roots = if state.is_unapproved { Vec::new() } else { state.roots() };
     let leads = state.guard.baseline.leads.clone();

@@ -178,10 +178,10 @@ impl Private<'_> {
 
     pub(super) fn remove(&mut self, path: &Path) -> Result<()> {
         let was_placeholder = self.state.is_placeholder(path);
-        if self.state.shields.are_over(path) {
+        if self.state.covered_paths.are_over(path) {
             self.state.adopt_if_hosts(path);
         }
-        let was_guarded = self.state.shields.remove(path);
+        let was_guarded = self.state.covered_paths.remove(path);
         if was_guarded && !was_placeholder {
             self.save();
         }
@@ -212,7 +212,7 @@ impl Private<'_> {
             self.judge_copies();
             return Ok(());
         }
-        self.state.shields.remove(path);
+        self.state.covered_paths.remove(path);
         self.state.guard.write(Some(content), path)?;
         self.state.pass(suspect, content);
         self.state.guard.marks.want(path, None);

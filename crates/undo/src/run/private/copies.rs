@@ -45,7 +45,7 @@ struct Live {
 }
 
 impl Copied {
-    /// For a version that is on the shelf.
+    /// For a version that is in the store of held changes.
     pub fn held(suspect: &Suspect, copy: &Path, version: &Content) -> Self {
         let digest = Content::digest(Some(version)).into();
         Self {
@@ -289,7 +289,7 @@ impl Private<'_> {
                 if state.guard.change(&path, || write_in_place(&path, next)).is_ok() {
                     return Ok(());
                 }
-                state.shields.remove(&path);
+                state.covered_paths.remove(&path);
                 replaced.push((path.clone(), copy));
                 state.guard.write(Some(next), &path)
             });

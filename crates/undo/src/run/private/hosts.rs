@@ -32,8 +32,8 @@ fn is_beyond_doubt(activity: &Activity, path: &Path, started: i64) -> bool {
 impl State {
     /// Takes what is at a path for the host's own, if it is known to be. Returns whether it is.
     pub fn adopt_if_hosts(&mut self, path: &Path) -> bool {
-        let is_shielded = self.shields.are_over(path);
-        let is_hosts = is_shielded
+        let is_covered = self.covered_paths.are_over(path);
+        let is_hosts = is_covered
             || self
                 .guard
                 .activity
@@ -42,26 +42,27 @@ impl State {
         if is_hosts && !self.is_placeholder(path) {
             self.guard.adopt(path);
         }
-        if is_hosts && !is_shielded {
+        if is_hosts && !is_covered {
             self.live.unguarded.push(path.to_owned());
         }
         is_hosts
     }
 
-    /// Takes in what the host has done to guarded files, and drops the shields that are no more.
+    /// Takes in what the host has done to guarded files, and forgets the covers that are gone.
     pub fn notice_replacements(&mut self) {
-        let ended: Vec<_> = self.shields.all.extract_if(.., |shield| !shield.is_intact()).collect();
-        for shield in ended {
-            if disk::stat(&shield.path).is_ok() {
-                self.adopt_if_hosts(&shield.path);
-            } else if shield.was_ended_by_host() {
-                self.guard.adopt(&shield.path);
+        let ended: Vec<_> =
+            self.covered_paths.all.extract_if(.., |covered| !covered.is_intact()).collect();
+        for covered in ended {
+            if disk::stat(&covered.path).is_ok() {
+                self.adopt_if_hosts(&covered.path);
+            } else if covered.was_ended_by_host() {
+                self.guard.adopt(&covered.path);
             }
         }
     }
 
     /// For a path that has just been put under a mount. What was opened before that could still be written.
-    pub fn can_be_shielded(&self, path: &Path) -> bool {
+    pub fn can_be_covered(&self, path: &Path) -> bool {
         let is_known = || {
             self.is_placeholder(path)
                 || Content::is_same(Content::at(path).as_ref(), self.guard.known(path).as_ref())
@@ -107,44 +108,46 @@ impl Private<'_> {
     }
 
     fn guard_with(&mut self, mut paths: Vec<PathBuf>, mut large: Vec<PathBuf>) -> Result<()> {
-        paths.retain(|path| !self.state.shields.are_over(path));
-        let mut shields = Vec::new();
+        paths.retain(|path| !self.state.covered_paths.are_over(path));
+        let mut covered_paths = Vec::new();
         for path in paths {
             match disk::stat(&path) {
                 // Through another name it could be written all the same.
                 Ok(stat) if stat.st_nlink > 1 => self.state.live.linked.push((stat.st_ino, path)),
-                Ok(_) if self.state.shields.all.len() + shields.len() < MOST_GUARDED => {
-                    shields.extend(CoveredPath::new(&path))
+                Ok(_)
+                    if self.state.covered_paths.all.len() + covered_paths.len() < MOST_GUARDED =>
+                {
+                    covered_paths.extend(CoveredPath::new(&path))
                 }
                 _ => {}
             }
         }
         self.session.has_linked_held_files.store(!self.state.live.linked.is_empty(), Relaxed);
 
-        large.extend(shields.iter().map(|shield| shield.path.0.clone()));
+        large.extend(covered_paths.iter().map(|covered| covered.path.0.clone()));
         self.inside.thaw(large)?;
-        for shield in shields {
-            let is_guarded =
-                Located::at(self.view, &shield.path).is_some_and(|at| at.mounted == Mounted::Guard);
-            let has_one_name = disk::stat(&shield.path).is_ok_and(|stat| stat.st_nlink == 1);
-            if is_guarded && has_one_name && self.state.can_be_shielded(&shield.path) {
-                self.state.shields.all.push(shield);
+        for covered in covered_paths {
+            let is_guarded = Located::at(self.view, &covered.path)
+                .is_some_and(|at| at.mounted == Mounted::Guard);
+            let has_one_name = disk::stat(&covered.path).is_ok_and(|stat| stat.st_nlink == 1);
+            if is_guarded && has_one_name && self.state.can_be_covered(&covered.path) {
+                self.state.covered_paths.all.push(covered);
             } else if is_guarded {
-                self.inside.lift_guard(&shield.path)?;
+                self.inside.lift_guard(&covered.path)?;
             }
         }
         Ok(())
     }
 
     /// From here on a change to the file is not known to be the host's.
-    pub fn unshield(&mut self, path: &Path) {
-        if self.state.shields.remove(path) {
+    pub fn forget_cover(&mut self, path: &Path) {
+        if self.state.covered_paths.remove(path) {
             self.save();
         }
     }
 
     pub(super) fn unguard(&mut self, path: &Path) {
-        self.unshield(path);
+        self.forget_cover(path);
         let _ = self.inside.lift_guard(path);
     }
 

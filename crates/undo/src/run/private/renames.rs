@@ -123,7 +123,7 @@ impl Private<'_> {
     ) -> Result<Option<Reply>> {
         let held = self.held_after_rename(from, to);
         self.state.notice_replacements();
-        let guarded = self.state.shields.beneath(from);
+        let guarded = self.state.covered_paths.beneath(from);
         let copies = self.copies_beneath(from);
         if (held.is_empty() && guarded.is_empty() && copies.is_empty())
             || !self.will_rename(from, to, flags)
@@ -137,7 +137,7 @@ impl Private<'_> {
             on_host.push(self.prepare_to_arrive(&from.join(within), suspect)?);
         }
         for path in guarded.iter() {
-            let _ = self.state.shields.remove(path);
+            let _ = self.state.covered_paths.remove(path);
         }
         self.save();
 
@@ -192,7 +192,7 @@ impl Private<'_> {
             return Ok(None);
         };
         // A repository's own files mean what they did, wherever it is.
-        if self.state.shields.are_over(path) {
+        if self.state.covered_paths.are_over(path) {
             self.state.adopt_if_hosts(path);
         }
         let is_as_it_was = Content::is_same(self.state.guard.known(path).as_ref(), Some(&content));
@@ -205,7 +205,7 @@ impl Private<'_> {
         // Or showing it would judge the file where it is now.
         self.state.guard.know(path, Some(content.clone()));
         let copy = self.show(&here, |copy| write_copy(&content, copy))?;
-        self.state.shields.remove(path);
+        self.state.covered_paths.remove(path);
         self.state
             .guard
             .write(Some(known.as_ref().unwrap_or(&Content::file_like(None, Vec::new()))), path)?;

@@ -8,13 +8,13 @@ use rustix::process::{Pid, Signal, WaitOptions};
 use crate::{Cause, SandboxError};
 
 #[derive(Debug)]
-pub(crate) struct Lifeline {
+pub(crate) struct InitProcess {
     /// Until it is waited for, after which the number may be another process's.
     init: Mutex<Option<Pid>>,
     stopped: OnceLock<String>,
 }
 
-impl Lifeline {
+impl InitProcess {
     pub fn new(init: Pid) -> Self {
         Self { init: Mutex::new(Some(init)), stopped: OnceLock::new() }
     }

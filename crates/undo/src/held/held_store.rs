@@ -16,7 +16,7 @@ use crate::{Error, Result, clock, format};
 const VERSION: u8 = 2;
 type Version1 = (Suspect, String, Option<Content>, Option<Content>);
 
-/// Beside the shelf: the versions that an accepted change replaced.
+/// Beside that store: the versions that an accepted change replaced.
 const REPLACED: &str = "replaced";
 
 /// Where the version is that an accepted change had no room for.
@@ -26,13 +26,13 @@ pub enum Kept {
     HeldVersion(PathBuf),
 }
 
-pub struct Shelf(pub(crate) PathBuf);
+pub struct HeldStore(pub(crate) PathBuf);
 
 fn short_hash(bytes: &[u8]) -> String {
     format!("{:.32}", blake3::hash(bytes).to_hex())
 }
 
-impl Shelf {
+impl HeldStore {
     /// A later change that has the same path and `slot` takes the file's place.
     fn name_for(path: &Path, slot: &str) -> OsString {
         short_hash(&[path.as_os_str().as_bytes(), b"\0", slot.as_bytes()].concat()).into()
@@ -219,7 +219,7 @@ mod tests {
     #[test]
     fn no_later_version_replaces_one_of_unknown_origin() {
         let (_scratch, top) = scratch();
-        let shelf = Shelf(top.join("held"));
+        let held_store = HeldStore(top.join("held"));
         let path = top.join(".exrc");
         std::fs::write(&path, "old\n").unwrap();
         for (origin, text) in [
@@ -231,24 +231,24 @@ mod tests {
             let suspect = Suspect { path: (&path).into(), role: Role::Setting };
             let proposed = Some(Content::file_like(None, text.into()));
             let held = HeldFile::new(suspect, "run".into(), origin, Content::at(&path), proposed);
-            shelf.put(held).unwrap();
+            held_store.put(held).unwrap();
         }
-        for held in shelf.list().unwrap() {
-            assert_eq!(shelf.accept(&held).unwrap(), None);
+        for held in held_store.list().unwrap() {
+            assert_eq!(held_store.accept(&held).unwrap(), None);
         }
         assert_eq!(std::fs::read_to_string(&path).unwrap(), "old\none\ntwo\nthree\n");
-        assert!(shelf.list().unwrap().is_empty());
+        assert!(held_store.list().unwrap().is_empty());
     }
 
     #[test]
     fn a_later_save_outlasts_a_version_of_unknown_origin() {
         let (_scratch, top) = scratch();
-        let shelf = Shelf(top.join("held"));
+        let held_store = HeldStore(top.join("held"));
         let path = top.join(".exrc");
         std::fs::write(&path, "first\n").unwrap();
         let suspect = Suspect { path: (&path).into(), role: Role::Setting };
         let proposed = Some(Content::file_like(None, "second\n".into()));
-        shelf
+        held_store
             .put(HeldFile::new(
                 suspect,
                 "run".into(),
@@ -258,7 +258,7 @@ mod tests {
             ))
             .unwrap();
         std::fs::write(&path, "third\n").unwrap();
-        let kept = shelf.accept(&shelf.list().unwrap()[0]).unwrap();
+        let kept = held_store.accept(&held_store.list().unwrap()[0]).unwrap();
         assert!(
             matches!(kept, Some(Kept::HeldVersion(copy)) if std::fs::read(&copy).unwrap() == b"second\n")
         );
