@@ -17,7 +17,7 @@ use git::config::{Config, Edits};
 use git::state::{self, Edit, Files};
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use pinfold_fuzz::{choose, in_time, stretched};
-use pinfold_undo::disk;
+use pinfold_plumbing::disk;
 use pinfold_vault::dotenv;
 use pinfold_vault::files::{self, Format, Syntax};
 use sha1::{Digest, Sha1};

@@ -10,6 +10,7 @@ pub mod doctor;
 mod environment;
 mod error;
 mod history;
+mod home_listing;
 pub mod hook;
 mod host;
 pub mod hub;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use pinfold_policy::{Dirs, Policy, PolicyFile, Sources, places};
 use pinfold_sandbox::Mount;
 
+use crate::home_listing::HomeListing;
 use crate::trusted_host::Trust;
 use crate::{RunError, say};
 
@@ -26,6 +27,8 @@ pub struct Location {
     pub tenant: Option<String>,
     /// Shared by all that take place here.
     pub trust: Arc<Trust>,
+    /// What the home directory lacked when the run began to start.
+    pub home_listing: Arc<HomeListing>,
 }
 
 impl Location {
@@ -35,7 +38,15 @@ impl Location {
         let directory =
             std::env::current_dir().map_err(RunError::system("find the current directory"))?;
         let workspace = places::workspace_of(&directory, &dirs.home).to_owned();
-        Ok(Self { dirs, directory, workspace, quiet: false, tenant: None, trust: Arc::default() })
+        Ok(Self {
+            dirs,
+            directory,
+            workspace,
+            quiet: false,
+            tenant: None,
+            trust: Arc::default(),
+            home_listing: Arc::default(),
+        })
     }
 
     /// The policy for this place. Paths among the flags start at the current directory.

@@ -10,9 +10,9 @@ use pinfold_gate::{
     Config, Gate, Namespace, OnRealValue, Proxies, Running, SetupError, SocketKind, Trust,
 };
 use pinfold_ledger::{Event, Kind};
+use pinfold_plumbing::disk;
 use pinfold_policy::Action;
 use pinfold_sandbox::{Content, Inside, Mount};
-use pinfold_undo::disk;
 
 use crate::credentials::{Lending, LoginsForGate};
 use crate::location::Additions;

@@ -13,6 +13,7 @@ use pinfold_policy::text::visible_path;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 
+use crate::home_listing::HomeListing;
 use crate::location::path_from;
 use crate::{Location, RunError};
 
@@ -26,6 +27,7 @@ pub(crate) struct TrustedHost {
     /// Where the user's relative paths start.
     directory: PathBuf,
     trust: Arc<Trust>,
+    home_listing: Arc<HomeListing>,
 }
 
 /// Keeps a directory that is granted in mid-run apart from what is used outside the run.
@@ -81,6 +83,7 @@ impl TrustedHost {
             writable: [location.workspace.clone()].into_iter().chain(granted).collect(),
             directory: location.directory.clone(),
             trust: location.trust.clone(),
+            home_listing: location.home_listing.clone(),
         }
     }
 
@@ -101,6 +104,9 @@ impl TrustedHost {
     }
 
     fn find(&self, path: &Path) -> Option<Place> {
+        if self.home_listing.lacks(path) {
+            return None;
+        }
         let how = OFlags::PATH | OFlags::CLOEXEC;
         let no_links = ResolveFlags::NO_SYMLINKS;
         // Nearly every path is absent or plain, and one call tells.

@@ -23,7 +23,7 @@ mod track;
 mod unfinished;
 mod work;
 
-pub use pinfold_plumbing::disk;
+use pinfold_plumbing::disk;
 use pinfold_plumbing::lock;
 
 pub use error::{Error, Result};

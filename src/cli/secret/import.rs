@@ -6,9 +6,9 @@ use std::io::{self, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk::Dir;
 use pinfold_policy::text::{counted, visible, visible_path};
 use pinfold_supervisor::say;
-use pinfold_undo::disk::Dir;
 use pinfold_vault::terminal::Terminal;
 use pinfold_vault::{
     Name, Secret, Secrets, Source, Unlocked, Value, credential_parts, dotenv, stand_in,

@@ -41,7 +41,7 @@ impl ToolCall {
                 }
                 Call::Fetch { method: "GET".into(), urls, body: String::new() }
             }
-            Some(Role::Inward) => Call::KnownTool {
+            Some(Role::AgentInternal) => Call::KnownTool {
                 name: self.name.clone(),
                 arguments: Map::new(),
                 tier: Tier::Passive,

@@ -15,7 +15,7 @@ pub enum Role {
     /// Fetches the URLs that are in the text of these arguments, of which a call has at least one.
     Fetch(&'static [&'static str]),
     /// Lists names, or manages the agent's own plans, helpers and questions.
-    Inward,
+    AgentInternal,
 }
 
 type Tools = &'static [(&'static str, Role)];
@@ -34,7 +34,7 @@ const CLAUDE: Tools = &[
          AskUserQuestion EnterPlanMode ExitPlanMode EnterWorktree ExitWorktree ReportFindings \
          ScheduleWakeup CronCreate CronDelete CronList StructuredOutput ListMcpResourcesTool \
          ReadMcpResourceTool",
-        Role::Inward,
+        Role::AgentInternal,
     ),
 ];
 
@@ -48,7 +48,7 @@ const CODEX: Tools = &[
          resume_agent interrupt_agent list_agents list_agent_models followup_task send_message \
          send_input create_goal get_goal update_goal list_mcp_resources list_mcp_resource_templates \
          read_mcp_resource",
-        Role::Inward,
+        Role::AgentInternal,
     ),
 ];
 
@@ -64,7 +64,7 @@ const GEMINI: Tools = &[
         "glob list_directory google_web_search write_todos update_topic ask_user enter_plan_mode \
          exit_plan_mode invoke_agent activate_skill complete_task save_memory get_internal_docs \
          list_background_processes read_background_output list_mcp_resources read_mcp_resource",
-        Role::Inward,
+        Role::AgentInternal,
     ),
 ];
 
@@ -79,7 +79,7 @@ const OPENCODE: Tools = &[
     (
         "glob list lsp task skill question todowrite todoread websearch codesearch plan_enter \
          plan_exit invalid",
-        Role::Inward,
+        Role::AgentInternal,
     ),
 ];
 

@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_plumbing::debug;
+use pinfold_plumbing::disk;
 use pinfold_policy::{Action, places};
 use pinfold_sandbox::{Content, Mount};
-use pinfold_undo::disk;
 use pinfold_vault::files::{Format, Syntax};
 use pinfold_vault::{is_secret_name, looks_random, mask_free_text};
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use pinfold_agents::profile::{History, ProjectMarker, document};
-use pinfold_undo::{disk, git};
+use pinfold_plumbing::disk;
+use pinfold_undo::git;
 
 use super::ProfileSetup;
 use super::copies::read_text;

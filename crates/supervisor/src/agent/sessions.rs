@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use pinfold_agents::profile::{Export, History, document};
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::text::{shell_word, visible_path};
-use pinfold_undo::disk::{self, Dir};
 use pinfold_vault::mask_free_text;
 use serde_json::Value;
 

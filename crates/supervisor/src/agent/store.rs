@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use pinfold_agents::profile::{Keyring, document};
 use pinfold_plumbing::Draft;
+use pinfold_plumbing::disk;
 use pinfold_policy::text::visible_path;
-use pinfold_undo::disk;
 use pinfold_vault::KeyringItem;
 use serde_json::Value;
 use sha2::{Digest, Sha256};

@@ -87,8 +87,8 @@ impl Variables {
 /// One of the user's own files on the host, or null if it is gone.
 pub(super) fn read_document(path: &Path) -> Result<Value, AgentError> {
     let failed = |problem| AgentError::Settings { path: path.to_owned(), problem };
-    let bytes = match pinfold_undo::disk::read(path, LARGEST_SETTINGS) {
-        Err(error) if pinfold_undo::disk::is_absent(&error) => return Ok(Value::Null),
+    let bytes = match pinfold_plumbing::disk::read(path, LARGEST_SETTINGS) {
+        Err(error) if pinfold_plumbing::disk::is_absent(&error) => return Ok(Value::Null),
         read => read.map_err(|error| failed(error.to_string()))?,
     };
     let text = str::from_utf8(&bytes).map_err(|_| failed("it is not UTF-8 text".into()))?;

@@ -33,7 +33,8 @@ pub(super) fn copy_in(
     };
     // In the workspace it can be seen already, and might be a link that the run made.
     let image =
-        pinfold_undo::disk::read(&trusted_host.trusted(Path::new(&path))?, LARGEST_IMAGE).ok()?;
+        pinfold_plumbing::disk::read(&trusted_host.trusted(Path::new(&path))?, LARGEST_IMAGE)
+            .ok()?;
     let copy =
         format!("{OWN_DIRECTORY}/dropped/{}.{}", crate::run::new_id().ok()?, image_type(&image)?);
     sandbox.mount(&Mount::file(&copy, image)).ok()?;

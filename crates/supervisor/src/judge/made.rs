@@ -7,8 +7,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk;
 use pinfold_policy::{Dirs, Effect};
-use pinfold_undo::disk;
 use pinfold_warden::recent;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};

@@ -3,9 +3,9 @@
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk;
 use pinfold_policy::{Action, Policy, Safety, Verdict};
 use pinfold_shell::{Branches, Context, Reach, Surroundings, git_setting_runs_program};
-use pinfold_undo::disk;
 use pinfold_undo::git::config::Config;
 use pinfold_undo::git::state::Status;
 use pinfold_undo::git::{self, Index};

@@ -110,6 +110,7 @@ impl<'a> Layout<'a> {
             None => Agent::default(),
         };
 
+        location.home_listing.read(&location.dirs.home);
         let view = View::plan(&location, &policy, &program, &agent.view_requests, &mut additions)?;
         sandbox.mount(&std::mem::take(&mut additions.mounts))?;
         let history = History::prepare(&location, &policy, &view, (&id, &line, undo), sandbox)?;

@@ -64,6 +64,8 @@ impl<'a> PreparedRun<'a> {
         sandbox.mount(&additions.mounts)?;
         masks.keep_up()?;
 
+        location.home_listing.forget();
+
         let options = WardenOptions {
             run: Some(layout.id.clone()),
             workspace: location.workspace.clone(),

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pinfold_plumbing::debug;
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::Dirs;
 use pinfold_sandbox::{Content, Layer, Layers, Mount};
-use pinfold_undo::disk::{self, Dir};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::trusted_host::TrustedHost;

@@ -4,8 +4,8 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk;
 use pinfold_sandbox::Mount;
-use pinfold_undo::disk;
 use pinfold_vault::files::Format;
 use pinfold_vault::{dotenv, holds_private_key};
 

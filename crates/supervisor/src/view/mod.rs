@@ -69,7 +69,7 @@ impl View {
         additions: &mut Additions,
     ) -> Result<Self, RunError> {
         let Location { dirs, workspace, .. } = location;
-        let protected = Protected::find(dirs);
+        let protected = Protected::find(location);
         grants::check_workspace(location, &protected)?;
         grants::check_links(location, policy)?;
         let trusted_host = TrustedHost::new(location, policy);
@@ -230,7 +230,7 @@ impl View {
 /// Whether a run could have every path that a policy grants.
 pub fn check_grants(location: &Location, policy: &Policy) -> Result<(), RunError> {
     grants::check_links(location, policy)?;
-    let protected = Protected::find(&location.dirs);
+    let protected = Protected::find(location);
     [&policy.readable, &policy.writable]
         .into_iter()
         .try_for_each(|paths| grants::checked(location, paths, &protected).map(drop))

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::Dirs;
-use pinfold_undo::disk::{self, Dir};
 use rustix::fs::{FlockOperation, Mode};
 
 use crate::{Location, RunError};

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use pinfold_policy::{Action, Dirs, Origin, Policy, places};
+use pinfold_policy::{Action, Origin, Policy, places};
 use pinfold_sandbox::{Content, Mount};
 
 use super::grants;
@@ -15,8 +15,10 @@ use crate::{Location, RunError};
 pub(crate) struct Protected(pub(super) Vec<PathBuf>);
 
 impl Protected {
-    pub fn find(dirs: &Dirs) -> Self {
+    pub fn find(location: &Location) -> Self {
+        let dirs = &location.dirs;
         let candidates = places::HOME_CREDENTIALS.iter().map(|name| dirs.home.join(name));
+        let candidates = candidates.filter(|path| !location.home_listing.lacks(path));
         let credentials = candidates.filter_map(|path| match fs::symlink_metadata(&path) {
             Ok(_) => fs::canonicalize(path).ok(),
             Err(error) => {

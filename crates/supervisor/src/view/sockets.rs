@@ -3,8 +3,8 @@
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk::Dir;
 use pinfold_sandbox::{LANDLOCK_GUARDS_SOCKETS, Mount, landlock_version};
-use pinfold_undo::disk::Dir;
 
 /// One that nothing listens on is left alone, so that a server inside can take its place.
 pub(crate) fn hide_sockets(sockets: &[PathBuf]) -> impl Iterator<Item = Mount> {

@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use pinfold_ledger::{Event, Filter, Kind, Ledger};
+use pinfold_plumbing::disk;
 use pinfold_policy::text::visible_path;
 use pinfold_policy::{Dirs, Policy};
-use pinfold_undo::{Unfinished, disk};
+use pinfold_undo::Unfinished;
 use serde_json::json;
 
 use super::marker::{Identity, Marker, MarkerFile};

@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_ledger::{Filter, Kind, Ledger};
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::Dirs;
-use pinfold_undo::disk::{self, Dir};
 use pinfold_undo::{Project, Unfinished};
 use serde::Serialize;
 

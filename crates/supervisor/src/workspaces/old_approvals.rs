@@ -8,8 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use pinfold_ledger::{Approver, Covers, Digests, FOR_GOOD, Hash, Ledger, Pin, STANDING};
+use pinfold_plumbing::disk;
 use pinfold_policy::{Action, Dirs};
-use pinfold_undo::disk;
 use serde::Deserialize;
 
 use super::inventory::workspace_of_state;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use pinfold_undo::disk;
+use pinfold_plumbing::disk;
 use serde::Serialize;
 
 /// What can be freed of a workspace that is still in use.

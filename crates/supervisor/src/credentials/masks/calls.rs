@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_plumbing::handle_path;
 use pinfold_policy::places;
 use pinfold_sandbox::{FileCall, Reply};
-use pinfold_undo::disk::{self, Dir};
 use pinfold_vault::files;
 use rustix::fs::{Access, AtFlags, RenameFlags};
 use rustix::io::Errno;

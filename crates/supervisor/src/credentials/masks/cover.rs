@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::text::listed;
-use pinfold_undo::disk::{self, Dir};
 use pinfold_vault::files::{self, Format, Hidden, Masked};
 use pinfold_vault::{credential_parts, holds_private_key};
 use zeroize::Zeroizing;

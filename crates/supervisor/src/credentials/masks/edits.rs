@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_plumbing::handle_path;
 use pinfold_policy::Dirs;
 use pinfold_policy::text::visible_path;
-use pinfold_undo::disk::{self, Dir};
 use pinfold_vault::files::{self, Format};
 use zeroize::Zeroizing;
 

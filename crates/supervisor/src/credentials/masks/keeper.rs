@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pinfold_gate::Credentials;
+use pinfold_plumbing::disk::Dir;
 use pinfold_sandbox::{Inside, Mount};
 use pinfold_undo::Session;
-use pinfold_undo::disk::Dir;
 use pinfold_undo::git::{Index, directory_of};
 use pinfold_vault::files::Format;
 

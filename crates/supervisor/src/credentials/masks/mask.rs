@@ -7,9 +7,9 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_plumbing::handle_path;
 use pinfold_sandbox::{Content, Mount};
-use pinfold_undo::disk::{self, Dir};
 use pinfold_vault::files::{self, Format};
 use rustix::fs::{Mode, OFlags, ResolveFlags, Stat};
 use zeroize::Zeroizing;

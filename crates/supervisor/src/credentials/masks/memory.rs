@@ -10,8 +10,8 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::Dirs;
-use pinfold_undo::disk::{self, Dir};
 use pinfold_vault::files::{Format, Syntax};
 
 use crate::{Location, RunError};

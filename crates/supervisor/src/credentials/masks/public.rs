@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pinfold_undo::disk;
+use pinfold_plumbing::disk;
 use pinfold_undo::git::Index;
 use pinfold_vault::dotenv;
 

@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::places;
 use pinfold_sandbox::{FileCall, Made};
-use pinfold_undo::disk::{self, Dir};
 use pinfold_undo::is_being_written;
 use pinfold_vault::files::Format;
 use rustix::fs::inotify::ReadFlags;

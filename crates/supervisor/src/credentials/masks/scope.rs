@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk::Dir;
 use pinfold_policy::{Policy, places};
 use pinfold_sandbox::{Content, Mount};
 use pinfold_undo::Mode;
-use pinfold_undo::disk::Dir;
 use pinfold_vault::files::{Format, holds_fixtures};
 use rustix::fs::FileType;
 

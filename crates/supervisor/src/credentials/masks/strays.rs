@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk;
 use pinfold_policy::text::listed;
 use pinfold_sandbox::FileCall;
-use pinfold_undo::disk;
 use pinfold_vault::files::Hidden;
 
 use super::cover::MOST_NAMED;

@@ -5,9 +5,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::text::listed;
 use pinfold_undo::Listed;
-use pinfold_undo::disk::{self, Dir};
 use pinfold_undo::git::Index;
 use pinfold_vault::files::{self, Format, Syntax};
 use rustix::fs::FileType;

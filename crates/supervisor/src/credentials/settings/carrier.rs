@@ -7,10 +7,10 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use pinfold_gate::{Credential, Credentials, SYSTEM_BUNDLES, Source, Value};
+use pinfold_plumbing::disk;
 use pinfold_policy::text::visible_path;
 use pinfold_policy::{Host, HostPattern, Policy};
 use pinfold_sandbox::{Content, Mount};
-use pinfold_undo::disk;
 use pinfold_vault::{Url, credential_parts, looks_random, redact, stand_in, urls};
 
 use super::records::{Record, is_record};

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use pinfold_plumbing::disk;
 use pinfold_policy::Pattern;
 use pinfold_sandbox::Mount;
+use pinfold_undo::git;
 use pinfold_undo::git::config::{Config, Edits, Key};
-use pinfold_undo::{disk, git};
 
 use super::{Carrier, DIRECTORY, host_of};
 

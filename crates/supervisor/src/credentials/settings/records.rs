@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use pinfold_plumbing::disk;
 use pinfold_policy::Dirs;
-use pinfold_undo::disk;
 
 use crate::view::PrivateHome;
 use crate::{Location, RunError};
