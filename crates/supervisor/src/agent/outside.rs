@@ -1,21 +1,15 @@
 //! Running a command of the user's or the profile's on the host, where it can use what a run must not see.
 
 use std::ffi::OsStr;
-use std::io::Read;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::process::Command;
 
-use rustix::process::{Pid, Signal, kill_process_group};
 use zeroize::Zeroizing;
 
 use super::ProfileSetup;
+use crate::credentials::{AfterRun, run_to_end};
 use crate::trusted_host::TrustedHost;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
-const LARGEST_OUTPUT: u64 = 256 << 20;
-const PAUSE: Duration = Duration::from_millis(10);
+const LARGEST_OUTPUT: usize = 256 << 20;
 
 /// A shell command. It starts in `/`, and gets nothing that leads to what a run can write.
 pub(super) struct OutsideCommand {
@@ -48,40 +42,10 @@ impl OutsideCommand {
         for name in &self.unset {
             command.env_remove(name);
         }
-        // The terminal is the run's: the command neither asks there nor hears its Ctrl-C.
-        command.env_remove("GPG_TTY").process_group(0);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child =
-            command.spawn().map_err(|error| format!("it cannot be started ({error})"))?;
-
-        let deadline = Instant::now() + TIMEOUT;
-        let stdout = child.stdout.take();
-        let (sender, printed) = mpsc::channel();
-        let read = move || {
-            let mut text = Zeroizing::new(String::new());
-            let read = stdout.map(|stdout| stdout.take(LARGEST_OUTPUT).read_to_string(&mut text));
-            if let Some(Ok(_)) = read {
-                let _ = sender.send(text);
-            }
-        };
-        let reader = std::thread::Builder::new().spawn(read);
-        let status = loop {
-            match child.try_wait() {
-                Ok(Some(status)) => break status,
-                Ok(None) if reader.is_ok() && Instant::now() < deadline => {
-                    std::thread::sleep(PAUSE)
-                }
-                _ => {
-                    let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-                    let _ = child.wait();
-                    return Err(format!("it did not end within {} seconds", TIMEOUT.as_secs()));
-                }
-            }
-        };
-        if !status.success() {
-            return Err(format!("it failed ({status})"));
-        }
-        let left = deadline.saturating_duration_since(Instant::now());
-        printed.recv_timeout(left).map_err(|_| "what it printed cannot be read as text".into())
+        let printed =
+            run_to_end(command.env_remove("GPG_TTY"), LARGEST_OUTPUT, AfterRun::LeftToFinish);
+        let printed = printed.map_err(|error| format!("it {error}"))?;
+        let text = str::from_utf8(&printed).or(Err("what it printed cannot be read as text"))?;
+        Ok(text.to_owned().into())
     }
 }

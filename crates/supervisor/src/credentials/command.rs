@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -40,8 +40,16 @@ pub(crate) enum CommandError {
     WantsTerminal,
     #[error("did not end within {} seconds", TIME_LIMIT.as_secs())]
     TooSlow,
-    #[error("printed more than {} KiB", LARGEST_OUTPUT / 1024)]
-    TooLong,
+    #[error("printed more than {} KiB", .0 / 1024)]
+    TooLong(usize),
+}
+
+/// What becomes of a command that is still going when the run ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AfterRun {
+    Killed,
+    /// For one that may be renewing a login, which would be lost half way.
+    LeftToFinish,
 }
 
 /// Runs a shell command of the user's outside, and returns what it printed.
@@ -51,16 +59,28 @@ pub(crate) fn output_of(
 ) -> Result<Zeroizing<Vec<u8>>, CommandError> {
     trusted_host.vet(text)?;
     let mut command = trusted_host.command("eval")?;
-    command.arg(text).stdin(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    run_to_end(command.arg(text), LARGEST_OUTPUT, AfterRun::Killed)
+}
+
+/// Returns what a command printed, up to `largest` bytes. The terminal is the run's, so the command neither asks there
+/// nor hears its Ctrl-C.
+pub(crate) fn run_to_end(
+    command: &mut Command,
+    largest: usize,
+    after_run: AfterRun,
+) -> Result<Zeroizing<Vec<u8>>, CommandError> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
     let mut child = {
         let mut running = lock(&RUNNING);
         let running = running.as_mut().ok_or(CommandError::Signalled)?;
         let child = command.spawn()?;
-        running.push(Pid::from_child(&child));
+        if after_run == AfterRun::Killed {
+            running.push(Pid::from_child(&child));
+        }
         child
     };
     let group = Pid::from_child(&child);
-    let output = read_until_exit(&mut child);
+    let output = read_until_exit(&mut child, largest);
     if output.is_err() {
         let _ = kill_process_group(group, Signal::KILL);
     }
@@ -86,7 +106,7 @@ pub(super) fn end_all() {
 }
 
 /// The end of the output is not waited for, since an agent that the command starts may keep the pipe open.
-fn read_until_exit(child: &mut Child) -> Result<Zeroizing<Vec<u8>>, CommandError> {
+fn read_until_exit(child: &mut Child, largest: usize) -> Result<Zeroizing<Vec<u8>>, CommandError> {
     let mut stdout = child.stdout.take();
     let mut output = Zeroizing::new(Vec::with_capacity(4096));
     let started = Instant::now();
@@ -98,8 +118,8 @@ fn read_until_exit(child: &mut Child) -> Result<Zeroizing<Vec<u8>>, CommandError
         let change =
             waitid(WaitId::Pid(Pid::from_child(child)), changes).map_err(io::Error::from)?;
         while read_some(&mut stdout, &mut output)? {
-            if output.len() > LARGEST_OUTPUT {
-                return Err(CommandError::TooLong);
+            if output.len() > largest {
+                return Err(CommandError::TooLong(largest));
             }
         }
         match change {
@@ -107,9 +127,14 @@ fn read_until_exit(child: &mut Child) -> Result<Zeroizing<Vec<u8>>, CommandError
             Some(change) if change.stopped() => return Err(CommandError::WantsTerminal),
             Some(_) => return Ok(output),
             None if started.elapsed() > TIME_LIMIT => return Err(CommandError::TooSlow),
-            None => std::thread::sleep(LOOK_EVERY),
+            None => wait_for_output(stdout.as_ref()),
         }
     }
+}
+
+fn wait_for_output(stdout: Option<&ChildStdout>) {
+    let mut watched = stdout.map(|pipe| PollFd::new(pipe, PollFlags::IN));
+    let _ = poll(watched.as_mut_slice(), Timespec::try_from(LOOK_EVERY).ok().as_ref());
 }
 
 /// Returns whether anything was there to read. The pipe is dropped at its end.

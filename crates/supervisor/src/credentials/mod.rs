@@ -22,6 +22,7 @@ use crate::control::Services;
 use crate::location::Additions;
 use crate::trusted_host::TrustedHost;
 use crate::{Location, RunError, Warden};
+pub(crate) use command::{AfterRun, run_to_end};
 use git::{Git, Project};
 use known_hosts::KnownHosts;
 use logins::Logins;
