@@ -14,7 +14,7 @@ use crate::warden::{Shared, Step};
 use crate::{Ask, Description, Warden};
 
 /// A request that nobody answered is not held again this soon, or each retry would stall the agent.
-const RESPITE: Duration = Duration::from_secs(600);
+const REASK_DELAY: Duration = Duration::from_secs(600);
 /// How long a name may take to resolve between the two questions about it.
 const RESOLVING: Duration = Duration::from_secs(30);
 
@@ -201,7 +201,7 @@ impl Warden {
     }
 
     /// Stores the question, and says whether its request is to be held for the answer.
-    pub(crate) fn put(&self, question: Question, timeout: Duration) -> Step {
+    pub(crate) fn store_question(&self, question: Question, timeout: Duration) -> Step {
         let Shared { asker, ask: mode, memory, client, .. } = &*self.0;
         if client.is_some() {
             let rule = RuleId::StaleApproval.as_str();
@@ -212,7 +212,7 @@ impl Warden {
         let was_parked = {
             let mut memory = lock(memory);
             memory.has_asked = true;
-            memory.parked.retain(|(_, at)| at.elapsed() < RESPITE);
+            memory.parked.retain(|(_, at)| at.elapsed() < REASK_DELAY);
             memory.parked.iter().any(|(parked, _)| *parked == fingerprint)
         };
         let timeout =

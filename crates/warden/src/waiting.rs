@@ -90,7 +90,7 @@ impl Warden {
             room.wakers.insert(held.id.clone(), vec![waker]);
             // The question on the screen takes this one in.
             if let Some((_, first)) = room.queue.front() {
-                first.ring();
+                first.wake();
             }
             room.queue.push_back((held.id.clone(), wakeup));
         }
@@ -129,7 +129,7 @@ impl Warden {
             let mut room = lock(&self.0.room);
             room.closed = true;
             for (_, wakeup) in &room.queue {
-                wakeup.ring();
+                wakeup.wake();
             }
             std::mem::take(&mut room.threads)
         };
@@ -158,7 +158,7 @@ impl Case {
         let mut room = lock(room);
         room.queue.retain(|(_, wakeup)| !Arc::ptr_eq(wakeup, &self.wakeup));
         match room.queue.front() {
-            Some((_, next)) => next.ring(),
+            Some((_, next)) => next.wake(),
             None => room.asks_singly = false,
         }
     }
@@ -209,7 +209,7 @@ impl Case {
         Ok(if is_granted { None } else { Some(ask) })
     }
 
-    /// Sleeps until `until`, a ring or a key, and says whether there is a key to read.
+    /// Sleeps until `until`, a wake-up or a key, and says whether there is a key to read.
     fn sleep(&self, terminal: Option<BorrowedFd<'_>>, until: Instant) -> bool {
         let mut watched = vec![PollFd::new(&*self.wakeup, PollFlags::IN)];
         watched.extend(terminal.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));

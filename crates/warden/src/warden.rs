@@ -311,7 +311,9 @@ impl Warden {
     fn begin(&self, request: Request, effects: &[Effect], timeout: Duration) -> Step {
         match self.judge(request, effects) {
             Ok(judged) => Step::Judged(judged),
-            Err(question) => self.put(question, timeout.min(self.0.policy.answer_timeout())),
+            Err(question) => {
+                self.store_question(question, timeout.min(self.0.policy.answer_timeout()))
+            }
         }
     }
 

@@ -411,7 +411,7 @@ impl Ledger {
             writing.record([ask.asker.stamp(event)])?;
             Ok(grant)
         })?;
-        self.ring();
+        self.wake();
         Ok(grant)
     }
 

@@ -351,7 +351,7 @@ impl Ledger {
             grant.record(writing, "granted", by)?;
             Ok(grant)
         })?;
-        self.ring();
+        self.wake();
         Ok(grant)
     }
 

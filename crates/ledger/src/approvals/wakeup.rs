@@ -1,6 +1,6 @@
 //! Waking a held request from another process, with no polling.
 //!
-//! Each waiter has a named pipe in the ledger's directory. A ring says only "look again": the
+//! Each waiter has a named pipe in the ledger's directory. A wake-up says only "look again": the
 //! answer is always read from the ledger.
 
 use std::{
@@ -23,7 +23,7 @@ use crate::{Error, Ledger, error::Fault, store::sharing::LOOK_AGAIN};
 pub struct Wakeup {
     pipe: File,
     path: PathBuf,
-    /// The longest to wait for it. A pipe does not ring from another machine.
+    /// The longest to wait for it. A pipe wakes nobody on another machine.
     pub timeout: Duration,
 }
 
@@ -36,7 +36,7 @@ impl Wakeup {
     }
 
     /// Wakes this waiter alone.
-    pub fn ring(&self) {
+    pub fn wake(&self) {
         // A full pipe is ringing already.
         let _ = (&self.pipe).write(&[0]);
     }
@@ -76,7 +76,7 @@ impl Ledger {
     }
 
     /// Wakes every waiter. A waiter that misses it still finds the answer when its time is up.
-    pub(super) fn ring(&self) {
+    pub(super) fn wake(&self) {
         let paths =
             fs::read_dir(self.wakeups()).into_iter().flatten().flatten().map(|it| it.path());
         for path in paths.filter(|path| path.extension().is_none()) {

@@ -68,7 +68,7 @@ pub(crate) fn ask_about_dependencies(
         let denial = denials.join(places::workspace_id(&directory));
         if denial.is_symlink()
             || location.trust.relies_on(&directory)
-            || Protected::find(&location.dirs).objection(&directory, location, policy).is_some()
+            || Protected::find(location).objection(&directory, location, policy).is_some()
         {
             continue;
         }
