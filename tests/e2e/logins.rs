@@ -402,8 +402,8 @@ fn codexs_login_to_an_mcp_server_is_renewed_in_the_keyring() {
     // Some builds of Codex keep such a copy in the kernel, and read it first.
     let log_in =
         format!("codex mcp login team; copy=$(keyctl add user keyring-rs:team \"$({stored})\" @s)");
-    let check = "keyctl pipe $copy | grep -q REAL-refresh-2";
-    world(|w| codex_uses_its_server_login(w, "auto", &log_in, check));
+    let check = format!("diff <(keyctl pipe $copy; echo) <({stored})");
+    world(|w| codex_uses_its_server_login(w, "auto", &log_in, &check));
 }
 
 #[test]
