@@ -16,6 +16,10 @@ use super::keeper::Keeper;
 use super::watchers::{Source, Watchers};
 
 const BEAT: Duration = Duration::from_millis(250);
+/// The search that is not urgent leaves the processors to a run that is starting, and then takes turns with it.
+const BEFORE_SEARCH: Duration = Duration::from_millis(15);
+const SEARCH_TURN: Duration = Duration::from_micros(250);
+const SEARCH_PAUSE: Duration = Duration::from_micros(750);
 
 pub(super) struct Live {
     /// `None` once the run is over.
@@ -63,6 +67,7 @@ impl Live {
     pub fn run(&self) {
         let mut ready = Vec::new();
         let mut next_beat = Instant::now() + BEAT;
+        let mut next_search = Instant::now() + BEFORE_SEARCH;
         while !self.is_stopped.load(Relaxed) {
             let mut state = lock(&self.state);
             let Some((keeper, watchers)) = &mut *state else { return };
@@ -72,7 +77,14 @@ impl Live {
                 keeper.beat();
                 next_beat = Instant::now() + BEAT;
             }
-            let is_busy = keeper.search_on();
+            let now = Instant::now();
+            let mut until_search = next_search.checked_duration_since(now);
+            while until_search.is_none() && keeper.search_on() {
+                if now.elapsed() > SEARCH_TURN {
+                    next_search = Instant::now() + SEARCH_PAUSE;
+                    until_search = Some(SEARCH_PAUSE);
+                }
+            }
             if keeper.hold.remaining().is_none() && !keeper.unreviewed.is_empty() {
                 keeper.review();
                 // That took time, in which another save may have begun.
@@ -88,7 +100,7 @@ impl Live {
             let own = keeper.directories.inotify.iter().chain([&self.wake]);
             sources.extend(own.map(|source| (source.clone(), PollFlags::IN)));
             drop(state);
-            ready = wait(&sources, if is_busy { Duration::ZERO } else { held.unwrap_or(BEAT) });
+            ready = wait(&sources, until_search.into_iter().chain(held).min().unwrap_or(BEAT));
             if ready.last().is_some_and(|woken| !woken.is_empty()) {
                 let _ = rustix::io::read(&self.wake, &mut [0; 8]);
             }
