@@ -80,7 +80,7 @@ fn a_preview_can_be_approved_from_elsewhere_and_dies_with_its_supervisor() {
         wait_until("the preview asks", || !pending().is_empty());
         let terminal = Tmux::open(w, "approve");
         terminal.enter(&format!("pinfold approve {}", pending()[0]["id"].as_str().unwrap()));
-        assert!(terminal.wait_for("Type fs.write").contains("A new"));
+        assert!(terminal.wait_for("Type allow").contains("A new"));
         terminal.enter("fs.write");
         run.join().unwrap().ok();
         assert!(w.exists("new"));
