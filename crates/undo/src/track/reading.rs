@@ -25,6 +25,8 @@ const MOST_UNSAVED: usize = 8 << 20;
 const REST: Duration = Duration::from_micros(300);
 /// In this time somebody else may have opened the file too, and the close that was counted may be theirs.
 const LONG_OPEN: Duration = Duration::from_millis(200);
+/// How long a writer that has just closed a file may still count as one.
+const CLOSING: Duration = Duration::from_millis(50);
 
 /// The thread that reads.
 pub(super) struct Reader {
@@ -101,8 +103,7 @@ impl Tracker {
         for batch in closed.chunks(16) {
             let read = |closed: &Closed| {
                 let version = self.read_now(&closed.path);
-                let is_shared =
-                    closed.opened.elapsed() > LONG_OPEN && is_being_written(&closed.path);
+                let is_shared = closed.opened.elapsed() > LONG_OPEN && stays_open(&closed.path);
                 (version, is_shared)
             };
             let readings: Vec<_> = batch.iter().map(read).collect();
@@ -171,6 +172,18 @@ impl Tracker {
             paths.saved(&path, turn, Stored::Nothing);
         }
     }
+}
+
+/// The kernel reports a close before it stops counting that writer, so one look can take the run for somebody else.
+fn stays_open(path: &Path) -> bool {
+    let deadline = Instant::now() + CLOSING;
+    while is_being_written(path) {
+        if Instant::now() >= deadline {
+            return true;
+        }
+        std::thread::sleep(REST);
+    }
+    false
 }
 
 pub fn is_being_written(path: &Path) -> bool {
