@@ -185,6 +185,21 @@ assert libc.renameat2(d, b'swap1', d, b'swap2', 2) == 0";
     });
 }
 
+/// A kernel with one processor tends to run Pinfold in the middle of each `close`.
+#[test]
+fn files_that_the_run_has_kept_open_are_its_own() {
+    world(|w| {
+        let python = "import time
+files = [open(f'file{n}', 'w') for n in range(100)]
+time.sleep(.3)
+for file in files:
+    file.write('x'); file.flush(); time.sleep(.002); file.close(); time.sleep(.002)";
+        w.inside(&[], &format!("python3 -c \"{python}\"")).ok().says("100 files changed");
+        undo(w, &[]).ok();
+        assert_eq!(w.host("ls").stdout, "");
+    });
+}
+
 #[test]
 fn a_run_that_races_its_own_calls_loses_nothing() {
     world(|w| {
