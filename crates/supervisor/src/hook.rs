@@ -5,18 +5,16 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pinfold_agents::Agent;
 use pinfold_agents::hooks::{LARGEST_PAYLOAD, PayloadError, Reply, ToolCall};
-use pinfold_ledger::Ledger;
 use pinfold_policy::{PolicyFile, Ruling, places};
 use pinfold_warden::{Call, Description, Via};
 
 use crate::control::{self, Services};
 use crate::judge::MadeFiles;
-use crate::{Ask, Judge, Location, Site, Warden, WardenOptions};
+use crate::{Ask, Judge, Location, Site};
 
 const SERVICE: &str = "hook";
 /// How much longer than a question may wait the supervisor gets to answer.
@@ -57,10 +55,7 @@ fn on_bare_host(
         let project = location.resolve(project);
         location.workspace = places::workspace_of(&project, &location.dirs.home).into();
     }
-    let policy = Arc::new(location.policy(named, flags)?);
-    let options =
-        WardenOptions { run: None, workspace: location.workspace.clone(), ask: Ask::Never };
-    let warden = Warden::new(policy, Arc::new(Ledger::of_user(&location.dirs)?), options);
+    let warden = location.warden(location.policy(named, flags)?, Ask::Never)?;
 
     let made = MadeFiles::new(&location.dirs, call.as_ref().map_or("", ToolCall::session));
     let site = Site::bare(&location, warden.policy()).knowing(&made);

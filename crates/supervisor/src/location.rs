@@ -5,12 +5,13 @@ use std::fmt::Display;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use pinfold_ledger::Ledger;
 use pinfold_policy::{Dirs, Policy, PolicyFile, Sources, places};
 use pinfold_sandbox::Mount;
 
 use crate::home_listing::HomeListing;
 use crate::trusted_host::Trust;
-use crate::{RunError, say};
+use crate::{Ask, RunError, Warden, WardenOptions, say};
 
 /// Where a command of Pinfold's takes place.
 #[derive(Clone, Debug)]
@@ -53,6 +54,13 @@ impl Location {
     pub fn policy(&self, named: Option<&str>, mut flags: PolicyFile) -> Result<Policy, RunError> {
         self.anchor(&mut flags);
         Ok(Policy::load(Sources { dirs: &self.dirs, workspace: &self.workspace, named, flags })?)
+    }
+
+    /// A warden for this workspace that stands in no run.
+    pub(crate) fn warden(&self, policy: Policy, ask: Ask) -> Result<Warden, RunError> {
+        let ledger = Ledger::of_user(&self.dirs)?;
+        let options = WardenOptions { run: None, workspace: self.workspace.clone(), ask };
+        Ok(Warden::new(Arc::new(policy), Arc::new(ledger), options))
     }
 
     /// Makes the paths that flags grant independent of the current directory. No link is followed.

@@ -63,7 +63,8 @@ pub async fn with_token(
 /// If the session is a device's that offers calls, makes it the one that takes them, in place of any other.
 pub async fn attach(hub: &Hub, session: &Rc<Session>, greeting: &Greeting) -> Result<()> {
     let who = session.who();
-    let (Some(name), Some(offered)) = (&who.device, &greeting.implements) else { return Ok(()) };
+    let Some(name) = &who.device else { return Ok(()) };
+    let Some(offered) = &greeting.implements else { return Ok(()) };
     let offered = capabilities(offered.split([',', ' ']).filter(|word| !word.is_empty()))?;
     let routable = CALLS.iter().filter(|spec| spec.tool.is_some()).map(|spec| spec.name.as_str());
     let kept =

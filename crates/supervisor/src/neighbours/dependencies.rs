@@ -6,9 +6,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use pinfold_ledger::Ledger;
 use pinfold_plumbing::disk::{self, Dir};
 use pinfold_policy::text::shell_word;
 use pinfold_policy::{Origin, Policy, Refusal, RuleId, Sourced, places};
@@ -18,7 +16,7 @@ use super::surroundings::{is_all_scratch, is_hidden};
 use super::{describe_grant, lasting, name_of};
 use crate::location::path_from;
 use crate::view::{self, Protected};
-use crate::{Ask, Location, RunError, Warden, WardenOptions};
+use crate::{Ask, Location, RunError};
 
 /// Each file, and the texts of which a line in it has one if it names a dependency's directory.
 const MANIFESTS: &[(&str, &[&str])] = &[
@@ -76,10 +74,7 @@ pub(crate) fn ask_about_dependencies(
         let described = format!("{name} (named by {})", name_of(&named_by, location));
         let (request, effects) = describe_grant(&directory, &described);
         lasting::remember(location, &directory);
-        let options =
-            WardenOptions { run: None, workspace: location.workspace.clone(), ask: ask.clone() };
-        let ledger = Arc::new(Ledger::of_user(&location.dirs)?);
-        let warden = Warden::new(Arc::new(policy.clone()), ledger, options);
+        let warden = location.warden(policy.clone(), ask.clone())?;
         let decided = warden.decide(request, &effects);
         warden.close();
         match decided {

@@ -5,13 +5,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use pinfold_ledger::Ledger;
 use pinfold_policy::{Origin, Policy, Sourced, places};
 use pinfold_warden::Description;
 
-use crate::{Ask, Location, RunError, Warden, WardenOptions};
+use crate::{Ask, Location, RunError};
 
 fn directory(location: &Location) -> PathBuf {
     location.private().join("asked-directories")
@@ -27,10 +25,7 @@ pub(super) fn remember(location: &Location, asked: &Path) {
 /// Adds to the policy each directory that a signed grant gives this workspace's runs.
 pub(crate) fn add_lasting_grants(location: &Location, policy: &mut Policy) -> Result<(), RunError> {
     let Ok(links) = fs::read_dir(directory(location)) else { return Ok(()) };
-    let options =
-        WardenOptions { run: None, workspace: location.workspace.clone(), ask: Ask::Never };
-    let ledger = Arc::new(Ledger::of_user(&location.dirs)?);
-    let warden = Warden::new(Arc::new(policy.clone()), ledger, options);
+    let warden = location.warden(policy.clone(), Ask::Never)?;
     for path in links.flatten().filter_map(|link| fs::read_link(link.path()).ok()) {
         let (request, effects) = super::describe_grant(&path, "");
         let is_plain = path.canonicalize().is_ok_and(|real| real == path);
